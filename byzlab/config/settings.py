@@ -1,0 +1,92 @@
+"""The config's keys with their types and ranges. Defaults live in conf/config.yaml."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from byzlab.config.components import Node
+from byzlab.config.ranges import BelowOne, Count, NonNegative, Positive, PositiveCount
+
+
+@dataclass(frozen=True)
+class LocalSettings:
+    lr: NonNegative
+    epochs: PositiveCount
+    steps: PositiveCount | None
+    batch_size: PositiveCount
+    drop_last: bool
+    momentum: BelowOne
+    damped: bool
+    weight_decay: NonNegative
+    keep_state: bool
+    proximal: NonNegative
+    clip: Positive | None
+    optimizer: Node | None
+
+    def __post_init__(self) -> None:
+        if self.damped and (self.momentum == 0 or self.optimizer is not None):
+            raise ValueError("damped=true needs local.momentum above 0 and the default optimiser")
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    lr: NonNegative
+    optimizer: Node | None
+    window: PositiveCount
+    size_cap: Positive | None
+    loss_cap: Positive | None
+
+
+@dataclass(frozen=True)
+class LogSettings:
+    norms: bool
+    costs: bool
+    client_tests: bool
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """The root modules' classes, named here because nothing in `byzlab` imports them."""
+
+    server: Node
+    population: Node
+    defence: Node
+    adversary: Node
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: Count
+    rounds: PositiveCount
+    num_clients: PositiveCount | None
+    num_byzantine: Count
+    f: Count | None
+    per_round: PositiveCount | None
+    eval_every: PositiveCount
+    engine: Literal["auto", "loop", "batched"]
+    device: str
+    local: LocalSettings
+    server: ServerSettings
+    log: LogSettings
+    client: Node
+    dataset: Node
+    partition: Node
+    model: Node
+    aggregator: Node
+    pre: Node
+    attack: Node
+    scenario: Node
+    selection: Node
+    instructions: Node
+    wiring: Wiring
+    experiment: Node
+    data_dir: str | None
+    results_dir: str
+    checkpoint_seconds: NonNegative
+    progress: bool
+    tensorboard: bool
+
+
+# These change where and how a run is stored or shown, never what it computes.
+INCIDENTAL_KEYS = frozenset(
+    {"data_dir", "results_dir", "checkpoint_seconds", "progress", "tensorboard", "experiment"}
+)
