@@ -1,0 +1,1 @@
+"""The types and primitives that every part of a round shares."""

@@ -1,0 +1,64 @@
+"""What a defence is told, and what it answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from byzlab.core.history import History
+from byzlab.core.layout import Layout
+from byzlab.core.randomness import Keys
+
+
+class Verdict(StrEnum):
+    BENIGN = "benign"
+    UNRELIABLE = "unreliable"  # poor data, but no attacker
+    SIGN_FLIP = "sign_flip"
+    NOISE = "noise"
+    TARGETED = "targeted"
+    OUTLIER = "outlier"  # an attacker of no stated kind
+    NONFINITE = "nonfinite"
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a stage may know besides the updates. The optional fields are set inside a run."""
+
+    round: int
+    f: int  # the attackers to expect among these rows
+    history: History  # the server's ledger, this round's deltas included
+    keys: Keys
+    weights: Tensor | None = None  # the global model that the round started from
+    layout: Layout | None = None
+    root_delta: Tensor | None = None  # the server's own update, for a rule with a root set
+    drawn_by_size: bool = False  # the selector has already favoured large clients
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """This stage's generator for this round."""
+        return self.keys.rng("round", self.round)
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """A rule's answer. Weights and verdicts, if it has any, follow the order of its rows."""
+
+    delta: Tensor
+    weights: np.ndarray | None = None  # not negative; 0 excludes the row
+    verdicts: Sequence[Verdict] | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A whole defence's answer, by client id."""
+
+    delta: Tensor
+    f: int
+    dropped: list[int]  # not finite, so no stage saw them
+    excluded: list[int]  # given no weight, the dropped ones included
+    weights: Mapping[int, float] | None = None  # they sum to 1, or are all 0
+    verdicts: Mapping[int, Verdict] | None = None
+    buffers: Mapping[str, Tensor] = field(default_factory=dict)

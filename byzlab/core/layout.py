@@ -1,0 +1,70 @@
+"""A model's trainable parameters as one vector, with its buffers kept beside it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+
+import torch
+from torch import Tensor, nn
+
+from byzlab.errors import InputError
+
+
+@dataclass(frozen=True)
+class ModelState:
+    """One version of a model. Its tensors are never changed in place."""
+
+    weights: Tensor
+    buffers: Mapping[str, Tensor]
+
+    def tensors(self) -> list[Tensor]:
+        return [self.weights, *self.buffers.values()]
+
+    def is_finite(self) -> bool:
+        return bool(torch.stack([tensor.isfinite().all() for tensor in self.tensors()]).all())
+
+    @property
+    def nbytes(self) -> int:
+        return sum(tensor.nbytes for tensor in self.tensors())
+
+    def sha256(self) -> str:
+        return sha256(b"".join(t.cpu().numpy().tobytes() for t in self.tensors())).hexdigest()
+
+
+class Layout:
+    """Where each trainable parameter lies in the vector."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self.shapes = {name: p.shape for name, p in model.named_parameters() if p.requires_grad}
+        if not self.shapes:
+            raise InputError("the model has no trainable parameters")
+        self.slices: dict[str, slice] = {}
+        self.size = 0
+        for name, shape in self.shapes.items():
+            self.slices[name] = slice(self.size, self.size + shape.numel())
+            self.size += shape.numel()
+        saved = model.state_dict()
+        self.buffer_names = [name for name, _ in model.named_buffers() if name in saved]
+
+    def flatten(self, tensors: Mapping[str, Tensor]) -> Tensor:
+        return torch.cat([tensors[name].detach().reshape(-1) for name in self.shapes])
+
+    def unflatten(self, flat: Tensor) -> dict[str, Tensor]:
+        """Views of `[..., d]` in each parameter's shape, with the leading dimensions kept."""
+        leading = flat.shape[:-1]
+        return {
+            name: flat[..., self.slices[name]].view(leading + shape)
+            for name, shape in self.shapes.items()
+        }
+
+    def named(self, state: ModelState) -> dict[str, Tensor]:
+        return {**self.unflatten(state.weights), **state.buffers}
+
+    def read(self, model: nn.Module) -> ModelState:
+        tensors = model.state_dict()
+        return ModelState(self.flatten(tensors), {n: tensors[n].clone() for n in self.buffer_names})
+
+    def write(self, model: nn.Module, state: ModelState) -> None:
+        tensors = model.state_dict()
+        for name, value in self.named(state).items():
+            tensors[name].copy_(value)

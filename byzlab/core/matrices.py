@@ -1,0 +1,73 @@
+"""Allocating and walking `[n, d]` matrices without `[n, d]` temporaries."""
+
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from byzlab.core.threads import parallel_map
+
+Result = TypeVar("Result")
+
+_CPU_BLOCK_ELEMENTS = 1 << 18  # A block and its temporaries stay in a core's cache.
+_GPU_BLOCK_ELEMENTS = 1 << 27
+_RECYCLED_FROM_BYTES = 1 << 20
+_ALIGNMENT = 64  # BLAS can round differently on differently aligned memory.
+
+_spare_memory: deque[np.ndarray] = deque(maxlen=2)
+
+
+def empty_matrix(rows: int, like: Tensor) -> Tensor:
+    """An uninitialised matrix as wide as `like`, with its dtype and device.
+
+    Faulting in fresh pages costs more than a round's arithmetic, so the memory of a matrix is
+    used again once the last tensor that views it has gone.
+    """
+    columns = like.shape[-1]
+    size = rows * columns * like.element_size()
+    if like.device.type != "cpu" or size < _RECYCLED_FROM_BYTES:
+        return like.new_empty(rows, columns)
+    memory = _take_spare(size + _ALIGNMENT)
+    start = -memory.ctypes.data % _ALIGNMENT
+    lease = memory[start : start + size]
+    weakref.finalize(lease, _spare_memory.append, memory)
+    return torch.from_numpy(lease).view(like.dtype).view(rows, columns)
+
+
+def _take_spare(size: int) -> np.ndarray:
+    while True:
+        try:
+            memory = _spare_memory.pop()
+        except IndexError:
+            return np.empty(size, np.uint8)
+        if size <= len(memory) <= 2 * size:
+            return memory
+
+
+def column_blocks(matrix: Tensor) -> list[slice]:
+    """Column ranges that cover the matrix."""
+    rows, columns = matrix.shape
+    elements = _CPU_BLOCK_ELEMENTS if matrix.device.type == "cpu" else _GPU_BLOCK_ELEMENTS
+    width = max(64, elements // max(rows, 1) // 64 * 64)
+    return [slice(start, start + width) for start in range(0, columns, width)]
+
+
+def map_column_blocks(matrix: Tensor, work: Callable[[slice], Result]) -> list[Result]:
+    return parallel_map(work, column_blocks(matrix), matrix.device)
+
+
+def reduce_columns(matrix: Tensor, reduce: Callable[[Tensor], Tensor]) -> Tensor:
+    """Apply a column-wise function, from `[n, width]` to `[..., width]`, block by block."""
+    return torch.cat(map_column_blocks(matrix, lambda block: reduce(matrix[:, block])), dim=-1)
+
+
+def finite_rows(matrix: Tensor) -> np.ndarray:
+    """Whether each row is free of NaN and infinity."""
+    finite = matrix.sum(dim=1).isfinite().cpu().numpy()
+    for row in np.flatnonzero(~finite):  # The sum of huge finite values overflows too.
+        finite[row] = bool(matrix[row].isfinite().all())
+    return finite

@@ -1,0 +1,23 @@
+"""Named state that survives a checkpoint."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+
+class Stateful:
+    """Whatever a part keeps in `self.state` is checkpointed and restored.
+
+    It may hold tensors, NumPy arrays, numbers, strings and None, nested in dicts, lists, tuples,
+    sets and deques.
+    """
+
+    @cached_property
+    def state(self) -> dict[str, Any]:
+        return {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self.state)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.state = dict(state)

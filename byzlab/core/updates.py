@@ -1,0 +1,96 @@
+"""What clients send in a round: one matrix, and a few numbers per row."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from byzlab.core.matrices import empty_matrix, finite_rows
+from byzlab.errors import InputError
+
+_PER_ROW_DEFAULTS = {
+    "sizes": 1.0,
+    "multipliers": 1.0,
+    "staleness": 0,
+    "losses": np.nan,
+    "samples": 0,
+}
+
+
+@dataclass(frozen=True)
+class Updates:
+    """One row per client. Everything but `ids`, `multipliers` and `staleness` can be a lie."""
+
+    deltas: Tensor  # [n, d]: trained minus starting weights
+    ids: np.ndarray
+    sizes: np.ndarray  # samples held
+    multipliers: np.ndarray  # the server's own weights, such as the number of times drawn
+    staleness: np.ndarray  # rounds since the starting weights were current
+    losses: np.ndarray  # mean loss over the local steps
+    samples: np.ndarray  # samples trained on, repeats included
+    buffers: Mapping[str, Tensor]  # [n, ...] each: values after training, not differences
+
+    @classmethod
+    def of(
+        cls,
+        deltas: Tensor,
+        ids: ArrayLike | None = None,
+        buffers: Mapping[str, Tensor] | None = None,
+        **per_row: ArrayLike | None,
+    ) -> "Updates":
+        """Updates from a matrix. Ids default to row numbers, and sizes to 1."""
+        if deltas.ndim != 2 or deltas.shape[1] == 0 or not deltas.is_floating_point():
+            found = f"{deltas.dtype} of shape {list(deltas.shape)}"
+            raise InputError(f"updates must be a floating-point [n, d] matrix, not {found}")
+        n = len(deltas)
+        columns: dict[str, Any] = {k: np.full(n, v) for k, v in _PER_ROW_DEFAULTS.items()}
+        columns["ids"] = np.arange(n)
+        for name, given in {"ids": ids, **per_row}.items():
+            if given is not None:
+                columns[name] = np.array(given, dtype=columns[name].dtype)
+                if columns[name].shape != (n,):
+                    raise InputError(f"{name} must hold one value for each of the {n} rows")
+        if len(np.unique(columns["ids"])) < n:
+            raise InputError("ids must be distinct")
+        return cls(deltas=deltas, buffers=buffers or {}, **columns)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: np.ndarray) -> "Updates":
+        """These rows, by position. The matrix is copied unless they are all of it, in order."""
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        index = torch.as_tensor(rows, dtype=torch.long, device=self.deltas.device)
+        return Updates(
+            torch.index_select(self.deltas, 0, index, out=empty_matrix(len(rows), self.deltas)),
+            buffers={name: values[index] for name, values in self.buffers.items()},
+            **{name: getattr(self, name)[rows] for name in ("ids", *_PER_ROW_DEFAULTS)},
+        )
+
+    @staticmethod
+    def join(parts: Sequence["Updates"]) -> "Updates":
+        if len(parts) == 1:
+            return parts[0]
+        return Updates.of(
+            torch.cat([part.deltas for part in parts]),
+            buffers={
+                name: torch.cat([p.buffers[name] for p in parts]) for name in parts[0].buffers
+            },
+            **{
+                name: np.concatenate([getattr(part, name) for part in parts])
+                for name in ("ids", *_PER_ROW_DEFAULTS)
+            },
+        )
+
+    def well_formed(self) -> np.ndarray:
+        """Whether each row's delta, buffers and size are finite, and the size is not negative."""
+        sound = finite_rows(self.deltas) & np.isfinite(self.sizes) & (self.sizes >= 0)
+        if self.buffers and len(self):
+            flat = [values.reshape(len(self), -1).double() for values in self.buffers.values()]
+            sound &= finite_rows(torch.cat(flat, dim=1))
+        return sound
