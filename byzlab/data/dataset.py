@@ -1,0 +1,49 @@
+"""A classification dataset, held whole as tensors."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Augment = Callable[[Tensor, np.random.Generator], Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    inputs: Tensor  # [samples, ...]
+    labels: Tensor  # [samples], int64 from 0
+    owners: np.ndarray | None = None  # each sample's natural client, where the data has them
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, samples: np.ndarray) -> "Split":
+        index = torch.as_tensor(samples, dtype=torch.long, device=self.labels.device)
+        owners = None if self.owners is None else self.owners[samples]
+        return Split(self.inputs[index], self.labels[index], owners)
+
+    def to(self, device: torch.device) -> "Split":
+        return Split(self.inputs.to(device), self.labels.to(device), self.owners)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    train: Split
+    test: Split
+    num_classes: int
+    # Per channel: inputs are (pixel - mean) / std, with pixels in [0, 1].
+    mean: Sequence[float] = (0.0,)
+    std: Sequence[float] = (1.0,)
+    augment: Augment | None = None  # applied to each training batch
+    class_names: Sequence[str] | None = None
+    owner_groups: Sequence[str] | None = None  # each natural client's group
+    fingerprint: str | None = None  # of a user's own data, so that editing it gives a new run
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return tuple(self.train.inputs.shape[1:])
+
+    def to(self, device: torch.device) -> "Dataset":
+        return replace(self, train=self.train.to(device), test=self.test.to(device))

@@ -1,0 +1,68 @@
+"""A dataset with each client's part of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from byzlab.core.randomness import Keys
+from byzlab.data.dataset import Dataset
+from byzlab.data.partitions import Shards, deal, shards_of
+from byzlab.errors import InputError
+
+
+@dataclass(eq=False)
+class FederatedData:
+    dataset: Dataset
+    shards: Shards  # by client id; an entry may be replaced between rounds
+    keys: Keys
+
+    @property
+    def num_clients(self) -> int:
+        return len(self.shards)
+
+    def class_counts(self) -> np.ndarray:
+        """`[clients, classes]`: training samples."""
+        labels, classes = self.dataset.train.labels.cpu().numpy(), self.dataset.num_classes
+        return np.stack([np.bincount(labels[shard], minlength=classes) for shard in self.shards])
+
+    @cached_property
+    def test_shards(self) -> Shards:
+        """Each client's own test samples if it has any, else a share with its class mix."""
+        test = self.dataset.test
+        if self._natural_owners is not None and test.owners is not None:
+            by_owner = shards_of(test.owners, int(self._natural_owners.max()) + 1)
+            return [by_owner[owner] for owner in self._natural_owners]
+        labels, counts = test.labels.cpu().numpy(), self.class_counts()
+        owners = np.empty(len(labels), np.int64)
+        rng = self.keys.rng("test shards")
+        for label in np.unique(labels):
+            samples = rng.permutation(np.flatnonzero(labels == label))
+            shares = counts[:, label] if counts[:, label].any() else counts.sum(axis=1)
+            owners[samples] = deal(len(samples), shares)
+        return shards_of(owners, self.num_clients)
+
+    def group(self, client: int) -> str | None:
+        if self._natural_owners is None or self.dataset.owner_groups is None:
+            return None
+        return self.dataset.owner_groups[self._natural_owners[client]]
+
+    def withdraw(self, count: int) -> np.ndarray:
+        """Take random samples away from the clients, leaving each at least one."""
+        spare = np.concatenate([shard[1:] for shard in self.shards])
+        if count > len(spare):
+            raise InputError(f"a root set of {count} is more than the {len(spare)} spare samples")
+        taken = self.keys.rng("root set").choice(spare, count, replace=False)
+        stays = np.ones(len(self.dataset.train), bool)
+        stays[taken] = False
+        self.shards = [shard[stays[shard]] for shard in self.shards]
+        return taken
+
+    @cached_property
+    def _natural_owners(self) -> np.ndarray | None:
+        """The natural client behind each of ours, if the partition follows them one to one."""
+        owners = self.dataset.train.owners
+        if owners is None or any(len(np.unique(owners[shard])) != 1 for shard in self.shards):
+            return None
+        firsts = np.array([owners[shard[0]] for shard in self.shards])
+        return firsts if len(np.unique(firsts)) == len(firsts) else None

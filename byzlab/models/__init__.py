@@ -1,0 +1,1 @@
+"""Classifiers sized from the dataset. Each returns logits."""
