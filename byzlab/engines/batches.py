@@ -1,0 +1,80 @@
+"""One client's batches for one round. Both engines draw them here, so they see the same ones."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+from torch.utils.data import Subset, TensorDataset
+
+from byzlab.core.tasks import Task
+from byzlab.engines.workload import Workload
+
+
+class Batches:
+    """Stands in for a `DataLoader`: each pass over it is the task's next epoch."""
+
+    def __init__(self, workload: Workload, task: Task) -> None:
+        self._workload = workload
+        self._task = task
+        self._shard = workload.data.shards[task.client]
+        self._order = workload.keys.rng("batches", task.client, task.round)
+        self.samples_drawn = 0
+
+        instruction, size = task.instruction, len(self._shard)
+        self._steps = instruction.steps
+        self.batch_size = min(instruction.batch_size, size)
+        if instruction.minibatch is not None:
+            self._steps, self.batch_size = 1, min(size, max(1, int(instruction.minibatch * size)))
+        self.epochs = instruction.epochs if self._steps is None else 1
+
+    @cached_property
+    def dataset(self) -> Subset[tuple[Tensor, ...]]:
+        train = self._workload.data.dataset.train
+        return Subset(TensorDataset(train.inputs, train.labels), self._shard.tolist())
+
+    def __len__(self) -> int:
+        # BatchNorm has no statistics for a batch of one.
+        smallest = 2 if self._workload.traits.mixes_samples else 1
+        if self.batch_size < smallest:
+            return 0
+        whole, rest = divmod(len(self._shard), self.batch_size)
+        count = self._steps or whole + (rest >= smallest and not self._workload.local.drop_last)
+        return max(1, round(count * self._task.batch_share))
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        for samples in self.next_epoch():
+            batch = self._workload.data.dataset.train.take(samples)
+            yield self.alter(batch.inputs, batch.labels)
+
+    def next_epoch(self) -> list[np.ndarray]:
+        """The sample numbers of each batch. A count of steps uses whole batches only."""
+        count, size = len(self), self.batch_size
+        batches: list[np.ndarray] = []
+        while len(batches) < count:
+            usable = len(self._shard) // size * size if self._steps else len(self._shard)
+            needed = min(usable, (count - len(batches)) * size)
+            drawn = self._order.choice(self._shard, needed, replace=False)
+            batches += [drawn[start : start + size] for start in range(0, needed, size)]
+            self.samples_drawn += needed
+        return batches
+
+    @property
+    def alters(self) -> bool:
+        return self._task.poison is not None or self._workload.data.dataset.augment is not None
+
+    def alter(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Augment, then poison."""
+        if (augment := self._workload.data.dataset.augment) is not None:
+            inputs = augment(inputs, self._augment_rng)
+        if self._task.poison is not None:
+            inputs, labels = self._task.poison(inputs, labels, self._poison_rng)
+        return inputs, labels
+
+    @cached_property
+    def _augment_rng(self) -> np.random.Generator:
+        return self._workload.keys.rng("augment", self._task.client, self._task.round)
+
+    @cached_property
+    def _poison_rng(self) -> np.random.Generator:
+        return self._workload.keys.rng("poison", self._task.client, self._task.round)

@@ -1,0 +1,178 @@
+"""The loop engine: one `Client` at a time, with any module, optimiser or subclass."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.optim import Optimizer
+
+from byzlab.config.components import build
+from byzlab.core.tasks import Task
+from byzlab.core.updates import Updates
+from byzlab.engines.batches import Batches
+from byzlab.engines.dropout import dropout_keys
+from byzlab.engines.workload import Workload
+
+
+class Trainable(Protocol):
+    """The part of `clients.Client` that this engine drives."""
+
+    model: nn.Module
+    dataLoader: Any
+    optimizer: Optimizer
+    inner_epochs: int
+
+    def setModelParameter(self, states: Mapping[str, Tensor]) -> None: ...
+    def train(self) -> None: ...
+    def update(self) -> None: ...
+    def getDelta(self) -> Mapping[str, Tensor]: ...
+    def get_data_size(self) -> int: ...
+    def state_dict(self) -> dict[str, Any]: ...
+    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
+
+
+class LoopEngine:
+    """With `resident` clients, each keeps its own object and model, as a subclass may expect.
+
+    Otherwise a client exists only while it trains, and memory doesn't grow with the population.
+    """
+
+    name = "loop"
+
+    def __init__(
+        self, workload: Workload, make_client: Callable[..., Trainable], resident: bool
+    ) -> None:
+        self._workload = workload
+        self._make_client = make_client
+        self._resident = resident
+        self._clients: dict[int, Trainable] = {}
+        self._optimizer_states: dict[int, Any] = {}
+        self._shared_model = deepcopy(workload.model)
+        self._initial = workload.layout.read(workload.model)
+        self._step_losses: list[Tensor] = []
+        self._client(0)  # A bad optimiser or client setting fails before any training.
+
+    def data_size(self, client: int) -> int:
+        if not self._resident:
+            return len(self._workload.data.shards[client])
+        resident = self._client(client)
+        resident.dataLoader = self._idle_batches(client)
+        return resident.get_data_size()
+
+    def train(self, tasks: Mapping[int, Task], into: Updates) -> None:
+        workload = self._workload
+        for row, task in tasks.items():
+            client, batches = self._client(task.client), Batches(workload, task)
+            with workload.keys.global_torch(workload.device, "train", task.client, task.round):
+                self._run(client, task, batches)
+            delta = client.getDelta()
+            into.deltas[row] = workload.layout.flatten(delta)
+            for name, start in task.start.buffers.items():
+                is_difference = name in delta and start.dtype != torch.bool
+                into.buffers[name][row] = start + delta[name].to(start) if is_difference else start
+            losses = self._step_losses
+            into.losses[row] = float(torch.stack(losses).mean()) if losses else np.nan
+            into.samples[row] = batches.samples_drawn
+
+    def state_dict(self) -> dict[str, Any]:
+        clients = {cid: client.state_dict() for cid, client in self._clients.items()}
+        return {"clients": clients, "optimizers": self._optimizer_states}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._optimizer_states = dict(state["optimizers"])
+        for cid, client_state in state["clients"].items():
+            self._client(cid).load_state_dict(client_state)
+
+    def _run(self, client: Trainable, task: Task, batches: Batches) -> None:
+        workload = self._workload
+        workload.layout.write(self._shared_model, task.start)
+        client.setModelParameter(self._shared_model.state_dict())
+        keys = dropout_keys(client.model, [workload.dropout_seed(task)], workload.device)
+        for name, key in keys.items():
+            client.model.get_buffer(name).copy_(key[0])
+        client.dataLoader, client.inner_epochs = batches, batches.epochs
+        self._restore_optimizer(client.optimizer, task)
+        self._step_losses = []
+        with client.optimizer.register_step_pre_hook(lambda *_: self._correct(client.model, task)):
+            client.train()
+        client.update()
+        if workload.local.keep_state:
+            state = client.optimizer.state_dict()["state"]
+            for value in (v for entry in state.values() for v in entry.values()):
+                if isinstance(value, Tensor):  # One NaN would silence this client for good.
+                    value.nan_to_num_(0.0, 0.0, 0.0)
+            self._optimizer_states[task.client] = state
+
+    def _restore_optimizer(self, optimizer: Optimizer, task: Task) -> None:
+        groups = optimizer.state_dict()["param_groups"]
+        state = self._optimizer_states.get(task.client, {})
+        optimizer.load_state_dict({"state": state, "param_groups": groups})
+        for group in optimizer.param_groups:
+            group["lr"] = task.instruction.lr
+            if self._workload.local.damped and not state:
+                for parameter in group["params"]:  # torch would leave the first step undamped.
+                    optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+
+    @torch.no_grad()
+    def _correct(self, model: nn.Module, task: Task) -> None:
+        """The proximal term, an attack's mask, then clipping: as a hook, they reach any `train`."""
+        local, layout = self._workload.local, self._workload.layout
+        gradients = {n: (p, p.grad) for n, p in model.named_parameters() if p.grad is not None}
+        if local.proximal:
+            anchors = layout.unflatten(task.start.weights)
+            for name, (parameter, gradient) in gradients.items():
+                gradient.add_(parameter - anchors[name], alpha=local.proximal)
+        if task.gradient_mask is not None:
+            masks = layout.unflatten(task.gradient_mask)
+            for name, (_, gradient) in gradients.items():
+                gradient.mul_(masks[name])
+        if local.clip is not None:
+            nn.utils.clip_grad_norm_(model.parameters(), local.clip)
+
+    def _client(self, cid: int) -> Trainable:
+        if cid in self._clients:
+            return self._clients[cid]
+        workload = self._workload
+        model = deepcopy(workload.model) if self._resident else self._shared_model
+        with workload.keys.global_torch(workload.device, "client", cid):
+            client = self._make_client(
+                cid,
+                model,
+                self._idle_batches(cid),
+                self._new_optimizer(model),
+                self._criterion,
+                workload.device,
+                workload.local.epochs,
+            )
+        if self._resident:
+            self._clients[cid] = client
+        return client
+
+    def _idle_batches(self, cid: int) -> Batches:
+        task = Task(cid, 0, self._initial, self._workload.default_instruction)
+        return Batches(self._workload, task)
+
+    def _new_optimizer(self, model: nn.Module) -> Optimizer:
+        local = self._workload.local
+        options = {
+            "momentum": local.momentum,
+            "dampening": local.momentum if local.damped else 0,
+            "weight_decay": local.weight_decay,
+        }
+        node = {
+            **{name: value for name, value in options.items() if value},
+            **(local.optimizer or {"_target_": "torch.optim.SGD"}),
+        }
+        parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        optimizer: Optimizer = build(node, "local.optimizer", params=parameters, lr=local.lr)
+        return optimizer
+
+    def _criterion(self, outputs: Tensor, labels: Tensor, **options: Any) -> Tensor:
+        loss = functional.cross_entropy(outputs, labels, **options)
+        if loss.requires_grad:
+            self._step_losses.append(loss.detach().mean())
+        return loss

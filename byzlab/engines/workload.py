@@ -1,0 +1,51 @@
+"""What both engines train: the model, the data and the local settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import nn
+
+from byzlab.config.settings import LocalSettings
+from byzlab.core.layout import Layout
+from byzlab.core.randomness import Keys
+from byzlab.core.tasks import Instruction, Task
+from byzlab.core.updates import Updates
+from byzlab.data.federated import FederatedData
+from byzlab.engines.traits import Traits
+
+
+@dataclass(frozen=True)
+class Workload:
+    model: nn.Module  # a template, which is copied and never trained
+    layout: Layout
+    traits: Traits
+    data: FederatedData
+    local: LocalSettings
+    keys: Keys
+
+    @property
+    def device(self) -> torch.device:
+        return self.data.dataset.train.inputs.device
+
+    @property
+    def default_instruction(self) -> Instruction:
+        local = self.local
+        return Instruction(local.lr, local.batch_size, local.epochs, local.steps)
+
+    def dropout_seed(self, task: Task) -> int:
+        return self.keys.integer("dropout", task.client, task.round)
+
+
+class Engine(Protocol):
+    name: str
+
+    def train(self, tasks: Mapping[int, Task], into: Updates) -> None:
+        """Run each task and fill its row of `into`: delta, buffers, loss and samples."""
+
+    def data_size(self, client: int) -> int: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
