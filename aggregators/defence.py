@@ -1,0 +1,182 @@
+"""A whole defence: validate, record history, pre-aggregate, aggregate."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from aggregators.base import Aggregator, PreAggregator, Stage
+from aggregators.kernels.means import normalised, weighted_mean
+from aggregators.kernels.order import coordinate_median
+from byzlab.config.components import Node, build, parameters_of
+from byzlab.config.options import option_node
+from byzlab.core.history import History
+from byzlab.core.judgement import Aggregate, Context, Outcome, Verdict
+from byzlab.core.randomness import Keys
+from byzlab.core.updates import Updates
+from byzlab.errors import InputError, TooFewRows
+
+
+class Defence:
+    """A rule behind its pre-aggregators. Call it on a matrix, once per round.
+
+    After a call, `outcome` holds the weights, verdicts and excluded ids.
+    """
+
+    def __init__(
+        self, rule: Aggregator, pre: Sequence[PreAggregator] = (), f: int = 0, seed: int = 0
+    ) -> None:
+        if not isinstance(rule, Aggregator):
+            raise InputError(f"{type(rule).__name__} must subclass aggregators.Aggregator")
+        if isinstance(f, bool) or not isinstance(f, int | np.integer) or f < 0:
+            raise InputError(f"f must be a whole number, 0 or more, not {f!r}")
+        for stage in pre:
+            if stage.merges_rows and rule.follows_clients:
+                raise InputError(
+                    f"{type(rule).__name__} follows individual clients, "
+                    f"but {type(stage).__name__} merges their rows"
+                )
+        self.rule, self.pre, self.f = rule, list(pre), int(f)
+        self.histories = {kind for stage in self._stages for kind in stage.histories}
+        self.outcome: Outcome | None = None
+        # A run brings its own round count, ledger and keys; these serve direct calls.
+        self._round = 0
+        self._history = History(keep=self.histories)
+        self._keys = Keys(seed)
+
+    def __call__(
+        self,
+        matrix: Tensor | ArrayLike,
+        ids: ArrayLike | None = None,
+        sizes: ArrayLike | None = None,
+        root_delta: Tensor | None = None,
+    ) -> Tensor:
+        """`[n, d]` to `[d]`. Ids default to row numbers, and sizes to equal ones."""
+        updates = Updates.of(torch.as_tensor(matrix).detach(), ids, sizes=sizes)
+        context = Context(self._round + 1, self.f, self._history, self._keys, root_delta=root_delta)
+        self.outcome = self.step(updates, context)
+        self._round += 1
+        return self.outcome.delta
+
+    def check(self, n: int, f: int) -> None:
+        """Raise `TooFewRows` unless every stage accepts n rows with f attackers."""
+        self.rule.require(n >= 1, "at least one finite row", n, f)
+        for stage in self.pre:
+            stage.check(n, f)
+            n, f = stage.restate(n, f)
+        self.rule.check(n, f)
+
+    @torch.no_grad()
+    def step(self, updates: Updates, context: Context) -> Outcome:
+        """One round. It records the valid rows in `context.history`."""
+        is_valid = updates.well_formed()
+        dropped = sorted(updates.ids[~is_valid].tolist())
+        by_id = np.argsort(updates.ids)
+        valid = updates.take(by_id[is_valid[by_id]])
+        f = max(0, context.f - len(dropped))
+        try:
+            self.check(len(valid), f)
+        except TooFewRows as error:
+            note = f", after {len(dropped)} non-finite rows were dropped" if dropped else ""
+            raise TooFewRows(f"{error}{note}") from None
+        context.history.record(valid.ids, valid.deltas)
+        result, weights = self._aggregate(valid, replace(context, f=f))
+
+        ids = valid.ids.tolist()
+        outcome = Outcome(result.delta, f, dropped, dropped, buffers=self._buffers(valid, weights))
+        if weights is not None:
+            by_client = dict(zip(ids, weights.tolist(), strict=True)) | dict.fromkeys(dropped, 0.0)
+            excluded = sorted(client for client, weight in by_client.items() if weight == 0)
+            outcome = replace(outcome, weights=by_client, excluded=excluded)
+        if result.verdicts is not None and not any(stage.merges_rows for stage in self.pre):
+            verdicts = dict(zip(ids, map(Verdict, result.verdicts), strict=True))
+            outcome = replace(
+                outcome, verdicts=verdicts | dict.fromkeys(dropped, Verdict.NONFINITE)
+            )
+        return outcome
+
+    def rehearse(self, updates: Updates, context: Context) -> Outcome:
+        """What `step` would answer, with no effect on this defence or the ledger."""
+        understudy = Defence(deepcopy(self.rule), deepcopy(self.pre))
+        return understudy.step(updates, replace(context, history=context.history.fork()))
+
+    def state_dict(self) -> dict[str, Any]:
+        stages = [stage.state_dict() for stage in self._stages]
+        return {"stages": stages, "round": self._round, "history": self._history.state_dict()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for stage, stage_state in zip(self._stages, state["stages"], strict=True):
+            stage.load_state_dict(stage_state)
+        self._round = state["round"]
+        self._history.load_state_dict(state["history"])
+
+    @property
+    def _stages(self) -> list[Stage]:
+        return [*self.pre, self.rule]
+
+    def _aggregate(self, rows: Updates, context: Context) -> tuple[Aggregate, np.ndarray | None]:
+        """The rule's answer, and its weights traced back to the original rows."""
+        f, mixings = context.f, []
+        for position, stage in enumerate(self.pre):
+            stage_context = replace(context, f=f, keys=context.keys.branch("pre", position))
+            _, f = stage.restate(len(rows), f)
+            rows, mixing = stage.transform(rows, stage_context)
+            mixings += [] if mixing is None else [mixing]
+        answer = self.rule.aggregate(rows, replace(context, f=f, keys=context.keys.branch("rule")))
+        result = answer if isinstance(answer, Aggregate) else Aggregate(answer)
+        if not isinstance(result.delta, Tensor) or result.delta.shape != rows.deltas.shape[1:]:
+            wanted = list(rows.deltas.shape[1:])
+            raise InputError(f"{type(self.rule).__name__} must return a tensor of shape {wanted}")
+        # A copy, since a rule may return one of its input rows or its own state.
+        result = replace(result, delta=result.delta.clone())
+        if result.weights is None:
+            return result, None
+        weights = normalised(result.weights)
+        for mixing in reversed(mixings):
+            weights = weights @ mixing
+        return result, normalised(weights)
+
+    def _buffers(self, valid: Updates, weights: np.ndarray | None) -> dict[str, Tensor]:
+        combined = {}
+        for name, values in valid.buffers.items():
+            flat = values.reshape(len(valid), -1)
+            if not values.is_floating_point():
+                middle = flat.sort(dim=0).values[(len(valid) - 1) // 2]
+            elif self.rule.averages_buffers and weights is not None and weights.any():
+                middle = weighted_mean(flat, weights)
+            else:
+                middle = coordinate_median(flat)
+            combined[name] = middle.reshape(values.shape[1:])
+        return combined
+
+
+def from_config(aggregator: Node, pre: Node, f: int = 0, seed: int = 0) -> Defence:
+    stages = [build(node, f"pre.{name}") for name, node in parameters_of(pre).items()]
+    return Defence(build(aggregator, "aggregator"), stages, f, seed)
+
+
+def create(
+    name: str,
+    /,
+    *,
+    pre: str | Sequence[str] | Mapping[str, Node] | None = None,
+    f: int = 0,
+    seed: int = 0,
+    **parameters: Any,
+) -> Defence:
+    """The defence that `aggregator=name` gives, with names and parameters as in conf/.
+
+    `pre` is a name, a list of names, or a dictionary from names to their parameters.
+    """
+    names = [pre] if isinstance(pre, str) else list(pre or ())
+    stages = {
+        stage: {**option_node("pre", stage), **(pre[stage] if isinstance(pre, Mapping) else {})}
+        for stage in names
+        if stage != "none"
+    }
+    return from_config({**option_node("aggregator", name), **parameters}, stages, f, seed)

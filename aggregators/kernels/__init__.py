@@ -1,0 +1,1 @@
+"""Plain functions on an `[n, d]` matrix of finite rows, safe for huge values and offsets."""

@@ -1,0 +1,71 @@
+"""Krum and Multi-Krum.
+
+Blanchard et al., "Machine Learning with Adversaries: Byzantine Tolerant Gradient Descent",
+NeurIPS 2017.
+"""
+
+import numpy as np
+
+from aggregators.base import Aggregator
+from aggregators.kernels.distances import squared_distances
+from aggregators.kernels.means import weighted_mean
+from byzlab.config.ranges import Positive, PositiveCount
+from byzlab.core.judgement import Aggregate, Context
+from byzlab.core.updates import Updates
+
+
+def krum_scores(squared: np.ndarray, neighbours: int, power: float = 2) -> np.ndarray:
+    """Each row's sum of distance^power to its nearest other rows, from squared distances."""
+    nearest = np.sort(squared, axis=1)[:, 1 : neighbours + 1]
+    with np.errstate(over="ignore"):
+        return (nearest ** (power / 2)).sum(axis=1)
+
+
+class Krum(Aggregator):
+    """The row with the least sum of squared distances to its n - f - 2 nearest other rows.
+
+    Needs n >= 2f + 3. For reproductions, `neighbours` and `power` replace the count and the
+    exponent; an explicit count needs only n > 2f and n > neighbours.
+    """
+
+    def __init__(self, neighbours: PositiveCount | None = None, power: Positive = 2) -> None:
+        self.neighbours = neighbours
+        self.power = power
+
+    def check(self, n: int, f: int) -> None:
+        if self.neighbours is None:
+            self.require(n >= 2 * f + 3, "n >= 2f + 3", n, f)
+        else:
+            self.require(n > 2 * f, "n > 2f", n, f)
+            self.require(n > self.neighbours, f"n > neighbours = {self.neighbours}", n, f)
+
+    def aggregate(self, updates: Updates, context: Context) -> Aggregate:
+        n, f = len(updates), context.f
+        squared = squared_distances(updates.deltas)
+        scores = krum_scores(squared, self.neighbours or n - f - 2, self.power)
+        weights = np.zeros(n)
+        weights[np.argsort(scores, kind="stable")[: self._kept(n, f)]] = 1
+        return Aggregate(weighted_mean(updates.deltas, weights), weights)
+
+    def _kept(self, n: int, f: int) -> int:
+        return 1
+
+
+class MultiKrum(Krum):
+    """The mean of the m rows with the best Krum scores, scored once; m = n - f by default."""
+
+    def __init__(
+        self,
+        m: PositiveCount | None = None,
+        neighbours: PositiveCount | None = None,
+        power: Positive = 2,
+    ) -> None:
+        super().__init__(neighbours, power)
+        self.m = m
+
+    def check(self, n: int, f: int) -> None:
+        super().check(n, f)
+        self.require(self._kept(n, f) <= n - f, f"n - f >= m = {self.m}", n, f)
+
+    def _kept(self, n: int, f: int) -> int:
+        return self.m or n - f
