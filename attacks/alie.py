@@ -1,0 +1,53 @@
+"""A Little Is Enough.
+
+Baruch, Baruch and Goldberg, "A Little Is Enough: Circumventing Defenses for Distributed
+Learning", NeurIPS 2019.
+"""
+
+import logging
+from statistics import NormalDist
+
+from torch import Tensor
+
+from attacks.base import Attack, Sees, View
+from byzlab.config.ranges import Finite
+
+logger = logging.getLogger(__name__)
+
+
+def default_z(n: int, f: int) -> float:
+    """The normal quantile of (n - f - s) / (n - f), where s = floor(n/2 + 1) - f.
+
+    s honest clients must side with the attackers for a majority. Where the quantile would be
+    infinite, it is taken half a client inside the range.
+    """
+    honest = max(1, n - f)
+    others = min(max(honest - (n // 2 + 1 - f), 0.5), honest - 0.5)
+    return NormalDist().inv_cdf(others / honest)
+
+
+class Alie(Attack):
+    """Sends mean - z * deviation of the honest updates, coordinate by coordinate."""
+
+    sees = Sees.ALL_UPDATES
+    trains = False
+
+    def __init__(self, z: Finite | None = None) -> None:
+        self.z = z
+        self._warned = False
+
+    def craft(self, view: View) -> Tensor:
+        z = default_z(view.n, len(view.ids)) if self.z is None else self.z
+        if z <= 0 and not self._warned:
+            self._warned = True
+            logger.warning(
+                "ALIE's z is %.3f with %d attackers in %d: set attack.z", z, len(view.ids), view.n
+            )
+        view.log["z"] = z
+
+        def shifted(honest: Tensor) -> Tensor:
+            mean = honest.mean(dim=0)
+            variance = (honest - mean).square_().sum(dim=0) / max(1, len(honest) - 1)
+            return mean - z * variance.sqrt_()
+
+        return view.reduce_honest(shifted)
