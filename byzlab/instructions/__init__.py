@@ -1,0 +1,1 @@
+"""How the server tells each client to train."""

@@ -1,0 +1,27 @@
+"""What an instruction policy is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from byzlab.core.probe import Probe
+from byzlab.core.state import Stateful
+from byzlab.core.tasks import Instruction
+
+
+@dataclass(frozen=True)
+class Briefing:
+    round: int
+    rounds: int
+    ids: Sequence[int]  # this round's cohort
+    default: Instruction  # from `local`
+    probe: Probe
+
+
+class Policy(Stateful):
+    """As it stands, it gives every client the default."""
+
+    def check(self, client_ids: Sequence[int]) -> None:
+        """Raise an `InputError` if the parameters don't suit this population."""
+
+    def instruct(self, briefing: Briefing) -> Mapping[int, Instruction]:
+        return dict.fromkeys(briefing.ids, briefing.default)

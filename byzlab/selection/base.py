@@ -1,0 +1,38 @@
+"""What a selector is, and the draw that several share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from byzlab.core.probe import Probe
+from byzlab.core.state import Stateful
+
+
+class Selector(Stateful, ABC):
+    drawn_by_size = False  # if so, the mean defaults to equal weights
+
+    def check(self, available: int, count: int) -> None:
+        """Raise an `InputError` if the parameters don't suit this population and cohort."""
+
+    @abstractmethod
+    def select(
+        self, available: Sequence[int], count: int, probe: Probe, rng: np.random.Generator
+    ) -> Sequence[int]:
+        """Up to `count` ids. One that is listed twice trains once and weighs double."""
+
+
+def draw_by_size(
+    available: Sequence[int], count: int, probe: Probe, rng: np.random.Generator, replace: bool
+) -> list[int]:
+    """Draw in proportion to reported size. A client without a positive size is never drawn."""
+    sizes = probe.sizes(available)
+    eligible = sizes > 0
+    if not eligible.any():
+        return []
+    ids, log_sizes = np.asarray(available)[eligible], np.log(sizes[eligible])
+    if replace:
+        shares = np.exp(log_sizes - log_sizes.max())
+        return rng.choice(ids, count, p=shares / shares.sum()).tolist()
+    # The top of Gumbel-perturbed logits is a draw without replacement, for sizes of any scale.
+    return ids[np.argsort(-log_sizes - rng.gumbel(size=len(ids)))[:count]].tolist()

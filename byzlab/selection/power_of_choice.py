@@ -1,0 +1,42 @@
+"""Power-of-Choice.
+
+Cho, Wang and Joshi, "Towards Understanding Biased Client Selection in Federated Learning",
+AISTATS 2022.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from byzlab.config.ranges import PositiveCount
+from byzlab.core.probe import Probe
+from byzlab.errors import InputError
+from byzlab.selection.base import Selector, draw_by_size
+
+
+class PowerOfChoice(Selector):
+    """Of d candidates drawn by size, those with the highest training loss; d defaults to 2 x count.
+
+    Ties are broken at random, and a loss that is missing or not finite never wins.
+    """
+
+    drawn_by_size = True
+
+    def __init__(self, d: PositiveCount | None = None) -> None:
+        self.d = d
+
+    def check(self, available: int, count: int) -> None:
+        if self.d is not None and not count <= self.d <= available:
+            raise InputError(
+                f"selection.d = {self.d} must lie between per_round = {count} "
+                f"and num_clients = {available}"
+            )
+
+    def select(
+        self, available: Sequence[int], count: int, probe: Probe, rng: np.random.Generator
+    ) -> Sequence[int]:
+        drawn = draw_by_size(available, self.d or 2 * count, probe, rng, replace=False)
+        candidates = rng.permutation(drawn).tolist()
+        losses = probe.losses(candidates)
+        ranked = np.argsort(-losses, kind="stable")
+        return [candidates[at] for at in ranked if not np.isnan(losses[at])][:count]

@@ -1,0 +1,29 @@
+"""Selection by chance alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from byzlab.core.probe import Probe
+from byzlab.selection.base import Selector, draw_by_size
+
+
+class Uniform(Selector):
+    def select(
+        self, available: Sequence[int], count: int, probe: Probe, rng: np.random.Generator
+    ) -> Sequence[int]:
+        return [available[at] for at in rng.choice(len(available), count, replace=False)]
+
+
+class DataSize(Selector):
+    """In proportion to each client's current sample count."""
+
+    drawn_by_size = True
+
+    def __init__(self, replace: bool = False) -> None:
+        self.replace = replace
+
+    def select(
+        self, available: Sequence[int], count: int, probe: Probe, rng: np.random.Generator
+    ) -> Sequence[int]:
+        return draw_by_size(available, count, probe, rng, self.replace)

@@ -1,0 +1,1 @@
+"""The parts that `server.Server` is made of."""

@@ -1,0 +1,280 @@
+"""`Client`, one client with its history, and `Population`, all of a run's clients together."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.optim import Optimizer
+
+from attacks.adversary import Adversary
+from byzlab.config.components import Node, checked_arguments, locate, parameters_of
+from byzlab.core.history import History
+from byzlab.core.layout import Layout, ModelState
+from byzlab.core.matrices import empty_matrix
+from byzlab.core.pool import ClientInfo
+from byzlab.core.state import Stateful
+from byzlab.core.tasks import Instruction, Task
+from byzlab.core.updates import Updates
+from byzlab.engines.choice import choose_engine
+from byzlab.engines.inference import Scorer
+from byzlab.engines.workload import Workload
+from byzlab.errors import InputError
+
+States = dict[str, Tensor]
+
+
+class Client(Stateful):
+    """Trains a model on its own data, and keeps the history of its updates.
+
+    A round is `setModelParameter`, `train`, `update`, `getDelta`. The names are those of
+    MUD-HoG's client, so that code written for it carries over. Buffers such as BatchNorm's
+    statistics are in `stateChange`, but are zero in the histories and stay out of every norm.
+    """
+
+    keep_optimizer_state = True  # if False, `setModelParameter` clears momentum and the like
+
+    def __init__(
+        self,
+        cid: int,
+        model: nn.Module,
+        dataLoader: Any,
+        optimizer: Optimizer,
+        criterion: Callable[..., Tensor] = functional.nll_loss,
+        device: str | torch.device = "cpu",
+        inner_epochs: int = 1,
+    ) -> None:
+        self.cid = cid
+        self.model = model
+        self.dataLoader = dataLoader
+        self.optimizer = optimizer
+        self.criterion = criterion
+        self.device = device
+        self.inner_epochs = inner_epochs
+        self.log_interval = len(dataLoader) - 1
+        self.isTrained = False
+        self.K_avg = 3  # the moving average's window
+        self._layout = Layout(model.to(device))
+        self.originalState = _copied(model.state_dict())
+        self.init_stateChange()
+
+    def init_stateChange(self) -> None:
+        """Forget the last delta and both histories."""
+        self._history = History(self.K_avg)
+        self.stateChange, self.avg_delta, self.sum_hog = (self._zeros() for _ in range(3))
+        self.hog_avg: deque[States] = deque(maxlen=self.K_avg)
+
+    def setModelParameter(self, states: Mapping[str, Tensor]) -> None:
+        self.model.load_state_dict(states)
+        self.originalState = _copied(self.model.state_dict())
+        self.model.zero_grad()
+        if not self.keep_optimizer_state:
+            self.optimizer.state.clear()
+
+    def data_transform(self, data: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        return data, target
+
+    def get_data_size(self) -> int:
+        """The number of training samples."""
+        if hasattr(self.dataLoader, "dataset"):
+            return len(self.dataLoader.dataset)
+        return sum(len(target) for _, target in self.dataLoader)
+
+    def train(self) -> None:
+        self.model.train()
+        for _ in range(self.inner_epochs):
+            for batch in self.dataLoader:
+                data, target = (part.to(self.device) for part in self.data_transform(*batch))
+                self.optimizer.zero_grad()
+                self.criterion(self.model(data), target).backward()
+                self.optimizer.step()
+        self.isTrained = True
+
+    @torch.no_grad()
+    def test(self, testDataLoader: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
+        """The mean `loss` and the `accuracy`, in [0, 1]."""
+        self.model.eval()
+        loss, hits, count = 0.0, 0, 0
+        for data, target in testDataLoader:
+            output, target = self.model(data.to(self.device)), target.to(self.device)
+            loss += float(self.criterion(output, target)) * len(target)
+            hits += int((output.argmax(dim=1) == target).sum())
+            count += len(target)
+        if count == 0:
+            raise InputError(f"client {self.cid} was given no samples to test on")
+        return {"loss": loss / count, "accuracy": hits / count}
+
+    def update(self) -> None:
+        """Take the delta of the last `train`. One that is not finite stays out of the histories."""
+        if not self.isTrained:
+            raise RuntimeError(f"client {self.cid} has no new delta: call train() before update()")
+        trained = self.model.state_dict()
+        self.stateChange = {
+            name: trained[name] ^ start if start.dtype == torch.bool else trained[name] - start
+            for name, start in self.originalState.items()
+        }
+        self._history.window = self.K_avg
+        self._history.record([0], self._layout.flatten(self.stateChange)[None])
+        if self._history.count(0):
+            self.avg_delta = self._by_name(self._history.short([0])[0])
+            self.sum_hog = self._by_name(self._history.long([0])[0])
+            self.hog_avg = deque(map(self._by_name, self._history.recent(0)), maxlen=self.K_avg)
+        self.isTrained = False
+
+    def getDelta(self) -> States:
+        return self.stateChange
+
+    def get_avg_grad(self) -> Tensor:
+        """The short history: the mean of the last `K_avg` deltas, as a vector."""
+        return self._layout.flatten(self.avg_delta)
+
+    def get_sum_hog(self) -> Tensor:
+        """The long history: the sum of all deltas, as a vector."""
+        return self._layout.flatten(self.sum_hog)
+
+    def get_L2_sum_hog(self) -> Tensor:
+        return self.get_sum_hog().norm()
+
+    def get_L2_avg_grad(self) -> Tensor:
+        return self.get_avg_grad().norm()
+
+    def get_L2_last_grad(self) -> Tensor:
+        return self._layout.flatten(self.stateChange).norm()
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a run checkpoints. A subclass keeps anything more in `self.state`."""
+        return {
+            "state": super().state_dict(),
+            "model": dict(self.model.state_dict()),
+            "history": self._history.state_dict(),
+            "attributes": {name: getattr(self, name) for name in _HISTORY_ATTRIBUTES},
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state["state"])
+        self.model.load_state_dict(state["model"])
+        self._history.load_state_dict(state["history"])
+        vars(self).update(state["attributes"])
+
+    def _zeros(self) -> States:
+        return {name: torch.zeros_like(value) for name, value in self.model.state_dict().items()}
+
+    def _by_name(self, vector: Tensor) -> States:
+        views = self._layout.unflatten(vector)
+        return {
+            name: views[name] if name in views else torch.zeros_like(value)
+            for name, value in self.originalState.items()
+        }
+
+
+_HISTORY_ATTRIBUTES = ("stateChange", "avg_delta", "sum_hog", "hog_avg")
+
+
+def _copied(states: Mapping[str, Tensor]) -> States:
+    return {name: value.clone() for name, value in states.items()}
+
+
+class Population:
+    """Answers the server for every client, honestly or as the adversary directs."""
+
+    def __init__(
+        self, workload: Workload, client: Node, engine: str, adversary: Adversary | None = None
+    ) -> None:
+        client_class = locate(client, "client")
+        if not (isinstance(client_class, type) and issubclass(client_class, Client)):
+            raise InputError(f"client: {client['_target_']} must subclass clients.Client")
+        options = checked_arguments(client_class, parameters_of(client), "client", **_POSITIONAL)
+        make_client = partial(client_class, **{k: options[k] for k in parameters_of(client)})
+        self.engine = choose_engine(engine, workload, make_client, client_class is not Client)
+        self.ids = list(range(workload.data.num_clients))
+        self._workload = workload
+        self._adversary = adversary
+        self._scorer = Scorer(workload)
+
+    def train(
+        self, round_number: int, start: ModelState, instructions: Mapping[int, Instruction]
+    ) -> Updates:
+        ids = sorted(instructions)
+        tasks = [Task(client, round_number, start, instructions[client]) for client in ids]
+        updates = Updates.of(
+            empty_matrix(len(ids), start.weights),
+            ids,
+            {
+                name: value.expand(len(ids), *value.shape).clone()
+                for name, value in start.buffers.items()
+            },
+            sizes=self.report_sizes(round_number, ids),
+        )
+        if self._adversary is None:
+            self.engine.train(dict(enumerate(tasks)), updates)
+            return updates
+        trained = self._adversary.alter_tasks(round_number, tasks)
+        self.engine.train(trained, updates)
+        _blend_in(updates, list(trained))
+        self._adversary.craft(round_number, updates)
+        updates.losses[:] = self._reported_losses(round_number, ids, updates.losses)
+        return updates
+
+    def report_sizes(self, round_number: int, ids: Sequence[int]) -> np.ndarray:
+        sizes: list[float] = [self.engine.data_size(client) for client in ids]
+        if self._adversary is not None:
+            sizes = list(map(partial(self._adversary.reported_size, round_number), ids, sizes))
+        return np.array(sizes, float)
+
+    def report_losses(
+        self, round_number: int, ids: Sequence[int], state: ModelState, batch_size: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        shards = [self._workload.data.shards[client] for client in ids]
+        if batch_size is not None:
+            rngs = (self._workload.keys.rng("probe", client, round_number) for client in ids)
+            shards = [rng.permutation(s)[:batch_size] for rng, s in zip(rngs, shards, strict=True)]
+        losses, _ = self._scorer.by_shard(state, self._workload.data.dataset.train, shards)
+        return self._reported_losses(round_number, ids, losses), np.array(list(map(len, shards)))
+
+    def test(self, ids: Sequence[int], state: ModelState) -> dict[int, dict[str, float]]:
+        data = self._workload.data
+        shards = [data.test_shards[client] for client in ids]
+        losses, accuracies = self._scorer.by_shard(state, data.dataset.test, shards)
+        return {
+            client: {"accuracy": float(accuracy), "loss": float(loss)}
+            for client, accuracy, loss in zip(ids, accuracies, losses, strict=True)
+        }
+
+    def describe(self, ids: Sequence[int]) -> list[ClientInfo]:
+        data = self._workload.data
+        return [
+            ClientInfo(c, data.group(c), len(data.shards[c]), len(data.test_shards[c])) for c in ids
+        ]
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.engine.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.engine.load_state_dict(state)
+
+    def _reported_losses(
+        self, round_number: int, ids: Sequence[int], losses: np.ndarray
+    ) -> np.ndarray:
+        if self._adversary is None:
+            return losses
+        report = partial(self._adversary.reported_loss, round_number)
+        return np.array(list(map(report, ids, losses.tolist())), float)
+
+
+_POSITIONAL = dict.fromkeys(
+    ["cid", "model", "dataLoader", "optimizer", "criterion", "device", "inner_epochs"]
+)
+
+
+def _blend_in(updates: Updates, trained: list[int]) -> None:
+    """Give rows that skipped training a zero delta, and the others' typical loss and buffers."""
+    skipped = np.setdiff1d(np.arange(len(updates)), trained)
+    if len(skipped):
+        updates.deltas[skipped] = 0
+        updates.losses[skipped] = np.median(updates.losses[trained])
+        for values in updates.buffers.values():
+            values[skipped] = values[trained].sort(dim=0).values[(len(trained) - 1) // 2]
