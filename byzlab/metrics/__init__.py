@@ -1,0 +1,1 @@
+"""What a run measures, per round and in its summary."""

@@ -1,0 +1,41 @@
+"""Per-client measurements: history norms, costs and local tests."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from byzlab.core.history import History
+from byzlab.core.updates import Updates
+from byzlab.serving.costs import COST_NAMES, Costs
+
+
+def history_norms(updates: Updates, history: History) -> dict[int, dict[str, float]]:
+    """The L2 norms of each client's last delta, short history and long history."""
+    norms = {}
+    for client, delta in zip(updates.ids.tolist(), updates.deltas, strict=True):
+        if history.count(client):
+            vectors = torch.stack([delta, history.short([client])[0], history.long([client])[0]])
+            values = vectors.double().norm(dim=1).tolist()
+            norms[client] = dict(zip(("last", "short", "long"), values, strict=True))
+    return norms
+
+
+def total_costs(costs: Costs) -> dict[str, int]:
+    return {name: sum(client[name] for client in costs.values()) for name in COST_NAMES}
+
+
+def accuracy_spread(
+    tests: Mapping[int, Mapping[str, float]], sizes: Mapping[int, int]
+) -> dict[str, Any]:
+    """The size-weighted mean and percentiles of accuracy, over clients that have test samples."""
+    tested = [client for client in tests if sizes[client]]
+    if not tested:
+        return {}
+    accuracies = [tests[client]["accuracy"] for client in tested]
+    percentiles = {f"p{q}": float(np.percentile(accuracies, q)) for q in (10, 50, 90)}
+    return {
+        "mean": float(np.average(accuracies, weights=[sizes[c] for c in tested])),
+        **percentiles,
+    }

@@ -1,0 +1,1 @@
+"""Assembling, running, storing and resuming experiments."""

@@ -1,0 +1,59 @@
+"""What a single run shows in the terminal."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+from byzlab.runs.runner import Observer, Result
+from byzlab.runs.simulation import Row, Simulation
+
+
+@contextmanager
+def round_progress(simulation: Simulation) -> Iterator[Observer]:
+    """A progress bar that appears with the first round played."""
+    progress = Progress(
+        TextColumn("round"),
+        MofNCompleteColumn(),
+        BarColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        TextColumn("{task.description}"),
+        console=Console(stderr=True),
+        disable=not simulation.settings.progress,
+    )
+    task = progress.add_task("", total=simulation.settings.rounds)
+
+    def show(row: Row) -> None:
+        progress.start()
+        accuracy = f"accuracy {row['accuracy']:.1%}" if "accuracy" in row else None
+        progress.update(task, completed=row["round"], description=accuracy)
+
+    try:
+        yield show
+    finally:
+        if progress.live.is_started:
+            progress.stop()
+
+
+def closing_summary(result: Result) -> str:
+    summary = result.summary
+    lines = {"status": f"{summary['status']} after {summary['rounds']} rounds"}
+    lines["status"] += " (stored result)" if result.reused else f" in {summary['seconds']:.1f} s"
+    lines["accuracy"] = f"{summary['accuracy']:.2%}"
+    if summary["status"] == "diverged":
+        lines["accuracy"] += " (chance level)"
+    if summary.get("attack_success") is not None:
+        lines["attack success"] = f"{summary['attack_success']:.2%}"
+    if summary["byzantine"]:
+        lines["attackers"] = (
+            f"{len(summary['byzantine'])} of {result.config['num_clients']} clients"
+        )
+    lines["folder"] = str(result.path)
+    return "\n".join(f"{name:<16}{value}" for name, value in lines.items())

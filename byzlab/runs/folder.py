@@ -1,0 +1,72 @@
+"""A run's files. Each is replaced whole or appended to, so a kill at any moment loses nothing."""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import yaml
+
+FORMAT_VERSION = 1
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.yaml"
+        self.rounds = path / "rounds.jsonl"
+        self.summary = path / "summary.json"
+        self.checkpoint = path / "checkpoint.npz"
+        self.model = path / "model.npz"
+        self.lock = path / ".lock"
+        # Holds the time of the latest request, which tells a report the current source version.
+        self.requested = path / "requested.txt"
+
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        text = yaml.safe_dump({"format_version": FORMAT_VERSION, **config}, sort_keys=False)
+        with replacing(self.config) as file:
+            file.write(text.encode())
+
+    def write_summary(self, summary: Mapping[str, Any]) -> None:
+        with replacing(self.summary) as file:
+            file.write(json_line(summary))
+
+    def read_summary(self) -> dict[str, Any] | None:
+        return json.loads(self.summary.read_bytes()) if self.summary.exists() else None
+
+    def read_rounds(self) -> Iterator[dict[str, Any]]:
+        with self.rounds.open("rb") as file:
+            yield from map(json.loads, file)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file that appears whole or not at all. The caller holds the run's lock."""
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        yield file
+        flush_to_disk(file)
+    partial.replace(path)
+
+
+def flush_to_disk(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def json_line(fields: Mapping[str, Any]) -> bytes:
+    return json.dumps({"format_version": FORMAT_VERSION, **_plain(fields)}).encode() + b"\n"
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON has no NaN or infinity, so they become null."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,150 @@
+"""One experiment in memory: it plays rounds and measures them, and touches no file."""
+
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from typing import Any, Protocol
+
+import numpy as np
+from torch import nn
+
+from byzlab.config.composition import Config
+from byzlab.config.settings import Settings
+from byzlab.core.history import History
+from byzlab.core.layout import ModelState
+from byzlab.core.pool import Checkpointed, ClientPool
+from byzlab.engines.inference import Scorer
+from byzlab.engines.workload import Workload
+from byzlab.metrics.clients import accuracy_spread, history_norms, total_costs
+from byzlab.metrics.defence import judge_round, judge_run
+from byzlab.metrics.evaluation import evaluate
+from byzlab.metrics.truth import Truth
+from byzlab.serving.costs import COST_NAMES
+from byzlab.serving.plan import RoundReport
+
+Row = dict[str, Any]
+
+
+class ServerLike(Checkpointed, Protocol):
+    model: ModelState
+    round: int
+    history: History
+
+    def run_round(self) -> RoundReport: ...
+
+    def test_model(self, clients_to_test: Iterable[int]) -> dict[int, dict[str, float]]: ...
+
+    def get_clients_test_info(
+        self, clients: Iterable[int]
+    ) -> tuple[list[int], dict[int, str | None], dict[int, int]]: ...
+
+
+class Simulation:
+    """Call `step` until `done`, or drive `server` by hand."""
+
+    def __init__(
+        self,
+        config: Config,
+        settings: Settings,
+        workload: Workload,
+        server: ServerLike,
+        population: ClientPool,
+        adversary: Truth,
+    ) -> None:
+        self.config, self.settings, self.workload = config, settings, workload
+        self.server, self.population, self.adversary = server, population, adversary
+        self._scorer = Scorer(workload)
+        self._success_sets = adversary.success_sets()
+        self._progress: dict[str, Any] = {
+            "diverged": False,
+            "evaluation": {},  # the latest
+            "costs": dict.fromkeys(COST_NAMES, 0),
+        }
+
+    @property
+    def done(self) -> bool:
+        return self._progress["diverged"] or self.server.round > self.settings.rounds
+
+    def step(self) -> Row:
+        """Play one round, and return its line for rounds.jsonl."""
+        report, log = self.server.run_round(), self.settings.log
+        costs = total_costs(report.costs)
+        for name, spent in costs.items():
+            self._progress["costs"][name] += spent
+        row: Row = {"round": report.round, "selected": report.selected}
+        row |= judge_round(report, self.adversary) | costs
+        if report.skipped is not None:
+            row["skipped"] = report.skipped
+        if log.norms:
+            row["norms"] = history_norms(report.updates, self.server.history)
+        if log.costs:
+            row["costs"] = report.costs
+
+        is_due = report.round % self.settings.eval_every == 0 or self.done
+        if self._is_beyond_training(report):
+            self._progress["diverged"] = True
+        elif is_due:
+            if (evaluation := self.evaluate()) is None:
+                self._progress["diverged"] = True
+            else:
+                self._progress["evaluation"] = evaluation
+                row |= evaluation
+        return row
+
+    def evaluate(self) -> Row | None:
+        """The global model's metrics now; None if its outputs are not finite."""
+        dataset = self.workload.data.dataset
+        fields = evaluate(self._scorer, self.server.model, dataset, self._success_sets)
+        if fields is not None and self.settings.log.client_tests:
+            tests = self.server.test_model(self.population.ids)
+            _, groups, sizes = self.server.get_clients_test_info(self.population.ids)
+            fields["client_accuracy"] = accuracy_spread(tests, sizes)
+            fields["client_tests"] = {
+                c: {**test, "samples": sizes[c], "group": groups[c]} for c, test in tests.items()
+            }
+        return fields
+
+    def model(self) -> nn.Module:
+        """A copy of the global model."""
+        model = deepcopy(self.workload.model)
+        self.workload.layout.write(model, self.server.model)
+        return model.eval()
+
+    def summarise(self, rows: Iterable[Row]) -> Row:
+        dataset, evaluation = self.workload.data.dataset, self._progress["evaluation"]
+        summary: Row = {"status": "finished", "rounds": self.server.round - 1}
+        if self._progress["diverged"]:
+            # Chance level, so that a table's worst case shows the defence's failure.
+            summary |= {"status": "diverged", "accuracy": 1 / dataset.num_classes}
+            summary["last_accuracy"] = evaluation.get("accuracy")
+        else:
+            summary |= evaluation
+        return {
+            **summary,
+            **judge_run(rows, self.adversary),
+            **self._progress["costs"],
+            "model_sha256": self.server.model.sha256(),
+            "class_counts": self.workload.data.class_counts(),
+            "class_names": dataset.class_names,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {name: part.state_dict() for name, part in self._parts().items()}
+        return {"progress": self._progress, **parts}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._progress = state["progress"]
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, Checkpointed]:
+        return {"server": self.server, "population": self.population, "adversary": self.adversary}
+
+    def _is_beyond_training(self, report: RoundReport) -> bool:
+        """The weights are not finite, or are so large that no honest client's update is."""
+        if not self.server.model.is_finite():
+            return True
+        if report.outcome is not None and not report.outcome.dropped:
+            return False
+        attackers = list(self.adversary.attackers_in(report.round))
+        is_honest = ~np.isin(report.updates.ids, attackers)
+        return bool(is_honest.any() and not report.updates.well_formed()[is_honest].any())

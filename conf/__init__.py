@@ -1,0 +1,1 @@
+"""Hydra's config groups, packaged so that an installed copy finds them from any folder."""

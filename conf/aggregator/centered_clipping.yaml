@@ -1,0 +1,3 @@
+_target_: aggregators.centered_clipping.CenteredClipping
+tau: 10.0
+iterations: 3

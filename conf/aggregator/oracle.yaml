@@ -1,0 +1,2 @@
+_target_: aggregators.mean.Oracle
+weighting: auto

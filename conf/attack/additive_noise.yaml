@@ -1,0 +1,2 @@
+_target_: attacks.own_update.AdditiveNoise
+std: 0.01

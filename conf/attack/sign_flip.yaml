@@ -1,0 +1,2 @@
+_target_: attacks.own_update.SignFlip
+scale: 1.0

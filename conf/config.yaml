@@ -1,0 +1,78 @@
+defaults:
+  - _self_
+  - dataset: digits
+  - partition: iid
+  - model: mlp
+  - aggregator: mean
+  - pre: none
+  - attack: none
+  - scenario: none
+  - selection: uniform
+  - instructions: constant
+  - server: fedavg
+  - experiment: null
+  - override hydra/output: byzlab
+  - override hydra/help: byzlab
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+rounds: 30
+num_clients: 20
+num_byzantine: 0
+f: null # what the defence is told; null: num_byzantine
+per_round: null # null: every client
+eval_every: 1
+engine: auto # auto, batched or loop
+device: cpu
+
+local:
+  lr: 0.1
+  epochs: 1
+  steps: null # when set, it replaces epochs
+  batch_size: 32
+  drop_last: false
+  momentum: 0.0
+  damped: false # m = momentum * m + (1 - momentum) * gradient
+  weight_decay: 0.0
+  keep_state: false # carry the optimiser's state from round to round
+  proximal: 0.0 # FedProx's mu
+  clip: null # the largest gradient norm
+  optimizer: null # null: SGD; or {_target_: torch.optim.Adam}
+
+server:
+  lr: 1.0
+  optimizer: null
+  window: 3 # of the short history
+  size_cap: null # the most that a client's reported size counts for
+  loss_cap: null
+
+attack:
+  start: 1
+  stop: null # its last round
+  on_rounds: null
+  off_rounds: null
+
+log:
+  norms: false # each client's last, short and long history norms
+  costs: false # each client's bytes and FLOPs; totals are always logged
+  client_tests: false # each client's accuracy on its own test samples
+
+client:
+  _target_: clients.Client
+
+pre: {}
+scenario: {}
+experiment: {}
+
+data_dir: null # null: $BYZLAB_DATA, else the user's cache
+results_dir: results
+checkpoint_seconds: 30
+progress: true
+tensorboard: false
+
+wiring:
+  server: { _target_: server.Server }
+  population: { _target_: clients.Population }
+  defence: { _target_: aggregators.defence.from_config }
+  adversary: { _target_: attacks.adversary.Adversary }

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /partition: dirichlet
+
+num_byzantine: 4

@@ -1,0 +1,2 @@
+_target_: byzlab.data.partitions.dirichlet
+alpha: 0.9

@@ -1,0 +1,2 @@
+# @package pre.nnm
+_target_: aggregators.nnm.NearestNeighbourMixing

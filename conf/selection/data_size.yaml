@@ -1,0 +1,2 @@
+_target_: byzlab.selection.sampling.DataSize
+replace: false

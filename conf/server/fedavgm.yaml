@@ -1,0 +1,3 @@
+optimizer:
+  _target_: torch.optim.SGD
+  momentum: 0.9

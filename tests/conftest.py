@@ -1,0 +1,97 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import byzlab
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def _seeded_torch():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def run(tmp_path):
+    """`byzlab.run` on digits, into this test's own results folder."""
+
+    def run(*overrides, **options):
+        quiet = [f"results_dir={tmp_path / 'results'}", "progress=false"]
+        return byzlab.run([*quiet, *overrides], **options)
+
+    return run
+
+
+@pytest.fixture
+def start_command(tmp_path):
+    """Start `python main.py` in this test's folder."""
+
+    def start(*arguments):
+        return subprocess.Popen(
+            [sys.executable, ROOT / "main.py", *arguments],
+            cwd=tmp_path,
+            env={**os.environ, "PYTHONPATH": str(ROOT)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    return start
+
+
+@pytest.fixture
+def command(start_command):
+    """Run `python main.py` to its end. It takes seconds, so prefer `run`."""
+
+    def command(*arguments):
+        process = start_command(*arguments)
+        stdout, stderr = process.communicate(timeout=300)
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    return command
+
+
+@pytest.fixture
+def resumes(tmp_path):
+    """Assert that a checkpoint after round `after` leads to the same rows and bits as no stop."""
+    from byzlab.runs.archive import read_archive, write_archive
+    from byzlab.runs.folder import json_line
+
+    def finish(simulation):
+        rows = []
+        while not simulation.done:
+            rows.append(json_line(simulation.step()))
+        return rows, simulation.server.model.sha256()
+
+    def resumes(*overrides, after, **options):
+        unbroken, resumed = (byzlab.build(overrides, **options) for _ in range(2))
+        for _ in range(after):
+            unbroken.step()
+        with (tmp_path / "checkpoint.npz").open("wb") as file:
+            write_archive(file, unbroken.state_dict())
+        resumed.load_state_dict(read_archive(tmp_path / "checkpoint.npz"))
+        expected = finish(unbroken)
+        assert expected[0], "no round was left to resume"
+        assert finish(resumed) == expected
+
+    return resumes
+
+
+@pytest.fixture(scope="session")
+def mnist_dir():
+    folder = Path(os.environ.get("BYZLAB_DATA", "unset")).resolve()
+    if not (folder / "MNIST" / "raw").is_dir():
+        pytest.skip("set BYZLAB_DATA to a folder that holds MNIST/raw")
+    return folder
+
+
+@pytest.fixture
+def cuda():
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+    return torch.device("cuda")

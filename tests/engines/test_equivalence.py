@@ -1,0 +1,57 @@
+"""The batched engine against the loop engine, which is plain `torch.optim.SGD`."""
+
+import pytest
+import torch
+
+import byzlab
+
+UNEQUAL = ["partition=dirichlet", "partition.alpha=0.3", "num_clients=7", "local.lr=0.02"]
+
+CASES = {
+    "unequal sizes": [],
+    "momentum": ["local.momentum=0.9", "local.epochs=2"],
+    "kept momentum": ["local.momentum=0.9", "local.keep_state=true", "per_round=5"],
+    "damped momentum": [
+        "local.momentum=0.9",
+        "local.damped=true",
+        "local.keep_state=true",
+        "local.steps=1",
+    ],
+    "weight decay": ["local.weight_decay=0.1", "local.momentum=0.5"],
+    "batch norm": ["model.batch_norm=true", "local.momentum=0.5", "local.epochs=2"],
+    "dropout": ["model.dropout=0.5"],
+    "dropout and batch norm": ["model.dropout=0.5", "model.batch_norm=true"],
+    "convolutions": ["model=lenet", "local.momentum=0.5"],
+    "steps past an epoch": ["local.steps=12"],
+    "whole batches only": ["local.drop_last=true"],
+    "proximal and clipped": ["local.proximal=1.0", "local.clip=0.5"],
+    "poisoned batches": ["attack=label_flip", "num_byzantine=2"],
+}
+
+
+def play(overrides, rounds=3):
+    server = byzlab.build(overrides).server
+    reports = [server.run_round() for _ in range(rounds)]
+    return server.model, reports[-1].updates
+
+
+def assert_engines_agree(overrides):
+    loop, loop_updates = play([*overrides, "engine=loop"])
+    batched, batched_updates = play([*overrides, "engine=batched"])
+    assert loop_updates.deltas.abs().amax(dim=1).min() > 1e-4
+    torch.testing.assert_close(batched_updates.deltas, loop_updates.deltas, atol=2e-6, rtol=1e-4)
+    torch.testing.assert_close(batched.weights, loop.weights, atol=2e-6, rtol=1e-4)
+    torch.testing.assert_close(dict(batched.buffers), dict(loop.buffers))
+    assert batched_updates.losses == pytest.approx(loop_updates.losses, rel=1e-4)
+    assert batched_updates.samples.tolist() == loop_updates.samples.tolist()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_engines_agree(case):
+    assert_engines_agree(UNEQUAL + CASES[case])
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_engines_agree_on_a_gpu(case, cuda, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    assert_engines_agree([*UNEQUAL, *CASES[case], "device=cuda"])
