@@ -18,7 +18,7 @@ def mlp(
     hidden: PositiveCount | Sequence[PositiveCount],
     dropout: BelowOne = 0.0,
     batch_norm: bool = False,
-) -> nn.Module:
+) -> nn.Sequential:
     """ReLU layers of the `hidden` widths, with any dropout after the last of them."""
     layers: list[nn.Module] = [nn.Flatten()]
     inputs = prod(input_shape)

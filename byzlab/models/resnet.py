@@ -1,0 +1,59 @@
+"""ResNet-18 for small images.
+
+He, Zhang, Ren and Sun, "Deep Residual Learning for Image Recognition", CVPR 2016.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Literal
+
+from torch import Tensor, nn
+
+from byzlab.config.ranges import PositiveCount
+from byzlab.errors import InputError
+from byzlab.models.convolutional import image_shape
+
+Norm = Callable[[int], nn.Module]
+
+_DEFAULT_GROUPS = 2
+
+
+def resnet18(
+    input_shape: Sequence[int],
+    num_classes: int,
+    norm: Literal["group", "batch"] = "group",
+    groups: PositiveCount | None = None,
+    width: PositiveCount = 64,
+) -> nn.Module:
+    """The form that is usual on CIFAR: the stem is one 3x3 convolution, with no pooling."""
+    if norm == "batch" and groups is not None:
+        raise InputError("model.groups has no effect with model.norm=batch")
+    normalise: Norm = nn.BatchNorm2d
+    if norm == "group":
+        normalise = partial(nn.GroupNorm, groups or _DEFAULT_GROUPS)
+    layers = [_convolution(image_shape(input_shape)[0], width, 3, 1, normalise), nn.ReLU()]
+    inputs = width
+    for outputs in (width, 2 * width, 4 * width, 8 * width):
+        layers += [_Block(inputs, outputs, normalise), _Block(outputs, outputs, normalise)]
+        inputs = outputs
+    pooling = nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    return nn.Sequential(*layers, *pooling, nn.Linear(inputs, num_classes))
+
+
+class _Block(nn.Module):
+    """A block that widens also halves the image."""
+
+    def __init__(self, inputs: int, outputs: int, norm: Norm) -> None:
+        super().__init__()
+        widens = inputs != outputs
+        self.first = _convolution(inputs, outputs, 3, 2 if widens else 1, norm)
+        self.second = _convolution(outputs, outputs, 3, 1, norm)
+        self.shortcut = _convolution(inputs, outputs, 1, 2, norm) if widens else nn.Identity()
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (self.second(self.first(images).relu()) + self.shortcut(images)).relu()
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, stride: int, norm: Norm) -> nn.Module:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+    return nn.Sequential(layer, norm(outputs))

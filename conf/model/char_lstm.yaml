@@ -1,0 +1,4 @@
+_target_: byzlab.models.recurrent.CharLSTM
+embedding: 8
+hidden: 256
+layers: 2
