@@ -45,5 +45,10 @@ class Dataset:
     def input_shape(self) -> tuple[int, ...]:
         return tuple(self.train.inputs.shape[1:])
 
+    @property
+    def num_owners(self) -> int | None:
+        """The number of natural clients, who are numbered from 0."""
+        return None if self.train.owners is None else int(self.train.owners.max()) + 1
+
     def to(self, device: torch.device) -> "Dataset":
         return replace(self, train=self.train.to(device), test=self.test.to(device))

@@ -1,14 +1,45 @@
 """A dataset with each client's part of it."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from byzlab.config.ranges import PositiveCount
 from byzlab.core.randomness import Keys
 from byzlab.data.dataset import Dataset
-from byzlab.data.partitions import Shards, deal, shards_of
+from byzlab.data.partitions import Shards, deal, shards_of, top_up
 from byzlab.errors import InputError
+
+
+def divide(
+    partition: Callable[..., Iterable[ArrayLike]],
+    dataset: Dataset,
+    num_clients: int,
+    rng: np.random.Generator,
+    holders: PositiveCount | None = None,
+) -> Shards:
+    """Partition the data among the first `holders` clients. The others get one sample each."""
+    samples, holders = len(dataset.train), holders or num_clients
+    if num_clients > samples:
+        raise InputError(f"num_clients = {num_clients} exceeds the {samples} training samples")
+    if holders > num_clients:
+        raise InputError(f"partition.holders = {holders} exceeds the {num_clients} clients")
+    shards = [np.asarray(s) for s in partition(dataset=dataset, num_clients=holders, rng=rng)]
+    if len(shards) != holders:
+        raise InputError(f"the partition made {len(shards)} parts for {holders} clients")
+    for client, shard in enumerate(shards):
+        is_list = shard.ndim == 1 and len(shard) > 0 and shard.dtype.kind in "iu"
+        if not is_list or shard.min() < 0 or shard.max() >= samples:
+            raise InputError(
+                f"the partition must give client {client} one or more sample numbers "
+                f"from 0 to {samples - 1}"
+            )
+    if holders == num_clients:
+        return shards
+    return top_up(shards + [shards[0][:0]] * (num_clients - holders), 1, rng)
 
 
 @dataclass(eq=False)

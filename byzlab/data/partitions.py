@@ -3,12 +3,17 @@
 A partition takes `dataset`, `num_clients` and `rng`, and returns each client's sample numbers.
 """
 
+import heapq
+
 import numpy as np
 
-from byzlab.config.ranges import Positive
+from byzlab.config.ranges import Positive, PositiveCount, Share
 from byzlab.data.dataset import Dataset
+from byzlab.errors import InputError
 
 Shards = list[np.ndarray]
+
+NAMED_CLIENTS = "a dataset that names its clients, such as femnist or a CSV with a client_column"
 
 
 def iid(dataset: Dataset, num_clients: int, rng: np.random.Generator) -> Shards:
@@ -16,24 +21,104 @@ def iid(dataset: Dataset, num_clients: int, rng: np.random.Generator) -> Shards:
 
 
 def dirichlet(
-    dataset: Dataset, num_clients: int, rng: np.random.Generator, alpha: Positive
+    dataset: Dataset,
+    num_clients: int,
+    rng: np.random.Generator,
+    alpha: Positive,
+    min_size: PositiveCount = 1,
+    balance: bool = False,
 ) -> Shards:
     """Each class is dealt out in shares drawn from Dirichlet(alpha).
 
-    A client left empty takes a sample from the largest one, so there is no retry loop.
+    With `balance`, a client that holds its even share gets no part of later classes.
     """
     labels = dataset.train.labels.cpu().numpy()
-    owners = np.empty(len(labels), np.int64)
+    owners, sizes = np.empty(len(labels), np.int64), np.zeros(num_clients, np.int64)
+    limit = len(labels) / num_clients if balance else np.inf
     for label in np.unique(labels):
         samples = rng.permutation(np.flatnonzero(labels == label))
-        owners[samples] = deal(len(samples), rng.dirichlet(np.full(num_clients, alpha)))
-    shards = shards_of(owners, num_clients)
+        # Drawing for these alone equals zeroing the others' shares, and can't leave 0 / 0.
+        takers = np.flatnonzero(sizes < limit)
+        owners[samples] = takers[deal(len(samples), rng.dirichlet(np.full(len(takers), alpha)))]
+        sizes += np.bincount(owners[samples], minlength=num_clients)
+    return top_up(shards_of(owners, num_clients), min_size, rng)
+
+
+def label_sorted(dataset: Dataset, num_clients: int, rng: np.random.Generator) -> Shards:
+    """The samples in label order, cut into equal parts."""
+    return similarity(dataset, num_clients, rng, share=0.0)
+
+
+def label_shards(
+    dataset: Dataset, num_clients: int, rng: np.random.Generator, per_client: PositiveCount
+) -> Shards:
+    """Each client draws `per_client` equal runs of the sorted samples (McMahan et al., 2017)."""
+    count = num_clients * per_client
+    if count > len(dataset.train):
+        raise InputError(
+            f"partition.per_client = {per_client} needs {count} training samples, "
+            f"and there are {len(dataset.train)}"
+        )
+    runs = label_sorted(dataset, count, rng)
+    hands = rng.permutation(count).reshape(num_clients, per_client)
+    return [np.concatenate([runs[run] for run in hand]) for hand in hands]
+
+
+def similarity(
+    dataset: Dataset, num_clients: int, rng: np.random.Generator, share: Share
+) -> Shards:
+    """`share` of each client's samples are random, and the rest a run of the sorted ones."""
+    labels = dataset.train.labels.cpu().numpy()
+    mixed, rest = np.split(rng.permutation(len(labels)), [round(share * len(labels))])
+    in_order = rest[np.argsort(labels[rest], kind="stable")]
+    # Dealt in turn, so that the two parts' remainders don't fall to the same clients.
+    turns = np.arange(len(labels)) % num_clients
+    owners = np.empty(len(labels), np.int64)
+    owners[mixed], owners[in_order] = turns[: len(mixed)], np.sort(turns[len(mixed) :])
+    return shards_of(owners, num_clients)
+
+
+def quantity(
+    dataset: Dataset,
+    num_clients: int,
+    rng: np.random.Generator,
+    alpha: Positive,
+    min_size: PositiveCount = 1,
+) -> Shards:
+    """Random samples, in amounts drawn from Dirichlet(alpha)."""
+    owners = deal(len(dataset.train), rng.dirichlet(np.full(num_clients, alpha)))
+    return top_up(shards_of(rng.permutation(owners), num_clients), min_size, rng)
+
+
+def natural(dataset: Dataset, num_clients: int) -> Shards:
+    """The clients that the data names."""
+    if dataset.train.owners is None:
+        raise InputError(f"partition=natural needs {NAMED_CLIENTS}")
+    if num_clients != dataset.num_owners:
+        raise InputError(
+            f"partition=natural gives the data's {dataset.num_owners} clients, not {num_clients}: "
+            "leave num_clients null, and set per_round to train fewer"
+        )
+    return shards_of(dataset.train.owners, num_clients)
+
+
+def top_up(shards: Shards, min_size: int, rng: np.random.Generator) -> Shards:
+    """Bring each client to `min_size` with samples of the largest, in place of a retry loop."""
     sizes = np.array([len(shard) for shard in shards])
-    for empty in np.flatnonzero(sizes == 0):
-        largest = int(sizes.argmax())
-        shards[empty], shards[largest] = shards[largest][-1:], shards[largest][:-1]
-        sizes[largest] -= 1
-    return shards
+    if min_size * len(shards) > sizes.sum():
+        raise InputError(
+            f"partition.min_size = {min_size} for {len(shards)} clients exceeds "
+            f"the {sizes.sum()} training samples"
+        )
+    largest = [(-size, client) for client, size in enumerate(sizes.tolist())]
+    heapq.heapify(largest)
+    takers = np.repeat(np.arange(len(shards)), np.maximum(min_size - sizes, 0))
+    held = [rng.permutation(shard).tolist() for shard in shards]
+    for taker in takers:
+        minus_size, giver = largest[0]
+        held[taker].append(held[giver].pop())
+        heapq.heapreplace(largest, (minus_size + 1, giver))
+    return [np.sort(samples) for samples in held]
 
 
 def deal(count: int, shares: np.ndarray) -> np.ndarray:

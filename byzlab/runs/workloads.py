@@ -1,19 +1,20 @@
 """From settings to the data, its partition and the initial model."""
 
 import json
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import torch
 from torch import nn
 
-from byzlab.config.components import build
+from byzlab.config.components import build, call
 from byzlab.config.settings import Settings
 from byzlab.core.layout import Layout
 from byzlab.core.randomness import Keys
 from byzlab.data.dataset import Dataset
 from byzlab.data.download import resolve_data_dir
-from byzlab.data.federated import FederatedData
+from byzlab.data.federated import FederatedData, divide
+from byzlab.data.partitions import NAMED_CLIENTS
 from byzlab.engines.dropout import key_dropout
 from byzlab.engines.traits import inspect_model
 from byzlab.engines.workload import Workload
@@ -39,14 +40,20 @@ def _dataset(node: str, data_dir: Path, device: torch.device) -> Dataset:
 
 
 def _partition(settings: Settings, dataset: Dataset, keys: Keys) -> FederatedData:
-    wanted, samples = settings.num_clients, len(dataset.train)
-    if wanted is None:
-        raise InputError("num_clients must be set")
-    if wanted > samples:
-        raise InputError(f"num_clients = {wanted} exceeds the {samples} training samples")
-    rng = keys.rng("partition")
-    shards = build(settings.partition, "partition", dataset=dataset, num_clients=wanted, rng=rng)
-    return FederatedData(dataset, list(shards), keys)
+    num_clients = settings.num_clients or dataset.num_owners
+    if num_clients is None:
+        raise InputError(f"partition=natural, like num_clients=null, needs {NAMED_CLIENTS}")
+    node = dict(settings.partition)
+    shards = call(
+        divide,
+        {"holders": node.pop("holders", None)},
+        "partition",
+        partition=partial(build, node, "partition"),
+        dataset=dataset,
+        num_clients=num_clients,
+        rng=keys.rng("partition"),
+    )
+    return FederatedData(dataset, shards, keys)
 
 
 def _model(settings: Settings, dataset: Dataset, keys: Keys) -> nn.Module:
