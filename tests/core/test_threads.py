@@ -1,0 +1,38 @@
+import pytest
+import torch
+
+import byzlab
+from byzlab.core.threads import parallel_map
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def set_threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+def test_workers_are_single_threaded_and_the_caller_is_not(set_threads):
+    set_threads(3)
+    assert parallel_map(lambda _: torch.get_num_threads(), range(9), CPU) == [1] * 9
+    assert torch.get_num_threads() == 3
+
+
+def test_nested_maps_do_not_deadlock(set_threads):
+    set_threads(2)
+    sums = parallel_map(lambda n: sum(parallel_map(abs, range(n), CPU)), range(5), CPU)
+    assert sums == [0, 0, 1, 3, 6]
+
+
+@pytest.mark.parametrize("model", ["mlp", "lenet"])
+def test_bits_do_not_depend_on_the_number_of_threads(model, set_threads):
+    hashes = set()
+    for threads in (1, 3):
+        set_threads(threads)
+        attack = ["attack=alie", "num_byzantine=4", "pre=nnm", "aggregator=trimmed_mean"]
+        server = byzlab.build([f"model={model}", *attack]).server
+        server.run_round()
+        hashes.add(server.model.sha256())
+    assert len(hashes) == 1

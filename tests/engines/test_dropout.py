@@ -1,0 +1,33 @@
+import pytest
+import torch
+from torch import nn
+
+from byzlab.engines.dropout import key_dropout
+
+
+def keyed(layer):
+    model = nn.Sequential(layer)
+    key_dropout(model)
+    return model
+
+
+def test_it_drops_p_and_rescales_the_rest():
+    outputs = keyed(nn.Dropout(0.2))(torch.ones(200, 500))
+    assert outputs.unique().tolist() == [0, 1.25]
+    assert (outputs == 0).float().mean() == pytest.approx(0.2, abs=0.005)  # 4 deviations
+
+
+def test_successive_masks_are_independent():
+    model = keyed(nn.Dropout(0.5))
+    first, second = (model(torch.ones(100_000)) for _ in range(2))
+    assert (first == second).float().mean() == pytest.approx(0.5, abs=0.007)
+    assert (first[1:] == first[:-1]).float().mean() == pytest.approx(0.5, abs=0.007)
+
+
+def test_channel_dropout_drops_whole_channels():
+    outputs = keyed(nn.Dropout2d(0.5))(torch.ones(10, 10, 2, 2))
+    assert outputs.sum(dim=(2, 3)).unique().tolist() == [0, 8]
+
+
+def test_evaluation_drops_nothing():
+    assert keyed(nn.Dropout(0.5)).eval()(torch.ones(50)).tolist() == [1] * 50
