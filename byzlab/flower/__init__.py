@@ -1,0 +1,25 @@
+"""Our defences, selectors and instruction policies in a Flower app: see docs/flower.md."""
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from byzlab.errors import InputError
+
+if find_spec("flwr") is None:
+    raise InputError("byzlab.flower needs Flower: in a clone, run pip install '.[flower]'")
+
+from byzlab.flower.answers import answer_queries
+
+if TYPE_CHECKING:
+    from byzlab.flower.strategy import RobustStrategy
+
+__all__ = ["RobustStrategy", "answer_queries"]
+
+
+def __getattr__(name: str) -> Any:
+    # Flower starts a process for each message, and one that only tells its size needs no torch.
+    if name != "RobustStrategy":
+        raise AttributeError(f"module 'byzlab.flower' has no attribute {name!r}")
+    from byzlab.flower.strategy import RobustStrategy
+
+    return RobustStrategy

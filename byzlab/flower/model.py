@@ -1,0 +1,84 @@
+"""Between Flower's array records and our vectors and buffers."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+
+import numpy as np
+import torch
+from flwr.app import ArrayRecord, RecordDict
+from torch import Tensor, nn
+
+from byzlab.core.layout import Layout, ModelState
+from byzlab.core.matrices import empty_matrix
+from byzlab.core.updates import Updates
+from byzlab.errors import InputError
+from byzlab.flower.messages import logger
+
+
+class GlobalModel:
+    """A private copy of the module, which knows parameters from buffers, tied and frozen ones."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self._module = deepcopy(module)
+        self.layout = Layout(self._module)
+        self.state = self.layout.read(self._module)
+        self._kinds = {
+            name: (tensor.new_empty(0, device="cpu").numpy().dtype, tuple(tensor.shape))
+            for name, tensor in self._module.state_dict().items()
+        }
+
+    def load(self, arrays: ArrayRecord) -> None:
+        try:
+            self._module.load_state_dict(self._tensors(arrays))
+        except InputError as error:
+            raise InputError(f"the global arrays are not the model's state_dict: {error}") from None
+        self.state = self.layout.read(self._module)
+
+    def arrays(self, state: ModelState) -> ArrayRecord:
+        self.layout.write(self._module, state)
+        return ArrayRecord(self._module.state_dict())
+
+    def delta_from(self, train: Callable[[nn.Module], object]) -> Tensor:
+        """The change that `train` makes to a copy of the current model."""
+        module = deepcopy(self._module)
+        train(module)
+        return self.layout.read(module).weights - self.state.weights
+
+    def updates(self, answers: Mapping[int, RecordDict], **per_row: list[float]) -> Updates:
+        """A row for each client. One that doesn't fit the model is NaN, so the defence drops it."""
+        start = self.state
+        deltas = empty_matrix(len(answers), start.weights)
+        buffers = {name: b.new_zeros(len(answers), *b.shape) for name, b in start.buffers.items()}
+        for row, (client, content) in enumerate(answers.items()):
+            try:
+                tensors = self._tensors(_only_record(content))
+            except InputError as error:
+                logger.warning("Client %d sent a malformed model: %.500s", client, error)
+                deltas[row] = torch.nan
+                continue
+            deltas[row].copy_(self.layout.flatten(tensors)).sub_(start.weights)
+            for name, values in buffers.items():
+                values[row] = tensors[name]
+        return Updates.of(deltas, list(answers), buffers, **per_row)
+
+    def _tensors(self, arrays: ArrayRecord) -> dict[str, Tensor]:
+        if odd := self._kinds.keys() ^ set(arrays):
+            raise InputError(f"{min(odd)!r} is {'missing' if min(odd) in self._kinds else 'extra'}")
+        tensors = {}
+        for name, (dtype, shape) in self._kinds.items():
+            # An array's declared shape and dtype need not be those of its bytes.
+            try:
+                values = arrays[name].numpy()
+            except Exception as error:  # NumPy raises many kinds on rubbish.
+                raise InputError(f"{name!r} is unreadable") from error
+            if not isinstance(values, np.ndarray) or (values.dtype, values.shape) != (dtype, shape):
+                raise InputError(f"{name!r} must be {dtype} of shape {list(shape)}")
+            tensors[name] = torch.from_numpy(values)
+        return tensors
+
+
+def _only_record(content: RecordDict) -> ArrayRecord:
+    records = list(content.array_records.values())
+    if len(records) != 1:
+        raise InputError(f"a reply must hold one ArrayRecord, not {len(records)}")
+    return records[0]
