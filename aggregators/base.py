@@ -6,16 +6,26 @@ from collections.abc import Collection
 import numpy as np
 from torch import Tensor
 
-from byzlab.core.judgement import Aggregate, Context
+from byzlab.core.judgement import Aggregate, Context, Verdict
 from byzlab.core.state import Stateful
 from byzlab.core.updates import Updates
 from byzlab.errors import TooFewRows
+
+# What `check_defence` holds a stage to, unless its `claims` leave it out.
+CLAIMS = (
+    "anonymous",  # who sent which row makes no difference, ties apart
+    "robust",  # f huge rows don't move the answer
+    "offset_free",  # a common offset moves the answer by that offset, and changes no choice
+    "size_free",  # reported sizes make no difference
+    "unanimous",  # identical rows give that row
+)
 
 
 class Stage(Stateful):
     """A stage gets finite rows, in order of client id, and must leave them unchanged."""
 
     histories: Collection[str] = ()  # what it reads from the ledger: "short", "long"
+    claims: Collection[str] = CLAIMS  # a pre-aggregator claims what it preserves in the rule
 
     def check(self, n: int, f: int) -> None:
         """Call `self.require` with the stage's condition on n rows and f attackers."""
@@ -23,6 +33,13 @@ class Stage(Stateful):
     def require(self, holds: bool, inequality: str, n: int, f: int) -> None:
         if not holds:
             raise TooFewRows(f"{type(self).__name__} needs {inequality}, but n = {n} and f = {f}")
+
+
+class HonestMajority(Stage):
+    """A stage that needs n > 2f."""
+
+    def check(self, n: int, f: int) -> None:
+        self.require(n > 2 * f, "n > 2f", n, f)
 
 
 class Aggregator(Stage, ABC):
@@ -45,3 +62,8 @@ class PreAggregator(Stage, ABC):
     @abstractmethod
     def transform(self, updates: Updates, context: Context) -> tuple[Updates, np.ndarray | None]:
         """New rows, and the `[new, old]` share of each old row in them (None if one to one)."""
+
+
+def outlier_verdicts(weights: np.ndarray) -> list[Verdict]:
+    """For a rule that takes every row without weight for an attack."""
+    return [Verdict.BENIGN if weight else Verdict.OUTLIER for weight in weights]

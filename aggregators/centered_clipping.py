@@ -3,35 +3,33 @@
 Karimireddy, He and Jaggi, "Learning from History for Byzantine Robust Optimization", ICML 2021.
 """
 
-import numpy as np
 from torch import Tensor
 
-from aggregators.base import Aggregator
+from aggregators.base import Aggregator, HonestMajority
 from aggregators.kernels.distances import row_norms
-from aggregators.kernels.means import combine
+from aggregators.kernels.means import clipping_scales, combine
 from byzlab.config.ranges import Positive, PositiveCount
 from byzlab.core.judgement import Context
 from byzlab.core.updates import Updates
 
 
-class CenteredClipping(Aggregator):
+class CenteredClipping(HonestMajority, Aggregator):
     """v <- v + mean_i (x_i - v) min(1, tau / |x_i - v|), `iterations` times. Needs n > 2f.
 
     v starts from the last round's output, and from zero at first. tau is in the deltas' units.
     """
 
+    claims = ("anonymous", "robust", "size_free")
+
     def __init__(self, tau: Positive = 10.0, iterations: PositiveCount = 3) -> None:
         self.tau = tau
         self.iterations = iterations
-
-    def check(self, n: int, f: int) -> None:
-        self.require(n > 2 * f, "n > 2f", n, f)
 
     def aggregate(self, updates: Updates, context: Context) -> Tensor:
         rows = updates.deltas
         centre: Tensor = self.state.get("centre", rows.new_zeros(rows.shape[1]))
         for _ in range(self.iterations):
-            pulls = self.tau / np.maximum(row_norms(rows, centre), self.tau) / len(rows)
+            pulls = clipping_scales(row_norms(rows, centre), self.tau) / len(rows)
             centre = centre * (1 - float(pulls.sum())) + combine(rows, pulls)
         self.state["centre"] = centre
         return centre

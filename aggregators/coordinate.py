@@ -2,27 +2,24 @@
 
 from torch import Tensor
 
-from aggregators.base import Aggregator
-from aggregators.kernels.order import coordinate_median, trimmed_mean
+from aggregators.base import Aggregator, HonestMajority
+from aggregators.kernels.order import coordinate_median, mean_near_median, trimmed_mean
 from byzlab.core.judgement import Context
 from byzlab.core.updates import Updates
 
 
-class Median(Aggregator):
+class Median(HonestMajority, Aggregator):
     """Each coordinate's median; for even n, the mean of the two middle values. Needs n > 2f.
 
     Yin et al., "Byzantine-Robust Distributed Learning: Towards Optimal Statistical Rates",
     ICML 2018.
     """
 
-    def check(self, n: int, f: int) -> None:
-        self.require(n > 2 * f, "n > 2f", n, f)
-
     def aggregate(self, updates: Updates, context: Context) -> Tensor:
         return coordinate_median(updates.deltas)
 
 
-class TrimmedMean(Median):
+class TrimmedMean(HonestMajority, Aggregator):
     """Each coordinate's mean without its f largest and f smallest values. Needs n > 2f.
 
     Yin et al., ICML 2018, as for the median.
@@ -30,3 +27,13 @@ class TrimmedMean(Median):
 
     def aggregate(self, updates: Updates, context: Context) -> Tensor:
         return trimmed_mean(updates.deltas, context.f)
+
+
+class MeaMed(HonestMajority, Aggregator):
+    """Each coordinate's mean over the n - f values nearest its median. Needs n > 2f.
+
+    Xie, Koyejo and Gupta, "Generalized Byzantine-tolerant SGD", 2018.
+    """
+
+    def aggregate(self, updates: Updates, context: Context) -> Tensor:
+        return mean_near_median(updates.deltas, len(updates) - context.f)

@@ -36,6 +36,8 @@ class Defence:
         if isinstance(f, bool) or not isinstance(f, int | np.integer) or f < 0:
             raise InputError(f"f must be a whole number, 0 or more, not {f!r}")
         for stage in pre:
+            if not isinstance(stage, PreAggregator):
+                raise InputError(f"{type(stage).__name__} must subclass aggregators.PreAggregator")
             if stage.merges_rows and rule.follows_clients:
                 raise InputError(
                     f"{type(rule).__name__} follows individual clients, "
@@ -54,11 +56,14 @@ class Defence:
         matrix: Tensor | ArrayLike,
         ids: ArrayLike | None = None,
         sizes: ArrayLike | None = None,
-        root_delta: Tensor | None = None,
+        root_delta: Tensor | ArrayLike | None = None,
     ) -> Tensor:
         """`[n, d]` to `[d]`. Ids default to row numbers, and sizes to equal ones."""
         updates = Updates.of(torch.as_tensor(matrix).detach(), ids, sizes=sizes)
-        context = Context(self._round + 1, self.f, self._history, self._keys, root_delta=root_delta)
+        root = None if root_delta is None else torch.as_tensor(root_delta).to(updates.deltas)
+        if root is not None and root.shape != updates.deltas.shape[1:]:
+            raise InputError(f"root_delta must have the shape of one row, not {list(root.shape)}")
+        context = Context(self._round + 1, self.f, self._history, self._keys, root_delta=root)
         self.outcome = self.step(updates, context)
         self._round += 1
         return self.outcome.delta
@@ -106,12 +111,12 @@ class Defence:
         return understudy.step(updates, replace(context, history=context.history.fork()))
 
     def state_dict(self) -> dict[str, Any]:
-        stages = [stage.state_dict() for stage in self._stages]
+        stages = [deepcopy(stage.state_dict()) for stage in self._stages]
         return {"stages": stages, "round": self._round, "history": self._history.state_dict()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for stage, stage_state in zip(self._stages, state["stages"], strict=True):
-            stage.load_state_dict(stage_state)
+            stage.load_state_dict(deepcopy(stage_state))
         self._round = state["round"]
         self._history.load_state_dict(state["history"])
 
@@ -128,18 +133,28 @@ class Defence:
             rows, mixing = stage.transform(rows, stage_context)
             mixings += [] if mixing is None else [mixing]
         answer = self.rule.aggregate(rows, replace(context, f=f, keys=context.keys.branch("rule")))
-        result = answer if isinstance(answer, Aggregate) else Aggregate(answer)
-        if not isinstance(result.delta, Tensor) or result.delta.shape != rows.deltas.shape[1:]:
-            wanted = list(rows.deltas.shape[1:])
-            raise InputError(f"{type(self.rule).__name__} must return a tensor of shape {wanted}")
-        # A copy, since a rule may return one of its input rows or its own state.
-        result = replace(result, delta=result.delta.clone())
-        if result.weights is None:
+        result = self._checked(answer, rows)
+        if (weights := result.weights) is None:
             return result, None
-        weights = normalised(result.weights)
         for mixing in reversed(mixings):
             weights = weights @ mixing
         return result, normalised(weights)
+
+    def _checked(self, answer: Tensor | Aggregate, rows: Updates) -> Aggregate:
+        result = answer if isinstance(answer, Aggregate) else Aggregate(answer)
+        name, (n, d) = type(self.rule).__name__, rows.deltas.shape
+        if not isinstance(result.delta, Tensor) or result.delta.shape != (d,):
+            raise InputError(f"{name} must return a tensor of shape [{d}]")
+        if result.verdicts is not None and len(result.verdicts) != n:
+            raise InputError(f"{name} must give one verdict for each of its {n} rows")
+        weights = None
+        if result.weights is not None:
+            given = torch.as_tensor(result.weights, dtype=torch.float64)
+            if given.shape != (n,) or (given < 0).any():
+                raise InputError(f"{name} must give each of its {n} rows a weight of 0 or more")
+            weights = normalised(given)
+        # A copy, since a rule may return one of its input rows or its own state.
+        return Aggregate(result.delta.clone(), weights, result.verdicts)
 
     def _buffers(self, valid: Updates, weights: np.ndarray | None) -> dict[str, Tensor]:
         combined = {}
@@ -174,6 +189,8 @@ def create(
     `pre` is a name, a list of names, or a dictionary from names to their parameters.
     """
     names = [pre] if isinstance(pre, str) else list(pre or ())
+    if len(set(names)) < len(names):
+        raise InputError(f"pre can hold each pre-aggregator once, not {names}")
     stages = {
         stage: {**option_node("pre", stage), **(pre[stage] if isinstance(pre, Mapping) else {})}
         for stage in names

@@ -28,6 +28,7 @@ class Mean(Aggregator):
     AISTATS 2017.
     """
 
+    claims: Collection[str] = ("anonymous", "offset_free", "unanimous")
     averages_buffers = True
 
     def __init__(self, weighting: Weighting = "auto") -> None:
@@ -47,6 +48,7 @@ class Oracle(Mean):
     It is the one rule that a run tells who the attackers are. Outside a run, pass `malicious`.
     """
 
+    claims = ("offset_free", "robust", "unanimous")
     follows_clients = True
 
     def __init__(self, weighting: Weighting = "auto", malicious: Sequence[Count] | None = None):

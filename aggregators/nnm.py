@@ -8,18 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from aggregators.base import PreAggregator
+from aggregators.base import HonestMajority, PreAggregator
 from aggregators.kernels.distances import squared_distances
 from aggregators.kernels.means import combine
 from byzlab.core.judgement import Context
 from byzlab.core.updates import Updates
 
 
-class NearestNeighbourMixing(PreAggregator):
+class NearestNeighbourMixing(HonestMajority, PreAggregator):
     """Each row becomes the mean of its n - f nearest rows, itself included. Needs n > 2f."""
-
-    def check(self, n: int, f: int) -> None:
-        self.require(n > 2 * f, "n > 2f", n, f)
 
     def transform(self, updates: Updates, context: Context) -> tuple[Updates, np.ndarray]:
         n, kept = len(updates), len(updates) - context.f

@@ -25,10 +25,9 @@ def row_norms(matrix: Tensor, centre: Tensor | None = None) -> np.ndarray:
 
     squared = torch.stack(map_column_blocks(matrix, squares)).sum(dim=0).cpu().numpy()
     norms = np.sqrt(squared)
-    for row in np.flatnonzero(~np.isfinite(squared) | (squared < _SMALLEST_TRUSTED_SQUARE)):
-        difference = matrix[row].double() - (0 if centre is None else centre.double())
-        if largest := float(difference.abs().max()):
-            norms[row] = largest * float((difference / largest).norm())
+    doubtful = ~np.isfinite(squared) | (squared < _SMALLEST_TRUSTED_SQUARE)
+    if doubtful.any():
+        norms[doubtful] = _rescaled_norms(matrix, np.flatnonzero(doubtful), centre)
     return norms
 
 
@@ -44,24 +43,72 @@ def gram(matrix: Tensor) -> np.ndarray:
     return _gram(matrix, torch.float64)
 
 
-def squared_distances(matrix: Tensor) -> np.ndarray:
-    """`[n, n]`, accurate among the majority whatever offset they share or the others hold."""
+def centred_gram(matrix: Tensor) -> np.ndarray:
+    """`[n, n]` inner products about a point near the majority, so that no offset cancels in them.
+
+    The point is unspecified: use them only for what a common shift leaves unchanged.
+    """
     if matrix.numel() >= _ALWAYS_EXACT_BELOW:
         products = gram(matrix)
-        distances = _distances(products)
-        spreads = np.median(distances, axis=1)
+        spreads = np.median(distances_from_gram(products), axis=1)
         central = int(spreads.argmin())
         if products[central, central] <= _TOLERATED_OFFSET * spreads[central]:
-            return distances
-    return _distances(_gram(matrix, torch.float64, centred=True))
+            return products
+    return _gram(matrix, torch.float64, centred=True)
+
+
+def squared_distances(matrix: Tensor) -> np.ndarray:
+    """`[n, n]`, accurate among the majority whatever offset they share or the others hold."""
+    return distances_from_gram(centred_gram(matrix))
+
+
+def inner_products(matrix: Tensor, vector: Tensor) -> np.ndarray:
+    """Each row's inner product with `vector`."""
+    vector = vector.double()
+    parts = map_column_blocks(matrix, lambda block: matrix[:, block].double() @ vector[block])
+    return torch.stack(parts).sum(dim=0).cpu().numpy()
 
 
 def cosines(matrix: Tensor, direction: Tensor) -> np.ndarray:
     """Each row's cosine with `direction`; 0 where either is zero."""
     unit = direction.double() / (row_norms(direction[None])[0] or 1.0)
-    parts = map_column_blocks(matrix, lambda block: matrix[:, block].double() @ unit[block])
-    products, norms = torch.stack(parts).sum(dim=0).cpu().numpy(), row_norms(matrix)
+    products, norms = inner_products(matrix, unit), row_norms(matrix)
     return np.divide(products, norms, out=np.zeros_like(norms), where=norms > 0)
+
+
+def cosines_from_gram(products: np.ndarray) -> np.ndarray:
+    """`[n, n]` cosines: 1 on the diagonal, and otherwise 0 for a zero row."""
+    norms = np.sqrt(products.diagonal().clip(min=0))
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        ratios = products / np.outer(norms, norms)
+    ratios[~np.isfinite(ratios)] = 0
+    np.fill_diagonal(ratios, 1)
+    return ratios.clip(-1, 1)
+
+
+def distances_from_gram(products: np.ndarray) -> np.ndarray:
+    """`[n, n]` squared distances."""
+    norms = products.diagonal()
+    with np.errstate(over="ignore", invalid="ignore"):
+        distances = norms[:, None] + norms[None, :] - 2 * products
+    distances[~np.isfinite(distances)] = np.inf  # float64 rows can overflow even here
+    np.fill_diagonal(distances, 0)
+    return distances.clip(min=0)
+
+
+def _rescaled_norms(matrix: Tensor, rows: np.ndarray, centre: Tensor | None) -> np.ndarray:
+    """The slow way, for rows whose squares overflow or underflow."""
+    index = torch.as_tensor(rows, device=matrix.device)
+
+    def norms(values: Tensor) -> Tensor:
+        largest = values.abs().amax(dim=1, keepdim=True)
+        return largest * (values / largest).nan_to_num_().norm(dim=1, keepdim=True)
+
+    def block_norms(block: slice) -> Tensor:
+        values = matrix[:, block][index].double()
+        return norms(values if centre is None else values - centre[block])
+
+    return norms(torch.cat(map_column_blocks(matrix, block_norms), dim=1))[:, 0].cpu().numpy()
 
 
 def _gram(matrix: Tensor, dtype: torch.dtype, centred: bool = False) -> np.ndarray:
@@ -82,13 +129,5 @@ def _gram(matrix: Tensor, dtype: torch.dtype, centred: bool = False) -> np.ndarr
 
     parts = parallel_map(stripe_products, range(stripes), matrix.device)
     products = sum(parts[1:], parts[0]).cpu().numpy()
-    return products / 2 + products.T / 2
-
-
-def _distances(products: np.ndarray) -> np.ndarray:
-    norms = products.diagonal()
-    with np.errstate(over="ignore", invalid="ignore"):
-        distances = norms[:, None] + norms[None, :] - 2 * products
-    distances[np.isnan(distances)] = np.inf  # float64 rows can overflow even here
-    np.fill_diagonal(distances, 0)
-    return distances.clip(min=0)
+    with np.errstate(invalid="ignore"):
+        return products / 2 + products.T / 2

@@ -19,23 +19,44 @@ def normalised(weights: ArrayLike | Tensor) -> np.ndarray:
 
 def weighted_mean(matrix: Tensor, weights: ArrayLike) -> Tensor:
     """Zero if every weight is."""
-    return combine(matrix, normalised(weights))
+    shares = normalised(weights)
+    if np.count_nonzero(shares) == 1:
+        return matrix[int(shares.argmax())].clone()
+    return combine(matrix, shares)
 
 
 def combine(matrix: Tensor, coefficients: np.ndarray) -> Tensor:
     """`coefficients @ matrix`, for `[n]` or `[m, n]` coefficients."""
-    magnitudes = np.abs(coefficients[coefficients != 0])
-    # The factor that clips a row of 1e38 lies below float32's normal range.
-    is_delicate = magnitudes.size > 0 and magnitudes.min() < torch.finfo(matrix.dtype).tiny
-    dtype = torch.float64 if is_delicate else matrix.dtype
-    factors = torch.tensor(np.atleast_2d(coefficients), dtype=dtype, device=matrix.device)
+    factors = _factors(np.atleast_2d(coefficients), matrix)
     result = empty_matrix(len(factors), matrix)
 
     def multiply(block: slice) -> None:
-        if is_delicate:
-            result[:, block] = factors @ matrix[:, block].double()
-        else:
+        if factors.dtype == matrix.dtype:
             torch.mm(factors, matrix[:, block], out=result[:, block])
+        else:
+            result[:, block] = factors @ matrix[:, block].double()
 
     map_column_blocks(matrix, multiply)
     return result if coefficients.ndim == 2 else result[0]
+
+
+def scale_rows(matrix: Tensor, scales: np.ndarray) -> Tensor:
+    """A new matrix, with each row times its scale."""
+    factors, result = _factors(scales[:, None], matrix), empty_matrix(len(matrix), matrix)
+    map_column_blocks(
+        matrix, lambda block: torch.mul(matrix[:, block], factors, out=result[:, block])
+    )
+    return result
+
+
+def clipping_scales(norms: np.ndarray, bound: float) -> np.ndarray:
+    """min(1, bound / norm), and 1 for a zero row."""
+    return np.divide(bound, norms, out=np.ones_like(norms), where=norms > bound)
+
+
+def _factors(coefficients: np.ndarray, matrix: Tensor) -> Tensor:
+    # The factor that clips a row of 1e38 lies below float32's normal range.
+    sizes, limits = np.abs(coefficients[coefficients != 0]), torch.finfo(matrix.dtype)
+    fits = ((sizes >= limits.tiny) & (sizes <= limits.max)).all()
+    dtype = matrix.dtype if fits else torch.float64
+    return torch.tensor(coefficients, dtype=dtype, device=matrix.device)

@@ -9,17 +9,23 @@ from torch import Tensor
 from byzlab.core.matrices import reduce_columns
 
 
-def reduce_sorted(matrix: Tensor, reduce: Callable[[Tensor], Tensor]) -> Tensor:
-    """`reduce` takes `[width, n]`, each row a sorted column of the matrix, and gives `[width]`."""
-    return reduce_columns(matrix, lambda block: reduce(_sorted_columns(block)))
+def reduce_sorted(
+    matrix: Tensor, reduce: Callable[[Tensor], Tensor], rows: np.ndarray | None = None
+) -> Tensor:
+    """`reduce` takes `[width, n]`, each row a sorted column of the matrix, and gives `[width]`.
+
+    With `rows`, only the rows at those positions take part.
+    """
+    index = slice(None) if rows is None else torch.as_tensor(rows, device=matrix.device)
+    return reduce_columns(matrix, lambda block: reduce(sorted_rows(block[index].T)))
 
 
-def _sorted_columns(block: Tensor) -> Tensor:
-    if block.device.type != "cpu" or block.dtype == torch.bfloat16:
-        return block.T.contiguous().sort(dim=1).values
-    columns = np.array(block.numpy().T, order="C")
-    columns.sort(axis=1)  # NumPy's vectorised sort is several times faster than torch's.
-    return torch.from_numpy(columns)
+def sorted_rows(values: Tensor) -> Tensor:
+    if values.device.type != "cpu" or values.dtype == torch.bfloat16:
+        return values.contiguous().sort(dim=1).values
+    copy = np.array(values.numpy(), order="C")
+    copy.sort(axis=1)  # NumPy's vectorised sort is several times faster than torch's.
+    return torch.from_numpy(copy)
 
 
 def middle(columns: Tensor) -> Tensor:
@@ -30,11 +36,30 @@ def middle(columns: Tensor) -> Tensor:
     return columns[:, n // 2 - 1] / 2 + columns[:, n // 2] / 2
 
 
-def coordinate_median(matrix: Tensor) -> Tensor:
-    return reduce_sorted(matrix, middle)
+def coordinate_median(matrix: Tensor, rows: np.ndarray | None = None) -> Tensor:
+    return reduce_sorted(matrix, middle, rows)
 
 
 def trimmed_mean(matrix: Tensor, trim: int) -> Tensor:
     kept = len(matrix) - 2 * trim
     shares = matrix.new_full((kept,), 1 / kept)
     return reduce_sorted(matrix, lambda columns: columns[:, trim : trim + kept] @ shares)
+
+
+def mean_near_median(matrix: Tensor, kept: int, rows: np.ndarray | None = None) -> Tensor:
+    """Each column's mean over the `kept` values nearest its median; the lower value wins a tie."""
+    n = len(matrix if rows is None else rows)
+    # Those values are a run of the sorted column. Row s here averages the run that starts at s.
+    runs = matrix.new_full((n - kept + 1, n), 1 / kept).triu().tril(kept - 1)
+
+    def reduce(columns: Tensor) -> Tensor:
+        median = middle(columns)[:, None]
+        starts = (median - columns[:, : n - kept] > columns[:, kept:] - median).sum(dim=1)
+        return runs.index_select(0, starts).mul_(columns).sum(dim=1)
+
+    return reduce_sorted(matrix, reduce, rows)
+
+
+def sign_sums(matrix: Tensor) -> Tensor:
+    """Each column's count of positive values minus its count of negative ones, as float32."""
+    return reduce_columns(matrix, lambda block: block.sign().sum(dim=0, dtype=torch.float32))

@@ -1,0 +1,42 @@
+"""Splitting rows into groups, from their distances alone."""
+
+import numpy as np
+
+_ROUNDING = 1e-9
+
+
+def largest_cluster(labels: np.ndarray) -> np.ndarray:
+    """Whether each row has the commonest label other than -1; the earliest row wins a tie."""
+    sizes = (labels[:, None] == labels).sum(axis=1) * (labels >= 0)
+    return (labels == labels[sizes.argmax()]) & (labels >= 0)
+
+
+def widest_gap(values: np.ndarray) -> float:
+    """The middle of the widest gap between neighbouring values; 0 if there is no gap."""
+    ordered = np.sort(values)
+    gaps = np.diff(ordered)
+    if not len(gaps) or gaps.max() <= _ROUNDING * np.abs(ordered).max():
+        return 0.0
+    return float(ordered[gaps.argmax()] + gaps.max() / 2)
+
+
+def dbscan(squared: np.ndarray, eps: float, min_samples: int) -> np.ndarray:
+    """DBSCAN's labels, -1 for noise, from squared distances."""
+    from sklearn.cluster import DBSCAN
+
+    clustering = DBSCAN(eps, min_samples=min_samples, metric="precomputed")
+    return clustering.fit_predict(np.sqrt(np.nan_to_num(squared)))
+
+
+def two_means(squared: np.ndarray) -> np.ndarray:
+    """2-means' labels, 0 or 1, from squared distances; all 0 if the rows are identical."""
+    from sklearn.cluster import KMeans
+
+    if not squared.any():
+        return np.zeros(len(squared), int)
+    # Classical scaling gives n coordinates with the same distances as the d original ones.
+    squared = np.nan_to_num(squared)
+    centring = np.eye(len(squared)) - 1 / len(squared)
+    values, vectors = np.linalg.eigh(-centring @ (squared / squared.max()) @ centring / 2)
+    points = vectors * np.sqrt(values.clip(min=0))
+    return KMeans(2, n_init=10, tol=0, random_state=0).fit_predict(points)
