@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from aggregators.base import Aggregator
+from aggregators.kernels.clusters import dbscan, largest_cluster, two_means, widest_gap
 from aggregators.kernels.distances import cosines, row_norms, squared_distances
 from aggregators.kernels.means import weighted_mean
 from aggregators.kernels.order import coordinate_median
@@ -16,16 +17,20 @@ from byzlab.config.ranges import Count, Positive, PositiveCount, Share
 from byzlab.core.judgement import Aggregate, Context, Verdict
 from byzlab.core.updates import Updates
 
-_ATTACKS = (Verdict.SIGN_FLIP, Verdict.NOISE, Verdict.TARGETED)
+ATTACKS = (Verdict.SIGN_FLIP, Verdict.NOISE, Verdict.TARGETED)
+FEWEST_JUDGED = 3  # Of two clients, neither is the odd one out.
 
 
 class MudHog(Aggregator):
     """Four tests on the short and long histories, each on the clients that the earlier ones left.
 
-    A suspicion is confirmed after `confirm` consecutive rounds. Attackers are then excluded, and
-    unreliable clients down-weighted, in a mean weighted by size. It doesn't use f.
+    A client suspected of an attack in `confirm` consecutive rounds is excluded for as long as that
+    lasts. The kind of attack may change, or alternating between two would never be confirmed. One
+    under any suspicion for that long is unreliable, and down-weighted. The mean is weighted by
+    size. It doesn't use f.
     """
 
+    claims = ("unanimous",)
     histories = ("short", "long")
     follows_clients = True
 
@@ -39,81 +44,67 @@ class MudHog(Aggregator):
     ) -> None:
         self.warmup, self.eps, self.min_samples = warmup, eps, min_samples
         self.confirm, self.unreliable_weight = confirm, unreliable_weight
-        self.state["strikes"] = {}  # id -> (suspicion, consecutive rounds)
+        self.state["suspicions"] = {}  # id -> those of its last `confirm` rounds
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
-        judged = [c for c in updates.ids.tolist() if context.history.count(c) > self.warmup]
-        strikes = self.state["strikes"]
-        for client, suspicion in zip(judged, self._suspicions(judged, context), strict=True):
-            earlier, rounds = strikes.get(client, (None, 0))
-            strikes[client] = (str(suspicion), rounds + 1 if earlier == suspicion else 1)
-        verdicts = [self._verdict(client) for client in updates.ids.tolist()]
+        ids, record = updates.ids.tolist(), self.state["suspicions"]
+        judged = [client for client in ids if context.history.count(client) > self.warmup]
+        if len(judged) >= FEWEST_JUDGED:
+            for client, suspicion in zip(judged, self._suspicions(judged, context), strict=True):
+                record[client] = [*record.get(client, ()), str(suspicion)][-self.confirm :]
+        verdicts = [self._verdict(client) for client in ids]
         factors = {Verdict.BENIGN: 1.0, Verdict.UNRELIABLE: self.unreliable_weight}
         weights = mean_weights(updates, context, "auto") * [factors.get(v, 0.0) for v in verdicts]
         return Aggregate(weighted_mean(updates.deltas, weights), weights, verdicts)
 
     def _verdict(self, client: int) -> Verdict:
-        suspicion, rounds = self.state["strikes"].get(client, (Verdict.BENIGN, 0))
-        return Verdict(suspicion) if rounds >= self.confirm else Verdict.BENIGN
+        latest = self.state["suspicions"].get(client, ())
+        if len(latest) < self.confirm or Verdict.BENIGN in latest:
+            return Verdict.BENIGN
+        return Verdict.UNRELIABLE if Verdict.UNRELIABLE in latest else Verdict(latest[-1])
 
     def _suspicions(self, ids: list[int], context: Context) -> list[Verdict]:
-        suspicions = [Verdict.BENIGN] * len(ids)
-        if len(ids) < 3:
-            return suspicions
         short, long = context.history.short(ids), context.history.long(ids)
-        trusted = [row for row, client in enumerate(ids) if self._verdict(client) not in _ATTACKS]
-        reference = coordinate_median(short[trusted] if trusted else short)
+        trusted = np.flatnonzero([self._verdict(client) not in ATTACKS for client in ids])
         tests = {
-            Verdict.SIGN_FLIP: lambda rows: cosines(short[rows], reference) < 0,
-            Verdict.NOISE: lambda rows: self._noisy(short[rows]),
-            Verdict.TARGETED: lambda rows: _smaller_of_two_means(long[rows]),
-            Verdict.UNRELIABLE: lambda rows: _least_aligned(short[rows]),
+            Verdict.SIGN_FLIP: lambda rows: opposed(short, trusted)[rows],
+            Verdict.NOISE: lambda rows: self._noisy(short, rows),
+            Verdict.TARGETED: lambda rows: _minority(long, rows),
+            Verdict.UNRELIABLE: lambda rows: least_aligned(short, rows),
         }
-        left = np.arange(len(ids))
+        suspicions, left = [Verdict.BENIGN] * len(ids), np.arange(len(ids))
         for suspicion, test in tests.items():
-            if len(left) >= 3:
+            if len(left) >= FEWEST_JUDGED:
                 caught = test(left)
                 for row in left[caught]:
                     suspicions[row] = suspicion
                 left = left[~caught]
         return suspicions
 
-    def _noisy(self, short: Tensor) -> np.ndarray:
-        from sklearn.cluster import DBSCAN
-
-        clustering = DBSCAN(self.eps, min_samples=self.min_samples, metric="precomputed")
-        labels = clustering.fit_predict(np.sqrt(squared_distances(short)))
-        noisy = np.zeros(len(short), bool)
-        if (labels >= 0).any():
-            outside = labels != np.bincount(labels[labels >= 0]).argmax()
-            distances = row_norms(short[outside], coordinate_median(short[~outside]))
-            noisy[outside] = (distances > _widest_gap(distances)) & (labels[outside] < 0)
-        return noisy
+    def _noisy(self, short: Tensor, rows: np.ndarray) -> np.ndarray:
+        labels = dbscan(squared_distances(short)[np.ix_(rows, rows)], self.eps, self.min_samples)
+        return far_noise(short, rows, labels, largest_cluster(labels))
 
 
-def _widest_gap(values: np.ndarray) -> float:
-    """The middle of the widest gap between neighbouring values; NaN if there is no gap."""
-    ordered = np.unique(values)
-    if len(ordered) < 2:
-        return np.nan
-    at = int(np.diff(ordered).argmax())
-    return float(ordered[at : at + 2].mean())
+def opposed(short: Tensor, trusted: np.ndarray) -> np.ndarray:
+    """Whether each row has a negative cosine with the median of the trusted ones, if any are."""
+    return cosines(short, coordinate_median(short, trusted if len(trusted) else None)) < 0
 
 
-def _least_aligned(short: Tensor) -> np.ndarray:
-    alignment = cosines(short, coordinate_median(short))
-    return alignment < _widest_gap(alignment)
+def far_noise(short: Tensor, rows: np.ndarray, labels: np.ndarray, core: np.ndarray) -> np.ndarray:
+    """Which of `rows` are DBSCAN's noise, and beyond the widest gap in distance from the core."""
+    if core.all() or not core.any():
+        return np.zeros(len(rows), bool)
+    distances = row_norms(short, coordinate_median(short, rows[core]))[rows]
+    return ~core & (labels < 0) & (distances > widest_gap(distances[~core]))
 
 
-def _smaller_of_two_means(long: Tensor) -> np.ndarray:
-    from sklearn.cluster import KMeans
+def least_aligned(short: Tensor, rows: np.ndarray) -> np.ndarray:
+    """Which of `rows` lie below the widest gap in cosine with their median."""
+    alignment = cosines(short, coordinate_median(short, rows))[rows]
+    return alignment < widest_gap(alignment)
 
-    # Classical scaling gives n coordinates with the same distances as the d original ones.
-    squared = squared_distances(long)
-    if not squared.any():
-        return np.zeros(len(long), bool)
-    centring = np.eye(len(long)) - 1 / len(long)
-    values, vectors = np.linalg.eigh(-centring @ (squared / squared.max()) @ centring / 2)
-    labels = KMeans(2, n_init=10, random_state=0).fit_predict(vectors * np.sqrt(values.clip(0)))
-    sizes = np.bincount(labels, minlength=2)
-    return (labels == sizes.argmin()) & (sizes[0] != sizes[1])
+
+def _minority(long: Tensor, rows: np.ndarray) -> np.ndarray:
+    labels = two_means(squared_distances(long)[np.ix_(rows, rows)])
+    return 2 * np.bincount(labels)[labels] < len(rows)

@@ -1,0 +1,58 @@
+"""FLAME.
+
+Nguyen et al., "FLAME: Taming Backdoors in Federated Learning", USENIX Security 2022.
+"""
+
+import numpy as np
+from torch import Tensor
+
+from aggregators.base import Aggregator, HonestMajority, outlier_verdicts
+from aggregators.kernels.clusters import largest_cluster
+from aggregators.kernels.distances import cosines_from_gram, gram, inner_products, row_norms
+from aggregators.kernels.means import clipping_scales, combine, normalised
+from byzlab.config.ranges import NonNegative
+from byzlab.core.judgement import Aggregate, Context
+from byzlab.core.randomness import normal_like
+from byzlab.core.updates import Updates
+
+
+class Flame(HonestMajority, Aggregator):
+    """The mean of a majority cluster, clipped to S, plus normal noise of deviation `noise` * S.
+
+    S is the median norm of all the rows, rejected ones included. HDBSCAN finds the cluster, of at
+    least n // 2 + 1 rows, on cosine distances between the clients' models; outside a run, between
+    their deltas. Needs n > 2f.
+    """
+
+    claims = ("anonymous", "robust", "size_free")
+
+    def __init__(self, noise: NonNegative = 0.001) -> None:
+        self.noise = noise
+
+    def aggregate(self, updates: Updates, context: Context) -> Aggregate:
+        rows, norms = updates.deltas, row_norms(updates.deltas)
+        bound = float(np.median(norms))
+        kept = _majority(1 - cosines_from_gram(_model_gram(rows, context.weights)))
+        delta = combine(rows, normalised(kept) * clipping_scales(norms, bound))
+        delta += normal_like(delta, context.rng) * (self.noise * bound)
+        return Aggregate(delta, kept, outlier_verdicts(kept))
+
+
+def _model_gram(deltas: Tensor, start: Tensor | None) -> np.ndarray:
+    """Expanded, since adding the start to each delta would round their differences away."""
+    if start is None:
+        return gram(deltas)
+    along = inner_products(deltas, start)
+    return gram(deltas) + (along[:, None] + along[None, :]) + row_norms(start[None])[0] ** 2
+
+
+def _majority(distances: np.ndarray) -> np.ndarray:
+    from sklearn.cluster import HDBSCAN
+
+    n = len(distances)
+    if n <= 2:
+        return np.ones(n, bool)
+    clustering = HDBSCAN(
+        n // 2 + 1, min_samples=1, metric="precomputed", allow_single_cluster=True, copy=True
+    )
+    return largest_cluster(clustering.fit_predict(distances))

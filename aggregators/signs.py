@@ -1,0 +1,55 @@
+"""Rules in which the rows vote on each coordinate's sign."""
+
+import torch
+from torch import Tensor
+
+from aggregators.base import Aggregator, HonestMajority
+from aggregators.kernels.means import weighted_mean
+from aggregators.kernels.order import sign_sums
+from aggregators.mean import Weighting, mean_weights
+from byzlab.config.ranges import Positive, PositiveCount
+from byzlab.core.judgement import Context
+from byzlab.core.updates import Updates
+
+
+class SignVote(HonestMajority, Aggregator):
+    """step * sign(sum_i sign(x_i)) in each coordinate; a drawn vote gives 0. Needs n > 2f.
+
+    Bernstein et al., "signSGD with Majority Vote is Communication Efficient and Fault Tolerant",
+    ICLR 2019.
+    """
+
+    claims = ("anonymous", "robust", "size_free")
+
+    def __init__(self, step: Positive = 0.01) -> None:
+        self.step = step
+
+    def aggregate(self, updates: Updates, context: Context) -> Tensor:
+        return sign_sums(updates.deltas).sign().to(updates.deltas.dtype) * self.step
+
+
+class RobustLearningRate(Aggregator):
+    """The mean, negated in each coordinate where |sum_i sign(x_i)| < threshold.
+
+    The threshold is f + 1 by default, so that the attackers can't reach it alone. Needs
+    n >= threshold.
+
+    Ozdayi, Kantarcioglu and Gel, "Defending against Backdoors in Federated Learning with Robust
+    Learning Rate", AAAI 2021.
+    """
+
+    claims = ("anonymous", "unanimous")
+
+    def __init__(
+        self, threshold: PositiveCount | None = None, weighting: Weighting = "auto"
+    ) -> None:
+        self.threshold, self.weighting = threshold, weighting
+
+    def check(self, n: int, f: int) -> None:
+        threshold = self.threshold or f + 1
+        self.require(n >= threshold, f"n >= threshold = {threshold}", n, f)
+
+    def aggregate(self, updates: Updates, context: Context) -> Tensor:
+        mean = weighted_mean(updates.deltas, mean_weights(updates, context, self.weighting))
+        agreed = sign_sums(updates.deltas).abs() >= (self.threshold or context.f + 1)
+        return torch.where(agreed, mean, -mean)

@@ -1,0 +1,73 @@
+"""Rules that average the best of all subsets of n - f rows."""
+
+from abc import abstractmethod
+from itertools import combinations, islice
+from math import comb
+
+import numpy as np
+
+from aggregators.base import Aggregator, HonestMajority
+from aggregators.kernels.distances import squared_distances
+from aggregators.kernels.means import weighted_mean
+from byzlab.config.ranges import PositiveCount
+from byzlab.core.judgement import Aggregate, Context
+from byzlab.core.updates import Updates
+from byzlab.errors import InputError
+
+_BATCH_ELEMENTS = 1 << 18
+
+
+class _BestSubset(HonestMajority, Aggregator):
+    def __init__(self, max_subsets: PositiveCount = 100_000) -> None:
+        self.max_subsets = max_subsets
+
+    def check(self, n: int, f: int) -> None:
+        super().check(n, f)
+        if comb(n, f) > self.max_subsets:
+            raise InputError(
+                f"{type(self).__name__} tries every subset, so it needs (n choose f) <= "
+                f"aggregator.max_subsets = {self.max_subsets}, but n = {n} and f = {f}"
+            )
+
+    def aggregate(self, updates: Updates, context: Context) -> Aggregate:
+        n, size = len(updates), len(updates) - context.f
+        squared = squared_distances(updates.deltas)
+        subsets = combinations(range(n), size)  # in order of id, so the lowest ids win a tie
+        best, least = np.arange(size), np.inf
+        while batch := list(islice(subsets, 1 + _BATCH_ELEMENTS // size**2)):
+            rows = np.array(batch)
+            spreads = self._spreads(squared[rows[:, :, None], rows[:, None, :]])
+            if spreads.min() < least:
+                best, least = rows[spreads.argmin()], spreads.min()
+        weights = np.isin(np.arange(n), best)
+        return Aggregate(weighted_mean(updates.deltas, weights), weights)
+
+    @abstractmethod
+    def _spreads(self, squared: np.ndarray) -> np.ndarray:
+        """What to minimise, for each of `[subsets, size, size]` squared distances."""
+
+
+class MinimumDiameterAveraging(_BestSubset):
+    """The mean of the n - f rows whose largest distance is least. Needs n > 2f.
+
+    El Mhamdi, Guerraoui and Rouault, "The Hidden Vulnerability of Distributed Learning in
+    Byzantium", ICML 2018, where it is called Brute.
+    """
+
+    def _spreads(self, squared: np.ndarray) -> np.ndarray:
+        return squared.max(axis=(1, 2))
+
+
+class SmallestMaximumEigenvalueAveraging(_BestSubset):
+    """The mean of the n - f rows whose covariance has the least top eigenvalue. Needs n > 2f.
+
+    Allouah et al., "On the Privacy-Robustness-Utility Trilemma in Distributed Learning",
+    ICML 2023.
+    """
+
+    def _spreads(self, squared: np.ndarray) -> np.ndarray:
+        # Centring the distances gives a Gram matrix with the scatter matrix's eigenvalues.
+        squared = squared.clip(max=1e300)
+        means = squared.mean(axis=2, keepdims=True)
+        products = means + means.transpose(0, 2, 1) - means.mean(axis=1, keepdims=True) - squared
+        return np.linalg.eigvalsh(products)[:, -1]

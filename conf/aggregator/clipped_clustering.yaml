@@ -1,0 +1,1 @@
+_target_: aggregators.clipped_clustering.ClippedClustering

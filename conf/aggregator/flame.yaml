@@ -1,0 +1,2 @@
+_target_: aggregators.flame.Flame
+noise: 0.001 # the paper's lambda: times the clipping bound

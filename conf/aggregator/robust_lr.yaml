@@ -1,0 +1,3 @@
+_target_: aggregators.signs.RobustLearningRate
+threshold: null # null: f + 1
+weighting: auto

@@ -1,0 +1,2 @@
+# @package pre.arc
+_target_: aggregators.clipping.AdaptiveRobustClipping

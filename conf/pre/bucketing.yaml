@@ -1,0 +1,3 @@
+# @package pre.bucketing
+_target_: aggregators.bucketing.Bucketing
+s: 2
