@@ -1,15 +1,16 @@
 """Who attacks, how and when."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from attacks.base import Attack, Scene, View
-from byzlab.config.components import Node, build, call
-from byzlab.config.ranges import PositiveCount
+from attacks.base import Scene, Sees, View
+from attacks.scenario import Group, read_groups
+from byzlab.config.components import Node, parameters_of
 from byzlab.core.randomness import Keys
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
@@ -17,63 +18,41 @@ from byzlab.data.dataset import Split
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 
-_TIMING_KEYS = ("start", "stop", "on_rounds", "off_rounds")
-
-
-@dataclass(frozen=True)
-class Timing:
-    start: PositiveCount = 1
-    stop: PositiveCount | None = None  # the last round
-    on_rounds: PositiveCount | None = None
-    off_rounds: PositiveCount | None = None
-
-    def __post_init__(self) -> None:
-        if self.stop is not None and self.stop < self.start:
-            raise ValueError(f"stop = {self.stop} comes before start = {self.start}")
-        if (self.on_rounds is None) != (self.off_rounds is None):
-            raise ValueError("on_rounds and off_rounds must be set together")
-
-    def covers(self, round_number: int) -> bool:
-        if round_number < self.start or (self.stop is not None and round_number > self.stop):
-            return False
-        if self.on_rounds is None or self.off_rounds is None:
-            return True
-        return (round_number - self.start) % (self.on_rounds + self.off_rounds) < self.on_rounds
-
-
-@dataclass(frozen=True)
-class Group:
-    name: str
-    attack: Attack
-    members: frozenset[int]
-    timing: Timing
+logger = logging.getLogger(__name__)
 
 
 class Adversary:
     """Assigns attacks to clients, and applies their hooks on the population's behalf."""
 
     def __init__(
-        self, attack: Node, scenario: Node, num_byzantine: int, workload: Workload, keys: Keys
+        self,
+        attack: Node,
+        scenario: Node,
+        num_byzantine: int,
+        workload: Workload,
+        keys: Keys,
+        rounds: int | None = None,
     ) -> None:
-        self._keys = keys
-        self.num_byzantine = num_byzantine  # what the defence is told, unless f is set
+        data = workload.data
+        # `num_byzantine` is what the defence is told, unless f is set.
+        self.groups, self.num_byzantine = read_groups(
+            attack, scenario, num_byzantine, data.num_clients, keys
+        )
         self.log: dict[str, Any] = {}  # what the attacks noted in the latest round
-        self.groups: list[Group] = []
-        num_clients = workload.data.num_clients
-        if num_byzantine > num_clients:
-            raise InputError(f"num_byzantine = {num_byzantine} exceeds the {num_clients} clients")
-        timing = call(Timing, {key: attack[key] for key in _TIMING_KEYS}, "attack")
-        node = {key: value for key, value in attack.items() if key not in _TIMING_KEYS}
-        if "_target_" not in node:
-            if timing != Timing() or set(node) != {"name"}:
-                raise InputError("attack=none takes no settings")
-            return
-        built = build(node, "attack")
-        if num_byzantine == 0:
-            raise InputError(f"attack={node['name']} has no attackers: set num_byzantine above 0")
-        members = sorted(keys.rng("attackers").permutation(num_clients)[:num_byzantine].tolist())
-        built.prepare(Scene(workload.data.dataset, workload.layout, num_clients, members))
-        self.groups.append(Group(node["name"], built, frozenset(members), timing))
+        self._keys = keys
+        self._is_scenario = bool(parameters_of(scenario))
+        self._rehearse: Callable[[Updates], Tensor] | None = None
+        self._group_of = {client: group for group in self.groups for client in group.members}
+        for group in self.groups:
+            where = f"scenario.{group.name}" if self._is_scenario else f"attack={group.name}"
+            scene = Scene(data.dataset, workload.layout, data.num_clients, sorted(group.members))
+            group.attack.scene = scene
+            try:
+                group.attack.prepare(scene)
+            except ValueError as error:
+                raise InputError(f"{where}: {error}") from error
+            if rounds is not None and (start := group.timing.start) > rounds:
+                logger.warning("%s never acts: it starts in round %d of %d", where, start, rounds)
 
     def watch_defence(self, rehearse: Callable[[Updates], Tensor]) -> None:
         """Receive the way to ask what the defence would answer, which leaves it untouched."""
@@ -82,52 +61,64 @@ class Adversary:
     @property
     def roles(self) -> dict[int, str]:
         """The group of each client that is in one."""
-        return {client: group.name for group in self.groups for client in sorted(group.members)}
+        return {client: self._group_of[client].name for client in sorted(self._group_of)}
 
     @property
     def byzantine(self) -> list[int]:
-        return sorted(c for group in self.groups if group.attack.malicious for c in group.members)
+        return sorted(c for c, group in self._group_of.items() if group.attack.malicious)
+
+    def active_in(self, round_number: int) -> set[int]:
+        """The members of every group that is on, malicious or not."""
+        return {client for group in self._active(round_number) for client in group.members}
 
     def attackers_in(self, round_number: int) -> set[int]:
         active = self._active(round_number)
         return {client for group in active if group.attack.malicious for client in group.members}
 
     def success_sets(self) -> dict[str, Split]:
-        sets = {group.name: group.attack.success_set() for group in self.groups}
-        return {name: split for name, split in sets.items() if split is not None}
+        sets = {}
+        for group in self.groups:
+            if (split := group.attack.success_set()) is not None:
+                if not len(split):
+                    raise InputError(f"{group.name} has no test sample to measure its success on")
+                sets[group.name] = split
+        return sets
 
     def alter_tasks(self, round_number: int, tasks: Sequence[Task]) -> dict[int, Task]:
         """The tasks that need training, by row, as the attackers will really run them."""
-        has_honest = not {task.client for task in tasks} <= self.attackers_in(round_number)
+        for watcher in self.groups if tasks else ():
+            watcher.attack.observe_model(round_number, tasks[0].start.weights)
+        groups = [self._acting_group(task.client, round_number) for task in tasks]
+        has_honest = any(g is None or (g.attack.trains and not g.attack.malicious) for g in groups)
         altered = {}
-        for row, task in enumerate(tasks):
-            attack = self._attack_of(task.client, round_number)
-            if attack is None:
+        for row, (task, group) in enumerate(zip(tasks, groups, strict=True)):
+            if group is None:
                 altered[row] = task
-            elif attack.trains or not has_honest:
-                altered[row] = attack.alter_task(task)
+            elif group.attack.trains or not has_honest:
+                altered[row] = group.attack.alter_task(task)
         return altered
 
     def craft(self, round_number: int, updates: Updates) -> None:
-        """Overwrite the attackers' rows."""
+        """Overwrite the attackers' rows. A wave's rows are written once all of them are crafted."""
         self.log = {}
-        is_attacker = np.isin(updates.ids, list(self.attackers_in(round_number)))
-        for group in self._active(round_number):
-            rows = np.flatnonzero(np.isin(updates.ids, list(group.members)))
-            if len(rows):
-                honest = rows if is_attacker.all() else np.flatnonzero(~is_attacker)
-                view = View(round_number, self._keys, updates, rows, honest)
-                if (crafted := group.attack.craft(view)) is not None:
-                    updates.deltas[rows] = crafted
-                self.log |= view.log
+        for _, wave in groupby(sorted(self._active(round_number), key=_wave), key=_wave):
+            crafted = []
+            for group in wave:
+                prefix = f"{group.name}." if self._is_scenario else ""
+                for view in self._views(group, round_number, updates):
+                    if (rows := group.attack.craft(view)) is not None:
+                        crafted.append((view._rows, view._checked(rows)))
+                    self.log |= {prefix + key: value for key, value in view.log.items()}
+            for positions, rows in crafted:
+                updates.deltas[positions] = rows
 
     def reported_size(self, round_number: int, client: int, size: float) -> float:
-        attack = self._attack_of(client, round_number)
-        return size if attack is None else attack.report_size(size)
+        group = self._acting_group(client, round_number)
+        return size if group is None else group.attack.report_size(size) * group.lies.size_factor
 
     def reported_loss(self, round_number: int, client: int, loss: float) -> float:
-        attack = self._attack_of(client, round_number)
-        return loss if attack is None else attack.report_loss(loss)
+        group = self._acting_group(client, round_number)
+        return loss if group is None else group.attack.report_loss(loss) * group.lies.loss_factor
 
     def state_dict(self) -> dict[str, Any]:
         return {group.name: group.attack.state_dict() for group in self.groups}
@@ -136,8 +127,25 @@ class Adversary:
         for group in self.groups:
             group.attack.load_state_dict(state[group.name])
 
+    def _views(self, group: Group, round_number: int, updates: Updates) -> Iterator[View]:
+        rows = np.flatnonzero(np.isin(updates.ids, list(group.members)))
+        if not len(rows):
+            return
+        is_honest = ~np.isin(updates.ids, list(self.attackers_in(round_number)))
+        honest = np.flatnonzero(is_honest) if is_honest.any() else rows
+        for part in rows[:, None] if group.attack.sees == Sees.OWN_DATA else [rows]:
+            yield View(
+                round_number, self._keys, group.attack, updates, part, honest, self._rehearse
+            )
+
     def _active(self, round_number: int) -> Iterator[Group]:
         return (group for group in self.groups if group.timing.covers(round_number))
 
-    def _attack_of(self, client: int, round_number: int) -> Attack | None:
-        return next((g.attack for g in self._active(round_number) if client in g.members), None)
+    def _acting_group(self, client: int, round_number: int) -> Group | None:
+        group = self._group_of.get(client)
+        return group if group is not None and group.timing.covers(round_number) else None
+
+
+def _wave(group: Group) -> tuple[bool, bool]:
+    """Honest rows settle first, and those who rehearse come last, to see what the rest send."""
+    return group.attack.malicious, group.attack.sees == Sees.DEFENCE

@@ -10,6 +10,7 @@ from statistics import NormalDist
 from torch import Tensor
 
 from attacks.base import Attack, Sees, View
+from attacks.moments import honest_moments
 from byzlab.config.ranges import Finite
 
 logger = logging.getLogger(__name__)
@@ -27,7 +28,10 @@ def default_z(n: int, f: int) -> float:
 
 
 class Alie(Attack):
-    """Sends mean - z * deviation of the honest updates, coordinate by coordinate."""
+    """Sends mean + z * deviation of the honest deltas, coordinate by coordinate.
+
+    A delta is minus a gradient, so this is the authors' mean - z * deviation of gradients.
+    """
 
     sees = Sees.ALL_UPDATES
     trains = False
@@ -40,14 +44,8 @@ class Alie(Attack):
         z = default_z(view.n, len(view.ids)) if self.z is None else self.z
         if z <= 0 and not self._warned:
             self._warned = True
-            logger.warning(
-                "ALIE's z is %.3f with %d attackers in %d: set attack.z", z, len(view.ids), view.n
-            )
+            message = "ALIE's z is %.3f, not positive, with %d attackers in %d: set attack.z"
+            logger.warning(message, z, len(view.ids), view.n)
         view.log["z"] = z
-
-        def shifted(honest: Tensor) -> Tensor:
-            mean = honest.mean(dim=0)
-            variance = (honest - mean).square_().sum(dim=0) / max(1, len(honest) - 1)
-            return mean - z * variance.sqrt_()
-
-        return view.reduce_honest(shifted)
+        mean, deviation = honest_moments(view)
+        return mean + z * deviation

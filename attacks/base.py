@@ -12,18 +12,19 @@ from torch import Tensor
 
 from byzlab.core.layout import Layout
 from byzlab.core.matrices import reduce_columns
-from byzlab.core.randomness import Keys
+from byzlab.core.randomness import Keys, normal_like
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.data.dataset import Dataset, Split
+from byzlab.errors import InputError
 
 
 class Sees(IntEnum):
-    """An attack's knowledge. Each level includes those before it."""
+    """An attack's knowledge. Each level includes those before it, and `View` enforces it."""
 
-    OWN_DATA = 0
-    COLLUDERS = 1
+    OWN_DATA = 0  # and the global model; `craft` is called for each client alone
+    COLLUDERS = 1  # the updates of its whole group
     ALL_UPDATES = 2
     DEFENCE = 3
 
@@ -37,6 +38,19 @@ class Scene:
     num_clients: int
     members: list[int]  # the clients that run this attack
 
+    def check_class(self, parameter: str, label: int) -> None:
+        """Raise a `ValueError` unless the dataset has this class."""
+        if not 0 <= label < self.dataset.num_classes:
+            last = self.dataset.num_classes - 1
+            raise ValueError(f"{parameter} has the label {label}, but the classes are 0 to {last}")
+
+    def image_shape(self) -> tuple[int, ...]:
+        """Channels, height and width. Raises a `ValueError` unless the inputs are images."""
+        shape = self.dataset.input_shape
+        if len(shape) != 3 or not self.dataset.train.inputs.is_floating_point():
+            raise ValueError(f"it needs [channels, height, width] images, not {list(shape)} inputs")
+        return shape
+
 
 @dataclass(frozen=True)
 class View:
@@ -44,9 +58,11 @@ class View:
 
     round: int
     keys: Keys
+    _attack: "Attack"
     _updates: Updates
     _rows: np.ndarray
     _honest_rows: np.ndarray
+    _rehearse: Callable[[Updates], Tensor] | None = None
     log: dict[str, Any] = field(default_factory=dict)  # goes into rounds.jsonl
 
     @property
@@ -56,39 +72,90 @@ class View:
 
     @property
     def ids(self) -> list[int]:
-        """This attack's clients in the cohort."""
+        """The clients whose rows are wanted."""
         return [int(client) for client in self._updates.ids[self._rows]]
 
     @cached_property
     def own(self) -> Tensor:
-        """`[len(ids), d]`: what they trained."""
+        """`[len(ids), d]`: a copy of what they trained."""
+        if not self._attack.trains:
+            raise InputError(f"{type(self._attack).__name__} reads view.own: set trains = True")
         return self._updates.deltas[self._rows]
 
     @cached_property
     def honest(self) -> Tensor:
-        """The honest rows, or the attackers' own in a cohort that has no others."""
+        """A copy of the honest rows, or of the attackers' own in a cohort that has no others."""
+        self._require(Sees.ALL_UPDATES, "honest")
         return self._updates.deltas[self._honest_rows]
+
+    @property
+    def honest_ids(self) -> list[int]:
+        self._require(Sees.ALL_UPDATES, "honest_ids")
+        return [int(client) for client in self._updates.ids[self._honest_rows]]
 
     def reduce_honest(self, reduce: Callable[[Tensor], Tensor]) -> Tensor:
         """`reduce(self.honest)` for a column-wise function, without copying the matrix."""
+        self._require(Sees.ALL_UPDATES, "reduce_honest")
         deltas = self._updates.deltas
         rows = torch.as_tensor(self._honest_rows, device=deltas.device)
         return reduce_columns(deltas, lambda block: reduce(block.index_select(0, rows)))
 
+    def rehearse(self, rows: Tensor) -> Tensor:
+        """The delta that the defence would give if `craft` returned these. It changes nothing."""
+        self._require(Sees.DEFENCE, "rehearse")
+        if self._rehearse is None:
+            raise InputError(f"{type(self._attack).__name__} needs a defence to rehearse against")
+        deltas = self._updates.deltas
+        before = deltas[self._rows]
+        try:
+            deltas[self._rows] = self._checked(rows)
+            return self._rehearse(self._updates)
+        finally:
+            deltas[self._rows] = before
+
     def rng(self, client: int) -> np.random.Generator:
         return self.keys.rng("craft", client, self.round)
 
+    def noise(self) -> Tensor:
+        """`[len(ids), d]`: standard normal noise, keyed by client and round."""
+        return torch.stack([normal_like(self._updates.deltas[0], self.rng(c)) for c in self.ids])
+
+    def zeros(self) -> Tensor:
+        """`[d]`, with the updates' dtype and device."""
+        return torch.zeros_like(self._updates.deltas[0])
+
+    def _checked(self, rows: Any) -> Tensor:
+        deltas = self._updates.deltas
+        shapes = [deltas.shape[1]], [len(self._rows), deltas.shape[1]]
+        found = list(rows.shape) if isinstance(rows, Tensor) else type(rows).__name__
+        if found not in shapes:
+            raise InputError(
+                f"{type(self._attack).__name__} must give a tensor of shape "
+                f"{shapes[0]} or {shapes[1]}, not {found}"
+            )
+        return rows.detach().to(deltas)
+
+    def _require(self, level: Sees, member: str) -> None:
+        if self._attack.sees < level:
+            raise InputError(
+                f"{type(self._attack).__name__} uses view.{member} but declares "
+                f"Sees.{self._attack.sees.name}: set sees = Sees.{level.name}"
+            )
+
 
 class Attack(Stateful):
-    """Every hook is optional, and is called only in the rounds when the attack is on."""
+    """Every hook is optional. Those that act are called only in rounds when the attack is on."""
 
     sees = Sees.OWN_DATA
     malicious = True
     trains = True  # False if `craft` ignores `view.own`, which saves training those clients
+    scene: Scene  # set before `prepare` is called
 
     def prepare(self, scene: Scene) -> None:
-        """Called once before the run: the place to check parameters against the data."""
-        self.scene = scene
+        """Called once before the run. Raise a `ValueError` if a parameter doesn't suit the data."""
+
+    def observe_model(self, round_number: int, weights: Tensor) -> None:
+        """Shown the global weights before each round's training, even while the attack is off."""
 
     def alter_task(self, task: Task) -> Task:
         """Change how a client trains."""

@@ -1,11 +1,14 @@
-"""Attacks on a client's own update, as in Gupta, Luo, Ngo and Das (MUD-HoG), ESORICS 2022."""
+"""Attacks that need no other client's update.
 
-import torch
+The first two are as in Gupta, Luo, Ngo and Das (MUD-HoG), ESORICS 2022.
+"""
+
+import math
+
 from torch import Tensor
 
 from attacks.base import Attack, View
 from byzlab.config.ranges import NonNegative
-from byzlab.core.randomness import normal_like
 
 
 class SignFlip(Attack):
@@ -25,5 +28,28 @@ class AdditiveNoise(Attack):
         self.std = std
 
     def craft(self, view: View) -> Tensor:
-        noise = torch.stack([normal_like(view.own[0], view.rng(client)) for client in view.ids])
-        return view.own + self.std * noise
+        return view.own + self.std * view.noise()
+
+
+class Gaussian(Attack):
+    """Sends Gaussian noise of deviation `std`, and doesn't train. With 0 it is a free rider."""
+
+    trains = False
+
+    def __init__(self, std: NonNegative = 1.0) -> None:
+        self.std = std
+
+    def craft(self, view: View) -> Tensor:
+        return self.std * view.noise() if self.std else view.zeros()
+
+
+class NonFinite(Attack):
+    """Sends NaN, or infinity, in every coordinate."""
+
+    trains = False
+
+    def __init__(self, infinite: bool = False) -> None:
+        self.infinite = infinite
+
+    def craft(self, view: View) -> Tensor:
+        return view.zeros().fill_(math.inf if self.infinite else math.nan)

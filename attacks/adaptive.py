@@ -1,0 +1,72 @@
+"""ALIE and IPM with their scale chosen anew each round, against the configured defence.
+
+Allouah et al., "Fixing by Mixing: A Recipe for Optimal Byzantine ML under Heterogeneity",
+AISTATS 2023.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+from torch import Tensor
+
+from attacks.base import Attack, Sees, View
+from attacks.moments import honest_mean, honest_moments
+from byzlab.config.ranges import Count
+
+_SMALLEST_SCALE = 0.25
+
+
+class _Search(Attack):
+    """Finds the scale that moves the defence's answer furthest from the honest mean.
+
+    It tries 0 and `grid` scales in geometric steps from 0.25 to `limit`, then looks on both
+    sides of the best one `refinements` times, with half the step each time.
+    """
+
+    sees = Sees.DEFENCE
+    trains = False
+
+    def __init__(
+        self,
+        limit: Annotated[float, Field(gt=_SMALLEST_SCALE, allow_inf_nan=False)] = 100.0,
+        grid: Annotated[int, Field(ge=2)] = 7,
+        refinements: Count = 4,
+    ) -> None:
+        self.limit, self.grid, self.refinements = limit, grid, refinements
+
+    def _best_scale(
+        self, view: View, mean: Tensor, row_at: Callable[[float], Tensor], signs: Sequence[int]
+    ) -> float:
+        @cache
+        def damage(scale: float) -> float:
+            return float((view.rehearse(row_at(scale)) - mean).double().norm())
+
+        sizes = np.geomspace(_SMALLEST_SCALE, self.limit, self.grid).tolist()
+        best = max([0.0, *(sign * size for size in sizes for sign in signs)], key=damage)
+        ratio, below = sizes[1] / sizes[0], _SMALLEST_SCALE
+        for _ in range(self.refinements):
+            ratio, below = ratio**0.5, below / 2
+            nearby = [best / ratio, best * ratio] if best else [sign * below for sign in signs]
+            best = max([best, *(s for s in nearby if abs(s) <= self.limit)], key=damage)
+        return best
+
+
+class AdaptiveAlie(_Search):
+    """Sends mean + z * deviation, for the most damaging z of either sign."""
+
+    def craft(self, view: View) -> Tensor:
+        mean, deviation = honest_moments(view)
+        z = view.log["z"] = self._best_scale(view, mean, lambda z: mean + z * deviation, (1, -1))
+        return mean + z * deviation
+
+
+class AdaptiveIpm(_Search):
+    """Sends -epsilon * mean, for the most damaging epsilon."""
+
+    def craft(self, view: View) -> Tensor:
+        mean = honest_mean(view)
+        epsilon = view.log["epsilon"] = self._best_scale(view, mean, lambda e: mean * -e, (1,))
+        return mean * -epsilon

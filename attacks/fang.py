@@ -1,0 +1,83 @@
+"""Attacks tailored to Krum and to the trimmed mean, with full knowledge of the honest updates.
+
+Fang, Cao, Jia and Gong, "Local Model Poisoning Attacks to Byzantine-Robust Federated Learning",
+USENIX Security 2020.
+"""
+
+import math
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from aggregators.kernels.distances import cosines, row_norms, squared_distances
+from attacks.base import Attack, Sees, View
+from attacks.moments import honest_mean
+from byzlab.config.ranges import Positive
+
+
+class FangKrum(Attack):
+    """Sends -lambda * sign(honest mean), halving lambda from an upper bound until Krum picks it.
+
+    It assumes Krum, whatever the defence is, and gives up once lambda is below `threshold`.
+    """
+
+    sees = Sees.ALL_UPDATES
+    trains = False
+
+    def __init__(self, threshold: Positive = 1e-5) -> None:
+        self.threshold = threshold
+
+    def craft(self, view: View) -> Tensor:
+        honest, attackers = view.honest, len(view.ids)
+        push = -honest_mean(view).sign()
+        if not push.any():
+            return push
+        among, norms = squared_distances(honest), row_norms(honest)
+        length = math.sqrt(int(push.count_nonzero()))
+        along = cosines(honest, push) * norms
+        neighbours = max(1, len(honest) - 2)  # Krum's n - f - 2
+
+        tightest = _nearest_sums(np.sqrt(among), neighbours).min()
+        bound = tightest / max(1, len(honest) - attackers - 1) + norms.max()
+        scale = float(bound) / math.sqrt(len(push))
+        squared = np.pad(among, (0, attackers))
+        while self.threshold <= scale < math.inf:
+            to_honest = norms**2 - 2 * scale * length * along + (scale * length) ** 2
+            squared[len(honest) :, : len(honest)] = to_honest
+            squared[: len(honest), len(honest) :] = to_honest[:, None]
+            if _nearest_sums(squared, neighbours).argmin() >= len(honest):
+                break
+            scale /= 2
+        view.log["lambda"] = scale
+        return scale * push
+
+
+def _nearest_sums(distances: np.ndarray, neighbours: int) -> np.ndarray:
+    return np.sort(distances, axis=1)[:, 1 : neighbours + 1].sum(axis=1)
+
+
+class FangTrim(Attack):
+    """Sends values just past the honest extreme that lies against the honest mean's sign.
+
+    Each is uniform between that extreme and b times it, or 1 / b times it, whichever is outside.
+    """
+
+    sees = Sees.ALL_UPDATES
+    trains = False
+
+    def __init__(self, b: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 2.0) -> None:
+        self.b = b
+
+    def craft(self, view: View) -> Tensor:
+        def interval(honest: Tensor) -> Tensor:
+            rising = honest.mean(dim=0) > 0
+            edge = torch.where(rising, honest.amin(dim=0), honest.amax(dim=0))
+            far = torch.where(rising == (edge > 0), edge / self.b, edge * self.b)
+            return torch.stack([edge, far])
+
+        edge, far = view.reduce_honest(interval)
+        uniform = torch.special.ndtr(view.noise())
+        return edge.lerp(far, uniform)

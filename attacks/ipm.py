@@ -1,0 +1,24 @@
+"""Inner product manipulation.
+
+Xie, Koyejo and Gupta, "Fall of Empires: Breaking Byzantine-tolerant SGD by Inner Product
+Manipulation", UAI 2019.
+"""
+
+from torch import Tensor
+
+from attacks.base import Attack, Sees, View
+from attacks.moments import honest_mean
+from byzlab.config.ranges import NonNegative
+
+
+class Ipm(Attack):
+    """Sends -epsilon times the honest mean."""
+
+    sees = Sees.ALL_UPDATES
+    trains = False
+
+    def __init__(self, epsilon: NonNegative = 0.1) -> None:
+        self.epsilon = epsilon
+
+    def craft(self, view: View) -> Tensor:
+        return honest_mean(view) * -self.epsilon

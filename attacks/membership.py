@@ -1,0 +1,82 @@
+"""Which clients belong to which group."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import floor
+
+from byzlab.config.ranges import Count, Share
+from byzlab.core.randomness import Keys
+from byzlab.errors import InputError
+
+
+@dataclass(frozen=True)
+class Membership:
+    """One of three ways to give a group's clients."""
+
+    count: Count | list[Count] | None = None  # a list has one count for each `scenario.level`
+    fraction: Share | None = None  # of all clients, rounded to the nearest
+    ids: list[Count] | None = None
+
+    def __post_init__(self) -> None:
+        given = [name for name, value in vars(self).items() if value is not None]
+        if len(given) != 1:
+            found = f", not {' and '.join(given)}: make the others null" if given else ""
+            raise ValueError(f"set one of count, fraction and ids{found}")
+
+    def size(self, num_clients: int, level: int | None, where: str) -> int:
+        if self.ids is not None:
+            return len(self.ids)
+        if self.fraction is not None:
+            # Rounded first, since 0.35 * 90 falls just short of 31.5 in binary.
+            size = floor(round(self.fraction * num_clients, 9) + 0.5)
+            if self.fraction and not size:
+                raise InputError(
+                    f"{where}.fraction = {self.fraction} is none of the {num_clients} clients"
+                )
+            return size
+        if not isinstance(self.count, list):
+            return self.count or 0
+        if level is None or level > len(self.count):
+            raise InputError(
+                f"scenario.level must be from 1 to {len(self.count)}, "
+                f"the length of {where}.count, not {level}"
+            )
+        return self.count[level - 1]
+
+
+def assign(
+    sizes: Mapping[str, int], pinned: Mapping[str, Sequence[int]], num_clients: int, keys: Keys
+) -> dict[str, list[int]]:
+    """Each group's clients: those that it pins, or else its hand from one keyed permutation.
+
+    The permutation is dealt round the groups like cards, so that one group's size doesn't move
+    another's members. A group that outgrows its hand takes the last of the unclaimed clients.
+    """
+    if sum(sizes.values()) > num_clients:
+        terms = " + ".join(f"{size} {name}" for name, size in sizes.items())
+        raise InputError(f"the scenario's groups ({terms}) exceed the {num_clients} clients")
+    owners = _owners(pinned, num_clients)
+    order = keys.rng("attackers").permutation(num_clients).tolist()
+    deck = [client for client in order if client not in owners]
+    drawn = sorted(set(sizes) - set(pinned))
+    members = {name: deck[seat :: len(drawn)][: sizes[name]] for seat, name in enumerate(drawn)}
+    claimed = {client for hand in members.values() for client in hand}
+    spare = [client for client in deck if client not in claimed]
+    for name, hand in members.items():
+        hand += [spare.pop() for _ in range(sizes[name] - len(hand))]
+    return {name: sorted(ids) for name, ids in {**members, **pinned}.items()}
+
+
+def _owners(pinned: Mapping[str, Sequence[int]], num_clients: int) -> dict[int, str]:
+    owners: dict[int, str] = {}
+    for name, ids in pinned.items():
+        for client in ids:
+            found = f"scenario.{name}.ids holds {client}"
+            if client >= num_clients:
+                raise InputError(f"{found}, but the clients are 0 to {num_clients - 1}")
+            if owners.get(client) == name:
+                raise InputError(f"{found} twice")
+            if client in owners:
+                raise InputError(f"{found}, and so does scenario.{owners[client]}.ids")
+            owners[client] = name
+    return owners

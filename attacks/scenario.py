@@ -1,0 +1,130 @@
+"""From the `attack` and `scenario` nodes to groups of clients, each with its attack and timing."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from attacks.base import Attack
+from attacks.membership import Membership, assign
+from attacks.timing import Timing
+from byzlab.config.components import Node, build, call, parameters_of
+from byzlab.config.ranges import NonNegative, PositiveCount
+from byzlab.core.randomness import Keys
+from byzlab.errors import InputError
+
+
+@dataclass(frozen=True)
+class Lies:
+    """What a client multiplies its reports by, whatever else it does."""
+
+    size_factor: NonNegative = 1.0
+    loss_factor: NonNegative = 1.0
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    attack: Attack
+    members: frozenset[int]
+    timing: Timing
+    lies: Lies
+
+
+@dataclass(frozen=True)
+class _Shared(Timing):
+    """A scenario's own settings: the timing that its groups inherit, and the level."""
+
+    level: PositiveCount | None = None
+
+
+def read_groups(
+    attack: Node, scenario: Node, num_byzantine: int, num_clients: int, keys: Keys
+) -> tuple[list[Group], int]:
+    """The groups, and the number of Byzantine clients that the run declares."""
+    if num_byzantine > num_clients:
+        raise InputError(f"num_byzantine = {num_byzantine} exceeds the {num_clients} clients")
+    if not parameters_of(scenario):
+        return _single_group(attack, num_byzantine, num_clients, keys), num_byzantine
+    if "_target_" in attack:
+        raise InputError(
+            f"a scenario would ignore attack={attack['name']}: "
+            f"give it to a group, as attack@scenario.GROUP={attack['name']}"
+        )
+    if key := _first_change(attack):
+        raise InputError(f"a scenario would ignore attack.{key}: set it under scenario")
+    groups, declared = _scenario_groups(scenario, num_clients, keys)
+    if num_byzantine not in (0, declared):
+        raise InputError(
+            f"num_byzantine = {num_byzantine}, but the scenario has {declared} malicious clients: "
+            "leave it at 0, and use f to tell the defence another number"
+        )
+    return groups, declared
+
+
+def _single_group(attack: Node, count: int, num_clients: int, keys: Keys) -> list[Group]:
+    if "_target_" not in attack:
+        if key := _first_change(attack):
+            raise InputError(f"attack=none takes no settings, but attack.{key} is set")
+        return []
+    name = attack["name"]
+    members = assign({name: count}, {}, num_clients, keys)[name]
+    group = _group(name, attack, members, Timing(), "attack")
+    if count == 0:
+        raise InputError(f"attack={name} has no attackers: set num_byzantine above 0")
+    return [group]
+
+
+def _scenario_groups(scenario: Node, num_clients: int, keys: Keys) -> tuple[list[Group], int]:
+    nodes = {name: node for name, node in scenario.items() if isinstance(node, Mapping)}
+    scalars = {key: value for key, value in parameters_of(scenario).items() if key not in nodes}
+    shared: _Shared = call(_Shared, scalars, "scenario")
+    if not nodes:
+        raise InputError("the scenario has no groups: add one, as +attack@scenario.GROUP=alie")
+    sizes, pinned, has_levels = {}, {}, False
+    for name, node in nodes.items():
+        given, nodes[name] = _split(node, Membership)
+        membership: Membership = call(Membership, given, f"scenario.{name}")
+        sizes[name] = membership.size(num_clients, shared.level, f"scenario.{name}")
+        has_levels |= isinstance(membership.count, list)
+        if membership.ids is not None:
+            pinned[name] = membership.ids
+    if shared.level is not None and not has_levels:
+        raise InputError("scenario.level is set, but no group's count is a list: make it null")
+    members = assign(sizes, pinned, num_clients, keys)
+
+    groups = []
+    for name in sorted(nodes):
+        node, where = nodes[name], f"scenario.{name}"
+        # As with attack=none, nobody in such a group attacks, and f stays as declared.
+        if "_target_" in node or node.get("name") != "none":
+            groups.append(_group(name, node, members[name], shared, where))
+        elif key := _first_change(node):
+            raise InputError(f"{where} has the attack none, which would ignore {where}.{key}")
+    harmless = sum(len(group.members) for group in groups if not group.attack.malicious)
+    return groups, sum(sizes.values()) - harmless
+
+
+def _group(name: str, node: Node, members: list[int], inherited: Timing, where: str) -> Group:
+    own_timing, node = _split(node, Timing)
+    own_lies, node = _split(node, Lies)
+    timing = call(Timing, _split(asdict(inherited), Timing)[0] | own_timing, where)
+    attack, lies = build(node, where), call(Lies, own_lies, where)
+    if not isinstance(attack, Attack):
+        raise InputError(f"{where}: {node['_target_']} must subclass attacks.Attack")
+    if not attack.malicious and lies != Lies():
+        raise InputError(f"{where} is not malicious, so it cannot lie about its size or loss")
+    return Group(name, attack, frozenset(members), timing, lies)
+
+
+def _split(node: Node, part: type) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The node's values for a dataclass, less the null ones, and the rest of the node."""
+    names = {field.name for field in fields(part)}
+    taken = {key: value for key, value in node.items() if key in names and value is not None}
+    return taken, {key: value for key, value in node.items() if key not in names}
+
+
+def _first_change(node: Node) -> str | None:
+    """A setting that a node without an attack shouldn't have."""
+    defaults = asdict(Timing()) | asdict(Lies())
+    changed = (k for k, v in parameters_of(node).items() if v not in (None, defaults.get(k)))
+    return next(changed, None)

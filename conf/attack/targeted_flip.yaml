@@ -1,0 +1,6 @@
+_target_: attacks.labels.TargetedFlip
+sources: [1]
+target: 7
+swap: false
+size_factor: 1.0
+loss_factor: 1.0
