@@ -1,5 +1,6 @@
-"""What a selector is, and the draw that several share."""
+"""What a selector is, and the draws that several share."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from byzlab.core.probe import Probe
 from byzlab.core.state import Stateful
+
+logger = logging.getLogger(__name__)
 
 
 class Selector(Stateful, ABC):
@@ -34,5 +37,16 @@ def draw_by_size(
     if replace:
         shares = np.exp(log_sizes - log_sizes.max())
         return rng.choice(ids, count, p=shares / shares.sum()).tolist()
-    # The top of Gumbel-perturbed logits is a draw without replacement, for sizes of any scale.
-    return ids[np.argsort(-log_sizes - rng.gumbel(size=len(ids)))[:count]].tolist()
+    return draw_by_softmax(ids, log_sizes, count, rng)
+
+
+def draw_by_softmax(
+    ids: np.ndarray, logits: np.ndarray, count: int, rng: np.random.Generator
+) -> list[int]:
+    """Without replacement. The top of Gumbel-perturbed logits is that draw, at any scale."""
+    return ids[np.argsort(-logits - rng.gumbel(size=len(ids)))[:count]].tolist()
+
+
+def warn_if_all_take_part(available: int, count: int) -> None:
+    if count == available:
+        logger.warning("the selection has no choice among %d clients: set per_round", available)

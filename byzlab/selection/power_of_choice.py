@@ -11,7 +11,7 @@ import numpy as np
 from byzlab.config.ranges import PositiveCount
 from byzlab.core.probe import Probe
 from byzlab.errors import InputError
-from byzlab.selection.base import Selector, draw_by_size
+from byzlab.selection.base import Selector, draw_by_size, warn_if_all_take_part
 
 
 class PowerOfChoice(Selector):
@@ -31,12 +31,32 @@ class PowerOfChoice(Selector):
                 f"selection.d = {self.d} must lie between per_round = {count} "
                 f"and num_clients = {available}"
             )
+        warn_if_all_take_part(available, count)
 
     def select(
         self, available: Sequence[int], count: int, probe: Probe, rng: np.random.Generator
     ) -> Sequence[int]:
-        drawn = draw_by_size(available, self.d or 2 * count, probe, rng, replace=False)
+        d = 2 * count if self.d is None else max(self.d, count)
+        drawn = draw_by_size(available, d, probe, rng, replace=False)
         candidates = rng.permutation(drawn).tolist()
-        losses = probe.losses(candidates)
+        losses = self._losses(candidates, probe)
         ranked = np.argsort(-losses, kind="stable")
         return [candidates[at] for at in ranked if not np.isnan(losses[at])][:count]
+
+    def _losses(self, candidates: Sequence[int], probe: Probe) -> np.ndarray:
+        return probe.losses(candidates)
+
+
+class OneBatchPowerOfChoice(PowerOfChoice):
+    """The loss is that of one batch."""
+
+    def _losses(self, candidates: Sequence[int], probe: Probe) -> np.ndarray:
+        return probe.losses(candidates, one_batch=True)
+
+
+class StalePowerOfChoice(PowerOfChoice):
+    """The loss is the one sent with a client's last update. Those not yet seen come first."""
+
+    def _losses(self, candidates: Sequence[int], probe: Probe) -> np.ndarray:
+        known = probe.last_losses(candidates)
+        return np.array([known.get(client, np.inf) for client in candidates])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from byzlab.core.probe import Probe
-from byzlab.selection.base import Selector, draw_by_size
+from byzlab.selection.base import Selector, draw_by_size, warn_if_all_take_part
 
 
 class Uniform(Selector):
@@ -22,6 +22,10 @@ class DataSize(Selector):
 
     def __init__(self, replace: bool = False) -> None:
         self.replace = replace
+
+    def check(self, available: int, count: int) -> None:
+        if not self.replace:
+            warn_if_all_take_part(available, count)
 
     def select(
         self, available: Sequence[int], count: int, probe: Probe, rng: np.random.Generator

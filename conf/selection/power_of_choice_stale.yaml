@@ -1,0 +1,2 @@
+_target_: byzlab.selection.power_of_choice.StalePowerOfChoice
+d: null # null: twice per_round
