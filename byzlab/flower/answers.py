@@ -41,7 +41,10 @@ def answer_queries(
     def tell_loss(query: Message, context: Context) -> Message:
         if loss is None:
             raise InputError("the strategy asks for losses: pass loss= to answer_queries")
-        state = query.content.array_records[messages.ARRAYS].to_torch_state_dict()
+        import torch  # Flower's own conversion fails unless torch has been imported.
+
+        arrays = query.content.array_records[messages.ARRAYS]
+        state = {name: torch.from_numpy(array.numpy()) for name, array in arrays.items()}
         asked = query.content.config_records[messages.CONFIG].get("batch_size")
         batch_size = asked if isinstance(asked, int) else None
         return _reply(query, messages.LOSS, loss(state, batch_size, context))
