@@ -1,28 +1,32 @@
 """Hashes of the code that a run uses, so that an edited defence never gets an old result."""
 
 import ast
-import inspect
+import logging
 import sys
-import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from hashlib import sha256
 from importlib.machinery import PathFinder
 from pathlib import Path
 from pkgutil import resolve_name
-from types import CodeType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
+
+from byzlab.runs.loaded_code import describe_loaded, was_loaded_from
+
+logger = logging.getLogger(__name__)
 
 _OWN_PACKAGES = frozenset({"aggregators", "attacks", "byzlab", "clients", "server"})
 _LIBRARIES = frozenset({"torch", "torchvision", "numpy", "sklearn", "scipy"})
-_INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")})
-# How results are stored and shown has no bearing on their values.
-_NOT_FOLLOWED = ("byzlab.report", "byzlab.runs.api")
+# How configs are composed, and results stored and shown, has no bearing on their values.
+_NOT_FOLLOWED = ("byzlab.config.composition", "byzlab.report", "byzlab.runs.api")
 
 
-class _Source(NamedTuple):
+@dataclass
+class _Source:
     digest: str
     imports: tuple[str, ...]
     loaded_as: object  # the module's spec, which a reload replaces
+    modified: int
 
 
 _seen: dict[str, _Source] = {}
@@ -31,7 +35,7 @@ _seen: dict[str, _Source] = {}
 def source_hashes(config: Mapping[str, Any]) -> dict[str, str]:
     """For each top-level key that names code, a hash of that code and of what it imports.
 
-    Comments and formatting don't count, and nor do installed libraries.
+    Comments, docstrings and formatting don't count, and nor do installed libraries.
     """
     targets = {key: list(_targets(node)) for key, node in config.items()}
     targets["wiring"].append("byzlab.runs.assembly.assemble")
@@ -41,58 +45,90 @@ def source_hashes(config: Mapping[str, Any]) -> dict[str, str]:
 def _targets(node: Any) -> Iterator[str]:
     if isinstance(node, Mapping):
         if "_target_" in node:
-            yield node["_target_"]
+            yield str(node["_target_"])
         node = list(node.values())
     if isinstance(node, list):
         for child in node:
             yield from _targets(child)
 
 
-def _hash(targets: list[str]) -> str:
+def _hash(targets: Sequence[str]) -> str:
     pending: list[str] = []
+    digests: list[str] = []
     for target in targets:
         try:
-            pending.append(resolve_name(target).__module__)
-        except (ImportError, AttributeError, ValueError):
+            part = resolve_name(target)
+        except Exception:
             continue  # Building the part reports this; a failed cell still needs a name.
-    packages = (_OWN_PACKAGES | {name.partition(".")[0] for name in pending}) - _LIBRARIES
-    digests: dict[str, str] = {}
+        named_in = target.replace(":", ".").rpartition(".")[0]
+        homes = [named_in, getattr(part, "__module__", None) or named_in]
+        if "__main__" in homes:  # A notebook has no file, and a script's also holds its calls.
+            description, homes = describe_loaded([part], "__main__")
+            digests.append(description)
+        pending += homes
+    packages = _OWN_PACKAGES | {name.partition(".")[0] for name in pending}
+    visited = {"__main__"}
     while pending:
-        name = pending.pop()
-        if name not in digests and not name.startswith(_NOT_FOLLOWED):
-            source = _source(name, packages)
-            digests[name] = "" if source is None else source.digest
-            pending += () if source is None else source.imports
-    return sha256(" ".join(sorted(filter(None, digests.values()))).encode()).hexdigest()[:12]
+        if (name := pending.pop()) not in visited:
+            visited.add(name)
+            if source := _source(name, packages):
+                digests.append(source.digest)
+                pending += source.imports
+    return _digest(" ".join(sorted(digests)))[:12]
 
 
 def _source(name: str, packages: frozenset[str]) -> _Source | None:
-    module = sys.modules.get(name)
-    if name == "__main__" and module is not None:
-        return _interactive_source(module)
-    path = _path(name)
-    if path is None or (
-        name.partition(".")[0] not in packages and str(path).startswith(_INSTALLED)
-    ):
+    """None for a library, and for a name that is no Python file."""
+    top = name.partition(".")[0]
+    is_library = top in _LIBRARIES or (top in sys.stdlib_module_names and top not in packages)
+    if is_library or name.startswith(_NOT_FOLLOWED):
         return None
-    # A file edited since it was imported isn't the code that runs, until it is reloaded.
-    spec, known = getattr(module, "__spec__", None), _seen.get(name)
-    if known is None or spec is None or known.loaded_as is not spec:
-        tree = ast.parse(path.read_bytes())
-        package = name if path.stem == "__init__" else name.rpartition(".")[0]
-        digest = sha256(ast.unparse(tree).encode()).hexdigest()
-        _seen[name] = _Source(digest, tuple(_imports(tree, package)), spec)
-    return _seen[name]
+    origin = _locate(name)[0]
+    if origin is None or not origin.endswith(".py"):
+        return None
+    if top not in packages and ("site-packages" in origin or "dist-packages" in origin):
+        return None
+    spec, known = getattr(sys.modules.get(name), "__spec__", None), _seen.get(name)
+    try:
+        modified = Path(origin).stat().st_mtime_ns
+        if known is None or known.loaded_as is not spec or not (spec or known.modified == modified):
+            known = _seen[name] = _read(name, Path(origin), modified)
+        elif known.modified != modified:
+            # The hash stays that of the code in memory, which is the code that runs.
+            known.modified = modified
+            _warn_of_edit(origin)
+    except (OSError, SyntaxError):  # deleted, or in the middle of an edit
+        pass
+    return known
 
 
-def _path(name: str) -> Path | None:
-    """Where a module's source is, found without importing it."""
-    origin = getattr(sys.modules.get(name), "__file__", None)
-    if name not in sys.modules:
-        parent = name.rpartition(".")[0]
-        search = getattr(sys.modules.get(parent), "__path__", []) if parent else sys.path
-        origin = getattr(PathFinder.find_spec(name, search), "origin", None)
-    return Path(origin) if origin and origin.endswith(".py") and Path(origin).exists() else None
+def _read(name: str, path: Path, modified: int) -> _Source:
+    tree, module = ast.parse(path.read_bytes()), sys.modules.get(name)
+    package = name if path.stem == "__init__" else name.rpartition(".")[0]
+    imports, in_memory = list(_imports(tree, package)), ""
+    if module is not None and not was_loaded_from(module, tree):
+        _warn_of_edit(str(path))
+        public = [value for key, value in vars(module).items() if not key.startswith("__")]
+        in_memory, used = describe_loaded(public, name)
+        imports += used
+    _drop_docstrings(tree)
+    spec = getattr(module, "__spec__", None)
+    return _Source(_digest(ast.unparse(tree) + in_memory), tuple(imports), spec, modified)
+
+
+def _warn_of_edit(path: str) -> None:
+    logger.warning("%s changed after it was imported: reload it or restart to use the edit", path)
+
+
+def _locate(name: str) -> tuple[str | None, Sequence[str]]:
+    """A module's file and its submodules' folders, found without importing anything."""
+    if (module := sys.modules.get(name)) is not None:
+        return vars(module).get("__file__"), vars(module).get("__path__", ())
+    parent, _, child = name.rpartition(".")
+    folders = _locate(parent)[1] if parent else sys.path
+    if not folders or (spec := PathFinder.find_spec(child, list(folders))) is None:
+        return None, ()
+    return spec.origin, list(spec.submodule_search_locations or ())
 
 
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:
@@ -106,36 +142,13 @@ def _imports(tree: ast.AST, package: str) -> Iterator[str]:
             yield from (f"{base}.{alias.name}" for alias in node.names)
 
 
-def _interactive_source(main: ModuleType) -> _Source:
-    """A script or notebook: its functions' and classes' bytecode, and the constants they use."""
-    parts: list[object] = []
-    imports: list[str] = []
+def _drop_docstrings(tree: ast.AST) -> None:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(
+            node
+        ):
+            del node.body[0]
 
-    def visit(value: Any, visited: set[int]) -> None:
-        if id(value) in visited:
-            return
-        if isinstance(value, bool | int | float | str | tuple | None):
-            parts.append(repr(value))
-            return
-        visited.add(id(value))
-        if isinstance(value, CodeType):
-            parts.append((value.co_code, value.co_names))
-            for used in (*value.co_consts, *(vars(main).get(name) for name in value.co_names)):
-                visit(used, visited)
-        elif inspect.ismodule(value):
-            imports.append(value.__name__)
-        elif (home := getattr(value, "__module__", None)) not in ("__main__", None):
-            imports.append(home)
-        elif inspect.isfunction(value):
-            visit(value.__code__, visited)
-            visit(value.__defaults__, visited)
-        elif inspect.isclass(value):
-            members = (v for k, v in vars(value).items() if k != "__firstlineno__")
-            for part in (*value.__bases__, *members):
-                visit(getattr(part, "__func__", None) or getattr(part, "fget", part), visited)
 
-    visited: set[int] = set()
-    for name, value in sorted(vars(main).items()):
-        if not name.startswith("_") and getattr(value, "__module__", None) == "__main__":
-            visit(value, visited)
-    return _Source(sha256(repr(parts).encode()).hexdigest(), tuple(imports), None)
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()
