@@ -1,47 +1,192 @@
-"""From Hydra overrides to a plain dictionary, and from Hydra's errors to one line."""
+"""From Hydra overrides to plain dictionaries: one for a run, or one for each cell of a sweep."""
 
+import json
 import logging
-import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-import yaml
-from hydra import compose, initialize_config_module
-from hydra.core.global_hydra import GlobalHydra
-from hydra.errors import HydraException, MissingConfigException
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import ConfigAttributeError, MissingMandatoryValue, OmegaConfBaseException
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Override, OverrideType
+from hydra.core.utils import setup_globals
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import ConfigAttributeError
 
+from byzlab.config.grid import Choice, Grid, expand, is_under, parse, read_grid
+from byzlab.config.hydra_errors import explain, plain_errors
 from byzlab.config.options import packaged_configs
-from byzlab.errors import InputError, unknown
+from byzlab.errors import InputError
 
 Config = dict[str, Any]
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Cell:
+    overrides: list[str]
+    config: Config
+
+
 def compose_config(overrides: Sequence[str], config_dir: str | Path | None = None) -> Config:
     """The config that the command line would give for these overrides."""
     if isinstance(overrides, str):
         raise InputError(f"overrides must be a list of strings, such as {overrides.split()}")
-    overrides = list(overrides)
-    if config_dir is not None:
-        admit_config_dir(Path(config_dir))
-        overrides.append(f"hydra.searchpath=['file://{Path(config_dir).resolve()}']")
-    with plain_errors(), _own_hydra(), initialize_config_module("conf", version_base="1.3"):
-        composed = compose("config", overrides, return_hydra_config=True)
-        return to_plain(composed, composed.hydra.runtime.choices)
-
-
-def to_plain(composed: DictConfig, choices: Mapping[str, Any]) -> Config:
-    """Resolve a composed config, and write each chosen option's name into its node."""
-    without_hydra = OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"])
     with plain_errors():
-        plain = OmegaConf.to_container(without_hydra, resolve=True, throw_on_missing=True)
-    config = cast(Config, plain)
+        return Composer(overrides, config_dir).single()
+
+
+class Composer:
+    """Composes one command's configs. Hydra is slow, so each set of options is composed once."""
+
+    def __init__(
+        self, overrides: Sequence[str], config_dir: str | Path | None, name: str = "config"
+    ) -> None:
+        version.setbase("1.3")
+        setup_globals()
+        search_path = create_config_search_path("pkg://conf")
+        if config_dir is not None:
+            folder = Path(config_dir).expanduser().resolve()
+            _admit_config_dir(folder)
+            search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
+        self.typed = [parse(line) for line in overrides]
+        self._loader, self._name = ConfigLoaderImpl(search_path), name
+        self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self._resolver_cache: dict[str, Any] = {}  # so that ${now:...} is the same in every cell
+
+    def hydra_settings(self) -> DictConfig:
+        """The `hydra` node, in a config that it can interpolate from."""
+        for override in self.typed:
+            if override.is_hydra_override() and override.is_sweep_override():
+                raise InputError(f"{override.input_line}: a sweep has one launcher and one grid")
+        return self._frame(expand(self.typed, self._loader)[0]).hydra
+
+    def single(self) -> Config:
+        for override in self.typed:
+            if override.is_sweep_override():
+                raise InputError(
+                    f"{override.input_line} gives several values: add -m to sweep them, "
+                    "or use [a,b] for a list"
+                )
+        typed = tuple(self.typed)
+        (cell,) = self._distinct([self._grid(typed).single_cell(typed)])
+        return cell.config
+
+    def sweep(self) -> list[Cell]:
+        combinations = expand(self.typed, self._loader)
+        return self._distinct([c for typed in combinations for c in self._grid(typed).cells(typed)])
+
+    def _distinct(self, choices: list[Choice]) -> list[Cell]:
+        """A parameter goes to the cells that have it. One that no cell has is an error."""
+        cells: dict[str, Cell] = {}
+        used: set[str] = set()
+        lacking: dict[str, InputError] = {}
+        for choice in choices:
+            config, errors = self._configure(choice)
+            applied = [override for override in choice if override.key_or_group not in errors]
+            cell = Cell([str(override.input_line) for override in applied], config)
+            cells.setdefault(json.dumps(config, default=str), cell)
+            used.update(override.key_or_group for override in applied)
+            lacking = errors | lacking
+        typed_keys = {override.key_or_group for override in self.typed}
+        for key, error in lacking.items():
+            if key in used:
+                logger.info("%s is set only where the chosen option has it", key)
+            elif key in typed_keys or not is_under(key, self.typed):
+                raise error  # An experiment's own parameter may go with the option it was for.
+        return list(cells.values())
+
+    def _configure(self, choice: Choice) -> tuple[Config, dict[str, InputError]]:
+        """The resolved config, and an error for each key that it doesn't have."""
+        composed = self._compose([o for o in choice if not _is_plain_value(o, self._loader)])
+        config = deepcopy(OmegaConf.masked_copy(composed, _task_keys(composed)))
+        OmegaConf.set_struct(config, True)
+        errors = {}
+        for override in choice:
+            if _is_plain_value(override, self._loader):
+                try:
+                    OmegaConf.update(config, override.key_or_group, override.value())
+                except ConfigAttributeError as error:
+                    errors[override.key_or_group] = explain(error)
+        with open_dict(config):
+            for key in {"cases", "baselines"} & set(config.experiment):
+                del config.experiment[key]  # They describe the sweep, not this run.
+        OmegaConf.set_cache(config, self._resolver_cache or OmegaConf.get_cache(config))
+        with _as_current(composed):
+            plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        self._resolver_cache = OmegaConf.get_cache(config)
+        return _named(cast(Config, plain), composed.hydra.runtime.choices), errors
+
+    def _grid(self, typed: Choice) -> Grid:
+        if self._name == "config" and not any(map(_shapes_sweep, typed)):
+            return Grid()
+        frame = self._frame(typed)
+        unresolved: Any = OmegaConf.to_container(frame)
+        params = unresolved["hydra"]["sweeper"].get("params") or {}
+        return read_grid(params, unresolved["experiment"], self._loader)
+
+    def _frame(self, typed: Choice) -> DictConfig:
+        """The config with only the overrides that say what to sweep, and how."""
+        return self._compose([override for override in typed if _shapes_sweep(override)])
+
+    def _compose(self, overrides: Sequence[Override]) -> DictConfig:
+        lines = tuple(str(override.input_line) for override in overrides)
+        if lines not in self._composed:
+            self._composed[lines] = self._loader.load_configuration(
+                self._name, list(lines), RunMode.RUN
+            )
+        return self._composed[lines]
+
+
+def admit_modules(folder: Path) -> None:
+    # Last on the path, so that a user's own server.py or clients.py can't displace ours.
+    if str(folder.resolve()) not in sys.path:
+        sys.path.append(str(folder.resolve()))
+
+
+def _admit_config_dir(folder: Path) -> None:
+    """Make a user's Python files importable, and warn of YAML files that Hydra will ignore."""
+    if not folder.is_dir():
+        raise InputError(f"the config folder {folder} does not exist")
+    admit_modules(folder)
+    packaged = packaged_configs().resolve()
+    for path in sorted(packaged.rglob("*.yaml")):
+        if folder != packaged and (own := folder / path.relative_to(packaged)).exists():
+            logger.warning("%s is ignored, since byzlab ships a file of that name: rename it", own)
+
+
+def _shapes_sweep(override: Override) -> bool:
+    return override.is_hydra_override() or override.key_or_group.split(".")[0] == "experiment"
+
+
+def _is_plain_value(override: Override, loader: ConfigLoaderImpl) -> bool:
+    """Whether it just changes a value, which needs no new composition."""
+    return (
+        override.type is OverrideType.CHANGE
+        and override.package is None
+        and not override.is_hydra_override()
+        and (
+            isinstance(override.value(), dict)
+            or not loader.repository.group_exists(override.key_or_group)
+        )
+    )
+
+
+def _task_keys(composed: DictConfig) -> list[str]:
+    return [str(key) for key in composed if key != "hydra"]
+
+
+def _named(config: Config, choices: Mapping[str, Any]) -> Config:
+    """Write each chosen option's name into its node."""
     config["pre"]["name"] = "+".join(config["pre"]) or "none"
     for group, option in choices.items():
         node: Any = config
@@ -52,55 +197,12 @@ def to_plain(composed: DictConfig, choices: Mapping[str, Any]) -> Config:
     return config
 
 
-def admit_config_dir(folder: Path) -> None:
-    """Make a user's Python files importable, and warn of YAML files that Hydra will ignore."""
-    if not folder.is_dir():
-        raise InputError(f"the config folder {folder} does not exist")
-    admit_modules(folder)
-    if folder.resolve() == packaged_configs().resolve():
-        return
-    for path in sorted(folder.glob("*/*.yaml")):
-        if (packaged_configs() / path.relative_to(folder)).exists():
-            logger.warning("%s is ignored, since byzlab ships a file of that name: rename it", path)
-
-
-def admit_modules(folder: Path) -> None:
-    # Last on the path, so that a user's own server.py or clients.py can't displace ours.
-    if str(folder.resolve()) not in sys.path:
-        sys.path.append(str(folder.resolve()))
-
-
 @contextmanager
-def plain_errors() -> Iterator[None]:
-    """Turn the errors of Hydra, OmegaConf and YAML into an `InputError` of one line."""
-    try:
-        yield
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-        raise _explain(error) from error
-
-
-def _explain(error: Exception) -> InputError:
-    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
-        group, _, option = error.missing_cfg_file.rpartition("/")
-        return unknown(group, option, error.options)
-    if isinstance(error, MissingMandatoryValue):
-        return InputError(f"{error.full_key} has no default and must be set")
-    cause = error.__cause__
-    if isinstance(cause, ConfigAttributeError) and cause.parent_node is not None:
-        parent = str(cause.full_key).rpartition(".")[0]
-        prefix = f"{parent}." if parent else ""
-        siblings = [key for key in cause.parent_node if key not in ("_target_", "hydra")]
-        return unknown("setting", str(cause.full_key), (prefix + key for key in siblings))
-    message = re.split(r"\n\s*(?:Config search path|See https?://|full_key:)", str(error))[0]
-    return InputError(" ".join(message.split()))
-
-
-@contextmanager
-def _own_hydra() -> Iterator[None]:
-    """Set aside a caller's Hydra, so that `byzlab.run` works inside another Hydra app."""
-    singleton = GlobalHydra.instance()
-    callers, singleton.hydra = singleton.hydra, None
+def _as_current(composed: DictConfig) -> Iterator[None]:
+    """Let ${hydra:...} resolve, and leave a calling Hydra app's own config as it was."""
+    current: Any = HydraConfig.instance()
+    callers, current.cfg = current.cfg, composed
     try:
         yield
     finally:
-        GlobalHydra.instance().hydra = callers
+        current.cfg = callers

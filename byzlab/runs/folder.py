@@ -3,12 +3,16 @@
 import json
 import math
 import os
+import shutil
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import yaml
+
+from byzlab.errors import InputError
 
 FORMAT_VERSION = 1
 
@@ -21,6 +25,8 @@ class RunFolder:
         self.summary = path / "summary.json"
         self.checkpoint = path / "checkpoint.npz"
         self.model = path / "model.npz"
+        self.traceback = path / "traceback.txt"
+        self.tensorboard = path / "tensorboard"
         self.lock = path / ".lock"
         # Holds the time of the latest request, which tells a report the current source version.
         self.requested = path / "requested.txt"
@@ -35,7 +41,20 @@ class RunFolder:
             file.write(json_line(summary))
 
     def read_summary(self) -> dict[str, Any] | None:
-        return json.loads(self.summary.read_bytes()) if self.summary.exists() else None
+        try:
+            summary: dict[str, Any] = json.loads(self.summary.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError as error:
+            raise InputError(f"{self.summary} is damaged: delete it to run again") from error
+        return summary
+
+    def mark_requested(self) -> None:
+        with replacing(self.requested) as file:
+            file.write(f"{time.time()}\n".encode())
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
 
     def read_rounds(self) -> Iterator[dict[str, Any]]:
         with self.rounds.open("rb") as file:

@@ -2,12 +2,17 @@
 
 import logging
 import platform
+import signal
+import threading
 import time
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -19,10 +24,15 @@ from byzlab.runs.archive import read_archive, write_archive
 from byzlab.runs.folder import RunFolder, flush_to_disk, json_line, replacing
 from byzlab.runs.identity import Identity, identify
 from byzlab.runs.simulation import Row, Simulation
+from byzlab.runs.tensorboard import require_tensorboard, scalar_log
 
 logger = logging.getLogger(__name__)
 
 Observer = Callable[[Row], None]
+
+
+class Pause(KeyboardInterrupt):
+    """Raised by an observer, and so between rounds: the run checkpoints and then stops."""
 
 
 @dataclass(frozen=True)
@@ -35,74 +45,126 @@ class Result:
 
 def execute(simulation: Simulation, observers: Sequence[Observer] = ()) -> Result:
     """Run to the end. An error is recorded as a `failed` run, and then raised."""
+    if simulation.settings.tensorboard:
+        require_tensorboard()
     identity = identify(simulation.config, simulation.workload.data.dataset.fingerprint)
     folder = RunFolder(identity.folder)
     with _claim(folder):
-        with replacing(folder.requested) as file:
-            file.write(f"{time.time()}\n".encode())
-        summary = folder.read_summary()
-        if summary is not None and summary["status"] != "failed":
-            return Result(folder.path, simulation.config, summary, reused=True)
-        folder.write_config(simulation.config)
+        if stored := _reuse(folder, simulation.config):
+            return stored
+        _begin(folder, simulation.config)
         try:
             seconds = _play(simulation, folder, observers)
+            model = simulation.workload.layout.named(simulation.server.model)
+            with replacing(folder.model) as file:
+                np.savez(file, **{name: value.cpu().numpy() for name, value in model.items()})  # type: ignore[arg-type]
+            summary = simulation.summarise(folder.read_rounds())
         except Exception as error:
-            failure = {"status": "failed", "error": f"{type(error).__name__}: {error}"}
-            folder.write_summary(failure | provenance(identity))
+            _fail(folder, identity, error)
             raise
-        model = simulation.workload.layout.named(simulation.server.model)
-        with replacing(folder.model) as file:
-            np.savez(file, **{name: value.cpu().numpy() for name, value in model.items()})  # type: ignore[arg-type]
-        summary = simulation.summarise(folder.read_rounds())
-        folder.write_summary(summary | {"seconds": seconds} | provenance(identity))
+        folder.write_summary(summary | {"seconds": seconds} | _provenance(identity))
         folder.checkpoint.unlink(missing_ok=True)
         return Result(folder.path, simulation.config, folder.read_summary() or {}, reused=False)
 
 
-def provenance(identity: Identity) -> dict[str, Any]:
+def stored_result(folder: RunFolder, config: Config) -> Result | None:
+    """The result in `folder`, if its run has ended."""
+    if not _has_ended(folder):
+        return None
+    with _claim(folder):
+        return _reuse(folder, config)
+
+
+def record_failure(config: Config, error: Exception) -> None:
+    """Leave a `failed` run for a config that could not be assembled."""
+    identity = identify(config)
+    folder = RunFolder(identity.folder)
+    with _claim(folder):
+        if not _has_ended(folder):  # It may have run where the device or the data was there.
+            _begin(folder, config)
+            _fail(folder, identity, error)
+
+
+def describe(error: Exception) -> str:
+    """An error in one line."""
+    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split())
+
+
+def _has_ended(folder: RunFolder) -> bool:
+    summary = folder.read_summary()
+    return summary is not None and summary["status"] != "failed"
+
+
+def _reuse(folder: RunFolder, config: Config) -> Result | None:
+    if not _has_ended(folder):
+        return None
+    folder.mark_requested()
+    folder.checkpoint.unlink(missing_ok=True)  # left by a kill just after the summary
+    if config["tensorboard"] and not folder.tensorboard.exists():
+        with scalar_log(folder):
+            pass
+    return Result(folder.path, config, folder.read_summary() or {}, reused=True)
+
+
+def _begin(folder: RunFolder, config: Config) -> None:
+    folder.mark_requested()
+    folder.write_config(config)
+    folder.summary.unlink(missing_ok=True)
+    folder.traceback.unlink(missing_ok=True)
+
+
+def _fail(folder: RunFolder, identity: Identity, error: Exception) -> None:
+    if not isinstance(error, InputError):
+        folder.traceback.write_text("".join(traceback.format_exception(error)), encoding="utf-8")
+    folder.write_summary({"status": "failed", "error": describe(error)} | _provenance(identity))
+
+
+def _provenance(identity: Identity) -> dict[str, Any]:
+    return {
+        "settings_hash": identity.settings_hash,
+        "source_hash": identity.source_hash,
+        "sources": identity.sources,
+        "versions": _versions(),
+    }
+
+
+@cache
+def _versions() -> dict[str, str]:
     try:
         own_version = version("byzlab")
     except PackageNotFoundError:
         own_version = "not installed"
     return {
-        "settings_hash": identity.settings_hash,
-        "source_hash": identity.source_hash,
-        "sources": identity.sources,
-        "versions": {
-            "byzlab": own_version,
-            "python": platform.python_version(),
-            "torch": str(torch.__version__),
-            "numpy": np.__version__,
-        },
+        "byzlab": own_version,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "numpy": np.__version__,
     }
 
 
-def _claim(folder: RunFolder) -> Any:
+def _claim(folder: RunFolder) -> AbstractContextManager[object]:
     """The run's lock, held. The system frees it when its holder dies."""
-    try:
-        folder.path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write under results_dir: {error}") from error
     lock = FileLock(folder.lock)
     try:
+        folder.path.mkdir(parents=True, exist_ok=True)
         return lock.acquire(blocking=False)
     except Timeout:
         logger.info("waiting for another process that is running %s", folder.path)
         return lock.acquire()
+    except OSError as error:
+        raise InputError(f"cannot write under results_dir: {error}") from error
 
 
 def _play(simulation: Simulation, folder: RunFolder, observers: Sequence[Observer]) -> float:
     """Play the remaining rounds, and return the seconds spent in all of them."""
-    seconds, logged_bytes = 0.0, 0
-    if folder.checkpoint.exists():
-        saved = read_archive(folder.checkpoint)
-        seconds, logged_bytes = saved["seconds"], saved["logged_bytes"]
-        if not folder.rounds.exists() or folder.rounds.stat().st_size < logged_bytes:
-            raise InputError(f"{folder.rounds} has lost rounds: delete the folder to start over")
-        simulation.load_state_dict(saved.pop("simulation"))
-        logger.info("resuming %s at round %d", folder.path, simulation.server.round)
-    with folder.rounds.open("ab") as log:
+    seconds, logged_bytes = _resume(simulation, folder)
+    with ExitStack() as stack:
+        log = stack.enter_context(folder.rounds.open("ab"))
         log.truncate(logged_bytes)  # Rounds after the checkpoint are played again.
+        if simulation.settings.tensorboard:
+            observers = [stack.enter_context(scalar_log(folder)), *observers]
+        observers = [*observers, stack.enter_context(_pause_on_interrupt())]
         last_saved = time.monotonic()
         while not simulation.done:
             started = time.perf_counter()
@@ -110,13 +172,60 @@ def _play(simulation: Simulation, folder: RunFolder, observers: Sequence[Observe
             seconds += time.perf_counter() - started
             log.write(json_line(row))
             log.flush()
-            for observe in observers:
-                observe(row)
+            try:
+                for observe in observers:
+                    observe(row)
+            except Pause:
+                _checkpoint(simulation, folder, log, seconds)
+                raise
             if time.monotonic() - last_saved >= simulation.settings.checkpoint_seconds:
-                flush_to_disk(log)
-                state = {"seconds": seconds, "logged_bytes": log.tell()}
-                with replacing(folder.checkpoint) as file:
-                    write_archive(file, state | {"simulation": simulation.state_dict()})
+                _checkpoint(simulation, folder, log, seconds)
                 last_saved = time.monotonic()
         flush_to_disk(log)
     return seconds
+
+
+def _resume(simulation: Simulation, folder: RunFolder) -> tuple[float, int]:
+    """Load the checkpoint, if any, and return the seconds and the bytes of log that it covers."""
+    if not folder.checkpoint.exists():
+        return 0.0, 0
+    saved = read_archive(folder.checkpoint)
+    if not folder.rounds.exists() or folder.rounds.stat().st_size < saved["logged_bytes"]:
+        raise InputError(f"{folder.rounds} has lost rounds: delete the folder to start over")
+    simulation.load_state_dict(saved["simulation"])
+    logger.info("resuming %s at round %d", folder.path, simulation.server.round)
+    return saved["seconds"], saved["logged_bytes"]
+
+
+def _checkpoint(simulation: Simulation, folder: RunFolder, log: IO[bytes], seconds: float) -> None:
+    flush_to_disk(log)
+    state = {"seconds": seconds, "logged_bytes": log.tell(), "simulation": simulation.state_dict()}
+    with replacing(folder.checkpoint) as file:
+        write_archive(file, state)
+
+
+@contextmanager
+def _pause_on_interrupt() -> Iterator[Observer]:
+    """Put Ctrl-C off until the round ends, when the state is whole. A second one doesn't wait."""
+    interrupted = threading.Event()
+
+    def postpone(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        interrupted.set()
+
+    def pause_if_interrupted(_: Row) -> None:
+        if interrupted.is_set():
+            raise Pause
+
+    is_ours = threading.current_thread() is threading.main_thread() and (
+        signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )
+    if is_ours:
+        signal.signal(signal.SIGINT, postpone)
+    try:
+        yield pause_if_interrupted
+    finally:
+        if is_ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+    if interrupted.is_set():  # It came after the last round's observers.
+        raise KeyboardInterrupt

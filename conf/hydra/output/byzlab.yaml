@@ -1,8 +1,10 @@
 # @package hydra
-# Runs have their own folders, so Hydra is told to write as little as it can.
+# Runs have their own folders, so Hydra is told to write nothing.
+job:
+  name: byzlab
 run:
   dir: .
 sweep:
-  dir: ${results_dir}/.sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}
+  dir: . # set at launch, to a folder under results_dir/.sweeps
   subdir: .
 output_subdir: null

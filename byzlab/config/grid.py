@@ -1,0 +1,115 @@
+"""From overrides and an experiment's axes to the overrides of each cell."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import chain, product
+from typing import Any
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+
+from byzlab.errors import InputError
+
+Choice = tuple[Override, ...]  # overrides with one value each
+Axis = list[Choice]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """What an experiment sweeps, as docs/sweeps.md describes it."""
+
+    params: Axis = field(default_factory=lambda: [()])
+    cases: list[Axis] = field(default_factory=list)
+    baselines: Axis = field(default_factory=list)
+
+    def cells(self, typed: Choice) -> Iterator[Choice]:
+        """Every cell for one combination of the command line's values."""
+        beside = (_outside(typed, baseline) + baseline for baseline in self.baselines)
+        for chosen in (typed, *beside):
+            for parts in product(self.params, *(_picked(axis, chosen) for axis in self.cases)):
+                yield _replaced(parts, chosen)
+
+    def single_cell(self, typed: Choice) -> Choice:
+        """A run without -m takes its case too, so that it is the same run as in the sweep."""
+        return _replaced((_picked(axis, typed)[0] for axis in self.cases), typed)
+
+
+def read_grid(
+    params: Mapping[str, Any], experiment: Mapping[str, Any], loader: ConfigLoader
+) -> Grid:
+    def axis(cases: Any, where: str) -> Axis:
+        if not isinstance(cases, list) or not all(isinstance(c, dict) and c for c in cases):
+            raise InputError(f"experiment.{where} must be a list of mappings of overrides")
+        return [choice for case in cases for choice in expand(_overrides(case), loader)]
+
+    cases = experiment.get("cases") or {}
+    if not isinstance(cases, dict):
+        raise InputError("experiment.cases must give each list of cases a name")
+    return Grid(
+        expand(_overrides(params), loader),
+        [axis(listed, f"cases.{name}") for name, listed in cases.items() if listed],
+        axis(experiment.get("baselines") or [], "baselines"),
+    )
+
+
+@cache
+def parse(line: str) -> Override:
+    return OverridesParser.create().parse_overrides([line])[0]
+
+
+def expand(overrides: Iterable[Override], loader: ConfigLoader) -> Axis:
+    """Every combination of the overrides' values."""
+    return list(product(*(_values(override, loader) for override in overrides)))
+
+
+def is_under(key: str, parents: Iterable[Override]) -> bool:
+    return any(key.startswith(f"{parent.key_or_group}.") for parent in parents)
+
+
+def _values(override: Override, loader: ConfigLoader) -> list[Override]:
+    if not override.is_sweep_override():
+        return [override]
+    if not override.is_discrete_sweep():
+        raise InputError(f"{override.input_line} is not a list of values; try range(...)")
+    sweep = replace(override, config_loader=loader)  # with which glob(...) lists a group
+    values = [parse(f"{sweep.get_key_element()}={v}") for v in sweep.sweep_string_iterator()]
+    if not values:
+        raise InputError(f"{override.input_line} gives no values")
+    return values
+
+
+def _overrides(mapping: Mapping[str, Any]) -> list[Override]:
+    return [parse(f"{key}={_spelt(value)}") for key, value in mapping.items()]
+
+
+def _spelt(value: Any) -> str:
+    """A YAML value as it would be typed."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_spelt(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_spelt, value)) + "]"
+    return "null" if value is None else str(value)
+
+
+def _key(override: Override) -> tuple[str, str | None]:
+    return override.key_or_group, override.package
+
+
+def _picked(cases: Axis, typed: Choice) -> Axis:
+    """Typing the cases' first key picks those with that value, or else drops the axis."""
+    values = {_key(override): override.value() for override in typed}
+    kept = [c for c in cases if values.get(_key(c[0]), c[0].value()) == c[0].value()]
+    return kept or [()]
+
+
+def _replaced(parts: Iterable[Choice], typed: Choice) -> Choice:
+    keys = {_key(override) for override in typed}
+    return (*(o for o in chain(*parts) if _key(o) not in keys), *typed)
+
+
+def _outside(typed: Choice, baseline: Sequence[Override]) -> Choice:
+    """The typed overrides that concern neither a baseline's keys nor their parameters."""
+    keys = {_key(override) for override in baseline}
+    return tuple(o for o in typed if _key(o) not in keys and not is_under(o.key_or_group, baseline))

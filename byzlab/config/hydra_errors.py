@@ -1,0 +1,52 @@
+"""The errors of Hydra, OmegaConf and YAML, each as one line."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import yaml
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf.errors import ConfigAttributeError, MissingMandatoryValue, OmegaConfBaseException
+
+from byzlab.errors import InputError, unknown
+
+_EXTRAS = {
+    "hydra/launcher/joblib": "parallel",
+    "hydra/launcher/submitit_local": "slurm",
+    "hydra/launcher/submitit_slurm": "slurm",
+}
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise explain(error) from error
+
+
+def explain(error: BaseException) -> InputError:
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+        group, _, option = error.missing_cfg_file.rpartition("/")
+        if extra := _EXTRAS.get(error.missing_cfg_file):
+            return missing_extra(f"the {option} launcher", extra)
+        if error.options:
+            return unknown(group, option, error.options)
+    if isinstance(error, OverrideParseException) and "See http" in str(error):
+        reason = str(error).partition("\n")[0]
+        return InputError(f"cannot read {error.override!r} as key=value: {reason}")
+    if isinstance(error, MissingMandatoryValue):
+        return InputError(f"{error.full_key} has no default and must be set")
+    if isinstance(error, ConfigAttributeError) and error.parent_node is not None:
+        parent = str(error.full_key).rpartition(".")[0]
+        prefix = f"{parent}." if parent else ""
+        siblings = [key for key in error.parent_node if key not in ("_target_", "hydra")]
+        return unknown("setting", str(error.full_key), (prefix + key for key in siblings))
+    if error.__cause__ and (isinstance(error.__cause__, ConfigAttributeError) or not str(error)):
+        return explain(error.__cause__)
+    message = re.split(r"\n\s*(?:Config search path|See https?://|full_key:)", str(error))[0]
+    return InputError(" ".join(message.split()))
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    return InputError(f"{feature} needs an extra: run pip install '.[{extra}]' in byzlab's clone")

@@ -1,0 +1,1 @@
+"""Running many cells: in turn, in parallel or on a cluster."""

@@ -1,0 +1,76 @@
+"""Running one cell of a sweep, so that whatever goes wrong in it stays in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from byzlab.config.composition import Config
+from byzlab.errors import InputError
+from byzlab.runs.assembly import assemble
+from byzlab.runs.folder import RunFolder
+from byzlab.runs.identity import identify
+from byzlab.runs.runner import Observer, Result, describe, execute, record_failure, stored_result
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a cell ended, in brief."""
+
+    status: str
+    accuracy: float | None = None
+    reused: bool = False
+    error: str | None = None
+
+
+def run_cell(config: Config, observers: Sequence[Observer] = ()) -> Ending:
+    try:
+        # Named first, so that the source is read when it is imported and not an edit later.
+        receipt = _receipt(config)
+        try:
+            simulation = assemble(config)
+        except Exception as error:
+            record_failure(_as_stored(config), error)
+            raise
+        result = execute(simulation, observers)
+        _withdraw_failure(config)
+        if "data" not in result.summary["sources"]:  # A user's own data is read again every time.
+            receipt.parent.mkdir(parents=True, exist_ok=True)
+            receipt.write_text(result.path.name, encoding="utf-8")
+    except Exception as error:
+        return Ending("failed", error=describe(error))
+    return _ending(result)
+
+
+def stored_ending(config: Config) -> Ending | None:
+    """The result that an earlier sweep left for this cell, found without loading any data."""
+    try:
+        name = _receipt(config).read_text(encoding="utf-8")
+        result = stored_result(RunFolder(results_dir(config) / name), config) if name else None
+    except (OSError, InputError):  # Running the cell reports it.
+        return None
+    return None if result is None else _ending(result)
+
+
+def results_dir(config: Config) -> Path:
+    return Path(str(config["results_dir"])).expanduser()
+
+
+def _ending(result: Result) -> Ending:
+    return Ending(result.summary["status"], result.summary["accuracy"], result.reused)
+
+
+def _receipt(config: Config) -> Path:
+    """A file that names the cell's folder, which itself depends on values that assembly derives."""
+    return results_dir(config) / ".sweeps" / "ended" / identify(config).folder.name
+
+
+def _as_stored(config: Config) -> Config:
+    """A cell that can't be assembled still shows f as its neighbours in a table do."""
+    return config | {"f": config["num_byzantine"] if config["f"] is None else config["f"]}
+
+
+def _withdraw_failure(config: Config) -> None:
+    """Remove the record of an earlier failure to assemble, if it lies in a folder of its own."""
+    folder = RunFolder(identify(_as_stored(config)).folder)
+    if folder.summary.exists() and not folder.rounds.exists():
+        folder.remove()

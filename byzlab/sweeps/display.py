@@ -1,0 +1,74 @@
+"""What a sweep shows in the terminal: a line for each cell, a bar, and a closing count."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from byzlab.config.composition import Cell
+from byzlab.runs.simulation import Row
+from byzlab.sweeps.cells import Ending
+
+
+class SweepDisplay:
+    def __init__(self, cells: Sequence[Cell]) -> None:
+        self._cells = cells
+        self._shared = set.intersection(*(set(cell.overrides) for cell in cells))
+        self._endings: dict[int, Ending] = {}
+        self._console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+        self._bar = Progress(
+            TextColumn("cells"),
+            MofNCompleteColumn(),
+            BarColumn(),
+            TimeRemainingColumn(elapsed_when_finished=True),
+            TextColumn("{task.description}"),
+            console=self._console,
+            transient=True,
+            speed_estimate_period=3600,
+            disable=not (cells[0].config["progress"] and self._console.is_terminal),
+        )
+        self._task = self._bar.add_task("", total=len(cells))
+
+    @property
+    def failures(self) -> dict[int, Ending]:
+        return {n: ending for n, ending in sorted(self._endings.items()) if ending.error}
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+        counts = Counter(ending.status for ending in self._endings.values())
+        counts["left to run"] = len(self._cells) - len(self._endings)
+        line = ", ".join(f"{count} {status}" for status, count in counts.items() if count)
+        if stored := sum(ending.reused for ending in self._endings.values()):
+            line += f" ({stored} already stored)"
+        self._console.print(
+            f"{len(self._cells)} cells in {self._cells[0].config['results_dir']}: {line}"
+        )
+        errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        for number, ending in self.failures.items():
+            errors.print(f"failed: {self._label(number)}: {ending.error}")
+
+    def round_ended(self, row: Row) -> None:
+        self._bar.update(self._task, description=f"round {row['round']}")
+
+    def cell_ended(self, number: int, ending: Ending) -> None:
+        self._endings[number] = ending
+        if ending.reused:  # Stored cells take no time, and would spoil the estimate.
+            self._bar.reset(self._task, completed=len(self._endings))
+        else:
+            self._bar.update(self._task, advance=1, description="")
+        total = str(len(self._cells))
+        result = f"{ending.accuracy:.2%}" if ending.status == "finished" else ending.status
+        line = f"{len(self._endings):>{len(total)}}/{total} {result:>8}  {self._label(number)}"
+        self._console.print(line + " (stored)" * ending.reused)
+
+    def _label(self, number: int) -> str:
+        overrides = self._cells[number].overrides
+        return shlex.join([line for line in overrides if line not in self._shared] or overrides)

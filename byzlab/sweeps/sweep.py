@@ -1,0 +1,42 @@
+"""A whole sweep: report what is stored, run the rest, and list what failed."""
+
+from collections.abc import Sequence
+
+from omegaconf import DictConfig
+
+from byzlab.config.composition import Cell
+from byzlab.errors import InputError
+from byzlab.runs.tensorboard import require_tensorboard
+from byzlab.sweeps.cells import results_dir, run_cell, stored_ending
+from byzlab.sweeps.display import SweepDisplay
+from byzlab.sweeps.launching import launch
+
+
+def run_sweep(cells: Sequence[Cell], hydra: DictConfig) -> bool:
+    """Run the cells with the launcher of the `hydra` node; False if any failed."""
+    _check(cells, hydra)
+    with SweepDisplay(cells) as display:
+        missing = {}
+        for number, cell in enumerate(cells):
+            if ending := stored_ending(cell.config):
+                display.cell_ended(number, ending)
+            else:
+                missing[number] = cell
+        if hydra.runtime.choices["hydra/launcher"] == "basic":
+            for number, cell in missing.items():
+                display.cell_ended(number, run_cell(cell.config, [display.round_ended]))
+        elif missing:
+            launch(missing, hydra, display.cell_ended)
+    return not display.failures
+
+
+def _check(cells: Sequence[Cell], hydra: DictConfig) -> None:
+    """Refuse what would fail in every cell alike."""
+    if not hydra.sweeper["_target_"].endswith(".BasicSweeper"):
+        raise InputError("byzlab sweeps grids only, so hydra/sweeper must be basic")
+    if any(cell.config["tensorboard"] for cell in cells):
+        require_tensorboard()
+    try:
+        results_dir(cells[0].config).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write under results_dir: {error}") from error

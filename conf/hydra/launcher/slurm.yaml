@@ -1,0 +1,11 @@
+# One array task for each cell. Every key of Hydra's submitit launcher can be set here or typed,
+# such as hydra.launcher.partition, account, qos and gpus_per_node.
+defaults:
+  - submitit_slurm
+
+cpus_per_task: 2
+mem_gb: 4
+timeout_min: 120
+max_num_timeout: 20 # a job that runs out of time is requeued, and resumes
+array_parallelism: 64
+stderr_to_stdout: true
