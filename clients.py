@@ -12,11 +12,10 @@ from torch.nn import functional
 from torch.optim import Optimizer
 
 from attacks.adversary import Adversary
-from byzlab.config.components import Node, checked_arguments, locate, parameters_of
+from byzlab.config.components import Node, locate, parameters_of
 from byzlab.core.history import History
 from byzlab.core.layout import Layout, ModelState
-from byzlab.core.matrices import empty_matrix
-from byzlab.core.pool import ClientInfo
+from byzlab.core.pool import Models, blank_updates, model_of
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
@@ -24,6 +23,7 @@ from byzlab.engines.choice import choose_engine
 from byzlab.engines.inference import Scorer
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
+from byzlab.hosting.construction import client_factory
 
 States = dict[str, Tensor]
 
@@ -179,7 +179,7 @@ def _copied(states: Mapping[str, Tensor]) -> States:
 
 
 class Population:
-    """Answers the server for every client, honestly or as the adversary directs."""
+    """Trains and reports for every client, honestly or as the adversary directs."""
 
     def __init__(
         self, workload: Workload, client: Node, engine: str, adversary: Adversary | None = None
@@ -187,8 +187,7 @@ class Population:
         client_class = locate(client, "client")
         if not (isinstance(client_class, type) and issubclass(client_class, Client)):
             raise InputError(f"client: {client['_target_']} must subclass clients.Client")
-        options = checked_arguments(client_class, parameters_of(client), "client", **_POSITIONAL)
-        make_client = partial(client_class, **{k: options[k] for k in parameters_of(client)})
+        make_client = client_factory(client_class, parameters_of(client), Client)
         self.engine = choose_engine(engine, workload, make_client, client_class is not Client)
         self.ids = list(range(workload.data.num_clients))
         self._workload = workload
@@ -196,19 +195,11 @@ class Population:
         self._scorer = Scorer(workload)
 
     def train(
-        self, round_number: int, start: ModelState, instructions: Mapping[int, Instruction]
+        self, round_number: int, start: Models, instructions: Mapping[int, Instruction]
     ) -> Updates:
         ids = sorted(instructions)
-        tasks = [Task(client, round_number, start, instructions[client]) for client in ids]
-        updates = Updates.of(
-            empty_matrix(len(ids), start.weights),
-            ids,
-            {
-                name: value.expand(len(ids), *value.shape).clone()
-                for name, value in start.buffers.items()
-            },
-            sizes=self.report_sizes(round_number, ids),
-        )
+        tasks = [Task(c, round_number, model_of(start, c), instructions[c]) for c in ids]
+        updates = blank_updates(ids, tasks[0].start, self.report_sizes(round_number, ids))
         if self._adversary is None:
             self.engine.train(dict(enumerate(tasks)), updates)
             return updates
@@ -235,21 +226,6 @@ class Population:
         losses, _ = self._scorer.by_shard(state, self._workload.data.dataset.train, shards)
         return self._reported_losses(round_number, ids, losses), np.array(list(map(len, shards)))
 
-    def test(self, ids: Sequence[int], state: ModelState) -> dict[int, dict[str, float]]:
-        data = self._workload.data
-        shards = [data.test_shards[client] for client in ids]
-        losses, accuracies = self._scorer.by_shard(state, data.dataset.test, shards)
-        return {
-            client: {"accuracy": float(accuracy), "loss": float(loss)}
-            for client, accuracy, loss in zip(ids, accuracies, losses, strict=True)
-        }
-
-    def describe(self, ids: Sequence[int]) -> list[ClientInfo]:
-        data = self._workload.data
-        return [
-            ClientInfo(c, data.group(c), len(data.shards[c]), len(data.test_shards[c])) for c in ids
-        ]
-
     def state_dict(self) -> dict[str, Any]:
         return self.engine.state_dict()
 
@@ -263,11 +239,6 @@ class Population:
             return losses
         report = partial(self._adversary.reported_loss, round_number)
         return np.array(list(map(report, ids, losses.tolist())), float)
-
-
-_POSITIONAL = dict.fromkeys(
-    ["cid", "model", "dataLoader", "optimizer", "criterion", "device", "inner_epochs"]
-)
 
 
 def _blend_in(updates: Updates, trained: list[int]) -> None:

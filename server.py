@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,16 +12,18 @@ from byzlab.config.components import call
 from byzlab.core.history import KINDS, History
 from byzlab.core.judgement import Context
 from byzlab.core.layout import ModelState
-from byzlab.core.pool import Checkpointed, ClientPool, DefenceLike
+from byzlab.core.pool import Checkpointed, ClientInfo, ClientPool, DefenceLike, Trainer
 from byzlab.core.tasks import Instruction
 from byzlab.core.updates import Updates
 from byzlab.errors import InputError, TooFewRows
 from byzlab.instructions.base import Briefing, Policy
 from byzlab.selection.base import Selector
+from byzlab.serving.collection import Collection
 from byzlab.serving.costs import CostMeter, Costs
 from byzlab.serving.optimizer import ServerOptimizer
 from byzlab.serving.plan import Plan, RoundReport
 from byzlab.serving.probing import RoundProbe, capped
+from byzlab.serving.schedules import Order, Schedule
 
 
 class Server:
@@ -39,25 +40,29 @@ class Server:
         defence: DefenceLike,
         selector: Selector,
         policy: Policy,
-        root: ClientPool | None = None,
+        schedule: Schedule,
+        collection: Collection,
+        root: Trainer | None = None,
     ) -> None:
         self.model = model
+        self.pool = pool
         self.round = 1  # the one in progress
+        self.participants = list(plan.participants)  # the clients that may still be selected
         self.selected_clients: list[int] = []
         self.updates: list[Updates] = []  # collected, and not yet applied
         self.history = History(
             plan.settings.window, KINDS if plan.keep_history else defence.histories
         )
-        self._plan, self._pool, self._root = plan, pool, root
+        self._plan, self._root = plan, root
         self._defence, self._selector, self._policy = defence, selector, policy
+        self._schedule, self._collection = schedule, collection
         self._optimizer = ServerOptimizer(plan.settings, plan.layout, model.weights)
         self._known_ids = frozenset(pool.ids)
         self._reported_losses: dict[int, float] = {}
-        self._meter = CostMeter()
-        self._root_delta: Tensor | None = None
-        selector.check(len(pool.ids), plan.per_round)
+        self._open_round()
+        selector.check(len(self.participants), schedule.vacancies)
         policy.check(pool.ids)
-        defence.check(plan.per_round, self.cohort_f(plan.per_round))
+        collection.check(defence, schedule.rows, self.cohort_f(schedule.rows))
 
     def run_round(self) -> RoundReport:
         self.select_clients()
@@ -69,17 +74,20 @@ class Server:
     ) -> list[tuple[int, int]]:
         """Choose `selected_clients`, and return their numbers of training and test samples.
 
-        By default, `per_round` of all the clients; never more than are possible.
+        By default, as many idle participants as the schedule has room for, which is `per_round`
+        in a plain run; never more than are possible.
         """
-        available = self._pool.ids if possible_clients is None else self._ids(possible_clients)
-        count = self._plan.per_round if num_clients is None else num_clients
-        if count < 1:
-            raise InputError(f"num_clients must be 1 or more, not {count}")
-        rng = self._plan.keys.rng("selection", self.round)
-        chosen = self._selector.select(available, min(count, len(available)), self._probe(), rng)
+        if num_clients is not None and num_clients < 1:
+            raise InputError(f"num_clients must be 1 or more, not {num_clients}")
+        possible = self.participants if possible_clients is None else self._ids(possible_clients)
+        available = self._schedule.idle(possible)
+        count = min(num_clients or self._schedule.vacancies, len(available))
+        rng = self._plan.keys.rng("selection", self.round, *self._schedule.progress)
+        chosen = self._selector.select(available, count, self._probe(), rng) if count else []
         self._ids(chosen)
         self.selected_clients = sorted(map(int, chosen))
-        infos = self._pool.describe(self.selected_clients)
+        infos = self.pool.describe(self.selected_clients)
+        self._infos.update((info.id, info) for info in infos)
         return [(info.num_train_samples, info.num_test_samples) for info in infos]
 
     def train_model(
@@ -89,25 +97,28 @@ class Server:
         minibatch: float | None = None,
         clients: Iterable[int] | None = None,
     ) -> Costs:
-        """Have the clients train, and keep their updates for `update_model`.
+        """Have the clients train, and keep the updates that arrive in time for `update_model`.
 
         The arguments replace what the instruction policy says; `minibatch` asks for one step on
         that share of a client's data. Returns each client's `bytes_read`, `bytes_written` and
         `local_computations` (FLOPs) so far in this round.
         """
-        draws = Counter(self.selected_clients if clients is None else map(int, clients))
-        ids = self._ids(draws)
-        if again := sorted(set(ids) & {c for part in self.updates for c in part.ids.tolist()}):
-            raise InputError(f"clients {again} have trained in this round: call update_model first")
-        changes = {"epochs": num_epochs, "batch_size": batch_size, "minibatch": minibatch}
-        instructions = self._instruct(ids, {k: v for k, v in changes.items() if v is not None})
-        updates = self._pool.train(self.round, self.model, instructions)
-        settings, size = self._plan.settings, self.model.nbytes
-        self._meter.charge(updates.ids, size, size, updates.samples * self._plan.training_flops)
-        losses = capped(updates.losses, settings.loss_cap)
+        given = {"epochs": num_epochs, "batch_size": batch_size, "minibatch": minibatch}
+        changes = {name: value for name, value in given.items() if value is not None}
+        ids = self._dispatch(self.selected_clients if clients is None else clients, changes)
+
+        def refill() -> None:
+            earlier = self.selected_clients
+            self.select_clients()
+            ids.extend(self._dispatch(self.selected_clients, changes))
+            self.selected_clients = sorted(earlier + self.selected_clients)
+
+        arrivals = self._schedule.wait(self.round, refill)
+        updates = self._collection.collect(arrivals, self._probe())
+        self._meter.charge(updates.ids, flops=updates.samples * self._plan.training_flops)
+        losses = capped(updates.losses, self._plan.settings.loss_cap)
         self._reported_losses.update(zip(updates.ids.tolist(), losses.tolist(), strict=True))
-        multipliers = np.array([draws[client] for client in updates.ids.tolist()], float)
-        self.updates.append(replace(updates, multipliers=multipliers, losses=losses))
+        self.updates.append(replace(updates, losses=losses))
         costs = self._meter.read()
         return {client: costs[client] for client in ids}
 
@@ -122,7 +133,7 @@ class Server:
         context = self._context(len(updates))
         outcome = skipped = None
         try:
-            outcome = self._defence.step(updates, context)
+            outcome = self._collection.judge(self._defence.step, updates, context)
         except TooFewRows as error:
             skipped = str(error)
         else:
@@ -136,34 +147,36 @@ class Server:
             outcome,
             skipped,
             self._meter.read(),
+            self._schedule.close_round() | self._collection.close_round(),
         )
         self.round += 1
-        self.updates, self._meter, self._root_delta = [], CostMeter(), None
+        self._open_round()
         return report
 
     def test_model(
         self, clients_to_test: Iterable[int] | None = None
     ) -> dict[int, dict[str, float]]:
         """The model's `accuracy` and `loss` on each client's test samples; NaN if it has none."""
-        return self._pool.test(self._ids(clients_to_test), self.model)
+        return self.pool.test(self._ids(clients_to_test), self.model)
 
     def get_clients_test_info(
         self, clients: Iterable[int] | None = None
     ) -> tuple[list[int], dict[int, str | None], dict[int, int]]:
         """The clients' ids, their groups, and their numbers of test samples."""
-        infos = self._pool.describe(self._ids(clients))
+        infos = self.pool.describe(self._ids(clients))
         groups = {info.id: info.group for info in infos}
         return list(groups), groups, {info.id: info.num_test_samples for info in infos}
 
     def cohort_f(self, n: int) -> int:
         """f's share of the population, applied to a cohort of n and rounded up."""
-        return -(-self._defence.f * n // len(self._pool.ids))
+        return -(-self._defence.f * n // len(self._plan.participants))
 
     def rehearse(self, updates: Updates) -> Tensor:
         """The delta that the defence would give for these updates now. Nothing is changed."""
+        updates = self._with_capped_sizes(self._collection.preview(updates))
         try:
             context = self._context(len(updates))
-            return self._defence.rehearse(self._with_capped_sizes(updates), context).delta
+            return self._collection.judge(self._defence.rehearse, updates, context).delta
         except TooFewRows:
             return torch.zeros_like(self.model.weights)
 
@@ -173,6 +186,7 @@ class Server:
             "round": self.round,
             "weights": self.model.weights,
             "buffers": dict(self.model.buffers),
+            "participants": self.participants,
             "reported_losses": self._reported_losses,
             **{name: part.state_dict() for name, part in self._parts().items()},
         }
@@ -180,6 +194,7 @@ class Server:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.round = state["round"]
         self.model = ModelState(state["weights"], state["buffers"])
+        self.participants = list(state["participants"])
         self._reported_losses = dict(state["reported_losses"])
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
@@ -190,9 +205,15 @@ class Server:
             "defence": self._defence,
             "selector": self._selector,
             "policy": self._policy,
+            "schedule": self._schedule,
             "optimizer": self._optimizer,
             **({} if self._root is None else {"root": self._root}),
         }
+
+    def _open_round(self) -> None:
+        self.updates, self._meter = [], CostMeter()
+        self._infos: dict[int, ClientInfo] = {}
+        self._root_delta: Tensor | None = None
 
     def _ids(self, clients: Iterable[int] | None) -> list[int]:
         """Distinct known ids, in order; the selected ones by default."""
@@ -201,6 +222,19 @@ class Server:
             raise InputError(
                 f"no client has the id {strangers[0]}: there are {len(self._known_ids)}"
             )
+        return ids
+
+    def _dispatch(self, clients: Iterable[int], changes: dict[str, Any]) -> list[int]:
+        """Send the model and their instructions to these clients."""
+        draws = Counter(map(int, clients))
+        ids = self._ids(draws)
+        if busy := sorted(set(ids).difference(self._schedule.idle(ids))):
+            raise InputError(f"clients {busy} have been sent a model: call update_model first")
+        instructions = self._instruct(ids, changes) if ids else {}
+        for client, forecast in self._probe().forecast(instructions).items():
+            order = Order(client, self.round, self.model, instructions[client], draws[client])
+            self._schedule.dispatch(order, forecast.seconds)
+        self._meter.charge(ids, read=self._plan.model_bytes)
         return ids
 
     def _instruct(self, ids: list[int], changes: dict[str, Any]) -> dict[int, Instruction]:
@@ -214,17 +248,8 @@ class Server:
         return {c: call(Instruction, vars(instructions[c]) | changes, "train_model") for c in ids}
 
     def _probe(self) -> RoundProbe:
-        plan = self._plan
-        return RoundProbe(
-            self._pool,
-            self.round,
-            self.model,
-            plan.settings,
-            plan.default_instruction.batch_size,
-            plan.forward_flops,
-            self._reported_losses,
-            self._meter,
-        )
+        known = self._reported_losses, self._meter, self._infos
+        return RoundProbe(self.pool, self.round, self.model, self._plan, *known)
 
     def _with_capped_sizes(self, updates: Updates) -> Updates:
         return replace(updates, sizes=capped(updates.sizes, self._plan.settings.size_cap))

@@ -10,6 +10,10 @@ defaults:
   - selection: uniform
   - instructions: constant
   - server: fedavg
+  - resources: lognormal
+  - schedule: synchronous
+  - collection: plain
+  - transport: in_process
   - experiment: null
   - override hydra/output: byzlab
   - override hydra/help: byzlab
@@ -25,6 +29,7 @@ per_round: null # null: every client
 eval_every: 1
 engine: auto # auto, batched or loop
 device: cpu
+baseline: none # local: every client learns alone; global: one learner has all the data
 
 local:
   lr: 0.1
@@ -53,6 +58,22 @@ attack:
   on_rounds: null
   off_rounds: null
 
+evaluation:
+  validation: 0.0 # the share of each client's training samples that is held out
+  unseen: 0.0 # the share of clients that never train
+  metric: accuracy # or loss: what the best round and early stopping go by, on validation
+
+finetune: # each client tunes a scratch copy of the model before it evaluates
+  epochs: 0
+  steps: 0
+  lr: null # null: local.lr
+
+early_stop:
+  patience: null # evaluations in a row without improvement; null: never stop
+  delta: 0.0 # an improvement is larger than this
+  against: best # or mean, of the last `patience` evaluations
+  scope: global # or client: each client stops on its own validation samples
+
 log:
   norms: false # each client's last, short and long history norms
   costs: false # each client's bytes and FLOPs; totals are always logged
@@ -74,5 +95,6 @@ tensorboard: false
 wiring:
   server: { _target_: server.Server }
   population: { _target_: clients.Population }
+  host: { _target_: byzlab.protocol.host.Host }
   defence: { _target_: aggregators.defence.from_config }
   adversary: { _target_: attacks.adversary.Adversary }

@@ -37,6 +37,47 @@ class ServerSettings:
 
 
 @dataclass(frozen=True)
+class EvaluationSettings:
+    validation: BelowOne
+    unseen: BelowOne
+    metric: Literal["accuracy", "loss"]
+
+    def __post_init__(self) -> None:
+        if self.metric != "accuracy" and not self.validation:
+            raise ValueError("metric is measured on validation data: set evaluation.validation")
+
+
+@dataclass(frozen=True)
+class FinetuneSettings:
+    epochs: Count
+    steps: Count
+    lr: NonNegative | None
+
+    def __post_init__(self) -> None:
+        if self.epochs and self.steps:
+            raise ValueError("set epochs or steps, not both")
+        if self.lr is not None and not self.is_on:
+            raise ValueError("lr needs finetune.epochs or finetune.steps")
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.epochs or self.steps)
+
+
+@dataclass(frozen=True)
+class EarlyStopSettings:
+    patience: PositiveCount | None
+    delta: NonNegative
+    against: Literal["best", "mean"]
+    scope: Literal["global", "client"]
+
+    def __post_init__(self) -> None:
+        is_tuned = (self.delta, self.against, self.scope) != (0, "best", "global")
+        if is_tuned and self.patience is None:
+            raise ValueError("its settings have no effect until early_stop.patience is set")
+
+
+@dataclass(frozen=True)
 class LogSettings:
     norms: bool
     costs: bool
@@ -49,6 +90,7 @@ class Wiring:
 
     server: Node
     population: Node
+    host: Node
     defence: Node
     adversary: Node
 
@@ -64,8 +106,12 @@ class Settings:
     eval_every: PositiveCount
     engine: Literal["auto", "loop", "batched"]
     device: str
+    baseline: Literal["none", "local", "global"]
     local: LocalSettings
     server: ServerSettings
+    evaluation: EvaluationSettings
+    finetune: FinetuneSettings
+    early_stop: EarlyStopSettings
     log: LogSettings
     client: Node
     dataset: Node
@@ -77,6 +123,10 @@ class Settings:
     scenario: Node
     selection: Node
     instructions: Node
+    resources: Node
+    schedule: Node
+    collection: Node
+    transport: Node
     wiring: Wiring
     experiment: Node
     data_dir: str | None

@@ -1,9 +1,11 @@
 """The questions that selectors and instruction policies may put to clients."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+
+from byzlab.core.tasks import Instruction
 
 
 class Probe(Protocol):
@@ -17,3 +19,23 @@ class Probe(Protocol):
 
     def last_losses(self, ids: Sequence[int]) -> dict[int, float]:
         """The loss that came with the latest update of those that have sent one. It is free."""
+
+
+class Forecast(NamedTuple):
+    """What an instruction will cost one client."""
+
+    samples: int
+    batch_size: int
+    compute_seconds: float
+    transfer_seconds: float
+
+    @property
+    def seconds(self) -> float:
+        return self.compute_seconds + self.transfer_seconds
+
+
+@runtime_checkable
+class Forecaster(Protocol):
+    """A probe that also knows how fast the clients are, as that of byzlab's own server does."""
+
+    def forecast(self, instructions: Mapping[int, Instruction]) -> dict[int, Forecast]: ...

@@ -26,16 +26,28 @@ def total_costs(costs: Costs) -> dict[str, int]:
     return {name: sum(client[name] for client in costs.values()) for name in COST_NAMES}
 
 
+def pooled_scores(
+    scores: Mapping[int, Mapping[str, float]], sizes: Mapping[int, int]
+) -> dict[str, float]:
+    """The `accuracy` and `loss` on all of these clients' samples; NaN if there are none."""
+    scored = _scored(scores, sizes)
+    total = sum(sizes[client] for client in scored) or np.nan
+    return {
+        name: sum(scores[client][name] * sizes[client] for client in scored) / total
+        for name in ("accuracy", "loss")
+    }
+
+
 def accuracy_spread(
     tests: Mapping[int, Mapping[str, float]], sizes: Mapping[int, int]
 ) -> dict[str, Any]:
     """The size-weighted mean and percentiles of accuracy, over clients that have test samples."""
-    tested = [client for client in tests if sizes[client]]
-    if not tested:
+    accuracies = [tests[client]["accuracy"] for client in _scored(tests, sizes)]
+    if not accuracies:
         return {}
-    accuracies = [tests[client]["accuracy"] for client in tested]
     percentiles = {f"p{q}": float(np.percentile(accuracies, q)) for q in (10, 50, 90)}
-    return {
-        "mean": float(np.average(accuracies, weights=[sizes[c] for c in tested])),
-        **percentiles,
-    }
+    return {"mean": pooled_scores(tests, sizes)["accuracy"], **percentiles}
+
+
+def _scored(scores: Mapping[int, Mapping[str, float]], sizes: Mapping[int, int]) -> list[int]:
+    return [c for c, score in scores.items() if sizes[c] and not np.isnan(score["accuracy"])]

@@ -7,35 +7,30 @@ from typing import Any, Protocol
 import numpy as np
 from torch import nn
 
+from byzlab.assessment.assessor import Assessed, Assessor
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
 from byzlab.core.history import History
-from byzlab.core.layout import ModelState
-from byzlab.core.pool import Checkpointed, ClientPool
+from byzlab.core.pool import Checkpointed
 from byzlab.engines.inference import Scorer
 from byzlab.engines.workload import Workload
-from byzlab.metrics.clients import accuracy_spread, history_norms, total_costs
+from byzlab.metrics.clients import history_norms, total_costs
 from byzlab.metrics.defence import judge_round, judge_run
 from byzlab.metrics.evaluation import evaluate
 from byzlab.metrics.truth import Truth
+from byzlab.protocol.federation import Federation
+from byzlab.protocol.host import Host
 from byzlab.serving.costs import COST_NAMES
 from byzlab.serving.plan import RoundReport
 
 Row = dict[str, Any]
 
 
-class ServerLike(Checkpointed, Protocol):
-    model: ModelState
+class ServerLike(Assessed, Checkpointed, Protocol):
     round: int
     history: History
 
     def run_round(self) -> RoundReport: ...
-
-    def test_model(self, clients_to_test: Iterable[int]) -> dict[int, dict[str, float]]: ...
-
-    def get_clients_test_info(
-        self, clients: Iterable[int]
-    ) -> tuple[list[int], dict[int, str | None], dict[int, int]]: ...
 
 
 class Simulation:
@@ -47,31 +42,53 @@ class Simulation:
         settings: Settings,
         workload: Workload,
         server: ServerLike,
-        population: ClientPool,
+        pool: Federation,
+        host: Host,
         adversary: Truth,
+        assessor: Assessor,
     ) -> None:
         self.config, self.settings, self.workload = config, settings, workload
-        self.server, self.population, self.adversary = server, population, adversary
+        self.server, self.host, self.adversary = server, host, adversary
+        self.population = host.population
+        self._pool, self._assessor = pool, assessor
         self._scorer = Scorer(workload)
         self._success_sets = adversary.success_sets()
         self._progress: dict[str, Any] = {
             "diverged": False,
             "evaluation": {},  # the latest
             "costs": dict.fromkeys(COST_NAMES, 0),
+            "simulated_seconds": 0.0,
         }
 
     @property
     def done(self) -> bool:
-        return self._progress["diverged"] or self.server.round > self.settings.rounds
+        is_over = self.server.round > self.settings.rounds or not self.server.participants
+        return self._progress["diverged"] or is_over
 
     def step(self) -> Row:
         """Play one round, and return its line for rounds.jsonl."""
+        try:
+            row = self._play()
+        except BaseException:
+            self.close()
+            raise
+        if self.done:
+            self._pool.finish(self.server.model)
+            self.close()
+        return row
+
+    def close(self) -> None:
+        """Free the transport's sockets and workers. The last round and any failure do it too."""
+        self._pool.close()
+
+    def _play(self) -> Row:
         report, log = self.server.run_round(), self.settings.log
         costs = total_costs(report.costs)
         for name, spent in costs.items():
             self._progress["costs"][name] += spent
         row: Row = {"round": report.round, "selected": report.selected}
-        row |= judge_round(report, self.adversary) | costs
+        row |= judge_round(report, self.adversary) | costs | report.notes
+        self._progress["simulated_seconds"] = row.get("simulated_seconds")
         if report.skipped is not None:
             row["skipped"] = report.skipped
         if log.norms:
@@ -86,22 +103,19 @@ class Simulation:
             if (evaluation := self.evaluate()) is None:
                 self._progress["diverged"] = True
             else:
+                evaluation |= self._assessor.validate(report.round, evaluation)
                 self._progress["evaluation"] = evaluation
                 row |= evaluation
         return row
 
     def evaluate(self) -> Row | None:
-        """The global model's metrics now; None if its outputs are not finite."""
+        """The test metrics now; None if the model's outputs are not finite."""
+        if self.settings.baseline == "local":  # There is no global model to speak of.
+            own = self._assessor.test()
+            return own if np.isfinite(own["loss"]) else None
         dataset = self.workload.data.dataset
         fields = evaluate(self._scorer, self.server.model, dataset, self._success_sets)
-        if fields is not None and self.settings.log.client_tests:
-            tests = self.server.test_model(self.population.ids)
-            _, groups, sizes = self.server.get_clients_test_info(self.population.ids)
-            fields["client_accuracy"] = accuracy_spread(tests, sizes)
-            fields["client_tests"] = {
-                c: {**test, "samples": sizes[c], "group": groups[c]} for c, test in tests.items()
-            }
-        return fields
+        return fields and fields | self._assessor.test()
 
     def model(self) -> nn.Module:
         """A copy of the global model."""
@@ -121,7 +135,9 @@ class Simulation:
         return {
             **summary,
             **judge_run(rows, self.adversary),
+            **self._assessor.summarise(),
             **self._progress["costs"],
+            "simulated_seconds": self._progress["simulated_seconds"],
             "model_sha256": self.server.model.sha256(),
             "class_counts": self.workload.data.class_counts(),
             "class_names": dataset.class_names,
@@ -137,7 +153,12 @@ class Simulation:
             part.load_state_dict(state[name])
 
     def _parts(self) -> dict[str, Checkpointed]:
-        return {"server": self.server, "population": self.population, "adversary": self.adversary}
+        return {
+            "server": self.server,
+            "population": self._pool,
+            "adversary": self.adversary,
+            "assessor": self._assessor,
+        }
 
     def _is_beyond_training(self, report: RoundReport) -> bool:
         """The weights are not finite, or are so large that no honest client's update is."""

@@ -1,6 +1,7 @@
 """What the server is set up with, and what it reports of a round."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from byzlab.config.settings import ServerSettings
 from byzlab.core.judgement import Outcome
@@ -15,8 +16,11 @@ from byzlab.serving.costs import Costs
 class Plan:
     settings: ServerSettings
     rounds: int
+    participants: list[int]  # the clients that may train
     per_round: int
     default_instruction: Instruction
+    drop_last: bool
+    model_bytes: int  # what one transfer of the model costs
     layout: Layout
     keys: Keys
     forward_flops: int  # per sample
@@ -28,8 +32,9 @@ class Plan:
 class RoundReport:
     round: int
     selected: list[int]  # a client drawn twice is listed twice
-    updates: Updates  # as they arrived
+    updates: Updates  # as they arrived; under secret sharing, each row is its group's mean
     f: int  # as derived for this cohort
     outcome: Outcome | None  # None if the round was skipped
     skipped: str | None  # why
     costs: Costs
+    notes: dict[str, Any] = field(default_factory=dict)  # the schedule's and the collection's

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from byzlab.config.settings import ServerSettings
 from byzlab.core.layout import ModelState
-from byzlab.core.pool import ClientPool
+from byzlab.core.pool import ClientInfo, ClientPool
+from byzlab.core.probe import Forecast
+from byzlab.core.tasks import Instruction
 from byzlab.serving.costs import SCALAR_BYTES, CostMeter
+from byzlab.serving.plan import Plan
+
+_PASSES_PER_SAMPLE = 3  # a backward pass counts as two forward ones
 
 
 def capped(reports: np.ndarray, cap: float | None) -> np.ndarray:
@@ -21,21 +25,45 @@ class RoundProbe:
     pool: ClientPool
     round: int
     state: ModelState
-    settings: ServerSettings
-    batch_size: int
-    forward_flops: int
+    plan: Plan
     reported_losses: Mapping[int, float]
     meter: CostMeter
+    infos: dict[int, ClientInfo]  # the latest that each client gave
 
     def sizes(self, ids: Sequence[int]) -> np.ndarray:
         self.meter.charge(ids, written=SCALAR_BYTES)
-        return capped(self.pool.report_sizes(self.round, ids), self.settings.size_cap)
+        return capped(self.pool.report_sizes(self.round, ids), self.plan.settings.size_cap)
 
     def losses(self, ids: Sequence[int], one_batch: bool = False) -> np.ndarray:
-        batch_size = self.batch_size if one_batch else None
+        plan = self.plan
+        batch_size = plan.default_instruction.batch_size if one_batch else None
         losses, samples = self.pool.report_losses(self.round, ids, self.state, batch_size)
-        self.meter.charge(ids, self.state.nbytes, SCALAR_BYTES, samples * self.forward_flops)
-        return capped(losses, self.settings.loss_cap)
+        self.meter.charge(ids, plan.model_bytes, SCALAR_BYTES, samples * plan.forward_flops)
+        return capped(losses, plan.settings.loss_cap)
 
     def last_losses(self, ids: Sequence[int]) -> dict[int, float]:
         return {c: self.reported_losses[c] for c in ids if c in self.reported_losses}
+
+    def forecast(self, instructions: Mapping[int, Instruction]) -> dict[int, Forecast]:
+        """3 x samples x seconds per sample to compute, and 2 x model size / bandwidth to send."""
+        if unmet := [client for client in instructions if client not in self.infos]:
+            self.infos.update((info.id, info) for info in self.pool.describe(unmet))
+        forecasts = {}
+        for client, instruction in instructions.items():
+            info = self.infos[client]
+            samples, batch = _work(instruction, info.num_train_samples, self.plan.drop_last)
+            compute = _PASSES_PER_SAMPLE * samples * info.seconds_per_sample
+            transfer = 2 * self.plan.model_bytes / info.bandwidth
+            forecasts[client] = Forecast(samples, batch, compute, transfer)
+        return forecasts
+
+
+def _work(instruction: Instruction, size: int, drop_last: bool) -> tuple[int, int]:
+    """The samples that an instruction asks of a client of this size, and its batch size."""
+    if instruction.minibatch is not None:
+        batch = max(1, int(instruction.minibatch * size))
+        return batch, batch
+    batch = max(1, min(instruction.batch_size, size))
+    if instruction.steps is not None:
+        return instruction.steps * batch, batch
+    return instruction.epochs * (size // batch * batch if drop_last else size), batch

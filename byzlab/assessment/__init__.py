@@ -1,0 +1,1 @@
+"""The evaluation modes: held-out samples and clients, early stopping, and the two baselines."""

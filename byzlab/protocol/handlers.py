@@ -1,0 +1,41 @@
+"""The handler table that both ends of the protocol have."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from byzlab.errors import InputError
+from byzlab.protocol.messages import Message
+
+logger = logging.getLogger(__name__)
+
+Handler = Callable[[Any], Any]
+
+
+class Handlers:
+    def __init__(self) -> None:
+        self.round = 0  # the latest that a message has named
+        self.handlers: dict[type[Message], Handler] = {}
+
+    def register_handlers(self, kind: type[Message], handler: Handler) -> Handler | None:
+        """Handle messages of this class with `handler`. Returns the handler that it replaces."""
+        if not (isinstance(kind, type) and issubclass(kind, Message)):
+            raise InputError(f"handlers are registered for a subclass of Message, not {kind!r}")
+        replaced = self.handlers.get(kind)
+        self.handlers[kind] = handler
+        return replaced
+
+    def handle(self, message: Message) -> Any:
+        """What the message's handler returns. A stale or unknown one is logged, and gives None."""
+        name = type(message).__name__
+        if type(message) not in self.handlers:
+            logger.warning("ignored a message of the unknown kind %s", name)
+            return None
+        if message.round is not None:
+            if message.round < self.round:
+                logger.warning(
+                    "ignored a stale %s of round %d in round %d", name, message.round, self.round
+                )
+                return None
+            self.round = message.round
+        return self.handlers[type(message)](message)

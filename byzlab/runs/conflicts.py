@@ -1,0 +1,70 @@
+"""Settings that are each legal, but that together would be ignored or mislead."""
+
+import logging
+from typing import Any
+
+from byzlab.config.settings import Settings
+from byzlab.core.history import History
+from byzlab.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_MEAN = "aggregators.mean.Mean"
+
+
+def refuse_conflicts(settings: Settings, defence: Any, adversary: Any) -> None:
+    keeps_short = settings.log.norms or "short" in defence.histories
+    if settings.server.window != History().window and not keeps_short:
+        raise InputError(
+            "server.window has no effect: the defence reads no short history, and log.norms is off"
+        )
+    if settings.early_stop.patience is not None and not settings.evaluation.validation:
+        raise InputError("early stopping never looks at test data: set evaluation.validation=0.1")
+    if settings.baseline != "none":
+        _check_baseline(settings, defence, adversary)
+    for group in adversary.groups:
+        if group.timing.start > settings.rounds:
+            logger.warning(
+                "%s never attacks: it starts in round %d, after the last of %d",
+                *(group.name, group.timing.start, settings.rounds),
+            )
+
+
+def refuse_exposure(settings: Settings, defence: Any) -> None:
+    """Refuse whatever needs the individual updates that secret sharing hides."""
+    hidden = "collection=secret_shared hides each client's update"
+    rule = f"aggregator={settings.aggregator.get('name')}"
+    if defence.rule.follows_clients or defence.histories:
+        raise InputError(f"{hidden}, but {rule} follows individual clients from round to round")
+    if settings.log.norms:
+        raise InputError(f"{hidden}, so log.norms has nothing to measure")
+    if settings.collection["groups"] == 1 and not _is_plain_mean(settings, defence):
+        raise InputError(
+            f"{hidden}, and one group leaves {rule} a single row: "
+            "raise collection.groups, so that it runs on group means"
+        )
+
+
+def _is_plain_mean(settings: Settings, defence: Any) -> bool:
+    return settings.aggregator["_target_"] == _MEAN and not defence.pre
+
+
+def _check_baseline(settings: Settings, defence: Any, adversary: Any) -> None:
+    server, is_local = settings.server, settings.baseline == "local"
+    unusable = {
+        "an aggregator or pre-aggregator": not _is_plain_mean(settings, defence),
+        "an attack": bool(adversary.groups),
+        "a server optimiser or rate": server.optimizer is not None or server.lr != 1,
+        "an asynchronous schedule": settings.schedule.get("name") == "asynchronous",
+        "secret sharing": settings.collection.get("name") == "secret_shared",
+        "a network transport": settings.transport.get("name") == "grpc",
+        "a selection rule": settings.selection.get("name") != "uniform",
+        "unseen clients": is_local and settings.evaluation.unseen > 0,
+        "fine-tuning": is_local and settings.finetune.is_on,
+        "per_round": not is_local and settings.per_round is not None,
+        "early_stop.scope=client": not is_local and settings.early_stop.scope == "client",
+    }
+    if found := [name for name, is_set in unusable.items() if is_set]:
+        raise InputError(
+            f"baseline={settings.baseline} federates nothing, so {found[0]} has no use"
+        )
