@@ -4,7 +4,8 @@ Allouah et al., "Fixing by Mixing: A Recipe for Optimal Byzantine ML under Heter
 AISTATS 2023.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Annotated
 
@@ -22,8 +23,9 @@ _SMALLEST_SCALE = 0.25
 class _Search(Attack):
     """Finds the scale that moves the defence's answer furthest from the honest mean.
 
-    It tries 0 and `grid` scales in geometric steps from 0.25 to `limit`, then looks on both
-    sides of the best one `refinements` times, with half the step each time.
+    It tries 0 and `grid` scales in geometric steps from 0.25 to `limit`. It then bisects,
+    `refinements` times each, towards the largest scale that the defence lets in, and around the
+    best scale so far.
     """
 
     sees = Sees.DEFENCE
@@ -45,13 +47,33 @@ class _Search(Attack):
             return float((view.rehearse(row_at(scale)) - mean).double().norm())
 
         sizes = np.geomspace(_SMALLEST_SCALE, self.limit, self.grid).tolist()
-        best = max([0.0, *(sign * size for size in sizes for sign in signs)], key=damage)
+        tried = [0.0, *(sign * size for size in sizes for sign in signs)]
+        for sign in signs:
+            tried += self._towards_rejection([sign * size for size in sizes], damage)
+        best = max(tried, key=damage)
         ratio, below = sizes[1] / sizes[0], _SMALLEST_SCALE
         for _ in range(self.refinements):
             ratio, below = ratio**0.5, below / 2
             nearby = [best / ratio, best * ratio] if best else [sign * below for sign in signs]
             best = max([best, *(s for s in nearby if abs(s) <= self.limit)], key=damage)
         return best
+
+    def _towards_rejection(
+        self, scales: list[float], damage: Callable[[float], float]
+    ) -> Iterator[float]:
+        """Damage peaks just before a rule such as Krum rejects the rows, and is flat after."""
+
+        def is_rejected(scale: float) -> bool:
+            return math.isclose(damage(scale), damage(scales[-1]), rel_tol=1e-6)
+
+        admitted = [at for at, scale in enumerate(scales[:-1]) if not is_rejected(scale)]
+        if not admitted or admitted[-1] == len(scales) - 2:
+            return
+        low, high = scales[admitted[-1] : admitted[-1] + 2]
+        for _ in range(self.refinements):
+            middle = (low + high) / 2
+            low, high = (low, middle) if is_rejected(middle) else (middle, high)
+            yield middle
 
 
 class AdaptiveAlie(_Search):
