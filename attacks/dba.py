@@ -1,0 +1,67 @@
+"""The distributed backdoor.
+
+Xie, Huang, Chen and Li, "DBA: Distributed Backdoor Attacks against Federated Learning",
+ICLR 2020.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from torch import Tensor
+
+from attacks.backdoor import Trigger, mix_in
+from attacks.base import Attack, Scene, View
+from byzlab.config.ranges import Count, Positive, PositiveCount, Share
+from byzlab.core.tasks import Task
+from byzlab.data.dataset import Split
+
+_PAPER_WIDTH = 4  # on MNIST
+
+
+class Dba(Attack):
+    """The trigger is four bars, two by two. Each attacker trains on one, and success needs all.
+
+    The bars are `width` pixels long, `gap` apart and `shift` from the top left corner. Fewer
+    than four attackers share all four out. Each sends `scale` times its update.
+    """
+
+    def __init__(
+        self,
+        target: Count = 0,
+        poison_share: Share = 0.5,
+        width: PositiveCount | None = None,
+        gap: Count = 2,
+        shift: Count = 0,
+        scale: Positive = 1.0,
+    ) -> None:
+        self.target, self.poison_share, self.scale = target, poison_share, scale
+        self.width, self.gap, self.shift = width, gap, shift
+
+    def prepare(self, scene: Scene) -> None:
+        scene.check_class("target", self.target)
+        room = (scene.image_shape()[2] - self.shift - self.gap) // 2
+        width = self.width or max(1, min(_PAPER_WIDTH, room))
+        bars = [
+            (self.shift + row * (1 + self.gap), self.shift + column * (width + self.gap), 1, width)
+            for row in range(2)
+            for column in range(2)
+        ]
+        self._whole = Trigger(scene, bars)
+        hands = min(len(bars), len(scene.members))
+        self._parts = [Trigger(scene, bars[hand::hands]) for hand in range(hands)]
+
+    def alter_task(self, task: Task) -> Task:
+        part = self._parts[self.scene.members.index(task.client) % len(self._parts)]
+        return replace(task, poison=partial(self._poison, part))
+
+    def craft(self, view: View) -> Tensor:
+        return view.own * self.scale
+
+    def success_set(self) -> Split:
+        return self._whole.stamp_others(self.scene.dataset.test, self.target)
+
+    def _poison(
+        self, part: Trigger, inputs: Tensor, labels: Tensor, rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor]:
+        return mix_in(inputs, labels, part.stamp(inputs), self.target, self.poison_share, rng)

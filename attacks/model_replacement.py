@@ -1,0 +1,48 @@
+"""Model replacement.
+
+Bagdasaryan, Veit, Hua, Estrin and Shmatikov, "How To Backdoor Federated Learning", AISTATS 2020.
+"""
+
+from dataclasses import replace
+
+from torch import Tensor
+
+from attacks.backdoor import Backdoor
+from attacks.base import Sees, View
+from byzlab.config.ranges import Count, Positive, PositiveCount, Share
+from byzlab.core.tasks import Task
+
+
+class ModelReplacement(Backdoor):
+    """Trains a pixel backdoor, and multiplies its update by `boost` so that it outlasts a mean.
+
+    By default that is n / m for m attackers in a cohort of n, which makes an equally weighted
+    mean their average update plus the honest ones' share. `epochs` and `lr`, when set, replace
+    what the server asks for.
+    """
+
+    sees = Sees.COLLUDERS
+
+    def __init__(
+        self,
+        target: Count = 0,
+        poison_share: Share = 0.5,
+        size: PositiveCount = 3,
+        row: Count | None = None,
+        column: Count | None = None,
+        boost: Positive | None = None,
+        epochs: PositiveCount | None = None,
+        lr: Positive | None = None,
+    ) -> None:
+        super().__init__(target, poison_share, size, row, column)
+        self.boost, self.epochs, self.lr = boost, epochs, lr
+
+    def alter_task(self, task: Task) -> Task:
+        instruction = replace(task.instruction, lr=self.lr or task.instruction.lr)
+        if self.epochs is not None:
+            instruction = replace(instruction, epochs=self.epochs, steps=None, minibatch=None)
+        return replace(super().alter_task(task), instruction=instruction)
+
+    def craft(self, view: View) -> Tensor:
+        boost = view.log["boost"] = self.boost or view.n / len(view.ids)
+        return view.own * boost

@@ -1,0 +1,46 @@
+"""Neurotoxin.
+
+Zhang et al., "Neurotoxin: Durable Backdoors in Federated Learning", ICML 2022.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from attacks.backdoor import Backdoor
+from byzlab.config.ranges import BelowOne, Count, PositiveCount, Share
+from byzlab.core.tasks import Task
+
+
+class Neurotoxin(Backdoor):
+    """Trains a pixel backdoor, with no gradient on the coordinates that honest training uses most.
+
+    Those are the `masked_share` that moved furthest in the global model's last step. Round 1 has
+    no such step, and so no mask.
+    """
+
+    def __init__(
+        self,
+        target: Count = 0,
+        poison_share: Share = 0.5,
+        size: PositiveCount = 3,
+        row: Count | None = None,
+        column: Count | None = None,
+        masked_share: BelowOne = 0.05,
+    ) -> None:
+        super().__init__(target, poison_share, size, row, column)
+        self.masked_share = masked_share
+        self.state.update(round=None, weights=None, mask=None)
+
+    def observe_model(self, round_number: int, weights: Tensor) -> None:
+        if round_number == self.state["round"]:
+            return
+        before = self.state["weights"]
+        if before is not None and (movement := (weights - before).abs()).any():
+            busiest = movement.topk(round(self.masked_share * len(weights)), sorted=False).indices
+            self.state["mask"] = torch.ones_like(weights).index_fill_(0, busiest, 0)
+        self.state.update(round=round_number, weights=weights)
+
+    def alter_task(self, task: Task) -> Task:
+        return replace(super().alter_task(task), gradient_mask=self.state["mask"])
