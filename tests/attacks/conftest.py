@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+import torch
+
+import byzlab
+from attacks import View
+from byzlab.core.randomness import Keys
+from byzlab.core.updates import Updates
+
+
+@pytest.fixture
+def craft():
+    """An attack's answer and log, when its clients follow the `honest` rows."""
+
+    def craft(attack, honest, attackers=1, own=None, ids=None, round=1, rehearse=None):
+        honest = torch.as_tensor(honest, dtype=torch.float32)
+        own = torch.zeros(attackers, honest.shape[1]) if own is None else own
+        updates = Updates.of(torch.cat([honest, own]), ids)
+        honest_rows, rows = np.split(np.arange(len(updates)), [len(honest)])
+        view = View(round, Keys(0), attack, updates, rows, honest_rows, rehearse)
+        return attack.craft(view), view.log
+
+    return craft
+
+
+@pytest.fixture
+def prepared():
+    """The attack of a run on digits with four attackers."""
+
+    def prepared(name, *overrides):
+        simulation = byzlab.build([f"attack={name}", "num_byzantine=4", *overrides])
+        return simulation.adversary.groups[0].attack
+
+    return prepared
+
+
+@pytest.fixture
+def play():
+    """A whole run in memory: its rows and its summary."""
+
+    def play(*overrides, **options):
+        simulation, rows = byzlab.build(overrides, **options), []
+        while not simulation.done:
+            rows.append(simulation.step())
+        return rows, simulation.summarise(rows)
+
+    return play
