@@ -46,12 +46,16 @@ class _Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, norm: Norm) -> None:
         super().__init__()
         widens = inputs != outputs
-        self.first = _convolution(inputs, outputs, 3, 2 if widens else 1, norm)
+        self.stride = 2 if widens else 1
+        self.first = _convolution(inputs, outputs, 3, self.stride, norm)
         self.second = _convolution(outputs, outputs, 3, 1, norm)
-        self.shortcut = _convolution(inputs, outputs, 1, 2, norm) if widens else nn.Identity()
+        self.shortcut = _convolution(inputs, outputs, 1, 1, norm) if widens else nn.Identity()
 
     def forward(self, images: Tensor) -> Tensor:
-        return (self.second(self.first(images).relu()) + self.shortcut(images)).relu()
+        # The same as a strided 1x1 convolution, whose backward pass crashes torch 2.13 on a CPU
+        # when it has few channels in the channels-last format.
+        skipped = self.shortcut(images[..., :: self.stride, :: self.stride])
+        return (self.second(self.first(images).relu()) + skipped).relu()
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int, norm: Norm) -> nn.Module:
