@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from hashlib import sha256
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -38,8 +40,10 @@ class Dataset:
     std: Sequence[float] = (1.0,)
     augment: Augment | None = None  # applied to each training batch
     class_names: Sequence[str] | None = None
-    owner_groups: Sequence[str] | None = None  # each natural client's group
+    owner_groups: Sequence[str | None] | None = None  # each natural client's group
     fingerprint: str | None = None  # of a user's own data, so that editing it gives a new run
+    # A process reuses the dataset while these are unchanged. None: it is loaded for every run.
+    files: Sequence[Path] | None = None
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -49,6 +53,17 @@ class Dataset:
     def num_owners(self) -> int | None:
         """The number of natural clients, who are numbered from 0."""
         return None if self.train.owners is None else int(self.train.owners.max()) + 1
+
+    def fingerprinted(self) -> "Dataset":
+        """With a hash of its values, which doesn't depend on how a file spelt them."""
+        names = [list(names or ()) for names in (self.class_names, self.owner_groups)]
+        digest = sha256(repr((self.num_classes, names, [*self.mean], [*self.std])).encode())
+        for split in (self.train, self.test):
+            for values in (split.inputs.cpu().numpy(), split.labels.cpu().numpy(), split.owners):
+                if values is not None:
+                    digest.update(f"{values.dtype}{values.shape}".encode())
+                    digest.update(np.ascontiguousarray(values).data)
+        return replace(self, fingerprint=digest.hexdigest()[:12])
 
     def to(self, device: torch.device) -> "Dataset":
         return replace(self, train=self.train.to(device), test=self.test.to(device))

@@ -19,4 +19,4 @@ def digits() -> Dataset:
     held_out = np.zeros(len(labels), bool)
     held_out[np.argsort(labels, kind="stable")[::_TEST_EVERY]] = True
     train, test = (everything.take(np.flatnonzero(side)) for side in (~held_out, held_out))
-    return Dataset(train, test, num_classes=10, mean=(_MEAN,), std=(_STD,))
+    return Dataset(train, test, num_classes=10, mean=(_MEAN,), std=(_STD,), files=())

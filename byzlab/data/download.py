@@ -1,12 +1,15 @@
-"""Fetching a dataset's files once."""
+"""Finding a dataset's files, and fetching them once."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
 
 from filelock import FileLock
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
+
+from byzlab.errors import InputError
 
 
 def resolve_data_dir(configured: str | None) -> Path:
@@ -18,19 +21,43 @@ def resolve_data_dir(configured: str | None) -> Path:
     return Path(pooch.os_cache("byzlab"))
 
 
-def download(url: str, destination: Path, known_hash: str | None = None) -> None:
-    """Fetch `url`. The file appears whole or not at all; any failure is an `OSError`."""
+def find(path: str, data_dir: Path) -> Path:
+    """A user's file or folder. A relative path is tried here, and then under `data_dir`."""
+    given = Path(path).expanduser()
+    places = dict.fromkeys([given, data_dir / given])
+    for place in places:
+        if place.exists():
+            return place
+    raise InputError(f"there is no data at {' or '.join(str(p.absolute()) for p in places)}")
+
+
+def download(url: str, destination: Path, is_sound: Callable[[Path], bool], needed: str) -> None:
+    """Fetch `url`. The file appears whole and sound, or not at all.
+
+    On any failure, the error says to put what is `needed` in the destination's folder.
+    """
     import pooch
 
-    pooch.get_logger().setLevel("WARNING")
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    # The jobs of a parallel sweep all arrive here at once.
-    with FileLock(destination.parent / ".download.lock"), _Bar(destination.name) as bar:
-        downloader = pooch.HTTPDownloader(progressbar=bar, timeout=30)
-        try:
-            pooch.retrieve(url, known_hash, destination.name, destination.parent, None, downloader)
-        except ValueError as wrong_hash:
-            raise OSError(f"{url} has the wrong checksum") from wrong_hash
+    def failed(why: str) -> InputError:
+        advice = f"put {needed} in {destination.parent}, or set data_dir"
+        return InputError(f"cannot download {url} ({why}): {advice}")
+
+    unchecked = destination.with_name(f".unchecked-{destination.name}")
+    try:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        # The jobs of a parallel sweep all arrive here at once.
+        with FileLock(destination.parent / ".download.lock"), _Bar(destination.name) as bar:
+            if destination.exists():
+                return
+            try:
+                pooch.HTTPDownloader(progressbar=bar, timeout=30)(url, str(unchecked), None)
+                if not is_sound(unchecked):
+                    raise failed("what arrived is not the published file")
+                unchecked.replace(destination)
+            finally:
+                unchecked.unlink(missing_ok=True)
+    except OSError as error:
+        raise failed(type(error).__name__) from error
 
 
 class _Bar:

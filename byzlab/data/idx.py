@@ -4,6 +4,7 @@ import gzip
 import zlib
 from collections.abc import Sequence
 from hashlib import sha256
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -38,8 +39,10 @@ def idx_dataset(
     `sha256s` are of the unpacked files, since copies are often recompressed.
     """
     raw = data_dir / folder / "raw"
-    paths = [_find_or_download(raw, name, url) for name in _FILES]
-    checksums: Sequence[str | None] = sha256s or [None] * len(paths)
+    checksums: Sequence[str | None] = sha256s or [None] * len(_FILES)
+    if len(checksums) != len(_FILES):
+        raise InputError(f"dataset.sha256s needs one value for each of {', '.join(_FILES)}")
+    paths = [_find_or_download(raw, url, *file) for file in zip(_FILES, checksums, strict=True)]
     arrays = [read_idx(path, checksum) for path, checksum in zip(paths, checksums, strict=True)]
     splits = []
     for images, labels in (arrays[:2], arrays[2:]):
@@ -51,7 +54,8 @@ def idx_dataset(
         inputs = pixels.div_(255).sub_(mean).div_(std)
         splits.append(Split(inputs, torch.from_numpy(labels.astype(np.int64))))
     num_classes = int(max(arrays[1].max(), arrays[3].max())) + 1
-    return Dataset(splits[0], splits[1], num_classes, mean=(mean,), std=(std,))
+    dataset = Dataset(splits[0], splits[1], num_classes, mean=(mean,), std=(std,), files=paths)
+    return dataset if sha256s else dataset.fingerprinted()
 
 
 def read_idx(path: Path, checksum: str | None = None) -> np.ndarray:
@@ -62,11 +66,13 @@ def read_idx(path: Path, checksum: str | None = None) -> np.ndarray:
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise damaged(f"is truncated or damaged ({error})") from error
+    except OSError as error:
+        raise damaged(f"cannot be read ({error.strerror})") from error
     if len(content) < 4 or content[:3] != _UNSIGNED_BYTES:
         raise damaged("is truncated or not an IDX file of bytes")
     header = 4 + 4 * content[3]
     shape = [int.from_bytes(content[at : at + 4], "big") for at in range(4, header, 4)]
-    expected = header + int(np.prod(shape))
+    expected = header + prod(shape)
     if len(content) != expected:
         raise damaged(f"is truncated or damaged ({len(content):,} bytes, not {expected:,})")
     if checksum is not None and sha256(content).hexdigest() != checksum:
@@ -74,16 +80,18 @@ def read_idx(path: Path, checksum: str | None = None) -> np.ndarray:
     return np.frombuffer(content, np.uint8, offset=header).reshape(shape)
 
 
-def _find_or_download(raw: Path, name: str, url: str) -> Path:
+def _find_or_download(raw: Path, url: str, name: str, checksum: str | None) -> Path:
+    def is_sound(path: Path) -> bool:
+        try:
+            read_idx(path, checksum)
+        except InputError:
+            return False
+        return True
+
     unpacked, packed = raw / name, raw / f"{name}.gz"
-    if unpacked.exists():
+    if unpacked.is_file():
         return unpacked
     if not packed.exists():
-        try:
-            download(f"{url.rstrip('/')}/{packed.name}", packed)
-        except OSError as error:
-            raise InputError(
-                f"cannot download {packed.name} from {url} ({type(error).__name__}): "
-                f"put {', '.join(_FILES)}, gzipped (.gz) or not, in {raw}, or set data_dir"
-            ) from error
+        needed = f"{', '.join(_FILES)}, gzipped (.gz) or not,"
+        download(f"{url.rstrip('/')}/{packed.name}", packed, is_sound, needed)
     return packed

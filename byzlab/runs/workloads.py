@@ -1,8 +1,6 @@
 """From settings to the data, its partition and the initial model."""
 
-import json
-from functools import lru_cache, partial
-from pathlib import Path
+from functools import partial
 
 import torch
 from torch import nn
@@ -14,6 +12,7 @@ from byzlab.core.randomness import Keys
 from byzlab.data.dataset import Dataset
 from byzlab.data.download import resolve_data_dir
 from byzlab.data.federated import FederatedData, divide
+from byzlab.data.loading import load_dataset
 from byzlab.data.partitions import NAMED_CLIENTS
 from byzlab.engines.dropout import key_dropout
 from byzlab.engines.traits import inspect_model
@@ -24,19 +23,10 @@ from byzlab.runs.device import open_device
 
 def load_workload(settings: Settings) -> Workload:
     keys, device = Keys(settings.seed), open_device(settings.device)
-    node = json.dumps(settings.dataset)
-    dataset = _dataset(node, resolve_data_dir(settings.data_dir), device)
+    dataset = load_dataset(settings.dataset, resolve_data_dir(settings.data_dir), device)
     data = _partition(settings, dataset, keys)
     model = _model(settings, dataset, keys).to(device)
     return Workload(model, Layout(model), inspect_model(model, dataset), data, settings.local, keys)
-
-
-@lru_cache(maxsize=2)  # A sweep loads its data once per process.
-def _dataset(node: str, data_dir: Path, device: torch.device) -> Dataset:
-    dataset = build(json.loads(node), "dataset", data_dir=data_dir)
-    if not isinstance(dataset, Dataset):
-        raise InputError(f"dataset._target_ gave a {type(dataset).__name__}, not a byzlab Dataset")
-    return dataset.to(device)
 
 
 def _partition(settings: Settings, dataset: Dataset, keys: Keys) -> FederatedData:

@@ -50,7 +50,7 @@ def test_a_users_module_runs_from_the_command_line_or_a_file(run, tmp_path):
     ("overrides", "message"),
     [
         ("model=char_lstm", "char_lstm reads text"),
-        ("model=custom model._target_=torch.nn.Flatten +model.start_dim=2", "logits of shape"),
+        ("model=custom model._target_=torch.nn.PReLU", "logits of shape"),
         ("model=custom model._target_=fractions.Fraction", "not an nn.Module"),
     ],
 )

@@ -1,0 +1,2 @@
+_target_: byzlab.data.leaf.leaf_dataset
+path: shakespeare # the folder that holds train/ and test/, here or under data_dir
