@@ -1,0 +1,87 @@
+"""One cell of a table: a metric over the seeds of one setup."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+from byzlab.report.grouping import seeds_of_one_setup
+from byzlab.report.metrics import Metric
+from byzlab.report.reading import Run
+
+DIVERGED, FAILED, UNREACHED, INCOMPLETE = "†", "‡", "§", "*"
+MARK_MEANINGS = {
+    DIVERGED: "includes a diverged run, whose accuracy counts as chance",
+    FAILED: "a failed run is left out",
+    UNREACHED: "a run that never reached the target is left out",
+    INCOMPLETE: "some attacks have no result, so the true worst case may be worse",
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    metric: Metric
+    values: tuple[float, ...] = ()
+    runs: int = 0
+    diverged: int = 0
+    failed: int = 0
+    unreached: int = 0
+    attack: str | None = None  # in a worst case, the attack that caused it
+    incomplete: bool = False
+    best: bool = False
+
+    @classmethod
+    def measure(cls, metric: Metric, runs: Sequence[Run]) -> "Cell":
+        runs = seeds_of_one_setup(runs) if runs else runs
+        measured = [metric.measure(run) for run in runs if not run.failed]
+        return cls(
+            metric,
+            values=tuple(v for v in measured if v is not None and math.isfinite(v)),
+            runs=len(runs),
+            diverged=sum(run.status == "diverged" for run in runs),
+            failed=sum(run.failed for run in runs),
+            unreached=measured.count(math.inf),
+        )
+
+    @property
+    def mean(self) -> float | None:
+        return fmean(self.values) if self.values else None
+
+    @property
+    def deviation(self) -> float | None:
+        """The sample standard deviation, which one seed doesn't have."""
+        return stdev(self.values) if len(self.values) > 1 else None
+
+    @property
+    def status(self) -> str:
+        """`ok`, or why there is no number."""
+        reasons = {
+            "ok": self.values,
+            "missing": not self.runs,
+            "diverged": self.diverged,
+            "not reached": self.unreached,
+            "failed": self.failed,
+        }
+        return next((word for word, holds in reasons.items() if holds), "n/a")
+
+    @property
+    def marks(self) -> str:
+        flags = {
+            DIVERGED: self.diverged,
+            FAILED: self.failed,
+            UNREACHED: self.unreached,
+            INCOMPLETE: self.incomplete,
+        }
+        return "".join(mark for mark, holds in flags.items() if holds) if self.values else ""
+
+    @property
+    def merit(self) -> tuple[float, float]:
+        """More is better. Seeds that gave no number count against a cell before its mean does."""
+        measured = max(self.runs - self.failed, 1)
+        lost = 1 - len(self.values) / measured if self.unreached or self.diverged else 0
+        return -lost, self.metric.sign * (self.mean or 0)
+
+    @property
+    def shown_merit(self) -> tuple[float, float]:
+        """The merit as far as a reader can tell it from the rounded mean."""
+        return self.merit[0], self.metric.sign * float(self.metric.format(self.mean or 0))

@@ -1,0 +1,132 @@
+"""The `byzlab-report` command."""
+
+import argparse
+import logging
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from byzlab.errors import InputError, unknown
+from byzlab.report.exports import write_small_copies
+from byzlab.report.loading import gather
+from byzlab.report.metrics import Metric
+from byzlab.report.reading import Run
+from byzlab.report.spec import table_spec
+from byzlab.report.writing import RUN_FIGURES, TABLE_FIGURES, Section, Writer, plan_sections
+
+_FIGURES = (*TABLE_FIGURES, *RUN_FIGURES)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    logging.basicConfig(format="warning: %(message)s")
+    arguments = _parser().parse_args(argv)
+    try:
+        _report(arguments)
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="byzlab-report",
+        description="Print the table of the runs under DIR, and write it as Markdown, CSV and "
+        "LaTeX, with figures. Without --rows, --cols and --metric, it shows the tables that the "
+        "experiment defines, or else lays out whatever varies.",
+        usage="%(prog)s DIR [options]",
+    )
+    add = parser.add_argument
+
+    def add_list(flag: str, item: str, purpose: str) -> None:
+        add(flag, nargs="+", action="extend", metavar=item, help=purpose)
+
+    add("dir", type=Path, metavar="DIR", help="a folder of runs, at any depth, or one run")
+    add_list("--rows", "KEY", "config keys, such as aggregator or partition.alpha")
+    add_list("--cols", "KEY", "config keys, outermost first")
+    add_list(
+        "--metric",
+        "METRIC",
+        "a summary's field (default: accuracy), or like accuracy@best, accuracy@last5, "
+        "rounds@accuracy=0.6, simulated_seconds@accuracy=0.6",
+    )
+    add_list("--where", "KEY=A,B", "keep these values, in this order; KEY!=A,B drops them")
+    add("--worst-case", choices=("show", "hide", "only"), help="over attacks (default: show)")
+    add_list("--label", "NAME=TEXT", "what to call an option, a key or a metric")
+    add_list("--figures", "NAME", f"none, or any of {', '.join(_FIGURES)}")
+    add("--x", choices=("round", "simulated_seconds"), default="round", help="the curves' x axis")
+    add("--clients", action="store_true", help="write per-client tests and costs as CSV")
+    add("--out", type=Path, metavar="FOLDER", help="where to write (default: DIR/report)")
+    add("--export", type=Path, metavar="FOLDER", help="only write small copies of the runs there")
+    return parser
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    where: dict[str, list[str]] = {}
+    for key, text in _pairs("--where", arguments.where):
+        where.setdefault(key, []).extend(re.findall(r"\[.*?\]|[^,]+", text) or [""])
+    given = {
+        "rows": _words(arguments.rows),
+        "cols": _words(arguments.cols),
+        "metric": _words(arguments.metric),
+        "where": where,
+        "worst_case": arguments.worst_case,
+        "labels": dict(_pairs("--label", arguments.label)),
+    }
+    asked = table_spec({name: value for name, value in given.items() if value})
+    kinds = _words(arguments.figures)
+    for kind in set(kinds or ()) - {*_FIGURES, "none"}:
+        raise unknown("figure", kind, (*_FIGURES, "none"))
+
+    results = arguments.dir.expanduser()
+    everything = gather(results)
+    runs = gather(everything, where)
+    sections = plan_sections(runs, asked)
+    if arguments.export is not None:
+        _export(runs, sections, results, arguments.export.expanduser())
+        return
+    writer = Writer((arguments.out or results / "report").expanduser(), Console())
+    for section in sections:
+        writer.tables(section)
+    writer.failures(runs)
+    if arguments.clients:
+        writer.clients(runs)
+    for section in sections:
+        of_table = kinds and [kind for kind in kinds if kind in TABLE_FIGURES]
+        writer.table_figures(section, of_table, everything, arguments.x)
+    writer.run_figures(runs, kinds and [kind for kind in kinds if kind in RUN_FIGURES])
+    writer.say_where()
+
+
+def _export(
+    runs: Sequence[Run], sections: Sequence[Section], results: Path, destination: Path
+) -> None:
+    inner, outer = sorted((results.resolve(), destination.resolve()), reverse=True)
+    if inner.is_relative_to(outer):
+        raise InputError(f"--export needs a folder apart from {results}, neither in nor around it")
+    metrics: dict[Run, list[Metric]] = {run: [] for run in runs}
+    for section in sections:
+        needed = list(section.table.metrics) if section.table else []
+        if section.comparison is not None:
+            needed += [claim.measured.metric for claim in section.comparison.claims]
+        for run in section.runs:
+            metrics[run] += set(needed)
+    write_small_copies(metrics, destination)
+    print(f"wrote {len(runs)} small copies under {destination}")
+
+
+def _words(items: Sequence[str] | None) -> list[str] | None:
+    """`a b` and `a,b` mean the same."""
+    return None if items is None else " ".join(items).replace(",", " ").split()
+
+
+def _pairs(flag: str, items: Sequence[str] | None) -> list[tuple[str, str]]:
+    pairs = []
+    for item in items or ():
+        name, equals, text = item.partition("=")
+        if not (name and equals):
+            raise InputError(f"{flag} takes NAME=VALUE, not '{item}'")
+        pairs.append((name, text))
+    return pairs

@@ -1,0 +1,73 @@
+"""Results for use elsewhere: small copies of runs, and per-client rows for a spreadsheet."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from byzlab.errors import InputError
+from byzlab.report.grouping import differing
+from byzlab.report.keys import label_of
+from byzlab.report.metrics import Metric
+from byzlab.report.reading import Row, Run
+from byzlab.runs.folder import RunFolder, json_line
+from byzlab.serving.costs import COST_NAMES
+
+_CURVE_POINTS = 40
+_BULKY_FIELDS = ("class_counts", "client_tests", "confusion")
+_LOCAL_PATHS = ("data_dir", "results_dir")
+_TEST_FIELDS = ("group", "samples", "accuracy", "loss")
+
+
+def write_small_copies(metrics: Mapping[Run, Sequence[Metric]], destination: Path) -> None:
+    """Each run, with just the rounds and fields that its metrics and a coarse curve need."""
+    for run, its_metrics in metrics.items():
+        copy = RunFolder(destination / run.path.resolve().name)
+        copy.path.mkdir(parents=True, exist_ok=True)
+        copy.write_config({k: v for k, v in run.config.items() if k not in _LOCAL_PATHS})
+        copy.requested.write_text(f"{run.requested}\n")
+        summary = {name: value for name, value in run.summary.items() if name not in _BULKY_FIELDS}
+        if not run.failed:
+            copy.rounds.write_bytes(b"".join(map(json_line, _thin(run.rounds(), its_metrics))))
+            # Any other metric would read the thinned rounds, and be wrong.
+            summary["thinned_for"] = sorted({m.name for m in its_metrics if m.reads_rounds})
+        copy.write_summary(summary)
+
+
+def client_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """One record for each run, round and client that has a test or a cost."""
+    keys = dict.fromkeys([*differing(runs), "seed"])
+    records = [
+        {"run": run.path.resolve().name, **{key: label_of(run, key) for key in keys}, **record}
+        for run in runs
+        if not run.failed
+        for record in _by_client(run)
+    ]
+    if not records:
+        raise InputError("these runs have no per-client data: set log.client_tests or log.costs")
+    return records
+
+
+def _thin(rows: Sequence[Row], metrics: Sequence[Metric]) -> Iterator[Row]:
+    fields = {"round", "accuracy", "validation_accuracy", "simulated_seconds"}
+    fields |= {path.partition(".")[0] for m in metrics for path in (m.field, m.traced)}
+    evaluated = [row for row in rows if "accuracy" in row]
+    curve = evaluated[:1] + evaluated[:: -max(math.ceil(len(evaluated) / _CURVE_POINTS), 1)]
+    kept = {row["round"] for row in curve + [r for m in metrics for r in m.rows_used(rows)]}
+    for row in rows:
+        if row["round"] in kept:
+            yield {name: value for name, value in row.items() if name in fields}
+
+
+def _by_client(run: Run) -> Iterator[dict[str, Any]]:
+    roles = run.summary.get("roles", {})
+    for row in run.rounds():
+        tests, costs = row.get("client_tests", {}), row.get("costs", {})
+        for client in sorted({*tests, *costs}, key=int):
+            yield {
+                "round": row["round"],
+                "client": int(client),
+                "role": roles.get(client, "honest"),
+                **{name: tests.get(client, {}).get(name) for name in _TEST_FIELDS},
+                **{name: costs.get(client, {}).get(name) for name in COST_NAMES},
+            }

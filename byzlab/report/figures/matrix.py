@@ -1,0 +1,101 @@
+"""A table as a heat map."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, Normalize
+
+from byzlab.errors import InputError
+from byzlab.report.cells import Cell
+from byzlab.report.figures.style import COLUMN, PAGE, canvas, plain
+from byzlab.report.keys import Where
+from byzlab.report.loading import Source
+from byzlab.report.names import Names
+from byzlab.report.tables import WORST, Table, table
+
+_CELL_WIDTH, _CELL_HEIGHT, _CHARACTER = 0.3, 0.2, 0.055  # inches
+_ABSENCES = {"missing": "–", "diverged": "div.", "not reached": "never", "failed": "fail"}
+
+
+def heatmap(
+    source: Source,
+    rows: str | Sequence[str] = "aggregator",
+    cols: str | Sequence[str] = "attack",
+    metric: str = "accuracy",
+    *,
+    where: Where | None = None,
+    labels: Mapping[str, str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The table's means, with the worst case. Brighter is better."""
+    shown = table(source, rows, cols, metric, where=where, labels=labels)
+    with canvas(ax, heatmap_size(shown)) as axes:
+        draw_heatmap(axes, shown)
+    return axes
+
+
+def heatmap_size(shown: Table) -> tuple[float, float]:
+    rows, cols = _tick_labels(shown)
+    width = 0.6 + _CHARACTER * max(map(len, rows)) + _CELL_WIDTH * len(cols)
+    height = 0.3 + 0.6 * _CHARACTER * max(map(len, cols)) + _CELL_HEIGHT * len(rows)
+    return (COLUMN if width <= COLUMN else max(width, min(1.3 * width, PAGE))), max(height, 1.6)
+
+
+def draw_heatmap(ax: Axes, shown: Table) -> None:
+    if len(shown.metrics) > 1:
+        raise InputError("a heat map shows one metric")
+    metric = shown.metrics[0]
+    cells = [[shown.cells[row, col] for col in shown.cols] for row in shown.rows]
+    means = np.array([[cell.mean for cell in row] for row in cells], dtype=float)
+    if np.isnan(means).all():
+        raise InputError("nothing to draw: no cell has a number")
+    colours = colormaps["viridis" if metric.sign > 0 else "viridis_r"].with_extremes(bad="0.92")
+    scale = Normalize(0, 100) if metric.scale == 100 else Normalize()
+    edges = [np.arange(size + 1) - 0.5 for size in reversed(means.shape)]
+    mesh = ax.pcolormesh(*edges, means, cmap=colours, norm=scale, edgecolor="white", linewidth=0.4)
+    for y, x in np.ndindex(means.shape):
+        cell = cells[y][x]
+        ax.text(
+            x,
+            y,
+            _text(cell),
+            color=ink_on(colours, float(scale(means[y, x]))),
+            fontweight="bold" if cell.best else "normal",
+            fontsize=7,
+            ha="center",
+            va="center_baseline",
+        )
+    for labels, rule in ((shown.cols, ax.axvline), (shown.rows, ax.axhline)):
+        worst = np.array([WORST in at for at in labels], dtype=int)
+        for place in np.flatnonzero(np.diff(worst)):
+            rule(place + 0.5, color="white", linewidth=2.5)
+    rows, cols = _tick_labels(shown)
+    ax.set_yticks(range(len(rows)), rows)
+    ax.set_xticks(range(len(cols)), cols, rotation=35, ha="right", rotation_mode="anchor")
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    bar = ax.figure.colorbar(mesh, ax=ax, pad=0.02, aspect=max(12, 1.5 * len(rows)))
+    bar.set_label(plain(metric.title.replace(", ", ",\n").replace(" at the", "\nat the")))
+    bar.outline.set_visible(False)
+
+
+def ink_on(colours: Colormap, level: float) -> str:
+    """Black or white, whichever can be read on that colour."""
+    return "black" if np.dot(colours(level)[:3], (0.3, 0.59, 0.11)) > 0.5 else "white"
+
+
+def _text(cell: Cell) -> str:
+    if cell.mean is None:
+        return _ABSENCES.get(cell.status, cell.status)
+    return cell.metric.format(cell.mean) + cell.marks
+
+
+def _tick_labels(shown: Table) -> tuple[list[str], list[str]]:
+    names = Names({WORST: WORST.capitalize(), **shown.spec.labels})
+    return (
+        [plain(names.phrase(shown.row_keys, row)) for row in shown.rows],
+        [plain(names.phrase(shown.col_keys, col)) for col in shown.cols],
+    )

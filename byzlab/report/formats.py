@@ -1,0 +1,213 @@
+"""A laid-out table as terminal text, Markdown, LaTeX or CSV. Labels stay text in all of them."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+# In points: one column of a two-column paper, and a page with narrow text.
+_COLUMN_WIDTH, _PAGE_WIDTH = 235, 345
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},  # After \\ they would be arguments.
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    "±": r"$\pm$",
+    "–": "--",
+    "†": r"\dag{}",
+    "‡": r"\ddag{}",
+    "§": r"\S{}",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    text: str
+    spread: str = ""
+    marks: str = ""
+    remark: str = ""
+    bold: bool = False
+
+    def __str__(self) -> str:
+        spread = f" ± {self.spread}" if self.spread else ""
+        return self.text + spread + self.marks + (f" ({self.remark})" if self.remark else "")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    caption: str
+    corner: list[str]  # the headings over the stubs
+    heads: list[list[str]]  # by column, outermost first
+    stubs: list[list[str]]  # by row, outermost first
+    entries: list[list[Entry]]
+    legend: list[str]  # belongs in the paper
+    notes: list[str]  # for the author
+
+    def lines(self) -> Iterator[tuple[bool, list[str], list[Entry]]]:
+        """Each row: whether it opens a block, its stubs without those repeated, and its entries."""
+        outer = [stub[:1] for stub in self.stubs]
+        has_blocks = len(self.corner) > 1 and len(list(groupby(outer))) < len(outer)
+        above: list[str] = []
+        for stub, entries in zip(self.stubs, self.entries, strict=True):
+            shown = [
+                "" if depth < len(stub) and stub[:depth] == above[:depth] else label
+                for depth, label in enumerate(stub, start=1)
+            ]
+            yield has_blocks and bool(above) and stub[0] != above[0], shown, entries
+            above = stub
+
+    def column_widths(self) -> list[int]:
+        columns = zip(self.heads, zip(*self.entries, strict=True), strict=True)
+        return [max(cell_len(str(text)) for text in (*head, *body)) for head, body in columns]
+
+    def stub_widths(self) -> list[int]:
+        return [max(map(cell_len, texts)) for texts in zip(self.corner, *self.stubs, strict=True)]
+
+
+def show(sheet: Sheet, console: Console) -> None:
+    """A table that is too wide for the terminal continues below, and is never cut."""
+    console.print(Text(sheet.caption), soft_wrap=True)
+    stubs = sum(width + 3 for width in sheet.stub_widths())
+    parts: list[list[int]] = [[]]
+    widths = [width + 3 for width in sheet.column_widths()]
+    for column, width in enumerate(widths):
+        used = stubs + sum(widths[other] for other in parts[-1])
+        if console.is_terminal and parts[-1] and used + width > console.width:
+            parts.append([])
+        parts[-1].append(column)
+    for part in parts:
+        grid = Grid(box=box.HORIZONTALS, width=stubs + sum(widths[column] for column in part) + 1)
+        for heading in sheet.corner:
+            grid.add_column(Text(heading))
+        for column in part:
+            grid.add_column(Text("\n".join(sheet.heads[column])), justify="right")
+        for opens_block, stub, entries in sheet.lines():
+            if opens_block:
+                grid.add_section()
+            body = (Text(str(entries[c]), "bold green" if entries[c].bold else "") for c in part)
+            grid.add_row(*map(Text, stub), *body)
+        console.print(grid, width=grid.width, crop=False)
+    for line in (*sheet.legend, *(f"note: {note}" for note in sheet.notes)):
+        console.print(Text(line), soft_wrap=True)
+
+
+def plain_text(sheet: Sheet) -> str:
+    text = io.StringIO()
+    show(sheet, Console(file=text, force_terminal=False, force_jupyter=False))
+    return text.getvalue()
+
+
+def markdown(sheet: Sheet) -> str:
+    heads = [*sheet.corner, *(", ".join(filter(None, head)) for head in sheet.heads)]
+    rows = [list(map(_markdown, heads)), ["---"] * len(sheet.corner) + ["---:"] * len(sheet.heads)]
+    for stub, entries in zip(sheet.stubs, sheet.entries, strict=True):
+        body = (f"**{_markdown(str(e))}**" if e.bold else _markdown(str(e)) for e in entries)
+        rows.append([*map(_markdown, stub), *body])
+    grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    below = (*sheet.legend, *(f"Note: {note}." for note in sheet.notes))
+    return "\n\n".join([_markdown(sheet.caption), grid, *map(_markdown, below)]) + "\n"
+
+
+def latex(sheet: Sheet, label: str) -> str:
+    """A float for booktabs. A wide one spans both columns, and shrinks if it still doesn't fit."""
+    width = sum(5 * letters + 8 for letters in sheet.stub_widths() + sheet.column_widths())
+    environment = "table*" if width > _COLUMN_WIDTH else "table"
+    tabular = [
+        rf"\begin{{tabular}}{{{'l' * len(sheet.corner)}{'c' * len(sheet.heads)}}}",
+        r"\toprule",
+        *_latex_heads(sheet),
+        r"\midrule",
+    ]
+    for opens_block, stub, entries in sheet.lines():
+        tabular += [r"\midrule"] * opens_block
+        tabular.append(" & ".join([*map(_latex, stub), *map(_latex_entry, entries)]) + r" \\")
+    tabular += [r"\bottomrule", r"\end{tabular}"]
+    may_overflow = width > _PAGE_WIDTH
+    if may_overflow:
+        shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+        tabular = [shrink, *tabular[:-1], tabular[-1] + "}"]
+    legend = "".join(f" {line[0]} {line[2:].capitalize()}." for line in sheet.legend)
+    lines = [
+        rf"% Needs \usepackage{{booktabs{',graphicx' if may_overflow else ''}}}",
+        *(f"% Note: {' '.join(note.split())}" for note in sheet.notes),
+        rf"\begin{{{environment}}}[t]",
+        r"\centering\small\setlength{\tabcolsep}{4pt}",
+        rf"\caption{{{_latex(sheet.caption + legend)}}}",
+        rf"\label{{tab:{re.sub('[^A-Za-z0-9]+', '-', label)}}}",
+        *tabular,
+        rf"\end{{{environment}}}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def csv_text(records: Sequence[Mapping[str, Any]]) -> str:
+    """Records that all have the same fields."""
+    text = io.StringIO()
+    rows = [list(records[0]), *(list(record.values()) for record in records)]
+    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+    return text.getvalue()
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return value if re.fullmatch(r"-[\d.]+(e[-+]\d+)?", value) else f"'{value}"
+    return value
+
+
+def _markdown(text: str) -> str:
+    # An underscore between letters is already plain, and option names are full of them.
+    special = r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(special, r"\\\g<0>", " ".join(text.split()))
+
+
+def _latex(text: str) -> str:
+    pieces = []
+    for character in re.sub(r"\s+", " ", text):
+        greek = re.fullmatch(r"GREEK SMALL LETTER (\w+)", unicodedata.name(character, ""))
+        if greek and greek[1] != "OMICRON":
+            pieces.append(f"$\\{greek[1].lower().replace('lamda', 'lambda')}$")
+        else:
+            pieces.append(_LATEX.get(character, character))
+    return "".join(pieces)
+
+
+def _latex_entry(entry: Entry) -> str:
+    text = re.sub(r"^-(?=\d)", "$-$", _latex(entry.text))
+    if entry.bold:
+        text = rf"\textbf{{{text}}}"
+    if entry.spread:
+        text += rf"\,{{\scriptsize$\pm$\,{entry.spread}}}"
+    if entry.marks:
+        text += rf"\textsuperscript{{{_latex(entry.marks)}}}"
+    return text + (rf" {{\scriptsize({_latex(entry.remark)})}}" if entry.remark else "")
+
+
+def _latex_heads(sheet: Sheet) -> Iterator[str]:
+    for depth in range(1, len(sheet.heads[0])):
+        spans, rules, column = [""] * len(sheet.corner), [], len(sheet.corner)
+        for outer, members in groupby(head[:depth] for head in sheet.heads):
+            count = len(list(members))
+            spans.append(rf"\multicolumn{{{count}}}{{c}}{{{_latex(outer[-1])}}}")
+            if outer[-1]:
+                rules.append(rf"\cmidrule(lr){{{column + 1}-{column + count}}}")
+            column += count
+        yield " & ".join(spans) + r" \\"
+        yield "".join(rules)
+    yield " & ".join(map(_latex, [*sheet.corner, *(head[-1] for head in sheet.heads)])) + r" \\"

@@ -1,0 +1,136 @@
+"""Sorting runs into cells, so that nothing but seeds is ever averaged."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from byzlab.errors import InputError
+from byzlab.report.keys import ABSENT, group_of, label_of, sort_key
+from byzlab.report.reading import Run
+from byzlab.report.versions import group_by
+
+Labels = tuple[str, ...]
+
+# The groups that choose a method, as opposed to the conditions that it is tested under.
+METHOD_GROUPS = ("aggregator", "pre", "selection", "server", "instructions", "collection")
+_ATTACK_KEYS = ("attack", "scenario", "num_byzantine")
+
+
+def labels_of(run: Run, keys: Sequence[str]) -> Labels:
+    return tuple(label_of(run, key) for key in keys)
+
+
+def split(runs: Iterable[Run], keys: Sequence[str]) -> dict[Labels, list[Run]]:
+    return group_by(runs, lambda run: labels_of(run, keys))
+
+
+def seeds_of_one_setup(runs: Sequence[Run]) -> list[Run]:
+    """The runs of one cell. A failure under settings that have since been changed is dropped."""
+    completed = [run for run in runs if not run.failed]
+    if keys := differing(completed):
+        values = _values(completed, keys[0])
+        raise InputError(
+            f"runs that would be averaged differ in {_listed(keys)}: add {keys[0]} to --rows or "
+            f"--cols, or choose one of {', '.join(values)} as in --where {keys[0]}={values[-1]}"
+        )
+    model = max(completed or runs, key=lambda run: run.requested)
+    return [run for run in runs if run.setup == model.setup]
+
+
+def differing(runs: Sequence[Run]) -> list[str]:
+    """The keys that tell these runs apart, seed aside. An option stands for its own parameters."""
+    setups = list({run.setup: run for run in runs}.values())
+    if len(setups) < 2:
+        return []
+    common = frozenset.intersection(*(run.setup for run in setups))
+    varying = {key for run in setups for key, _ in run.setup - common}
+    in_order = dict.fromkeys(key for run in setups for key in run.settings if key in varying)
+    groups = [key.removesuffix(".name") for key in in_order if key.endswith(".name")]
+    keys = list(groups)
+    for key in in_order:
+        if key == "f" and all(r.settings["f"] == r.settings.get("num_byzantine") for r in setups):
+            continue
+        owner = f"{group_of(key)}.name"
+        if key in ("num_byzantine", "f") and "scenario" in groups:
+            owner = "scenario.name"  # Its groups' sizes decide them.
+        options = split(setups, [owner]).values()
+        if any(len({run.settings.get(key, ABSENT) for run in same}) > 1 for same in options):
+            keys.append(key)
+    return keys
+
+
+def unshown_differences(runs: Sequence[Run], shown: Sequence[str]) -> list[str]:
+    """Notes on what else sets a table's cells apart, besides the keys that it shows."""
+    completed = [run for run in runs if not run.failed]
+    covered = {key.removesuffix(".name") for key in shown}
+    if "attack" in covered:
+        covered.add("scenario")
+    notes = [
+        f"cells also differ in {key} ({', '.join(_values(completed, key))})"
+        for key in differing(completed)
+        if key not in covered
+    ]
+    for part in sorted({part for run in completed for part in run.sources} - {"all"}):
+        group = "dataset" if part == "data" else part
+        for (option,), same in split(completed, [group]).items():
+            code = group_by(same, partial(_code_of, group))
+            if any(len({r.sources.get(part) for r in users}) > 1 for users in code.values()):
+                name = part if option == ABSENT else f"{group}={option}"
+                notes.append(f"cells come from different versions of {name}: run the sweep again")
+    return notes
+
+
+def choose_layout(
+    runs: Sequence[Run], rows: Sequence[str] | None, cols: Sequence[str] | None
+) -> tuple[list[str], list[str]]:
+    """Fill in whichever of rows and columns is None, so that each cell holds one setup."""
+    given = {*(rows or ()), *(cols or ())}
+
+    def varying(*keys: str) -> list[str]:
+        return [key for key in keys if key not in given and len(split(runs, [key])) > 1]
+
+    down = varying("aggregator", "pre") if rows is None else list(rows)
+    across = varying("attack") if cols is None else list(cols)
+    completed = [run for run in runs if not run.failed]
+    while rows is None or cols is None:
+        clashes = map(differing, split(completed, down + across).values())
+        key = next((k for keys in clashes for k in keys if k not in down + across), None)
+        if key is None:
+            break
+        is_method = group_of(key) in METHOD_GROUPS
+        if rows is None and (cols is not None or is_method):
+            down.append(key)
+        elif group_of(key) == "attack":
+            across.append(key)
+        elif rows is not None or key in _ATTACK_KEYS or not across:
+            across.insert(0, key)
+        else:
+            down.insert(0, key)
+    if not down and rows is None and "aggregator" not in across:
+        down = ["aggregator"]
+    if not across and cols is None and "attack" not in down:
+        across = ["attack"]
+    return down, across
+
+
+def methods_among(rows: Sequence[str], cols: Sequence[str]) -> list[str]:
+    """The keys that tell the contenders apart: a table's bold and a figure's lines follow them."""
+    for axis in (rows, cols):
+        if methods := [key for key in axis if group_of(key) in METHOD_GROUPS]:
+            return methods
+    return [key for key in rows if key != "metric"]
+
+
+def _code_of(group: str, run: Run) -> frozenset[object]:
+    named = (item for item in run.setup if group_of(item[0]) == group)
+    return frozenset(item for item in named if item[0].endswith(("._target_", ".path")))
+
+
+def _values(runs: Iterable[Run], key: str) -> list[str]:
+    labels = sorted(split(runs, [key]), key=lambda labels: sort_key([key], labels, {}))
+    present = [label for (label,) in labels if label != ABSENT]
+    return present if len(present) > 1 else [label for (label,) in labels]
+
+
+def _listed(keys: Sequence[str], shown: int = 4) -> str:
+    more = f" and {len(keys) - shown} more" if len(keys) > shown else ""
+    return ", ".join(keys[:shown]) + more

@@ -1,0 +1,147 @@
+"""What a cell measures: a summary's field, or a number drawn from a run's rounds."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from byzlab.errors import InputError, unknown
+from byzlab.report.names import field_title
+from byzlab.report.reading import Row, Run, flatten
+
+_SYNTAX = re.compile(
+    r"(?P<field>[^@]+)(?:@(?:(?P<best>best)|last(?P<last>[1-9]\d*)"
+    r"|(?P<goal>[^=]+)=(?P<target>\d*\.?\d+(?:e-?\d+)?)(?P<percent>%?)))?"
+)
+_SHARES = re.compile(r"accuracy|success|precision|recall|f1|_rate|_share|_ratio")
+_LOWER_IS_BETTER = re.compile(
+    r"loss|success|false_alarm|attacker_|first_detected|seconds|bytes|computations|round"
+)
+
+
+def lookup(fields: Mapping[str, Any], path: str) -> float | None:
+    """The number at a dotted path, such as `detection_ratio.sign_flip` or `recall.7`."""
+    node: Any = fields
+    for step in path.split("."):
+        if isinstance(node, list):
+            node = node[int(step)] if step.isdecimal() and int(step) < len(node) else None
+        else:
+            node = node.get(step) if isinstance(node, Mapping) else None
+    return float(node) if isinstance(node, int | float) else None
+
+
+def is_share(field: str) -> bool:
+    return bool(_SHARES.search(field.partition(".")[0]))
+
+
+def is_lower_better(field: str) -> bool:
+    return bool(_LOWER_IS_BETTER.search(field.partition(".")[0]))
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    field: str
+    at_best: bool = False  # in the round of the best validation accuracy
+    last: int | None = None  # the mean of this many evaluations
+    goal: str | None = None  # in the first round in which this field reaches `target`
+    target: float = 0.0
+
+    @classmethod
+    def parse(cls, name: str) -> "Metric":
+        if (match := _SYNTAX.fullmatch(name)) is None:
+            raise InputError(
+                f"cannot read the metric '{name}': write it like accuracy, accuracy@best, "
+                "accuracy@last5, rounds@accuracy=0.6 or simulated_seconds@accuracy=0.6"
+            )
+        field, goal = match["field"], match["goal"]
+        if goal is None:
+            return cls(name, field, bool(match["best"]), int(match["last"] or 0) or None)
+        target = float(match["target"] + ("e-2" if match["percent"] else ""))
+        if is_share(goal) and target > 1:
+            raise InputError(f"{goal} is at most 1: write {target / 100:g} or {target:g}%")
+        return cls(name, "round" if field == "rounds" else field, goal=goal, target=target)
+
+    @property
+    def reads_rounds(self) -> bool:
+        return self.at_best or self.last is not None or self.goal is not None
+
+    @property
+    def traced(self) -> str:
+        """The per-round field whose course this metric sums up."""
+        return self.goal or self.field
+
+    @property
+    def scale(self) -> int:
+        return 100 if is_share(self.field) else 1
+
+    @property
+    def sign(self) -> int:
+        """Multiply by this, and more is better."""
+        return -1 if is_lower_better(self.field) else 1
+
+    @property
+    def title(self) -> str:
+        title = field_title(self.field) + (" (%)" if is_share(self.field) else "")
+        if self.goal is not None:
+            target = f"{self.target * 100:g}%" if is_share(self.goal) else f"{self.target:g}"
+            what = "Rounds" if self.field == "round" else title
+            return f"{what} to {target} {field_title(self.goal).lower()}"
+        if self.last is not None:
+            return f"{title}, mean of the last {self.last} evaluations"
+        return f"{title} at the best validation round" if self.at_best else title
+
+    def format(self, value: float, beside: float | None = None) -> str:
+        """Rounded for a table. A deviation gets the decimals of the mean that it is `beside`."""
+        size = abs(value if beside is None else beside)
+        if size >= 1e6:
+            return f"{value:.2e}"
+        if is_share(self.field) or self.field.startswith(("round", "first_detected")):
+            return f"{value:.1f}"
+        decimals = 2 - math.floor(math.log10(size)) if size else 0  # three significant digits
+        return f"{value:.{max(decimals, 0)}f}"
+
+    def measure(self, run: Run) -> float | None:
+        """In displayed units. None where it is undefined, and infinity if a target was not met."""
+        if not self.reads_rounds or (run.status == "diverged" and self.goal is None):
+            value = lookup(run.summary, self.field)
+            return None if value is None else value * self.scale
+        if self.name not in run.summary.get("thinned_for", [self.name]):
+            raise InputError(f"{run.path} was exported without the rounds that {self.name} needs")
+        rows = run.rounds()
+        if used := self.rows_used(rows):
+            values = [v for row in used if (v := lookup(row, self.field)) is not None]
+            return fmean(values) * self.scale if values else None
+        is_logged = any(lookup(row, self.traced) is not None for row in rows)
+        return math.inf if self.goal and (is_logged or run.status == "diverged") else None
+
+    def rows_used(self, rows: Sequence[Row]) -> list[Row]:
+        if self.at_best:
+            scored = [row for row in rows if row.get("validation_accuracy") is not None]
+            return [max(scored, key=lambda row: row["validation_accuracy"])] if scored else []
+        logged = [(r, value) for r in rows if (value := lookup(r, self.traced)) is not None]
+        if self.goal is not None:
+            sign = -1 if is_lower_better(self.goal) else 1
+            return [row for row, value in logged if sign * value >= sign * self.target][:1]
+        return [row for row, _ in logged[-self.last :]] if self.last else []
+
+    def why_undefined(self, runs: Iterable[Run]) -> InputError:
+        """The error for a metric that no run has."""
+        finished = [run for run in runs if not run.failed]
+        records = finished[0].rounds() if self.reads_rounds else [r.summary for r in finished]
+        numeric = {
+            path
+            for record in records
+            for path, value in flatten(record).items()
+            if value is None or isinstance(value, int | float)
+        }
+        for field in (self.traced, self.field):
+            if any(isinstance(record.get(field), list) for record in records):
+                return InputError(f"{field} is a list: choose an entry, as in {field}.0")
+            if field not in numeric:
+                return unknown("metric", field, numeric - {"format_version"})
+        if self.at_best:
+            return InputError(f"{self.name} needs runs that have a validation set")
+        return InputError(f"{self.name} is undefined in all of these runs")

@@ -1,0 +1,140 @@
+"""Options, keys and fields as a paper spells them. A name that isn't listed stays as it is."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from byzlab.report.keys import ABSENT
+
+_OPTIONS = {
+    "aggregator": {
+        "bulyan": "Bulyan",
+        "caf": "CAF",
+        "centered_clipping": "Centered clipping",
+        "cge": "CGE",
+        "clipped_clustering": "Clipped clustering",
+        "dnc": "DnC",
+        "flame": "FLAME",
+        "fldetector": "FLDetector",
+        "fltrust": "FLTrust",
+        "foolsgold": "FoolsGold",
+        "geometric_median": "Geometric median",
+        "krum": "Krum",
+        "mda": "MDA",
+        "meamed": "MeaMed",
+        "mean": "Mean",
+        "median": "Median",
+        "mudhog": "MUD-HoG",
+        "mudhog_released": "MUD-HoG (released)",
+        "multi_krum": "Multi-Krum",
+        "oracle": "Oracle",
+        "residual": "Residual",
+        "robust_lr": "Robust LR",
+        "sign_vote": "Sign vote",
+        "signguard": "SignGuard",
+        "smea": "SMEA",
+        "trimmed_mean": "Trimmed mean",
+        "weak_dp": "Weak DP",
+    },
+    "pre": {"arc": "ARC", "bucketing": "Bucketing", "clip": "Clip", "nnm": "NNM", "none": "None"},
+    "attack": {
+        "adaptive_alie": "Adaptive ALIE",
+        "adaptive_ipm": "Adaptive IPM",
+        "additive_noise": "Additive noise",
+        "alie": "ALIE",
+        "backdoor": "Backdoor",
+        "dba": "DBA",
+        "fang_krum": "Fang (Krum)",
+        "fang_trim": "Fang (trim)",
+        "free_rider": "Free rider",
+        "gaussian": "Gaussian",
+        "inflate_loss": "Inflated loss",
+        "inflate_size": "Inflated size",
+        "ipm": "IPM",
+        "label_flip": "Label flip",
+        "mimic": "Mimic",
+        "min_max": "Min-Max",
+        "min_sum": "Min-Sum",
+        "model_replacement": "Model replacement",
+        "neurotoxin": "Neurotoxin",
+        "none": "No attack",
+        "nonfinite": "Non-finite",
+        "semantic": "Semantic",
+        "sign_flip": "Sign flip",
+        "targeted_flip": "Targeted flip",
+        "unreliable": "Unreliable",
+    },
+    "dataset": {
+        "cifar10": "CIFAR-10",
+        "cifar100": "CIFAR-100",
+        "digits": "Digits",
+        "fashion_mnist": "Fashion-MNIST",
+        "mnist": "MNIST",
+    },
+    "partition": {"dirichlet": "Dirichlet", "iid": "IID", "shards": "Shards", "sorted": "Sorted"},
+    "selection": {
+        "afl": "AFL",
+        "data_size": "By size",
+        "power_of_choice": "Power-of-Choice",
+        "power_of_choice_batch": "Power-of-Choice (batch)",
+        "power_of_choice_stale": "Power-of-Choice (stale)",
+        "uniform": "Uniform",
+    },
+}
+_KEYS = {
+    "aggregator": "Defence",
+    "attack": "Attack",
+    "dataset": "Dataset",
+    "metric": "Metric",
+    "model": "Model",
+    "num_byzantine": "Attackers",
+    "num_clients": "Clients",
+    "partition": "Partition",
+    "partition.alpha": "\N{GREEK SMALL LETTER ALPHA}",
+    "pre": "Pre-aggregation",
+    "scenario": "Scenario",
+    "selection": "Selection",
+}
+_BARE = re.compile(r"true|false|null|-?[\d.]+(e[-+]\d+)?|\[[^a-z]*\]")
+_FIELDS = {
+    "accuracy": "Test accuracy",
+    "best_accuracy": "Test accuracy at the best validation round",
+    "false_alarm_rate": "False-alarm rate",
+    "loss": "Test loss",
+    "simulated_seconds": "Simulated time (s)",
+}
+
+
+def field_title(field: str) -> str:
+    name, _, entry = field.partition(".")
+    title = _FIELDS.get(name, name.replace("_", " ").capitalize())
+    return f"{title}, {entry}" if entry else title
+
+
+class Names:
+    """The user's own labels, then, for a paper, the spellings above."""
+
+    def __init__(self, labels: Mapping[str, str] | None = None, *, paper: bool = True) -> None:
+        self._labels, self._paper = labels or {}, paper
+
+    def key(self, key: str) -> str:
+        return self._labels.get(key, _KEYS.get(key, key) if self._paper else key)
+
+    def option(self, key: str, label: str) -> str:
+        if label in self._labels or not self._paper:
+            return self._labels.get(label, label)
+        known = _OPTIONS.get(key.removesuffix(".name"), {})
+        return "+".join(known.get(part, part) for part in label.split("+"))
+
+    def heading(self, key: str, label: str) -> str:
+        """An option by its name, and a number with its key, since `0.1` alone says nothing."""
+        if label == ABSENT:
+            return ""
+        speaks = label in self._labels or not _BARE.fullmatch(label)
+        return self.option(key, label) if speaks else f"{self.key(key)} = {label}"
+
+    def phrase(self, keys: Sequence[str], labels: Sequence[str]) -> str:
+        """A legend's entry or a panel's title."""
+        pairs = [pair for pair in zip(keys, labels, strict=True) if pair[1] != ABSENT]
+        if len(pairs) > 1:
+            pairs = [pair for pair in pairs if pair != ("pre", "none")]
+        return ", ".join(self.heading(key, label) for key, label in pairs)

@@ -1,0 +1,88 @@
+"""What a table shows, as the command line or an experiment's `report` asks for it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from byzlab.config.ranges import NonNegative
+from byzlab.errors import InputError
+from byzlab.report.reading import Run
+from byzlab.report.versions import group_by
+
+Keys = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+WorstCase = Literal["show", "hide", "only"]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class PublishedCell(_Strict):
+    where: dict[str, Any]
+    value: float
+    deviation: NonNegative | None = None
+
+
+class Published(_Strict):
+    source: str
+    cells: Annotated[list[PublishedCell], Field(min_length=1)]
+
+
+class Tolerance(_Strict):
+    absolute: NonNegative = 0
+    deviations: NonNegative = 0
+
+
+class TableSpec(_Strict):
+    rows: Keys | None = None  # None: chosen from what varies
+    cols: Keys | None = None
+    metric: Annotated[Keys, Field(min_length=1)] = ["accuracy"]
+    where: dict[str, Any] = {}
+    worst_case: WorstCase = "show"
+    labels: dict[str, str] = {}
+    published: Published | None = None
+    tolerance: Tolerance | None = None
+
+
+def table_spec(node: Any, where: str = "") -> TableSpec:
+    try:
+        spec = TableSpec.model_validate(node)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(filter(None, [where, *map(str, problem["loc"])]))
+        raise InputError(f"{place}: {problem['msg']}") from error
+    if (spec.published is None) != (spec.tolerance is None):
+        raise InputError(f"{where}: published and tolerance must be given together")
+    return spec
+
+
+def stored_tables(runs: Sequence[Run]) -> Iterator[tuple[str | None, TableSpec | None, list[Run]]]:
+    """Each table that the runs' experiments ask for, with its name and its experiment's runs.
+
+    The runs of no such experiment come last, with None for both name and table.
+    """
+    others: list[Run] = []
+    experiments = group_by(runs, lambda run: _experiment(run).get("name"))
+    for experiment, members in experiments.items():
+        latest = max(members, key=lambda run: run.requested)
+        if not (report := _experiment(latest).get("report")):
+            others += members
+        elif _is_one_table(report):
+            yield experiment, table_spec(report, "experiment.report"), members
+        else:
+            for name, node in report.items():
+                spec = table_spec(node, f"experiment.report.{name}")
+                yield f"{experiment}-{name}" if len(experiments) > 1 else str(name), spec, members
+    if others:
+        yield None, None, others
+
+
+def _experiment(run: Run) -> dict[str, Any]:
+    return run.config.get("experiment") or {}
+
+
+def _is_one_table(report: Any) -> bool:
+    if not isinstance(report, dict) or not all(isinstance(v, dict) for v in report.values()):
+        return True
+    return report.keys() <= TableSpec.model_fields.keys()

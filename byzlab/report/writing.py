@@ -1,0 +1,173 @@
+"""A report's tables, printed and saved with their figures."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+
+from byzlab.errors import InputError
+from byzlab.report.exports import client_records
+from byzlab.report.formats import csv_text, latex, markdown, show
+from byzlab.report.grouping import differing
+from byzlab.report.keys import Where, describe, label_of, narrow
+from byzlab.report.published import Comparison
+from byzlab.report.reading import OUTPUT_MARKER, Run
+from byzlab.report.spec import TableSpec, stored_tables
+from byzlab.report.tables import Table, build_table, checked_table
+from byzlab.report.versions import group_by
+
+logger = logging.getLogger(__name__)
+
+TABLE_FIGURES = ("curves", "heatmap", "attacker_share")
+RUN_FIGURES = ("verdicts", "norms", "selection_counts", "class_mix", "confusion")
+_MOST_RUNS_DRAWN = 20
+_FAILURES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str  # of its files
+    spec: TableSpec
+    runs: list[Run]
+    table: Table | None  # None if an experiment's table has no run yet
+    comparison: Comparison | None
+
+
+def plan_sections(runs: Sequence[Run], asked: TableSpec) -> list[Section]:
+    """The table that was asked for; or, if none was, those that the experiments carry."""
+    is_typed = bool(asked.model_fields_set & {"rows", "cols", "metric"})
+    sections = []
+    for name, stored, members in [(None, None, list(runs))] if is_typed else stored_tables(runs):
+        if stored is None:
+            table = checked_table(members, asked)
+            sections.append(
+                Section(_file_name("-".join(asked.metric)), asked, members, table, None)
+            )
+            continue
+        changes = asked.model_dump(include={"worst_case"}, exclude_unset=True)
+        changes |= {"where": stored.where | asked.where, "labels": stored.labels | asked.labels}
+        spec, members = stored.model_copy(update=changes), narrow(members, stored.where)
+        comparison = None
+        if spec.published and spec.tolerance:
+            comparison = Comparison(members, spec, spec.published, spec.tolerance)
+        built = build_table(members, spec) if members else None
+        sections.append(Section(_file_name(name or "table"), spec, members, built, comparison))
+    return sections
+
+
+class Writer:
+    def __init__(self, folder: Path, console: Console) -> None:
+        self._folder, self._console = folder, console
+        self._written: list[Path] = []
+
+    def tables(self, section: Section) -> None:
+        if (table := section.table) is None:
+            logger.warning("%s: no run has %s", section.name, describe(section.spec.where))
+        else:
+            show(table.sheet(paper=False), self._console)
+            self._console.print()
+            self._save(f"{section.name}.md", table.to_markdown())
+            self._save(f"{section.name}.csv", table.to_csv())
+            self._save(f"{section.name}.tex", table.to_latex(section.name))
+        if (comparison := section.comparison) is not None:
+            name = f"{section.name}-published"
+            show(comparison.sheet(paper=False), self._console)
+            self._console.print()
+            self._save(f"{name}.md", markdown(comparison.sheet(paper=False)))
+            self._save(f"{name}.csv", comparison.to_csv())
+            self._save(f"{name}.tex", latex(comparison.sheet(paper=True), name))
+
+    def failures(self, runs: Sequence[Run]) -> None:
+        """Why cells failed: one line for each reason, with the first run that gave it."""
+        keys = [key for key in differing(runs) if key in ("aggregator", "pre", "attack")]
+        reasons = group_by((r for r in runs if r.failed), lambda run: run.summary.get("error"))
+        for reason, failed in list(reasons.items())[:_FAILURES_SHOWN]:
+            first: Where = {key: label_of(failed[0], key) for key in [*keys, "seed"]}
+            more = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
+            self._say(f"failed: {describe(first)}{more}: {reason}")
+        if len(reasons) > _FAILURES_SHOWN:
+            self._say("failed: others too; byzlab.load gives each run's `error`")
+
+    def table_figures(
+        self, section: Section, kinds: Sequence[str] | None, baselines: Sequence[Run], x: str
+    ) -> None:
+        """With `kinds` None, those that suit the table."""
+        if (table := section.table) is None:
+            return
+        for kind in _suited_figures(table) if kinds is None else kinds:
+            from byzlab.report.figures.pages import save, table_figure
+
+            try:
+                figure = table_figure(kind, table, section.runs, baselines, x)
+            except InputError as error:
+                if kinds is not None:
+                    raise InputError(f"{kind}: {error}") from error
+                logger.warning("%s has no %s: %s", section.name, kind, error)
+            else:
+                self._written += save(figure, self._ready(), f"{section.name}-{kind}")
+
+    def run_figures(self, runs: Sequence[Run], kinds: Sequence[str] | None) -> None:
+        """With `kinds` None, all that a lone run has the data for."""
+        runs = [run for run in runs if not run.failed]
+        if kinds is None and len(runs) != 1:
+            return
+        if kinds and not 0 < len(runs) <= _MOST_RUNS_DRAWN:
+            raise InputError(
+                f"{kinds[0]} is drawn for each run, and {len(runs)} are selected: give one run's "
+                f"folder, or choose from 1 to {_MOST_RUNS_DRAWN} with --where"
+            )
+        keys = [*differing(runs), "seed"] if len(runs) > 1 else []
+        for kind in RUN_FIGURES if kinds is None else kinds:
+            from byzlab.report.figures.pages import run_figure, save
+
+            for run in runs:
+                name = "-".join([kind, *(f"{key}={label_of(run, key)}" for key in keys)])
+                try:
+                    self._written += save(run_figure(kind, run), self._ready(), _file_name(name))
+                except InputError as error:
+                    if kinds is not None and len(runs) == 1:
+                        raise
+                    logger.warning("no %s: %s", kind, error)
+
+    def clients(self, runs: Sequence[Run]) -> None:
+        self._save("clients.csv", csv_text(client_records(runs)))
+
+    def say_where(self) -> None:
+        by_stem: dict[Path, list[str]] = {}
+        for path in self._written:
+            by_stem.setdefault(path.with_suffix(""), []).append(path.suffix[1:])
+        for stem, kinds in by_stem.items():
+            self._say(
+                f"wrote {stem}." + (kinds[0] if len(kinds) == 1 else f"{{{','.join(kinds)}}}")
+            )
+
+    def _say(self, line: str) -> None:
+        self._console.out(line, highlight=False)
+
+    def _save(self, name: str, text: str) -> None:
+        path = self._ready() / name
+        path.write_text(text, encoding="utf-8")
+        self._written.append(path)
+
+    def _ready(self) -> Path:
+        if not self._folder.exists():
+            self._folder.mkdir(parents=True)
+            (self._folder / OUTPUT_MARKER).touch()
+        return self._folder
+
+
+def _suited_figures(table: Table) -> Iterator[str]:
+    if len(table.metrics) > 1 or not any(cell.values for cell in table.cells.values()):
+        return
+    yield "curves"
+    if len(table.cells) > 1:
+        yield "heatmap"
+    if "num_byzantine" in table.row_keys + table.col_keys:
+        yield "attacker_share"
+
+
+def _file_name(name: str) -> str:
+    return re.sub(r"[^\w.=+-]", "_", name.replace("@", "-"))[:200]

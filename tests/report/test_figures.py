@@ -1,0 +1,150 @@
+import io
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+
+from byzlab import InputError
+from byzlab.report import figures
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_curves_are_means_with_a_band_of_one_deviation(add, results, ax):
+    for seed, curve in enumerate([[0.1, 0.5], [0.2, 0.7], [0.3, 0.9]]):
+        add("krum", seed=seed, curve=curve)
+    assert figures.curves(results, ax=ax) is ax
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), [[1, 20], [2, 70]])
+    band = {tuple(point) for point in ax.collections[0].get_paths()[0].vertices.round(6)}
+    assert band == {(1, 10), (1, 30), (2, 50), (2, 90)}
+    assert legend(ax) == ["Krum"]
+
+
+def test_a_diverged_seed_stays_in_the_curve_at_chance(add, results, ax):
+    add(seed=0, curve=[0.5, 0.7, 0.9, 0.9])
+    rows = [{"round": 1, "accuracy": 0.5}, {"round": 2}]
+    add(seed=1, accuracy=0.1, status="diverged", rows=rows)
+    line, cross = figures.curves(results, ax=ax).lines
+    np.testing.assert_allclose(line.get_ydata(), [50, 40, 50, 50])
+    assert list(cross.get_xdata()) == [2]
+
+
+def test_seeds_on_different_clocks_hold_their_last_value(add, results, ax):
+    for seed, points in enumerate([[(1, 0.2), (5, 0.6)], [(2, 0.4), (3, 0.8)]]):
+        add(seed=seed, rows=[{"simulated_seconds": t, "accuracy": a} for t, a in points])
+    figures.curves(results, x="simulated_seconds", ax=ax)
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), [[2, 30], [3, 50], [5, 70]])
+
+
+@pytest.mark.parametrize("draw", [figures.curves, figures.heatmap, figures.attacker_share])
+def test_figures_never_average_over_a_hidden_key(add, results, ax, draw):
+    add(attack="alie"), add(attack="alie", seed=1, settings={"local.lr": 1})
+    with pytest.raises(InputError, match=r"differ in local\.lr"):
+        draw(results, ax=ax)
+
+
+def test_attacker_share_starts_from_the_runs_without_an_attack(add, results, ax):
+    for attackers, clean, attacked in [(1, 0.9, 0.8), (4, 0.7, 0.3)]:
+        settings = {"num_byzantine": attackers, "f": attackers}
+        add("krum", "none", clean, settings=settings)
+        add("krum", "alie", attacked, settings=settings | {"attack.z": 1})
+    add("median", "none", 0.99)
+    (line,) = figures.attacker_share(results, where={"attack": "alie"}, ax=ax).lines
+    np.testing.assert_allclose(line.get_xydata(), [[0, 90], [10, 80], [40, 30]])
+
+
+def test_the_heat_map_shows_the_table(add, results, ax):
+    add("a", "x", 0.5), add("a", "y", 0.1, status="diverged"), add("b", "x", 0.25)
+    figures.heatmap(results, ax=ax)
+    assert [text.get_text() for text in ax.texts] == [
+        "50.0",
+        "10.0†",
+        "10.0†",
+        "25.0",
+        "–",
+        "25.0*",
+    ]
+    assert ax.collections[0].get_array().tolist() == [[50, 10, 10], [25, None, 25]]
+
+
+@pytest.mark.parametrize("draw", [figures.curves, figures.heatmap])
+def test_names_stay_text(add, results, draw):
+    add(r"_$\frac$"), add("b")
+    ax = draw(results)
+    ax.figure.savefig(io.BytesIO(), format="png", dpi=30)  # A formula would fail to parse.
+    texts = ax.get_legend().get_texts() if draw is figures.curves else ax.get_yticklabels()
+    assert texts[0].get_text() == r"_\$\frac\$"
+    pyplot.close(ax.figure)
+
+
+@pytest.fixture
+def one(add):
+    """Three clients, of which client 0 attacks from round 2."""
+    norms = {str(c): {"last": c + 1, "short": c + 10, "long": c + 100} for c in range(3)}
+    rows = [
+        {"selected": [0, 1, 2], "attackers": [], "excluded": [1], "verdicts": {"2": "unreliable"}},
+        {"selected": [0, 1], "attackers": [0], "excluded": []},
+        {"selected": [0], "attackers": [0], "excluded": [0], "verdicts": {"0": "noise"}},
+    ]
+    return add(
+        rows=[{"round": r, "accuracy": 0.5, "norms": norms} | row for r, row in enumerate(rows, 1)],
+        settings={"num_clients": 3},
+        roles={"0": "sign_flip"},
+        class_counts=[[1, 2], [3, 4], [5, 6]],
+        class_names=["cat", "dog"],
+        confusion=[[3, 1], [0, 0]],
+    )
+
+
+def test_verdicts_are_set_against_the_truth(one, ax):
+    image = figures.verdicts(one, ax=ax).images[0]
+    colours = (patch.get_facecolor() for patch in ax.get_legend().get_patches())
+    meaning = dict(zip(colours, legend(ax), strict=True))
+    assert [
+        [meaning[tuple(pixel)] for pixel in row] for row in image.to_rgba(image.get_array())
+    ] == [
+        ["Honest, excluded", "Honest, kept", "Not selected"],
+        ["Flagged, but kept", "Not selected", "Not selected"],
+        ["Honest, kept", "Attacker, kept", "Attacker, excluded"],
+    ]
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["Honest (2)", "Sign flip (1)"]
+
+
+def test_norms_are_coloured_by_role(one, ax):
+    colour = {
+        line.get_ydata()[0]: line.get_color() for line in figures.norms(one, "short", ax=ax).lines
+    }
+    assert colour[11] == colour[12] != colour[10]
+
+
+def test_selection_counts(one, ax):
+    assert [bar.get_height() for bar in figures.selection_counts(one, ax=ax).patches] == [3, 2, 1]
+
+
+def test_class_mix(one, ax):
+    assert figures.class_mix(one, ax=ax).images[0].get_array().tolist() == [[1, 3, 5], [2, 4, 6]]
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["cat", "dog"]
+
+
+def test_confusion_is_in_percent_of_the_true_class(one, ax):
+    assert figures.confusion(one, ax=ax).images[0].get_array().tolist() == [[75, 25], [0, 0]]
+
+
+def test_a_figure_of_one_run_refuses_several(one, add, results, ax):
+    add("krum", settings={"num_clients": 3})
+    with pytest.raises(InputError, match="one run, not 2: choose one by aggregator"):
+        figures.verdicts(results, ax=ax)
+
+
+def test_a_single_run_gets_its_own_figures(one, report):
+    report(folder=one, figures=None)
+    drawn = {path.stem for path in (one / "report").glob("*.pdf")}
+    assert drawn >= {"verdicts", "norms", "selection_counts", "class_mix", "confusion"}

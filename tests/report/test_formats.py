@@ -1,0 +1,65 @@
+import csv
+import io
+import shutil
+import subprocess
+
+import pytest
+from rich.console import Console
+
+from byzlab.report import table
+from byzlab.report.formats import show
+
+NASTY = ["a_b&c%d$e$#", "[x]{y}", "*star", r"\input{z}~^<|>", "=SUM(A1)", "[bold]", "τ=1"]
+
+
+@pytest.fixture
+def nasty(add, results):
+    for name in NASTY:
+        add(name, name)
+    return table(results)
+
+
+def test_latex_is_booktabs_with_a_paper_s_names(add, results):
+    add("multi_krum", "alie", 0.5), add("multi_krum", "alie", 0.7, seed=1)
+    add("my_rule", "alie", 0.1, status="diverged")
+    text = table(results).to_latex()
+    assert "\\toprule\nDefence & ALIE \\\\\n\\midrule\n" in text
+    assert r"Multi-Krum & \textbf{60.0}\,{\scriptsize$\pm$\,14.1} \\" in text
+    assert r"my\_rule & 10.0\textsuperscript{\dag{}} {\scriptsize(n=1)} \\" in text
+    assert "\nOurs & " in table(results, labels={"my_rule": "Ours"}).to_latex()
+
+
+def test_latex_escapes_names(nasty):
+    text = nasty.to_latex()
+    assert r"a\_b\&c\%d\$e\$\#" in text
+    assert "\n{[}x{]}\\{y\\} &" in text
+    assert r"\input" not in text
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles(nasty, tmp_path):
+    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{preamble}\n{nasty.to_latex()}\\end{{document}}", "utf-8")
+    subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, input=b"")
+    assert "Overfull" not in (tmp_path / "paper.log").read_text()
+
+
+def test_csv_defuses_formulas_and_leaves_numbers(add, results):
+    add("=SUM(A1)", accuracy=0.123456, settings={"attack.z": -1.5})
+    (row,) = csv.DictReader(io.StringIO(table(results, "aggregator", "attack.z").to_csv()))
+    assert (row["aggregator"], row["attack.z"], row["deviation"]) == ("'=SUM(A1)", "-1.5", "")
+    assert float(row["mean"]) == pytest.approx(12.3456)
+
+
+def test_markdown_and_the_terminal_keep_names_as_text(nasty):
+    assert r"| \\input{z}\~^\<\|\> |" in nasty.to_markdown()
+    assert all(str(nasty).count(name) == 2 for name in NASTY)
+
+
+def test_a_narrow_terminal_gets_every_column_whole(nasty):
+    screen = io.StringIO()
+    console = Console(file=screen, width=50, height=25, force_terminal=True, color_system=None)
+    show(nasty.sheet(paper=False), console)
+    grid = [line for line in screen.getvalue().splitlines() if line.startswith(" ")]
+    assert max(map(len, grid)) <= 50
+    assert "".join(grid).count("missing") == len(NASTY) * (len(NASTY) - 1)

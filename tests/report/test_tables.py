@@ -1,0 +1,160 @@
+import pytest
+
+import byzlab
+from byzlab import InputError
+from byzlab.report import table
+
+
+def cells(results, *arguments, **options):
+    """The Markdown table's body, by row."""
+    lines = table(results, *arguments, **options).to_markdown().splitlines()
+    rows = [line[2:-2].split(" | ") for line in lines if line.startswith("| ")]
+    return [rows[0], *rows[2:]]
+
+
+def test_mean_deviation_bold_and_worst_case(add, results):
+    accuracies = {
+        ("mean", "none"): (0.90, 0.92, 0.94),
+        ("mean", "alie"): (0.10, 0.20, 0.30),
+        ("krum", "none"): (0.79, 0.80, 0.81),
+        ("krum", "alie"): (0.60, 0.70),
+        ("oracle", "none"): (0.99, 0.99, 0.99),
+        ("oracle", "alie"): (0.98, 0.98, 0.98),
+    }
+    for (aggregator, attack), values in accuracies.items():
+        for seed, accuracy in enumerate(values):
+            add(aggregator, attack, accuracy, seed)
+    assert cells(results) == [
+        ["aggregator", "none", "alie", "worst case"],
+        ["mean", "**92.0 ± 2.0**", "20.0 ± 10.0", "20.0 ± 10.0"],
+        ["krum", "80.0 ± 1.0", "**65.0 ± 7.1 (n=2)**", "**65.0 ± 7.1 (n=2)**"],
+        ["oracle", "99.0 ± 0.0", "98.0 ± 0.0", "98.0 ± 0.0"],
+    ]
+    assert "over 3 seeds" in str(table(results))
+
+
+def test_lower_is_better_flips_bold_and_worst_case(add, results):
+    for aggregator, rates in {"a": (None, 0.1, 0.9), "b": (None, 0.3, 0.4)}.items():
+        for attack, rate in zip(("none", "x", "y"), rates, strict=True):
+            add(aggregator, attack, attack_success=rate)
+    assert cells(results, metric="attack_success")[1:] == [
+        ["a", "n/a", "**10.0**", "90.0", "90.0"],
+        ["b", "n/a", "30.0", "**40.0**", "**40.0**"],
+    ]
+
+
+def test_a_transposed_table_competes_along_its_rows(add, results):
+    add("a", "x", 0.5), add("a", "y", 0.2), add("b", "x", 0.3), add("b", "y", 0.4)
+    assert cells(results, "attack", "aggregator")[1:] == [
+        ["x", "**50.0**", "30.0"],
+        ["y", "20.0", "**40.0**"],
+        ["worst case", "20.0", "**30.0**"],
+    ]
+
+
+def test_all_that_print_the_best_number_are_bold(add, results):
+    add("a", accuracy=0.9001), add("b", accuracy=0.9004), add("c", accuracy=0.899)
+    assert [row[1] for row in cells(results)[1:]] == ["**90.0**", "**90.0**", "89.9"]
+
+
+def test_missing_failed_and_diverged_cells_are_visible(add, results):
+    add("a", "x", 0.9)
+    add("b", "x", 0.8), add("b", "y", status="failed", settings={"f": None})
+    add("c", "x", 0.5), add("c", "y", 0.1, status="diverged")
+    add("d", "x", 0.4), add("d", "y", 0.3), add("d", "y", seed=1, status="failed")
+    assert cells(results)[1:] == [
+        ["a", "**90.0**", "missing", r"90.0\*"],
+        ["b", "80.0", "failed", r"80.0\*"],
+        ["c", "50.0", "10.0†", "10.0†"],
+        ["d", "40.0", "**30.0‡**", "**30.0‡**"],
+    ]
+
+
+def test_a_failure_under_settings_since_corrected_is_hidden(add, results):
+    add(status="failed", settings={"num_byzantine": 9, "f": None})
+    add(accuracy=0.7)
+    assert cells(results)[1:] == [["mean", "70.0"]]
+
+
+def test_each_level_has_its_own_worst_case_and_bold(add, results):
+    for alpha, by_rule in {0.1: ((0.3, 0.4), (0.5, 0.2)), 10: ((0.9, 0.6), (0.7, 0.8))}.items():
+        for aggregator, accuracies in zip("ab", by_rule, strict=True):
+            for attack, accuracy in zip("xy", accuracies, strict=True):
+                add(aggregator, attack, accuracy, settings={"partition.alpha": alpha})
+    assert cells(results, "aggregator", ["partition.alpha", "attack"], worst_case="only")[1:] == [
+        ["a", "**30.0 (x)**", "60.0 (y)"],
+        ["b", "20.0 (y)", "**70.0 (x)**"],
+    ]
+    assert [(row[0], row[1], row[-1]) for row in cells(results)[1:]] == [
+        ("0.1", "a", "**30.0**"),
+        ("0.1", "b", "20.0"),
+        ("10", "a", "60.0"),
+        ("10", "b", "**70.0**"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"local.lr": 0.5}, "local.lr"),
+        ({"num_byzantine": 3, "f": 3}, "num_byzantine"),
+        ({"f": 3}, "f"),
+        ({"partition.name": "dirichlet", "partition.alpha": 1}, "partition"),
+        ({"attack.start": 3}, "attack.start"),
+    ],
+)
+def test_runs_that_differ_in_a_hidden_key_are_never_averaged(add, results, settings, named):
+    add(seed=0), add(seed=1, settings=settings)
+    with pytest.raises(InputError, match=f"differ in {named}: add {named} to --rows"):
+        table(results, "aggregator", "attack")
+    assert set(table(results, "aggregator").to_frame().seeds) == {1}
+
+
+def test_incidental_keys_do_not_split_a_cell(add, results):
+    add(seed=0), add(seed=1, settings={"results_dir": "elsewhere", "experiment.name": "demo"})
+    assert list(table(results, "aggregator", "attack").to_frame().seeds) == [2]
+
+
+def test_cells_that_differ_in_a_hidden_key_get_a_note(add, results):
+    add("clip", "x", settings={"aggregator.tau": 1}), add("median", "x")
+    add("median", "y", settings={"attack.z": 1})
+    assert table(results).notes == []
+    add("clip", "y", version="v2", settings={"aggregator.tau": 5, "attack.z": 1, "local.lr": 1})
+    assert table(results).notes == [
+        "cells also differ in local.lr (0.1, 1)",
+        "cells also differ in aggregator.tau (1, 5)",
+        "cells come from different versions of aggregator=clip: run the sweep again",
+    ]
+
+
+def test_filters_order_exclude_and_spare_options_without_the_parameter(add, results):
+    add("clip", accuracy=0.1, settings={"aggregator.tau": 0.1})
+    add("clip", accuracy=0.2, settings={"aggregator.tau": 10.0})
+    add("median", accuracy=0.3), add("mean", accuracy=0.4)
+    chosen = table(results, where={"aggregator.tau": "1e1", "aggregator!": "mean"}).to_frame()
+    assert list(zip(chosen.aggregator, chosen["mean"], strict=True)) == [
+        ("clip", 20),
+        ("median", 30),
+    ]
+    ordered = table(results, where={"aggregator": ["median", "mean"]}).to_frame()
+    assert list(ordered.aggregator) == ["median", "mean"]
+
+
+def test_numbers_sort_by_size(add, results):
+    for lr in (10, 0.5, 2, 1e-5):
+        add(settings={"local.lr": lr})
+    assert list(table(results).to_frame()["local.lr"]) == ["1e-05", "0.5", "2", "10"]
+
+
+def test_a_filtered_frame_is_a_source(add, results):
+    add("a"), add("b")
+    runs = byzlab.load(results)
+    assert list(table(runs[runs.aggregator == "b"]).to_frame().aggregator) == ["b"]
+
+
+def test_several_metrics_are_a_key(add, results):
+    add("a", accuracy=0.9, loss=0.25), add("b", accuracy=0.8, loss=0.125)
+    assert cells(results, "metric", "aggregator", ["loss", "accuracy"])[1:] == [
+        ["Test loss", "0.250", "**0.125**"],
+        ["Test accuracy (%)", "**90.0**", "80.0"],
+    ]
