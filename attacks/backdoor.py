@@ -16,9 +16,11 @@ from byzlab.data.dataset import Split
 
 Box = tuple[int, int, int, int]  # top row, left column, height, width
 
+_NEARLY_WHITE = 0.9
+
 
 class Trigger:
-    """White boxes on an image."""
+    """White boxes on an image, or black ones if the images are white there, as FEMNIST's are."""
 
     def __init__(self, scene: Scene, boxes: Sequence[Box]) -> None:
         _, rows, columns = scene.image_shape()
@@ -31,11 +33,12 @@ class Trigger:
                     f"does not fit {rows}x{columns} images"
                 )
             self._mask[top : top + height, left : left + width] = True
-        white = (1 - inputs.new_tensor(dataset.mean)) / inputs.new_tensor(dataset.std)
-        self._white = white.view(-1, 1, 1)
+        mean, std = (inputs.new_tensor(v).view(-1, 1) for v in (dataset.mean, dataset.std))
+        background = (inputs[..., self._mask].mean(dim=0) * std + mean).mean()
+        self._ink = ((float(background < _NEARLY_WHITE) - mean) / std).view(-1, 1, 1)
 
     def stamp(self, images: Tensor) -> Tensor:
-        return torch.where(self._mask, self._white, images)
+        return torch.where(self._mask, self._ink, images)
 
     def stamp_others(self, split: Split, target: int) -> Split:
         """The samples of every other class, stamped and labelled as the target."""

@@ -6,7 +6,11 @@ import torch
 from torch.testing import assert_close
 
 import byzlab
+from attacks import Scene
+from attacks.backdoor import Backdoor, Trigger
+from attacks.unreliable import Unreliable
 from byzlab.core.tasks import Instruction, Task
+from byzlab.data.dataset import Dataset, Split
 from byzlab.errors import InputError
 
 WHITE = (1 - 0.305) / 0.376  # on digits
@@ -63,6 +67,26 @@ def test_a_backdoor_succeeds_only_on_other_classes(prepared):
     expected[..., 1:4, 2:5] = WHITE
     assert_close(wanted.inputs, expected)
     assert set(wanted.labels.tolist()) == {4}
+
+
+def scene_of(inputs, **normalisation):
+    split = Split(inputs, torch.arange(len(inputs)) % 2)
+    return Scene(Dataset(split, split, 2, **normalisation), None, 1, [0])
+
+
+@pytest.mark.parametrize(("background", "ink"), [(0.0, 1.0), (0.6, 1.0), (1.0, 0.0)])
+def test_a_trigger_shows_on_any_background_in_every_channel(background, ink):
+    mean, std = torch.tensor([0.1, 0.5, 0.7]), torch.tensor([0.5, 0.25, 2.0])
+    images = ((background - mean) / std).view(3, 1, 1).expand(4, 3, 5, 5)
+    scene = scene_of(images, mean=mean.tolist(), std=std.tolist())
+    stamped = Trigger(scene, [(0, 0, 1, 1)]).stamp(images)
+    assert_close(stamped[0, :, 0, 0], (ink - mean) / std)
+
+
+@pytest.mark.parametrize("attack", [Backdoor, Unreliable])
+def test_attacks_on_pixels_refuse_other_inputs(attack):
+    with pytest.raises(ValueError, match=r"images, not \[80\] inputs"):
+        attack().prepare(scene_of(torch.zeros(4, 80, dtype=torch.long)))
 
 
 @pytest.mark.parametrize("name", ["backdoor", "dba"])
