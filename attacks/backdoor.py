@@ -5,6 +5,7 @@ Supply Chain", 2017.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -61,22 +62,18 @@ def mix_in(
     return torch.where(by_sample, poisoned, inputs), torch.where(chosen, target, labels)
 
 
+@dataclass(eq=False)
 class Backdoor(Attack):
     """Stamps a white square on `poison_share` of its samples, and labels them `target`.
 
     `row` and `column` place the square's top left pixel; by default it is at the bottom right.
     """
 
-    def __init__(
-        self,
-        target: Count = 0,
-        poison_share: Share = 0.5,
-        size: PositiveCount = 3,
-        row: Count | None = None,
-        column: Count | None = None,
-    ) -> None:
-        self.target, self.poison_share = target, poison_share
-        self.size, self.row, self.column = size, row, column
+    target: Count = 0
+    poison_share: Share = 0.5
+    size: PositiveCount = 3
+    row: Count | None = None
+    column: Count | None = None
 
     def prepare(self, scene: Scene) -> None:
         scene.check_class("target", self.target)

@@ -3,16 +3,17 @@
 Bagdasaryan, Veit, Hua, Estrin and Shmatikov, "How To Backdoor Federated Learning", AISTATS 2020.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
 from attacks.backdoor import Backdoor
 from attacks.base import Sees, View
-from byzlab.config.ranges import Count, Positive, PositiveCount, Share
+from byzlab.config.ranges import Positive, PositiveCount
 from byzlab.core.tasks import Task
 
 
+@dataclass(eq=False)
 class ModelReplacement(Backdoor):
     """Trains a pixel backdoor, and multiplies its update by `boost` so that it outlasts a mean.
 
@@ -23,19 +24,9 @@ class ModelReplacement(Backdoor):
 
     sees = Sees.COLLUDERS
 
-    def __init__(
-        self,
-        target: Count = 0,
-        poison_share: Share = 0.5,
-        size: PositiveCount = 3,
-        row: Count | None = None,
-        column: Count | None = None,
-        boost: Positive | None = None,
-        epochs: PositiveCount | None = None,
-        lr: Positive | None = None,
-    ) -> None:
-        super().__init__(target, poison_share, size, row, column)
-        self.boost, self.epochs, self.lr = boost, epochs, lr
+    boost: Positive | None = None
+    epochs: PositiveCount | None = None
+    lr: Positive | None = None
 
     def alter_task(self, task: Task) -> Task:
         instruction = replace(task.instruction, lr=self.lr or task.instruction.lr)

@@ -3,16 +3,17 @@
 Zhang et al., "Neurotoxin: Durable Backdoors in Federated Learning", ICML 2022.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from attacks.backdoor import Backdoor
-from byzlab.config.ranges import BelowOne, Count, PositiveCount, Share
+from byzlab.config.ranges import BelowOne
 from byzlab.core.tasks import Task
 
 
+@dataclass(eq=False)
 class Neurotoxin(Backdoor):
     """Trains a pixel backdoor, with no gradient on the coordinates that honest training uses most.
 
@@ -20,17 +21,9 @@ class Neurotoxin(Backdoor):
     no such step, and so no mask.
     """
 
-    def __init__(
-        self,
-        target: Count = 0,
-        poison_share: Share = 0.5,
-        size: PositiveCount = 3,
-        row: Count | None = None,
-        column: Count | None = None,
-        masked_share: BelowOne = 0.05,
-    ) -> None:
-        super().__init__(target, poison_share, size, row, column)
-        self.masked_share = masked_share
+    masked_share: BelowOne = 0.05
+
+    def __post_init__(self) -> None:
         self.state.update(round=None, weights=None, mask=None)
 
     def observe_model(self, round_number: int, weights: Tensor) -> None:

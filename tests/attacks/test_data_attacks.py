@@ -204,6 +204,7 @@ def test_the_unreliable_client_trains_less_and_is_no_attacker():
         ("backdoor attack.target=10", "target has the label 10"),
         ("backdoor attack.size=9", "9x9 trigger .* does not fit 8x8"),
         ("neurotoxin attack.row=6", "at row 6, column 5 does not fit"),
+        ("neurotoxin attack.poison_share=2", "attack.poison_share should be less"),
         ("dba attack.width=4", "does not fit"),
         ("semantic attack.source=0", "must differ"),
         ("semantic attack.train_samples=[1]", "set together"),
