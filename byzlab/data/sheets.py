@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ _DECIMAL_COMMA = r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+(?:[eE][-+]?\d+)?"
 
 
 def column_key(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 @dataclass(frozen=True)
@@ -34,24 +35,25 @@ class Sheet:
     decimal: str
 
     def texts(self, column: str) -> np.ndarray:
-        return self._filled(column).to_numpy(str)
+        return self._filled(column).str.normalize("NFC").to_numpy(str)
 
     def numbers(self, column: str) -> np.ndarray:
         cells = self.cells[column]
         if cells.dtype.kind not in "iuf" or cells.isna().any():
             cells = self._filled(column)
             # Swapped, so that in a file of decimal commas 1.234 is refused, not misread.
-            marks = str.maketrans({self.decimal: ".", ".": self.decimal})
+            marks = str.maketrans({self.decimal: ".", ".": self.decimal, "\N{MINUS SIGN}": "-"})
             plain = cells.str.translate(marks).str.lower().replace({"true": "1", "false": "0"})
             values = pd.to_numeric(plain, errors="coerce").to_numpy(float)
         else:
             values = cells.to_numpy(float)
-        if not np.isfinite(values).all():
-            row = cells.index[np.isfinite(values).argmin()]
+        is_usable = np.abs(values) <= np.finfo(np.float32).max
+        if not is_usable.all():
+            row = cells.index[is_usable.argmin()]
             advice = "correct it, or list the column in dataset.categorical or dataset.ignore"
-            if re.fullmatch(r"[-+]?[\d\s]*[.,][\d.,\s]+", str(cells[row])):
+            if re.fullmatch(r"[-+]?[\d\s]*[.,\s][\d.,\s]+", str(cells[row])):
                 advice = "save it without thousands separators, or set dataset.decimal"
-            raise self._error(row, column, f"holds '{cells[row]}', not a number: {advice}")
+            raise self._error(row, column, f"holds '{cells[row]}', not a usable number: {advice}")
         return values
 
     def _filled(self, column: str) -> pd.Series:
@@ -93,7 +95,6 @@ def read_sheet(
                 na_values=[""],
                 skipinitialspace=True,
                 skip_blank_lines=False,
-                float_precision="round_trip",
             )
 
     try:
@@ -104,6 +105,8 @@ def read_sheet(
         raise InputError(f"{path} has rows with more cells than its header names") from error
     except pd.errors.ParserError as error:
         raise InputError(f"{path}: {str(error).rpartition('error: ')[2].strip()}") from error
+    if decimal is None and separator == ";":
+        _refuse_unclear_points(path, content.split("\n", header_row)[-1])
     cells.index += header_row + 1
     return Sheet(path, _without_blanks(cells), decimal or ".")
 
@@ -142,6 +145,20 @@ def _distinct(path: Path, names: Sequence[str]) -> list[str]:
 def _has_decimal_commas(cells: pd.DataFrame) -> bool:
     texts = (cells[name].dropna().astype(str).str.strip() for name in _text_columns(cells))
     return any(column.str.fullmatch(_DECIMAL_COMMA).any() for column in texts)
+
+
+def _refuse_unclear_points(path: Path, rows: str) -> None:
+    """Where semicolons separate cells, 1.234 is often a thousand. A number like 0.5 settles it."""
+    unclear = None
+    for number in re.finditer(r"\d*\.\d+", rows):
+        if not re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", number[0]):
+            return
+        unclear = unclear or number[0]
+    if unclear:
+        raise InputError(
+            f"{path}: {unclear} may be a fraction or thousands: set dataset.decimal=. "
+            "or save it without thousands separators"
+        )
 
 
 def _without_blanks(cells: pd.DataFrame) -> pd.DataFrame:

@@ -85,14 +85,15 @@ def _features(sheets: Sequence[Sheet], named: Sequence[str], ignore: Sequence[st
 
 
 def _names(sheets: Sequence[Sheet], column: str) -> np.ndarray:
-    """Labels, clients or categories. Single letters may differ in case alone; words may not."""
+    """Labels, clients or categories. Two that look like spellings of one word are refused."""
     texts = np.concatenate([sheet.texts(column) for sheet in sheets])
     spellings: dict[str, str] = {}
     for text in np.unique(texts).tolist():
-        if len(text) > 1 and (other := spellings.setdefault(column_key(text), text)) != text:
+        key = column_key(text).removesuffix(".") if len(text) > 1 else text  # a and A may differ
+        if (other := spellings.setdefault(key, text)) != text:
             raise InputError(
                 f"{sheets[0].path}: column '{column}' has both {other!r} and {text!r}: "
-                "use one spelling, or names that differ by more than case and spacing"
+                "use one spelling, or names that differ more"
             )
     return texts
 

@@ -45,6 +45,7 @@ SAVED_AS = {
     "blank columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "spaces": CLEAN.replace(",", " , "),
     "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "capitals": CLEAN.replace("label,site", "Label,SITE"),
 }
 
@@ -52,6 +53,11 @@ SAVED_AS = {
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_file_as_spreadsheets_save_it_is_the_same_data(form, read):
     assert read(SAVED_AS[form]).fingerprint == read(CLEAN).fingerprint
+
+
+def test_an_accent_is_the_same_however_it_was_typed(read):
+    content = CLEAN.replace("cat,A", "ka\u0308t,A").replace("cat", "k\u00e4t")
+    assert read(content).class_names == ["NA", "dog", "k\u00e4t"]
 
 
 def test_an_encoding_and_a_decimal_mark_can_be_given(read):
@@ -68,13 +74,15 @@ def test_an_encoding_and_a_decimal_mark_can_be_given(read):
         ("Title\n\n" + CLEAN.replace("\n3,30", "\n\n3, "), "row 7: column 'depth' is empty"),
         (CLEAN.replace("NA", ""), "row 5: column 'label' is empty"),
         (CLEAN.replace("dog,B", "dog"), "row 6: column 'site' is empty"),
-        (CLEAN.replace("-20", "NaN"), "row 3: column 'depth' holds 'NaN', not a number"),
+        (CLEAN.replace("-20", "NaN"), "row 3: column 'depth' holds 'NaN', not a usable number"),
         (CLEAN.replace("-20", "inf"), "row 3: column 'depth' holds 'inf'"),
-        (CLEAN.replace("-20", "1e300"), "sample 1 holds NaN or an infinity"),
+        (CLEAN.replace("-20", "1e300"), "row 3: column 'depth' holds '1e.300'"),
         (CLEAN.replace("-20", "#DIV/0!"), "holds '#DIV/0!'.*dataset.ignore"),
         (CLEAN.replace("-20", '"1,234"'), "holds '1,234'.*thousands separators"),
         (SAVED_AS["decimal commas"].replace("-20", "1.234"), "holds '1.234'.*thousands"),
         (CLEAN.replace("dog,A", "Dog,A"), "both 'Dog' and 'dog'"),
+        (CLEAN.replace("dog,A", "dog.,A"), r"both 'dog' and 'dog\.'"),
+        ("x;label;site\n1.234;a;A\n999;b;A\n", "1.234 may be a fraction or thousands"),
         (CLEAN.replace("label", "labels"), "label_column 'label'; did you mean 'labels'"),
         (CLEAN.replace("site", "sites"), "unknown column 'site'; did you mean 'sites'"),
         (CLEAN.replace("depth", "Width"), "two columns named 'width'"),
