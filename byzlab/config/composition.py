@@ -3,10 +3,11 @@
 import json
 import logging
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -30,11 +31,19 @@ Config = dict[str, Any]
 
 logger = logging.getLogger(__name__)
 
+_NOTICEABLE_CELLS = 50
+
 
 @dataclass(frozen=True)
 class Cell:
-    overrides: list[str]
+    overrides: Sequence[str]
     config: Config
+
+
+@dataclass(frozen=True)
+class _Composed:
+    whole: DictConfig
+    task: DictConfig  # without the `hydra` node, and so quick to copy
 
 
 def compose_config(overrides: Sequence[str], config_dir: str | Path | None = None) -> Config:
@@ -60,7 +69,8 @@ class Composer:
             search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
         self.typed = [parse(line) for line in overrides]
         self._loader, self._name = ConfigLoaderImpl(search_path), name
-        self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self._compose = cache(self._compose_afresh)
+        self._is_group = cache(self._loader.repository.group_exists)
         self._resolver_cache: dict[str, Any] = {}  # so that ${now:...} is the same in every cell
 
     def hydra_settings(self) -> DictConfig:
@@ -68,7 +78,7 @@ class Composer:
         for override in self.typed:
             if override.is_hydra_override() and override.is_sweep_override():
                 raise InputError(f"{override.input_line}: a sweep has one launcher and one grid")
-        return self._frame(expand(self.typed, self._loader)[0]).hydra
+        return self._frame(expand(self.typed, self._loader)[0]).whole.hydra
 
     def single(self) -> Config:
         for override in self.typed:
@@ -83,7 +93,15 @@ class Composer:
 
     def sweep(self) -> list[Cell]:
         combinations = expand(self.typed, self._loader)
-        return self._distinct([c for typed in combinations for c in self._grid(typed).cells(typed)])
+        grid_of = cache(lambda lines: self._grid(tuple(map(parse, lines))))
+        choices = {
+            _lines(choice): choice
+            for typed in combinations
+            for choice in grid_of(_lines(filter(_shapes_sweep, typed))).cells(typed)
+        }
+        if len(choices) > _NOTICEABLE_CELLS:
+            logger.info("composing %d configs", len(choices))
+        return self._distinct(list(choices.values()))
 
     def _distinct(self, choices: list[Choice]) -> list[Cell]:
         """A parameter goes to the cells that have it. One that no cell has is an error."""
@@ -93,7 +111,7 @@ class Composer:
         for choice in choices:
             config, errors = self._configure(choice)
             applied = [override for override in choice if override.key_or_group not in errors]
-            cell = Cell([str(override.input_line) for override in applied], config)
+            cell = Cell(_lines(applied), config)
             cells.setdefault(json.dumps(config, default=str), cell)
             used.update(override.key_or_group for override in applied)
             lacking = errors | lacking
@@ -107,44 +125,48 @@ class Composer:
 
     def _configure(self, choice: Choice) -> tuple[Config, dict[str, InputError]]:
         """The resolved config, and an error for each key that it doesn't have."""
-        composed = self._compose([o for o in choice if not _is_plain_value(o, self._loader)])
-        config = deepcopy(OmegaConf.masked_copy(composed, _task_keys(composed)))
-        OmegaConf.set_struct(config, True)
-        errors = {}
-        for override in choice:
-            if _is_plain_value(override, self._loader):
-                try:
-                    OmegaConf.update(config, override.key_or_group, override.value())
-                except ConfigAttributeError as error:
-                    errors[override.key_or_group] = explain(error)
+        composed = self._compose(_lines(o for o in choice if not self._is_plain_value(o)))
+        config, errors = deepcopy(composed.task), {}
+        for override in filter(self._is_plain_value, choice):
+            try:
+                OmegaConf.update(config, override.key_or_group, override.value())
+            except ConfigAttributeError as error:
+                errors[override.key_or_group] = explain(error)
         with open_dict(config):
             for key in {"cases", "baselines"} & set(config.experiment):
                 del config.experiment[key]  # They describe the sweep, not this run.
         OmegaConf.set_cache(config, self._resolver_cache or OmegaConf.get_cache(config))
-        with _as_current(composed):
+        with _as_current(composed.whole):
             plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         self._resolver_cache = OmegaConf.get_cache(config)
-        return _named(cast(Config, plain), composed.hydra.runtime.choices), errors
+        return _named(cast(Config, plain), composed.whole.hydra.runtime.choices), errors
 
     def _grid(self, typed: Choice) -> Grid:
         if self._name == "config" and not any(map(_shapes_sweep, typed)):
             return Grid()
-        frame = self._frame(typed)
-        unresolved: Any = OmegaConf.to_container(frame)
+        unresolved: Any = OmegaConf.to_container(self._frame(typed).whole)
         params = unresolved["hydra"]["sweeper"].get("params") or {}
         return read_grid(params, unresolved["experiment"], self._loader)
 
-    def _frame(self, typed: Choice) -> DictConfig:
+    def _frame(self, typed: Choice) -> _Composed:
         """The config with only the overrides that say what to sweep, and how."""
-        return self._compose([override for override in typed if _shapes_sweep(override)])
+        return self._compose(_lines(filter(_shapes_sweep, typed)))
 
-    def _compose(self, overrides: Sequence[Override]) -> DictConfig:
-        lines = tuple(str(override.input_line) for override in overrides)
-        if lines not in self._composed:
-            self._composed[lines] = self._loader.load_configuration(
-                self._name, list(lines), RunMode.RUN
-            )
-        return self._composed[lines]
+    def _compose_afresh(self, lines: tuple[str, ...]) -> _Composed:
+        whole = self._loader.load_configuration(self._name, list(lines), RunMode.RUN)
+        unresolved: Any = OmegaConf.to_container(whole)
+        task = OmegaConf.create({key: unresolved[key] for key in unresolved if key != "hydra"})
+        OmegaConf.set_struct(task, True)
+        return _Composed(whole, task)
+
+    def _is_plain_value(self, override: Override) -> bool:
+        """Whether it just changes a value, which needs no new composition."""
+        return (
+            override.type is OverrideType.CHANGE
+            and override.package is None
+            and not override.is_hydra_override()
+            and (isinstance(override.value(), dict) or not self._is_group(override.key_or_group))
+        )
 
 
 def admit_modules(folder: Path) -> None:
@@ -168,21 +190,8 @@ def _shapes_sweep(override: Override) -> bool:
     return override.is_hydra_override() or override.key_or_group.split(".")[0] == "experiment"
 
 
-def _is_plain_value(override: Override, loader: ConfigLoaderImpl) -> bool:
-    """Whether it just changes a value, which needs no new composition."""
-    return (
-        override.type is OverrideType.CHANGE
-        and override.package is None
-        and not override.is_hydra_override()
-        and (
-            isinstance(override.value(), dict)
-            or not loader.repository.group_exists(override.key_or_group)
-        )
-    )
-
-
-def _task_keys(composed: DictConfig) -> list[str]:
-    return [str(key) for key in composed if key != "hydra"]
+def _lines(overrides: Iterable[Override]) -> tuple[str, ...]:
+    return tuple(str(override.input_line) for override in overrides)
 
 
 def _named(config: Config, choices: Mapping[str, Any]) -> Config:
