@@ -17,6 +17,7 @@ from hydra.types import RunMode
 from byzlab.config.composition import Composer, admit_modules
 from byzlab.config.hydra_errors import plain_errors
 from byzlab.errors import InputError
+from byzlab.runs.messages import show_messages
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +41,9 @@ def main() -> None:
     except KeyboardInterrupt:
         print("interrupted: the same command resumes it", file=sys.stderr)
         sys.exit(130)
+    except BrokenPipeError:  # as in `byzlab --help | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
 
 
 def _only_asks(arguments: argparse.Namespace) -> bool:
@@ -48,8 +52,7 @@ def _only_asks(arguments: argparse.Namespace) -> bool:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("byzlab").setLevel(logging.INFO)
+    show_messages()
     for flag in ("config_path", "experimental_rerun", "resolve", "package"):
         if getattr(arguments, flag):
             raise InputError(f"--{flag.replace('_', '-')} does not apply to a run; see --help")

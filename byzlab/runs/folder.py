@@ -36,6 +36,10 @@ class RunFolder:
         with replacing(self.config) as file:
             file.write(text.encode())
 
+    def amend_config(self, key: str, value: Any) -> None:
+        if (stored := yaml.safe_load(self.config.read_bytes())).get(key) != value:
+            self.write_config(stored | {key: value})
+
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         with replacing(self.summary) as file:
             file.write(json_line(summary))

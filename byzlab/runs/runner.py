@@ -101,6 +101,8 @@ def _reuse(folder: RunFolder, config: Config) -> Result | None:
         return None
     folder.mark_requested()
     folder.checkpoint.unlink(missing_ok=True)  # left by a kill just after the summary
+    if config["experiment"]:  # A report lays its tables out by the experiment that last asked.
+        folder.amend_config("experiment", config["experiment"])
     if config["tensorboard"] and not folder.tensorboard.exists():
         with scalar_log(folder):
             pass
@@ -160,6 +162,7 @@ def _play(simulation: Simulation, folder: RunFolder, observers: Sequence[Observe
     """Play the remaining rounds, and return the seconds spent in all of them."""
     seconds, logged_bytes = _resume(simulation, folder)
     with ExitStack() as stack:
+        stack.callback(simulation.close)
         log = stack.enter_context(folder.rounds.open("ab"))
         log.truncate(logged_bytes)  # Rounds after the checkpoint are played again.
         if simulation.settings.tensorboard:

@@ -131,8 +131,16 @@ def _locate(name: str) -> tuple[str | None, Sequence[str]]:
     return spec.origin, list(spec.submodule_search_locations or ())
 
 
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """As `ast.walk`, without the time spent on expressions."""
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield from _statements(child)
+
+
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -143,7 +151,7 @@ def _imports(tree: ast.AST, package: str) -> Iterator[str]:
 
 
 def _drop_docstrings(tree: ast.AST) -> None:
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(
             node
         ):

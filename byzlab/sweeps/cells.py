@@ -11,6 +11,8 @@ from byzlab.runs.folder import RunFolder
 from byzlab.runs.identity import identify
 from byzlab.runs.runner import Observer, Result, describe, execute, record_failure, stored_result
 
+_DERIVED_COUNTS = {"num_clients", "num_byzantine", "f"}
+
 
 @dataclass(frozen=True)
 class Ending:
@@ -33,7 +35,7 @@ def run_cell(config: Config, observers: Sequence[Observer] = ()) -> Ending:
             raise
         result = execute(simulation, observers)
         _withdraw_failure(config)
-        if "data" not in result.summary["sources"]:  # A user's own data is read again every time.
+        if not _rests_on_files(config, result):
             receipt.parent.mkdir(parents=True, exist_ok=True)
             receipt.write_text(result.path.name, encoding="utf-8")
     except Exception as error:
@@ -64,6 +66,12 @@ def _receipt(config: Config) -> Path:
     return results_dir(config) / ".sweeps" / "ended" / identify(config).folder.name
 
 
+def _rests_on_files(config: Config, result: Result) -> bool:
+    """Whether the run's name holds a hash of a user's file, which must be read every time."""
+    amended = {key for key, value in result.config.items() if value != config.get(key)}
+    return "data" in result.summary["sources"] or not amended <= _DERIVED_COUNTS
+
+
 def _as_stored(config: Config) -> Config:
     """A cell that can't be assembled still shows f as its neighbours in a table do."""
     return config | {"f": config["num_byzantine"] if config["f"] is None else config["f"]}
@@ -72,5 +80,5 @@ def _as_stored(config: Config) -> Config:
 def _withdraw_failure(config: Config) -> None:
     """Remove the record of an earlier failure to assemble, if it lies in a folder of its own."""
     folder = RunFolder(identify(_as_stored(config)).folder)
-    if folder.summary.exists() and not folder.rounds.exists():
+    if (folder.read_summary() or {}).get("status") == "failed" and not folder.rounds.exists():
         folder.remove()

@@ -70,5 +70,6 @@ class SweepDisplay:
         self._console.print(line + " (stored)" * ending.reused)
 
     def _label(self, number: int) -> str:
+        """What sets the cell apart from the others."""
         overrides = self._cells[number].overrides
         return shlex.join([line for line in overrides if line not in self._shared] or overrides)

@@ -22,6 +22,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from byzlab.config.composition import Cell, admit_modules
 from byzlab.errors import InputError
+from byzlab.runs.messages import show_messages
 from byzlab.runs.runner import Pause, describe
 from byzlab.runs.simulation import Row
 from byzlab.sweeps.cells import Ending, results_dir, run_cell
@@ -75,12 +76,13 @@ class _Job:
     def __call__(self, _: DictConfig) -> None:
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C comes by the mailbox instead.
+        show_messages()
         for folder in self.module_folders:
             admit_modules(Path(folder))
         torch.set_num_threads(self.threads)
         job = HydraConfig.get().job.num
-        with self.mailbox.running(job), suppress(Pause):
-            if not self.mailbox.should_stop():
+        if not self.mailbox.should_stop():
+            with self.mailbox.running(job), suppress(Pause):
                 ending = run_cell(self.mailbox.config(job), [self._pause_if_asked])
                 self.mailbox.post_ending(job, ending)
 

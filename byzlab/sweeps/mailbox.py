@@ -48,4 +48,5 @@ class Mailbox:
         (self.path / "stop").touch()
 
     def should_stop(self) -> bool:
-        return (self.path / "stop").exists()
+        # Without a mailbox the sweep is over, and this job was requeued after it had ended.
+        return (self.path / "stop").exists() or not self.path.exists()

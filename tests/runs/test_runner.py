@@ -7,6 +7,7 @@ from collections import deque
 import numpy as np
 import pytest
 import torch
+import yaml
 
 import byzlab
 from byzlab.runs.archive import read_archive, write_archive
@@ -70,7 +71,7 @@ def test_a_kill_while_writing_resumes_to_the_same_bits(
 
 
 def test_a_second_process_waits_and_takes_over_from_a_killed_one(run, start_command, tmp_path):
-    overrides = (*STATEFUL, "rounds=60", "checkpoint_seconds=0")
+    overrides = (*STATEFUL, "rounds=30", "checkpoint_seconds=0")
     first = start_command(*overrides)
     wait_for_rounds(tmp_path, 3, first)
     first.send_signal(signal.SIGSTOP)
@@ -122,6 +123,13 @@ def test_only_settings_that_affect_results_name_the_folder(run):
     assert again.reused
     assert float((first.path / "requested.txt").read_text()) > asked
     assert run("rounds=1", "server.lr=0.5").path != first.path
+
+
+def test_a_stored_run_joins_the_experiment_that_asks_for_it(run):
+    run("rounds=1")
+    run("rounds=1", "+experiment={name:mine}")
+    config = yaml.safe_load((run("rounds=1").path / "config.yaml").read_text())
+    assert config["experiment"] == {"name": "mine"}
 
 
 def test_a_damaged_summary_is_named(run):

@@ -8,8 +8,10 @@ import time
 import pytest
 import torch
 import yaml
+from hydra.types import RunMode
 
 from byzlab.config.composition import Composer
+from byzlab.config.options import option_names
 
 QUICK = ("rounds=1", "model=logreg")
 
@@ -85,6 +87,21 @@ def test_a_deleted_result_is_run_again(cli, tmp_path):
     (folder / "summary.json").unlink()
     assert "stored" not in cli("-m", *QUICK)[1]
     assert list(summaries(tmp_path)) == [folder]
+
+
+def test_a_result_whose_log_was_deleted_is_kept(cli, run):
+    folder = run(*QUICK).path
+    (folder / "rounds.jsonl").unlink()
+    assert "(stored)" in cli("-m", *QUICK)[1]
+    assert (folder / "summary.json").exists()
+
+
+def test_an_edited_input_file_gives_a_new_result(cli, tmp_path):
+    for bandwidth in (1000, 2000):
+        rows = f"client,seconds_per_sample,bandwidth\n0,1,{bandwidth}\n1,1,1000\n"
+        (tmp_path / "speeds.csv").write_text(rows)
+        cli("-m", *QUICK, "num_clients=2", "resources=file", "resources.path=speeds.csv")
+    assert [summary["status"] for summary in summaries(tmp_path).values()] == ["finished"] * 2
 
 
 def test_a_cell_is_the_same_run_as_a_single_one(cli, run):
@@ -195,3 +212,20 @@ def test_the_demo_breaks_the_mean_and_not_the_median(run):
     assert mean < 0.2
     assert median > 0.8
     assert len(Composer(["experiment=demo"], None).sweep()) == 4 * 4 * 2
+
+
+def test_the_audit_sets_the_typed_defence_beside_the_baselines(mine):
+    composer = Composer(["experiment=audit", "aggregator=mine", "attack=none"], mine[1])
+    configs = [cell.config for cell in composer.sweep()]
+    plain = [(name, "none") for name in ("mine", "mean", "median", "trimmed_mean", "krum")]
+    assert composer.hydra_settings().mode is RunMode.MULTIRUN
+    assert [
+        (c["aggregator"]["name"], c["pre"]["name"], c["partition"]["alpha"]) for c in configs
+    ] == [(*defence, alpha) for defence in (*plain, ("trimmed_mean", "nnm")) for alpha in (1, 0.1)]
+
+
+def test_the_audit_runs_every_attack(cli, tmp_path):
+    narrowed = ("experiment.baselines=[]", "partition.alpha=0.1")
+    assert cli("experiment=audit", "aggregator=krum", *narrowed, *QUICK)[0] == 0
+    configs = (yaml.safe_load((path / "config.yaml").read_text()) for path in summaries(tmp_path))
+    assert sorted(config["attack"]["name"] for config in configs) == option_names("attack")
