@@ -1,9 +1,18 @@
-"""The batched engine against the loop engine, which is plain `torch.optim.SGD`."""
+"""The batched engine against the loop engine, which is plain `torch.optim.SGD`.
+
+They are compared in float64. In float32 a rounding error now and then flips a ReLU, and a
+tolerance wide enough for that would hide real faults.
+"""
+
+import sys
+from dataclasses import replace
+from types import ModuleType
 
 import pytest
 import torch
 
 import byzlab
+from byzlab.data.digits import digits
 
 UNEQUAL = ["partition=dirichlet", "partition.alpha=0.3", "num_clients=7", "local.lr=0.02"]
 
@@ -29,8 +38,22 @@ CASES = {
 }
 
 
+def double_digits():
+    dataset = digits()
+    return replace(dataset, train=replace(dataset.train, inputs=dataset.train.inputs.double()))
+
+
+@pytest.fixture(autouse=True)
+def _float64(monkeypatch):
+    monkeypatch.setitem(sys.modules, "doubles", ModuleType("doubles"))
+    sys.modules["doubles"].digits = double_digits
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
 def play(overrides, rounds=3):
-    server = byzlab.build(overrides).server
+    server = byzlab.build([*overrides, "dataset._target_=doubles.digits"]).server
     reports = [server.run_round() for _ in range(rounds)]
     return server.model, reports[-1].updates
 
@@ -39,10 +62,10 @@ def assert_engines_agree(overrides):
     loop, loop_updates = play([*overrides, "engine=loop"])
     batched, batched_updates = play([*overrides, "engine=batched"])
     assert loop_updates.deltas.abs().amax(dim=1).min() > 1e-4
-    torch.testing.assert_close(batched_updates.deltas, loop_updates.deltas, atol=2e-6, rtol=1e-4)
-    torch.testing.assert_close(batched.weights, loop.weights, atol=2e-6, rtol=1e-4)
+    torch.testing.assert_close(batched_updates.deltas, loop_updates.deltas, atol=1e-12, rtol=1e-9)
+    torch.testing.assert_close(batched.weights, loop.weights, atol=1e-12, rtol=1e-9)
     torch.testing.assert_close(dict(batched.buffers), dict(loop.buffers))
-    assert batched_updates.losses == pytest.approx(loop_updates.losses, rel=1e-4)
+    assert batched_updates.losses == pytest.approx(loop_updates.losses, rel=1e-9)
     assert batched_updates.samples.tolist() == loop_updates.samples.tolist()
 
 
@@ -52,6 +75,5 @@ def test_engines_agree(case):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_engines_agree_on_a_gpu(case, cuda, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+def test_engines_agree_on_a_gpu(case, cuda):
     assert_engines_agree([*UNEQUAL, *CASES[case], "device=cuda"])
