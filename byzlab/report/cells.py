@@ -58,7 +58,7 @@ class Cell:
         reasons = {
             "ok": self.values,
             "missing": not self.runs,
-            "diverged": self.diverged,
+            "diverged": self._lost_to_divergence,
             "not reached": self.unreached,
             "failed": self.failed,
         }
@@ -78,8 +78,12 @@ class Cell:
     def merit(self) -> tuple[float, float]:
         """More is better. Seeds that gave no number count against a cell before its mean does."""
         measured = max(self.runs - self.failed, 1)
-        lost = 1 - len(self.values) / measured if self.unreached or self.diverged else 0
+        lost = 1 - len(self.values) / measured if self.unreached or self._lost_to_divergence else 0
         return -lost, self.metric.sign * (self.mean or 0)
+
+    @property
+    def _lost_to_divergence(self) -> bool:
+        return bool(self.diverged) and not self.metric.survives_divergence
 
     @property
     def shown_merit(self) -> tuple[float, float]:

@@ -28,7 +28,7 @@ def write_small_copies(metrics: Mapping[Run, Sequence[Metric]], destination: Pat
         copy.requested.write_text(f"{run.requested}\n")
         summary = {name: value for name, value in run.summary.items() if name not in _BULKY_FIELDS}
         if not run.failed:
-            copy.rounds.write_bytes(b"".join(map(json_line, _thin(run.rounds(), its_metrics))))
+            copy.rounds.write_bytes(b"".join(map(json_line, _thin(run, its_metrics))))
             # Any other metric would read the thinned rounds, and be wrong.
             summary["thinned_for"] = sorted({m.name for m in its_metrics if m.reads_rounds})
         copy.write_summary(summary)
@@ -48,12 +48,14 @@ def client_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
     return records
 
 
-def _thin(rows: Sequence[Row], metrics: Sequence[Metric]) -> Iterator[Row]:
-    fields = {"round", "accuracy", "validation_accuracy", "simulated_seconds"}
+def _thin(run: Run, metrics: Sequence[Metric]) -> Iterator[Row]:
+    rows, fields = run.rounds(), {"round", "accuracy", "simulated_seconds"}
     fields |= {path.partition(".")[0] for m in metrics for path in (m.field, m.traced)}
     evaluated = [row for row in rows if "accuracy" in row]
-    curve = evaluated[:1] + evaluated[:: -max(math.ceil(len(evaluated) / _CURVE_POINTS), 1)]
-    kept = {row["round"] for row in curve + [r for m in metrics for r in m.rows_used(rows)]}
+    curve = (
+        evaluated[:1] + rows[-1:] + evaluated[:: -max(math.ceil(len(evaluated) / _CURVE_POINTS), 1)]
+    )
+    kept = {row["round"] for row in curve + [r for m in metrics for r in m.rows_used(run, rows)]}
     for row in rows:
         if row["round"] in kept:
             yield {name: value for name, value in row.items() if name in fields}

@@ -30,9 +30,9 @@ _LATEX = {
     "`": r"\textasciigrave{}",
     "±": r"$\pm$",
     "–": "--",
-    "†": r"\dag{}",
-    "‡": r"\ddag{}",
-    "§": r"\S{}",
+    "†": r"$\dagger$",
+    "‡": r"$\ddagger$",
+    "§": r"$\mathsection$",
 }
 
 
@@ -142,12 +142,12 @@ def latex(sheet: Sheet, label: str) -> str:
     if may_overflow:
         shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
         tabular = [shrink, *tabular[:-1], tabular[-1] + "}"]
-    legend = "".join(f" {line[0]} {line[2:].capitalize()}." for line in sheet.legend)
+    legend = "".join(f" {line[0]}{line[2:].capitalize()}." for line in sheet.legend)
     lines = [
         rf"% Needs \usepackage{{booktabs{',graphicx' if may_overflow else ''}}}",
         *(f"% Note: {' '.join(note.split())}" for note in sheet.notes),
         rf"\begin{{{environment}}}[t]",
-        r"\centering\small\setlength{\tabcolsep}{4pt}",
+        r"\centering\small\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{4pt}",
         rf"\caption{{{_latex(sheet.caption + legend)}}}",
         rf"\label{{tab:{re.sub('[^A-Za-z0-9]+', '-', label)}}}",
         *tabular,

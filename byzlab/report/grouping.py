@@ -49,10 +49,10 @@ def differing(runs: Sequence[Run]) -> list[str]:
     for key in in_order:
         if key == "f" and all(r.settings["f"] == r.settings.get("num_byzantine") for r in setups):
             continue
-        owner = f"{group_of(key)}.name"
-        if key in ("num_byzantine", "f") and "scenario" in groups:
-            owner = "scenario.name"  # Its groups' sizes decide them.
-        options = split(setups, [owner]).values()
+        owners = [f"{group_of(key)}.name"]
+        if key == "num_byzantine":  # A scenario's groups decide it.
+            owners = [other for other in in_order if group_of(other) == "scenario"]
+        options = split(setups, owners).values()
         if any(len({run.settings.get(key, ABSENT) for run in same}) > 1 for same in options):
             keys.append(key)
     return keys
@@ -99,7 +99,7 @@ def choose_layout(
         is_method = group_of(key) in METHOD_GROUPS
         if rows is None and (cols is not None or is_method):
             down.append(key)
-        elif group_of(key) == "attack":
+        elif key.startswith(("attack.", "scenario.")):
             across.append(key)
         elif rows is not None or key in _ATTACK_KEYS or not across:
             across.insert(0, key)

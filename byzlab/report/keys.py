@@ -26,7 +26,7 @@ def value_of(run: Run, key: str) -> Any:
         scenario = run.config.get("scenario") or {}
         name = scenario.get("name", "none")
         if name == "none":
-            name = "+".join(group for group in scenario if group != "name") or "none"
+            name = "+".join(k for k, node in scenario.items() if isinstance(node, dict)) or "none"
         if name != "none" or key == "scenario":
             return name
     if key == "experiment":
@@ -102,6 +102,12 @@ def select(runs: Sequence[Run], where: Where) -> list[Run]:
     if not (kept := narrow(runs, where)):
         raise InputError(f"no run has {describe(where)}")
     return kept
+
+
+def fixed_values(where: Where) -> dict[str, str]:
+    """The keys that a filter pins to one value."""
+    allowed = {key: _choices(values) for key, values in where.items() if not key.endswith("!")}
+    return {key: choices[0] for key, choices in allowed.items() if len(choices) == 1}
 
 
 def describe(where: Where) -> str:

@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 Source: TypeAlias = "str | Path | pd.DataFrame | list[Run]"
 
 _LEADING = ("aggregator", "pre", "attack", "dataset", "seed", "status", "accuracy")
-_BY_CLIENT = ("roles", "client_tests")  # one column each, however many clients there are
+_BY_CLIENT = (
+    "roles",
+    "client_tests",
+    "stopped_at",
+)  # one column each, however many clients there are
 
 
 def load(results_dir: str | Path, *, superseded: bool = False) -> "pd.DataFrame":

@@ -15,10 +15,11 @@ _SYNTAX = re.compile(
     r"(?P<field>[^@]+)(?:@(?:(?P<best>best)|last(?P<last>[1-9]\d*)"
     r"|(?P<goal>[^=]+)=(?P<target>\d*\.?\d+(?:e-?\d+)?)(?P<percent>%?)))?"
 )
-_SHARES = re.compile(r"accuracy|success|precision|recall|f1|_rate|_share|_ratio")
+_SHARES = re.compile(r"accuracy|success|precision|recall|f1|_rate|_share|_ratio|_gap")
 _LOWER_IS_BETTER = re.compile(
-    r"loss|success|false_alarm|attacker_|first_detected|seconds|bytes|computations|round"
+    r"loss|success|false_alarm|attacker_|first_detected|seconds|bytes|computations|round|_gap"
 )
+_NEEDS_NO_MODEL = re.compile(r"attack_success|attacker_|detect|false_alarm")
 
 
 def lookup(fields: Mapping[str, Any], path: str) -> float | None:
@@ -44,10 +45,11 @@ def is_lower_better(field: str) -> bool:
 class Metric:
     name: str
     field: str
-    at_best: bool = False  # in the round of the best validation accuracy
+    at_best: bool = False  # in the best round on validation
     last: int | None = None  # the mean of this many evaluations
     goal: str | None = None  # in the first round in which this field reaches `target`
     target: float = 0.0
+    label: str | None = None  # the user's own title
 
     @classmethod
     def parse(cls, name: str) -> "Metric":
@@ -83,7 +85,14 @@ class Metric:
         return -1 if is_lower_better(self.field) else 1
 
     @property
+    def survives_divergence(self) -> bool:
+        """If a diverged run lacks this metric, it would have lacked it anyway."""
+        return bool(_NEEDS_NO_MODEL.match(self.field))
+
+    @property
     def title(self) -> str:
+        if self.label is not None:
+            return self.label
         title = field_title(self.field) + (" (%)" if is_share(self.field) else "")
         if self.goal is not None:
             target = f"{self.target * 100:g}%" if is_share(self.goal) else f"{self.target:g}"
@@ -105,22 +114,23 @@ class Metric:
 
     def measure(self, run: Run) -> float | None:
         """In displayed units. None where it is undefined, and infinity if a target was not met."""
-        if not self.reads_rounds or (run.status == "diverged" and self.goal is None):
-            value = lookup(run.summary, self.field)
+        is_chance = run.status == "diverged" and self.goal is None
+        if is_chance or not self.reads_rounds:
+            field = "accuracy" if is_chance and self.field == "best_accuracy" else self.field
+            value = lookup(run.summary, field)
             return None if value is None else value * self.scale
         if self.name not in run.summary.get("thinned_for", [self.name]):
             raise InputError(f"{run.path} was exported without the rounds that {self.name} needs")
         rows = run.rounds()
-        if used := self.rows_used(rows):
+        if used := self.rows_used(run, rows):
             values = [v for row in used if (v := lookup(row, self.field)) is not None]
             return fmean(values) * self.scale if values else None
         is_logged = any(lookup(row, self.traced) is not None for row in rows)
         return math.inf if self.goal and (is_logged or run.status == "diverged") else None
 
-    def rows_used(self, rows: Sequence[Row]) -> list[Row]:
+    def rows_used(self, run: Run, rows: Sequence[Row]) -> list[Row]:
         if self.at_best:
-            scored = [row for row in rows if row.get("validation_accuracy") is not None]
-            return [max(scored, key=lambda row: row["validation_accuracy"])] if scored else []
+            return [row for row in rows if row["round"] == run.summary.get("best_round")]
         logged = [(r, value) for r in rows if (value := lookup(r, self.traced)) is not None]
         if self.goal is not None:
             sign = -1 if is_lower_better(self.goal) else 1
@@ -143,5 +153,7 @@ class Metric:
             if field not in numeric:
                 return unknown("metric", field, numeric - {"format_version"})
         if self.at_best:
-            return InputError(f"{self.name} needs runs that have a validation set")
+            return InputError(
+                f"{self.name} needs runs with a validation set: set evaluation.validation"
+            )
         return InputError(f"{self.name} is undefined in all of these runs")

@@ -55,7 +55,10 @@ _OPTIONS = {
         "min_max": "Min-Max",
         "min_sum": "Min-Sum",
         "model_replacement": "Model replacement",
+        "mudhog_exp1": "MUD-HoG Exp1",
+        "mudhog_exp2": "MUD-HoG Exp2",
         "neurotoxin": "Neurotoxin",
+        "noise": "Noise",
         "none": "No attack",
         "nonfinite": "Non-finite",
         "semantic": "Semantic",
@@ -107,7 +110,7 @@ _FIELDS = {
 def field_title(field: str) -> str:
     name, _, entry = field.partition(".")
     title = _FIELDS.get(name, name.replace("_", " ").capitalize())
-    return f"{title}, {entry}" if entry else title
+    return f"{title}, {_OPTIONS['attack'].get(entry, entry)}" if entry else title
 
 
 class Names:

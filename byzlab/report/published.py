@@ -45,9 +45,9 @@ class Comparison:
         names = Names(titles | self._spec.labels, paper=paper)
         verdicts = [claim.verdict for claim in self.claims]
         tally = ", ".join(f"{verdicts.count(v)} {v}" for v in ("match", "miss", "not run"))
-        rule = f"{self._tolerance.absolute:g}"
+        rule = f"{self._tolerance.absolute:g} of the published value"
         if self._tolerance.deviations:
-            rule = f"the larger of {rule} and {self._tolerance.deviations:g} published deviations"
+            rule += f", or within {self._tolerance.deviations:g} times its deviation"
         title = next(iter(titles.values())) if len(titles) == 1 else "Results"
         marks = "".join(claim.measured.marks for claim in self.claims)
         return Sheet(

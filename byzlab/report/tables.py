@@ -16,7 +16,7 @@ from byzlab.report.grouping import (
     split,
     unshown_differences,
 )
-from byzlab.report.keys import ABSENT, Where, check_keys, describe, group_of, sort_key
+from byzlab.report.keys import ABSENT, Where, check_keys, describe, fixed_values, group_of, sort_key
 from byzlab.report.loading import Source, gather
 from byzlab.report.metrics import Metric
 from byzlab.report.names import Names
@@ -102,8 +102,9 @@ class Table:
         counts = Counter(len(cell.values) for cell in self.cells.values() if cell.values)
         seeds = counts.most_common(1)[0][0] if counts else 0
         caption = self.title
-        if shared := {k: v for k, v in self.spec.where.items() if _is_one_value(k, v)}:
-            caption += f", {describe(shared)}"
+        if shared := fixed_values(self.spec.where):
+            spelt = names.phrase(list(shared), list(shared.values()))
+            caption += f", {spelt if paper else describe(shared)}"
         if seeds:
             caption += (
                 f": mean ± standard deviation over {seeds} seeds" if seeds > 1 else ": 1 seed"
@@ -158,7 +159,9 @@ class Table:
 
 def build_table(runs: Sequence[Run], spec: TableSpec) -> Table:
     """`runs` have already passed the spec's filter."""
-    metrics = {name: Metric.parse(name) for name in spec.metric}
+    metrics = {
+        name: replace(Metric.parse(name), label=spec.labels.get(name)) for name in spec.metric
+    }
     given = (spec.rows or []) + (spec.cols or [])
     if repeated := [key for key, count in Counter(given).items() if count > 1]:
         raise InputError(f"{repeated[0]} is given twice among the rows and columns")
@@ -205,7 +208,7 @@ def _with_worst_cases(
     keys: Sequence[str], axis: Sequence[Labels], mode: WorstCase
 ) -> tuple[list[Labels], dict[Labels, list[Labels]]]:
     """The axis with a worst case after each set of attacks, and the set that each covers."""
-    blank = {key: ABSENT for key in keys if group_of(key) in ("attack", "scenario")}
+    blank = {key: ABSENT for key in keys if group_of(key) == "attack" or key == "scenario"}
     sets = defaultdict(list)
     for labels in axis:
         sets[_relabel(keys, labels, blank | {"attack": WORST})].append(labels)
@@ -242,7 +245,3 @@ def _mark_best(cells: dict[Labels, Cell], keys: Sequence[str], methods: Sequence
         best = max(cells[place].shown_merit for place in places)
         for place in places:
             cells[place] = replace(cells[place], best=cells[place].shown_merit == best)
-
-
-def _is_one_value(key: str, values: Any) -> bool:
-    return not key.endswith("!") and (not isinstance(values, list | tuple) or len(values) == 1)

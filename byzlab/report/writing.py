@@ -162,7 +162,8 @@ class Writer:
 def _suited_figures(table: Table) -> Iterator[str]:
     if len(table.metrics) > 1 or not any(cell.values for cell in table.cells.values()):
         return
-    yield "curves"
+    if table.spec.worst_case != "only":
+        yield "curves"
     if len(table.cells) > 1:
         yield "heatmap"
     if "num_byzantine" in table.row_keys + table.col_keys:

@@ -107,11 +107,8 @@ def test_published_cells_get_verdicts(add, report, results):
 
 def test_small_copies_give_the_same_tables_and_refuse_others(add, report, refusal, tmp_path):
     spec = {"metric": ["accuracy@last5", "rounds@accuracy=0.333", "accuracy@best", "accuracy"]}
-    rows = [
-        {"round": r, "accuracy": r / 1000, "validation_accuracy": r == 77, "selected": [1, 2]}
-        for r in range(1, 601)
-    ]
-    folder = add(accuracy=0.6, rows=rows, class_counts=[[1]], settings=carrying(spec))
+    rows = [{"round": r, "accuracy": r / 1000, "selected": [1, 2]} for r in range(1, 601)]
+    folder = add(accuracy=0.6, rows=rows, best_round=77, settings=carrying(spec))
     add("krum", status="failed", error="no", settings=carrying(spec))
     small = tmp_path / "small"
     report("--export", small)

@@ -111,8 +111,8 @@ def test_verdicts_are_set_against_the_truth(one, ax):
     assert [
         [meaning[tuple(pixel)] for pixel in row] for row in image.to_rgba(image.get_array())
     ] == [
-        ["Honest, excluded", "Honest, kept", "Not selected"],
-        ["Flagged, but kept", "Not selected", "Not selected"],
+        ["Honest, excluded", "Honest, kept", "No update"],
+        ["Flagged, but kept", "No update", "No update"],
         ["Honest, kept", "Attacker, kept", "Attacker, excluded"],
     ]
     assert [text.get_text() for text in ax.get_yticklabels()] == ["Honest (2)", "Sign flip (1)"]

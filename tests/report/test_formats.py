@@ -25,7 +25,7 @@ def test_latex_is_booktabs_with_a_paper_s_names(add, results):
     text = table(results).to_latex()
     assert "\\toprule\nDefence & ALIE \\\\\n\\midrule\n" in text
     assert r"Multi-Krum & \textbf{60.0}\,{\scriptsize$\pm$\,14.1} \\" in text
-    assert r"my\_rule & 10.0\textsuperscript{\dag{}} {\scriptsize(n=1)} \\" in text
+    assert r"my\_rule & 10.0\textsuperscript{$\dagger$} {\scriptsize(n=1)} \\" in text
     assert "\nOurs & " in table(results, labels={"my_rule": "Ours"}).to_latex()
 
 

@@ -5,9 +5,9 @@ from byzlab.report import table
 
 ROWS = [
     {"round": 1, "simulated_seconds": 5},
-    {"round": 2, "simulated_seconds": 7, "accuracy": 0.3, "validation_accuracy": 0.2, "loss": 2},
-    {"round": 3, "simulated_seconds": 12, "accuracy": 0.57, "validation_accuracy": 0.7, "loss": 1},
-    {"round": 4, "simulated_seconds": 20, "accuracy": 0.8, "validation_accuracy": 0.7, "loss": 0.5},
+    {"round": 2, "simulated_seconds": 7, "accuracy": 0.3, "loss": 2},
+    {"round": 3, "simulated_seconds": 12, "accuracy": 0.57, "loss": 1},
+    {"round": 4, "simulated_seconds": 20, "accuracy": 0.8, "loss": 0.5},
 ]
 
 
@@ -27,13 +27,19 @@ ROWS = [
     ],
 )
 def test_values(add, results, metric, expected):
-    add(accuracy=0.8, rows=ROWS, detection_ratio={"sign_flip": 0.9}, recall=[0.5, 0.25])
+    add(
+        accuracy=0.8,
+        rows=ROWS,
+        best_round=3,
+        detection_ratio={"sign_flip": 0.9},
+        recall=[0.5, 0.25],
+    )
     assert table(results, metric=metric).to_frame()["mean"][0] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("metric", ["accuracy@best", "accuracy@last2"])
+@pytest.mark.parametrize("metric", ["accuracy@best", "accuracy@last2", "best_accuracy"])
 def test_a_diverged_run_counts_as_chance_whatever_came_before(add, results, metric):
-    add(accuracy=0.1, rows=ROWS, status="diverged")
+    add(accuracy=0.1, rows=ROWS, status="diverged", best_round=3, best_accuracy=0.57)
     assert table(results, metric=metric).to_frame()["mean"][0] == 10
 
 
@@ -69,3 +75,9 @@ def test_a_metric_that_cannot_be_had_says_why(add, results, metric, message):
     add(recall=[0.5], false_alarm_rate=None)
     with pytest.raises(InputError, match=message):
         table(results, metric=metric)
+
+
+def test_divergence_is_the_worst_loss_but_no_success_for_an_untargeted_attack(add, results):
+    add(attack="backdoor", attack_success=0.3, loss=0.5), add(attack="noise", status="diverged")
+    frame = table(results, "metric", "attack", ["loss", "attack_success"]).to_frame()
+    assert list(frame.status) == ["ok", "diverged", "diverged", "ok", "n/a", "ok"]

@@ -158,3 +158,16 @@ def test_several_metrics_are_a_key(add, results):
         ["Test loss", "0.250", "**0.125**"],
         ["Test accuracy (%)", "**90.0**", "80.0"],
     ]
+
+
+def test_a_scenario_s_level_stands_for_the_counts_that_follow_from_it(add, results):
+    for level in (1, 2):
+        scenario = {"name": "mix", "level": level, "noise": {"count": [2, 4]}}
+        add(settings={"scenario": scenario, "num_byzantine": 2 * level, "f": 2 * level})
+    assert (table(results).col_keys, table(results).notes) == (["scenario.level"], [])
+
+
+def test_captions_take_the_metric_s_label_and_the_filter(add, results):
+    add(attack="alie"), add(attack="ipm")
+    chosen = table(results, where={"attack": "alie"}, labels={"accuracy": "Top-1"})
+    assert r"\caption{Top-1, ALIE: 1 seed.}" in chosen.to_latex()

@@ -25,7 +25,7 @@ HONEST = "Honest"
 NORMS = {"last": "Last update", "short": "Short history", "long": "Long history"}
 TIMELINE_SIZE, CONFUSION_SIZE = (COLUMN, 3.2), (COLUMN, 2.8)
 _OUTCOMES = {
-    "Not selected": "white",
+    "No update": "white",
     "Honest, kept": "#E4E4E4",
     "Flagged, but kept": COLOURS[5],
     "Attacker, excluded": COLOURS[0],
@@ -184,8 +184,8 @@ def _outcomes(row: Row) -> dict[int, str]:
     attackers, excluded = set(row["attackers"]), set(row["excluded"])
     flagged = {int(c) for c, verdict in row.get("verdicts", {}).items() if verdict != "benign"}
     outcomes = {}
-    # A late update is judged in a later round than the one that selected its client.
-    for client in {*row["selected"], *attackers, *excluded, *flagged}:
+    # Where replies can be late or lost, `staleness` lists those that this round judged.
+    for client in map(int, row.get("staleness", row["selected"])):
         truth = "Attacker" if client in attackers else HONEST
         outcomes[client] = f"{truth}, {'excluded' if client in excluded else 'kept'}"
     return outcomes | dict.fromkeys(flagged - excluded, "Flagged, but kept")

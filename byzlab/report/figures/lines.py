@@ -1,7 +1,7 @@
 """One line for each method, with a band of one standard deviation over its seeds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ def curves(
 ) -> Axes:
     """A per-round field against `round` or `simulated_seconds`."""
     runs, keys = _runs_and_keys(source, lines, where)
-    return _plot(curve_chart(runs, keys, field, x), keys, where, labels, ax)
+    return _plot(curve_chart(runs, keys, field, x, labels or {}), keys, where, labels, ax)
 
 
 def attacker_share(
@@ -69,16 +69,19 @@ def attacker_share(
     """A metric against the attackers' share of the clients. Runs with no attack give the zero."""
     everything = gather(source)
     runs, keys = _runs_and_keys(everything, lines, where)
-    chart = share_chart(runs, keys, Metric.parse(metric), everything)
+    titled = replace(Metric.parse(metric), label=(labels or {}).get(metric))
+    chart = share_chart(runs, keys, titled, everything)
     return _plot(chart, keys, where, labels, ax)
 
 
-def curve_chart(runs: Sequence[Run], keys: Sequence[str], field: str, x: str) -> Chart:
-    metric, lines = Metric.parse(field), {}
-    for labels, members in split(runs, keys).items():
+def curve_chart(
+    runs: Sequence[Run], keys: Sequence[str], field: str, x: str, labels: Mapping[str, str]
+) -> Chart:
+    metric, lines = Metric(field, field, label=labels.get(field)), {}
+    for series, members in split(runs, keys).items():
         traces = [_trace(run, metric, x) for run in seeds_of_one_setup(members) if not run.failed]
         if traces := [trace for trace in traces if len(trace.x)]:
-            lines[labels] = _average(traces)
+            lines[series] = _average(traces)
     return Chart(lines, field_title(x), metric.title, is_share(field))
 
 
@@ -91,7 +94,9 @@ def share_chart(
     for labels, members in split((run for run in runs if not run.failed), keys).items():
         if not (attacked := [run for run in members if _share(run)]):
             continue
-        if other := [key for key in differing(attacked) if key not in (*SHARE_KEYS, "scenario")]:
+        if other := [
+            key for key in differing(attacked) if group_of(key) not in (*SHARE_KEYS, "scenario")
+        ]:
             raise InputError(
                 f"the points of a line differ in {other[0]}: choose one value with --where"
             )
@@ -185,10 +190,10 @@ def _trace(run: Run, metric: Metric, x: str) -> _Trace:
     pairs = [(lookup(row, x), lookup(row, metric.field)) for row in rows]
     points = [pair for pair in pairs if None not in pair]
     diverged_at = lookup(rows[-1], x) if rows and run.status == "diverged" else None
-    if diverged_at is not None and metric.field == "accuracy":
-        points.append((diverged_at, run.summary["accuracy"]))
-        if x == "round":
-            points.append((run.settings["rounds"], run.summary["accuracy"]))
+    if diverged_at is not None and metric.field in ("accuracy", "attack_success"):
+        ends = [diverged_at, run.settings["rounds"]] if x == "round" else [diverged_at]
+        if (worst := lookup(run.summary, metric.field)) is not None:
+            points += [(end, worst) for end in ends]
     values = np.array(points, dtype=float).reshape(-1, 2)
     return _Trace(values[:, 0], values[:, 1] * metric.scale, diverged_at)
 

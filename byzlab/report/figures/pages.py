@@ -47,8 +47,9 @@ def table_figure(
         figure = Figure(figsize=heatmap_size(shown))
         draw_heatmap(figure.subplots(), shown)
         return figure
-    on_axes = ("metric", *SHARE_KEYS) if kind == "attacker_share" else ("metric",)
-    keys = [key for key in shown.row_keys + shown.col_keys if key not in on_axes]
+    keys = [key for key in shown.row_keys + shown.col_keys if key != "metric"]
+    if kind == "attacker_share":  # A scenario's parameters set its share of attackers.
+        keys = [key for key in keys if key not in SHARE_KEYS and not key.startswith("scenario.")]
     lines = [key for key in methods_among(shown.row_keys, shown.col_keys) if key in keys]
     panel_keys = [key for key in keys if key not in lines]
     panels = split(runs, panel_keys)
@@ -58,7 +59,7 @@ def table_figure(
     for labels in sorted(panels, key=lambda at: sort_key(panel_keys, at, shown.spec.where)):
         if kind == "curves":
             field = metric.traced.removeprefix("best_")
-            charts[labels] = curve_chart(panels[labels], lines, field, x)
+            charts[labels] = curve_chart(panels[labels], lines, field, x, shown.spec.labels)
         else:
             charts[labels] = share_chart(panels[labels], lines, metric, baselines)
     return _panels(charts, lines, panel_keys, shown)

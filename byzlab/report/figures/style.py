@@ -12,12 +12,12 @@ from matplotlib.figure import FigureBase
 
 COLUMN, PAGE = 3.3, 6.9  # inches
 GREY = "#BBBBBB"
-# Okabe and Ito's palette without its yellow, then three of Tol's. Dashes and markers differ too.
+# Okabe and Ito's without the yellow, three of Tol's, and a grey. Dashes and markers differ too.
 COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"),
-    *("#332288", "#882255", "#999933"),
+    *("#332288", "#882255", "#999933", "#666666"),
 )
-_MARKERS = "os^DvP<X>p*"
+_MARKERS = "os^DvP<h>p*"
 _DASHES = ("-", (0, (4, 1.2)), (0, (1, 1)), (0, (5, 1, 1, 1)))
 _PAPER: dict[Any, Any] = {
     "font.family": ["STIXGeneral", "DejaVu Sans"],
