@@ -148,3 +148,11 @@ def test_a_single_run_gets_its_own_figures(one, report):
     report(folder=one, figures=None)
     drawn = {path.stem for path in (one / "report").glob("*.pdf")}
     assert drawn >= {"verdicts", "norms", "selection_counts", "class_mix", "confusion"}
+
+
+def test_verdicts_show_only_the_updates_that_a_round_judged(add, ax):
+    common = {"selected": [0, 1], "attackers": [], "excluded": []}
+    rows = [{"round": 1, "late": [1], **common}, {"round": 2, "staleness": {"2": 1}, **common}]
+    folder = add(rows=rows, settings={"num_clients": 3}, roles={})
+    is_drawn = figures.verdicts(folder, ax=ax).images[0].get_array() > 0
+    assert is_drawn.tolist() == [[True, False], [False, False], [False, True]]

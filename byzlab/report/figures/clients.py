@@ -183,9 +183,11 @@ def one_run(source: Source, where: Where | None) -> Run:
 def _outcomes(row: Row) -> dict[int, str]:
     attackers, excluded = set(row["attackers"]), set(row["excluded"])
     flagged = {int(c) for c, verdict in row.get("verdicts", {}).items() if verdict != "benign"}
+    lost = {client for fate in ("late", "dropouts", "missing") for client in row.get(fate, ())}
+    # An asynchronous round judges the replies that came in, whenever they were asked for.
+    judged = set(map(int, row["staleness"])) if "staleness" in row else set(row["selected"]) - lost
     outcomes = {}
-    # Where replies can be late or lost, `staleness` lists those that this round judged.
-    for client in map(int, row.get("staleness", row["selected"])):
+    for client in judged:
         truth = "Attacker" if client in attackers else HONEST
         outcomes[client] = f"{truth}, {'excluded' if client in excluded else 'kept'}"
     return outcomes | dict.fromkeys(flagged - excluded, "Flagged, but kept")
