@@ -1,5 +1,8 @@
 """Defences. `create` builds one by name; subclass `Aggregator` or `PreAggregator` to add one."""
 
+from importlib import import_module
+from typing import Any
+
 from aggregators.base import Aggregator, PreAggregator
 from aggregators.defence import Defence, create
 from byzlab.core.judgement import Aggregate, Context, Verdict
@@ -13,5 +16,14 @@ __all__ = [
     "PreAggregator",
     "Updates",
     "Verdict",
+    "check_defence",
     "create",
+    "defence_checks",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # No import statement, since a run's source hash follows those, and the kit shapes no result.
+    if name not in ("check_defence", "defence_checks"):
+        raise AttributeError(f"module 'aggregators' has no attribute {name!r}")
+    return getattr(import_module("aggregators.conformance.cases"), name)

@@ -48,7 +48,7 @@ class Oracle(Mean):
     It is the one rule that a run tells who the attackers are. Outside a run, pass `malicious`.
     """
 
-    claims = ("offset_free", "robust", "unanimous")
+    claims = ("offset_free", "unanimous")
     follows_clients = True
 
     def __init__(self, weighting: Weighting = "auto", malicious: Sequence[Count] | None = None):

@@ -33,18 +33,23 @@ class _BestSubset(HonestMajority, Aggregator):
         n, size = len(updates), len(updates) - context.f
         squared = squared_distances(updates.deltas)
         subsets = combinations(range(n), size)  # in order of id, so the lowest ids win a tie
-        best, least = np.arange(size), np.inf
+        guess = np.sort(np.argsort(np.sort(squared, axis=1)[:, size - 1])[:size])
+        ceiling = self._spreads(squared[np.ix_(guess, guess)][None], np.inf)[0]
+        best, least = guess, np.inf
         while batch := list(islice(subsets, 1 + _BATCH_ELEMENTS // size**2)):
             rows = np.array(batch)
-            spreads = self._spreads(squared[rows[:, :, None], rows[:, None, :]])
+            spreads = self._spreads(squared[rows[:, :, None], rows[:, None, :]], ceiling)
             if spreads.min() < least:
                 best, least = rows[spreads.argmin()], spreads.min()
         weights = np.isin(np.arange(n), best)
         return Aggregate(weighted_mean(updates.deltas, weights), weights)
 
     @abstractmethod
-    def _spreads(self, squared: np.ndarray) -> np.ndarray:
-        """What to minimise, for each of `[subsets, size, size]` squared distances."""
+    def _spreads(self, squared: np.ndarray, ceiling: float) -> np.ndarray:
+        """What to minimise, for each of `[subsets, size, size]` squared distances.
+
+        Any value above the ceiling may be given as infinity.
+        """
 
 
 class MinimumDiameterAveraging(_BestSubset):
@@ -54,7 +59,7 @@ class MinimumDiameterAveraging(_BestSubset):
     Byzantium", ICML 2018, where it is called Brute.
     """
 
-    def _spreads(self, squared: np.ndarray) -> np.ndarray:
+    def _spreads(self, squared: np.ndarray, ceiling: float) -> np.ndarray:
         return squared.max(axis=(1, 2))
 
 
@@ -65,9 +70,16 @@ class SmallestMaximumEigenvalueAveraging(_BestSubset):
     ICML 2023.
     """
 
-    def _spreads(self, squared: np.ndarray) -> np.ndarray:
+    def _spreads(self, squared: np.ndarray, ceiling: float) -> np.ndarray:
         # Centring the distances gives a Gram matrix with the scatter matrix's eigenvalues.
         squared = squared.clip(max=1e300)
         means = squared.mean(axis=2, keepdims=True)
         products = means + means.transpose(0, 2, 1) - means.mean(axis=1, keepdims=True) - squared
-        return np.linalg.eigvalsh(products)[:, -1]
+        # No eigenvalue problem is needed where the variance along one row is already too large.
+        lengths = products.diagonal(axis1=1, axis2=2)
+        along = products[np.arange(len(products)), lengths.argmax(axis=1)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            too_wide = (along**2).sum(axis=1) > 1.001 * ceiling * lengths.max(axis=1)
+        spreads = np.full(len(products), np.inf)
+        spreads[~too_wide] = np.linalg.eigvalsh(products[~too_wide])[:, -1]
+        return spreads

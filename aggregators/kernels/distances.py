@@ -14,6 +14,7 @@ _TOLERATED_OFFSET = 64
 _ALWAYS_EXACT_BELOW = 1 << 16  # elements
 # Squares below this have lost digits to underflow in float32.
 _SMALLEST_TRUSTED_SQUARE = 1e-25
+_ROUNDING = 1e-14
 
 
 def row_norms(matrix: Tensor, centre: Tensor | None = None) -> np.ndarray:
@@ -90,10 +91,12 @@ def distances_from_gram(products: np.ndarray) -> np.ndarray:
     """`[n, n]` squared distances."""
     norms = products.diagonal()
     with np.errstate(over="ignore", invalid="ignore"):
-        distances = norms[:, None] + norms[None, :] - 2 * products
+        sums = norms[:, None] + norms[None, :]
+        distances = sums - 2 * products
+        distances[distances < _ROUNDING * sums] = 0  # Copies of a huge row are no distance apart.
     distances[~np.isfinite(distances)] = np.inf  # float64 rows can overflow even here
     np.fill_diagonal(distances, 0)
-    return distances.clip(min=0)
+    return distances
 
 
 def _rescaled_norms(matrix: Tensor, rows: np.ndarray, centre: Tensor | None) -> np.ndarray:

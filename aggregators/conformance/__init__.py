@@ -1,0 +1,1 @@
+"""The conformance kit: hostile and degenerate inputs that every defence should survive."""
