@@ -45,6 +45,7 @@ def inspect_model(model: nn.Module, dataset: Dataset) -> Traits:
             convolutional,
             channels_last=convolutional
             and inputs.ndim == 4
+            and not any(map(_crashes_channels_last, model.modules()))
             and _failure(lambda: deepcopy(model)(_channels_last(inputs)).sum().backward()) is None,
             mixes_samples=_mixes_samples(model, inputs),
             unbatchable=_failure(lambda: _train_stacked(deepcopy(model), inputs)),
@@ -54,6 +55,16 @@ def inspect_model(model: nn.Module, dataset: Dataset) -> Traits:
 def _channels_last(inputs: Tensor) -> Tensor:
     # Unlike `contiguous`, this restrides one-channel images too.
     return torch.empty_like(inputs, memory_format=torch.channels_last).copy_(inputs)
+
+
+def _crashes_channels_last(layer: nn.Module) -> bool:
+    """torch 2.13 corrupts memory in the CPU backward pass of a narrow, strided 1x1 convolution."""
+    return (
+        isinstance(layer, nn.Conv2d)
+        and layer.kernel_size == (1, 1)
+        and layer.stride != (1, 1)
+        and layer.in_channels < 16
+    )
 
 
 def _measure(model: nn.Module, inputs: Tensor, dataset: Dataset) -> tuple[int, int, int]:

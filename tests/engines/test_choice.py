@@ -27,6 +27,12 @@ class Views(Plain):
         return self.out(self.conv(x).view(-1, 72))
 
 
+class StridedShortcut(Plain):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Sequential(nn.Conv2d(1, 4, 3), nn.Conv2d(4, 8, 1, stride=2))
+
+
 class GlobalDropout(Plain):
     def forward(self, x):
         return super().forward(functional.dropout(x, 0.5, self.training))
@@ -75,7 +81,7 @@ def build(tmp_path):
     return build
 
 
-@pytest.mark.parametrize("name", ["Plain", "Views", "Irregular"])
+@pytest.mark.parametrize("name", ["Plain", "Views", "StridedShortcut", "Irregular"])
 def test_batchable_models_match_the_loop(name, build):
     auto, loop = build(name), build(name, "engine=loop")
     assert auto.population.engine.name == "batched"
