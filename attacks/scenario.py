@@ -43,9 +43,9 @@ def read_groups(
     """The groups, and the number of Byzantine clients that the run declares."""
     if num_byzantine > num_clients:
         raise InputError(f"num_byzantine = {num_byzantine} exceeds the {num_clients} clients")
-    if not parameters_of(scenario):
+    if _is_none(scenario) and not parameters_of(scenario):
         return _single_group(attack, num_byzantine, num_clients, keys), num_byzantine
-    if "_target_" in attack:
+    if not _is_none(attack):
         raise InputError(
             f"a scenario would ignore attack={attack['name']}: "
             f"give it to a group, as attack@scenario.GROUP={attack['name']}"
@@ -62,7 +62,7 @@ def read_groups(
 
 
 def _single_group(attack: Node, count: int, num_clients: int, keys: Keys) -> list[Group]:
-    if "_target_" not in attack:
+    if _is_none(attack):
         if key := _first_change(attack):
             raise InputError(f"attack=none takes no settings, but attack.{key} is set")
         return []
@@ -96,7 +96,7 @@ def _scenario_groups(scenario: Node, num_clients: int, keys: Keys) -> tuple[list
     for name in sorted(nodes):
         node, where = nodes[name], f"scenario.{name}"
         # As with attack=none, nobody in such a group attacks, and f stays as declared.
-        if "_target_" in node or node.get("name") != "none":
+        if not _is_none(node):
             groups.append(_group(name, node, members[name], shared, where))
         elif key := _first_change(node):
             raise InputError(f"{where} has the attack none, which would ignore {where}.{key}")
@@ -121,6 +121,11 @@ def _split(node: Node, part: type) -> tuple[dict[str, Any], dict[str, Any]]:
     names = {field.name for field in fields(part)}
     taken = {key: value for key, value in node.items() if key in names and value is not None}
     return taken, {key: value for key, value in node.items() if key not in names}
+
+
+def _is_none(node: Node) -> bool:
+    """By name, so that a user's empty file is an error and not a run without attackers."""
+    return node.get("name") == "none" and "_target_" not in node
 
 
 def _first_change(node: Node) -> str | None:

@@ -128,3 +128,11 @@ PINNED = "scenario.noise.count=null scenario.noise.ids="
 def test_bad_scenarios(overrides, message):
     with pytest.raises(InputError, match=message):
         byzlab.build([*MUDHOG, *overrides.split()])
+
+
+@pytest.mark.parametrize(("group", "message"), [("scenario", "no groups"), ("attack", "_target_")])
+def test_an_empty_file_is_not_a_run_without_attackers(tmp_path, group, message):
+    (tmp_path / group).mkdir()
+    (tmp_path / group / "blank.yaml").touch()
+    with pytest.raises(InputError, match=message):
+        byzlab.build([f"{group}=blank", "num_byzantine=2"], config_dir=tmp_path)
