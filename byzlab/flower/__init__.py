@@ -3,10 +3,10 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from byzlab.errors import InputError
-
 if find_spec("flwr") is None:
-    raise InputError("byzlab.flower needs Flower: in a clone, run pip install '.[flower]'")
+    from byzlab.config.hydra_errors import missing_extra
+
+    raise missing_extra("byzlab.flower", "flower")
 
 from byzlab.flower.answers import answer_queries
 

@@ -50,6 +50,8 @@ def option(group: str, choice: str | Node | Part) -> Part:
     if "name" not in node:
         raise InputError(f"{group} needs the name of an option, as in {{'name': ...}}")
     # Such as the `base` policy that a schedule decays.
-    inner = {k: option(group, v) for k, v in node.items() if isinstance(v, Mapping) and "name" in v}
+    inner: dict[str, Part] = {
+        k: option(group, v) for k, v in node.items() if isinstance(v, Mapping) and "name" in v
+    }
     part: Part = build({**option_node(group, node["name"]), **node, **inner}, group)
     return part
