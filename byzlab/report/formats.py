@@ -61,8 +61,8 @@ class Sheet:
 
     def lines(self) -> Iterator[tuple[bool, list[str], list[Entry]]]:
         """Each row: whether it opens a block, its stubs without those repeated, and its entries."""
-        outer = [stub[:1] for stub in self.stubs]
-        has_blocks = len(self.corner) > 1 and len(list(groupby(outer))) < len(outer)
+        blocks = list(groupby(stub[:1] for stub in self.stubs))
+        has_blocks = 2 * len(blocks) <= len(self.stubs)  # Rules between single rows are clutter.
         above: list[str] = []
         for stub, entries in zip(self.stubs, self.entries, strict=True):
             shown = [

@@ -101,7 +101,7 @@ class Table:
         names = Names(titles | worst | self.spec.labels, paper=paper)
         counts = Counter(len(cell.values) for cell in self.cells.values() if cell.values)
         seeds = counts.most_common(1)[0][0] if counts else 0
-        caption = self.title
+        caption = self.title + (" under the worst attack" if self.spec.worst_case == "only" else "")
         if shared := fixed_values(self.spec.where):
             spelt = names.phrase(list(shared), list(shared.values()))
             caption += f", {spelt if paper else describe(shared)}"
@@ -116,6 +116,9 @@ class Table:
             caption += f" The best{', the oracle aside,' if has_oracle else ''} is in bold."
         marks = "".join(cell.marks for cell in self.cells.values())
         heads = [list(map(names.heading, self.col_keys, col)) for col in self.cols]
+        if self.spec.worst_case == "only" and "attack" in self.col_keys and len(self.col_keys) > 1:
+            for head in heads:
+                del head[self.col_keys.index("attack")]  # The caption says it once.
         return Sheet(
             caption,
             corner=[names.key(key) for key in self.row_keys],

@@ -82,10 +82,10 @@ class Writer:
 
     def failures(self, runs: Sequence[Run]) -> None:
         """Why cells failed: one line for each reason, with the first run that gave it."""
-        keys = [key for key in differing(runs) if key in ("aggregator", "pre", "attack")]
+        keys = [*differing(runs), "seed"]
         reasons = group_by((r for r in runs if r.failed), lambda run: run.summary.get("error"))
         for reason, failed in list(reasons.items())[:_FAILURES_SHOWN]:
-            first: Where = {key: label_of(failed[0], key) for key in [*keys, "seed"]}
+            first: Where = {key: label_of(failed[0], key) for key in keys}
             more = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
             self._say(f"failed: {describe(first)}{more}: {reason}")
         if len(reasons) > _FAILURES_SHOWN:

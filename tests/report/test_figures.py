@@ -156,3 +156,10 @@ def test_verdicts_show_only_the_updates_that_a_round_judged(add, ax):
     folder = add(rows=rows, settings={"num_clients": 3}, roles={})
     is_drawn = figures.verdicts(folder, ax=ax).images[0].get_array() > 0
     assert is_drawn.tolist() == [[True, False], [False, False], [False, True]]
+
+
+def test_a_method_keeps_its_colour_where_another_lacks_the_field(add, results):
+    add("a"), add("b", rows=[{"round": 1, "accuracy": 0.5, "false_alarm_rate": 0.1}])
+    both, one = Figure().subplots(2)
+    figures.curves(results, ax=both), figures.curves(results, field="false_alarm_rate", ax=one)
+    assert one.lines[0].get_color() == both.lines[1].get_color() != both.lines[0].get_color()

@@ -81,7 +81,8 @@ def test_each_level_has_its_own_worst_case_and_bold(add, results):
         for aggregator, accuracies in zip("ab", by_rule, strict=True):
             for attack, accuracy in zip("xy", accuracies, strict=True):
                 add(aggregator, attack, accuracy, settings={"partition.alpha": alpha})
-    assert cells(results, "aggregator", ["partition.alpha", "attack"], worst_case="only")[1:] == [
+    assert cells(results, "aggregator", ["partition.alpha", "attack"], worst_case="only") == [
+        ["aggregator", "partition.alpha = 0.1", "partition.alpha = 10"],
         ["a", "**30.0 (x)**", "60.0 (y)"],
         ["b", "20.0 (y)", "**70.0 (x)**"],
     ]

@@ -224,4 +224,4 @@ def _class_ticks(run: Run, num_classes: int) -> tuple[range, list[str]]:
 
 
 def _whole_numbers() -> MaxNLocator:
-    return MaxNLocator(6, steps=[1, 2, 5, 10], integer=True)
+    return MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)

@@ -54,7 +54,7 @@ def curves(
 ) -> Axes:
     """A per-round field against `round` or `simulated_seconds`."""
     runs, keys = _runs_and_keys(source, lines, where)
-    return _plot(curve_chart(runs, keys, field, x, labels or {}), keys, where, labels, ax)
+    return _plot(curve_chart(runs, keys, field, x, labels or {}), runs, keys, where, labels, ax)
 
 
 def attacker_share(
@@ -71,7 +71,7 @@ def attacker_share(
     runs, keys = _runs_and_keys(everything, lines, where)
     titled = replace(Metric.parse(metric), label=(labels or {}).get(metric))
     chart = share_chart(runs, keys, titled, everything)
-    return _plot(chart, keys, where, labels, ax)
+    return _plot(chart, runs, keys, where, labels, ax)
 
 
 def curve_chart(
@@ -128,20 +128,21 @@ def draw_chart(ax: Axes, chart: Chart, styles: Mapping[Labels, dict[str, Any]]) 
         if places := list(line.diverged):
             ax.plot(line.x[places], line.mean[places], color=style["color"], **_DIVERGED)
     ax.set(xlabel=plain(chart.x_title), ylabel=plain(chart.y_title))
-    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     ax.grid(axis="y", color="0.9", linewidth=0.5)
     ax.set_axisbelow(True)
     ax.margins(x=0.03)
 
 
 def styles_for(
-    charts: Sequence[Chart], keys: Sequence[str], order: Where
+    charts: Sequence[Chart], runs: Sequence[Run], keys: Sequence[str], order: Where
 ) -> Mapping[Labels, dict[str, Any]]:
-    """One style for each method, the same in every panel."""
-    if not (series := {labels for chart in charts for labels in chart.lines}):
+    """One style for each method of these runs, the same in every panel and for every metric."""
+    if not (drawn := {labels for chart in charts for labels in chart.lines}):
         what = f"{charts[0].y_title} against {charts[0].x_title}" if charts else "an attack"
         raise InputError(f"nothing to draw: no run has {what}")
-    return line_styles(sorted(series, key=lambda labels: sort_key(keys, labels, order)))
+    styles = line_styles(sorted(split(runs, keys), key=lambda at: sort_key(keys, at, order)))
+    return {labels: style for labels, style in styles.items() if labels in drawn}
 
 
 def legend_for(
@@ -166,12 +167,13 @@ def _runs_and_keys(
 
 def _plot(
     chart: Chart,
+    runs: Sequence[Run],
     keys: Sequence[str],
     where: Where | None,
     labels: Mapping[str, str] | None,
     ax: Axes | None,
 ) -> Axes:
-    styles = styles_for([chart], keys, where or {})
+    styles = styles_for([chart], runs, keys, where or {})
     with canvas(ax) as axes:
         draw_chart(axes, chart, styles)
         add_legend(axes, legend_for([chart], styles, keys, Names(labels)), width=2.9)

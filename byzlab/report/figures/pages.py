@@ -62,7 +62,7 @@ def table_figure(
             charts[labels] = curve_chart(panels[labels], lines, field, x, shown.spec.labels)
         else:
             charts[labels] = share_chart(panels[labels], lines, metric, baselines)
-    return _panels(charts, lines, panel_keys, shown)
+    return _panels(charts, runs, lines, panel_keys, shown)
 
 
 @paper_style()
@@ -81,9 +81,13 @@ def run_figure(kind: str, run: Run) -> Figure:
 
 
 def _panels(
-    charts: Mapping[Labels, Chart], lines: Sequence[str], panel_keys: Sequence[str], shown: Table
+    charts: Mapping[Labels, Chart],
+    runs: Sequence[Run],
+    lines: Sequence[str],
+    panel_keys: Sequence[str],
+    shown: Table,
 ) -> Figure:
-    styles = styles_for(list(charts.values()), lines, shown.spec.where)
+    styles = styles_for(list(charts.values()), runs, lines, shown.spec.where)
     charts = {labels: chart for labels, chart in charts.items() if chart.lines}
     names = Names(shown.spec.labels)
     legend = legend_for(list(charts.values()), styles, lines, names)
