@@ -15,8 +15,8 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-# In points: one column of a two-column paper, and a page with narrow text.
-_COLUMN_WIDTH, _PAGE_WIDTH = 235, 345
+# In points: one column of a two-column paper, and a 5.5-inch page of one column.
+_COLUMN_WIDTH, _PAGE_WIDTH = 235, 397
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # After \\ they would be arguments.
