@@ -9,7 +9,6 @@ defaults:
   - override /scenario: mudhog_exp1
 
 rounds: 40
-num_clients: 40
 dataset:
   resize: 32
 partition:

@@ -8,7 +8,7 @@ from attacks.timing import Timing
 from byzlab.core.randomness import Keys
 from byzlab.errors import InputError
 
-MUDHOG = ["scenario=mudhog_exp1", "num_clients=40"]
+MUDHOG = ["scenario=mudhog_exp1"]
 
 
 def groups_of(*overrides):
@@ -122,7 +122,7 @@ PINNED = "scenario.noise.count=null scenario.noise.ids="
         ("scenario=custom +attack@scenario.a=ipm +scenario.a.count=1 +scenario.level=2", "a list"),
         ("scenario=none attack=alie", "no attackers"),
         ("scenario=none attack.start=2", "attack=none takes no settings"),
-        ("scenario=none attack=alie num_byzantine=41", "exceeds the 40"),
+        ("scenario=none attack=alie num_byzantine=21", "exceeds the 20"),
     ],
 )
 def test_bad_scenarios(overrides, message):
