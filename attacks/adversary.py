@@ -1,6 +1,5 @@
 """Who attacks, how and when."""
 
-import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
@@ -18,8 +17,6 @@ from byzlab.data.dataset import Split
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 
-logger = logging.getLogger(__name__)
-
 
 class Adversary:
     """Assigns attacks to clients, and applies their hooks on the population's behalf."""
@@ -31,7 +28,6 @@ class Adversary:
         num_byzantine: int,
         workload: Workload,
         keys: Keys,
-        rounds: int | None = None,
     ) -> None:
         data = workload.data
         # `num_byzantine` is what the defence is told, unless f is set.
@@ -51,8 +47,6 @@ class Adversary:
                 group.attack.prepare(scene)
             except ValueError as error:
                 raise InputError(f"{where}: {error}") from error
-            if rounds is not None and (start := group.timing.start) > rounds:
-                logger.warning("%s never acts: it starts in round %d of %d", where, start, rounds)
 
     def watch_defence(self, rehearse: Callable[[Updates], Tensor]) -> None:
         """Receive the way to ask what the defence would answer, which leaves it untouched."""
@@ -107,7 +101,7 @@ class Adversary:
                 prefix = f"{group.name}." if self._is_scenario else ""
                 for view in self._views(group, round_number, updates):
                     if (rows := group.attack.craft(view)) is not None:
-                        crafted.append((view._rows, view._checked(rows)))
+                        crafted.append((view._index, view._checked(rows)))
                     self.log |= {prefix + key: value for key, value in view.log.items()}
             for positions, rows in crafted:
                 updates.deltas[positions] = rows

@@ -57,7 +57,7 @@ def mix_in(
     rng: np.random.Generator,
 ) -> tuple[Tensor, Tensor]:
     """The batch, with each sample replaced by its poisoned one with probability `share`."""
-    chosen = torch.from_numpy(rng.random(len(labels)) < share).to(labels.device)
+    chosen = torch.from_numpy(rng.random(len(labels)) < share).to(labels.device, non_blocking=True)
     by_sample = chosen.view(-1, *[1] * (inputs.ndim - 1))
     return torch.where(by_sample, poisoned, inputs), torch.where(chosen, target, labels)
 

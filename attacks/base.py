@@ -80,7 +80,7 @@ class View:
         """`[len(ids), d]`: a copy of what they trained."""
         if not self._attack.trains:
             raise InputError(f"{type(self._attack).__name__} reads view.own: set trains = True")
-        return self._updates.deltas[self._rows]
+        return self._updates.deltas.index_select(0, self._index)
 
     @cached_property
     def honest(self) -> Tensor:
@@ -106,12 +106,12 @@ class View:
         if self._rehearse is None:
             raise InputError(f"{type(self._attack).__name__} needs a defence to rehearse against")
         deltas = self._updates.deltas
-        before = deltas[self._rows]
+        before = deltas[self._index]
         try:
-            deltas[self._rows] = self._checked(rows)
+            deltas[self._index] = self._checked(rows)
             return self._rehearse(self._updates)
         finally:
-            deltas[self._rows] = before
+            deltas[self._index] = before
 
     def rng(self, client: int) -> np.random.Generator:
         return self.keys.rng("craft", client, self.round)
@@ -123,6 +123,11 @@ class View:
     def zeros(self) -> Tensor:
         """`[d]`, with the updates' dtype and device."""
         return torch.zeros_like(self._updates.deltas[0])
+
+    @cached_property
+    def _index(self) -> Tensor:
+        # Indexing with the array itself would wait for the GPU, once per attacker.
+        return torch.from_numpy(self._rows).to(self._updates.deltas.device, non_blocking=True)
 
     def _checked(self, rows: Any) -> Tensor:
         deltas = self._updates.deltas

@@ -19,10 +19,14 @@ class CropAndFlip:
         count, channels, height, width = images.shape
         pad = self.padding
         shape = count, channels, height + 2 * pad, width + 2 * pad
-        padded = images.new_tensor(self.fill).view(-1, 1, 1).expand(shape).contiguous()
+        draws = rng.integers(2 * pad + 1, size=(2, count)), rng.random(count) < 0.5
+        # A blocking copy would wait for the GPU, once per client and step.
+        fill, (top, left), mirrored = (
+            torch.as_tensor(values).to(images.device, non_blocking=True)
+            for values in (self.fill, *draws)
+        )
+        padded = fill.to(images.dtype).view(-1, 1, 1).expand(shape).contiguous()
         padded[..., pad : pad + height, pad : pad + width] = images
-        top, left = torch.as_tensor(rng.integers(2 * pad + 1, size=(2, count))).to(images.device)
-        mirrored = torch.as_tensor(rng.random(count) < 0.5).to(images.device)
         crops = padded.unfold(2, height, 1).unfold(3, width, 1)
         chosen = crops[torch.arange(count, device=images.device), :, top, left]
         return torch.where(mirrored.view(-1, 1, 1, 1), chosen.flip(3), chosen)

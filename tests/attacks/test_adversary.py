@@ -1,4 +1,3 @@
-import logging
 import re
 import sys
 from pathlib import Path
@@ -8,7 +7,6 @@ import torch
 
 import byzlab
 from attacks import Attack, Sees
-from attacks.adversary import Adversary
 from byzlab.config.options import option_names
 from byzlab.core.updates import Updates
 from byzlab.errors import InputError
@@ -55,16 +53,6 @@ def test_an_attack_that_is_off_changes_nothing(play):
     assert [row["round"] for row in rows if row["attackers"]] == [2, 5]
     _, never = play(*shared, "attack.start=6")
     assert never["model_sha256"] == play(*SMALL, "rounds=5")[1]["model_sha256"]
-
-
-def test_an_attack_that_starts_after_the_last_round_warns(caplog):
-    simulation = byzlab.build(["attack=ipm", "num_byzantine=2", "attack.start=9"])
-    config, workload = simulation.config, simulation.workload
-    for rounds, warns in ((9, False), (8, True)):
-        caplog.clear()
-        with caplog.at_level(logging.WARNING):
-            Adversary(config["attack"], config["scenario"], 2, workload, workload.keys, rounds)
-        assert ("attack=ipm never acts" in caplog.text) == warns
 
 
 def test_groups_see_only_honest_rows_whatever_their_order():
