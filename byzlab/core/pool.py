@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
 import numpy as np
+from pydantic import Field
 
-from byzlab.config.ranges import Count, NonNegative, Positive
+from byzlab.config.ranges import NonNegative, Positive
 from byzlab.core.judgement import Context, Outcome
 from byzlab.core.layout import ModelState
 from byzlab.core.matrices import empty_matrix
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 Models = ModelState | Mapping[int, ModelState]  # one for all, or one each
 HeldOut = Literal["test", "validation"]
 Scores = dict[int, dict[str, float]]
+_Samples = Annotated[int, Field(ge=0, le=2**53)]
 
 
 def model_of(models: Models, client: int) -> ModelState:
@@ -48,9 +50,9 @@ class ClientInfo:
 
     id: int
     group: str | None
-    num_train_samples: Count
-    num_test_samples: Count
-    num_validation_samples: Count
+    num_train_samples: _Samples
+    num_test_samples: _Samples
+    num_validation_samples: _Samples
     seconds_per_sample: NonNegative  # of one forward pass
     bandwidth: Positive  # bytes a second
 

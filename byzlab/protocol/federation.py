@@ -28,7 +28,7 @@ class Federation(Handlers):
     def __init__(self, num_clients: int, transport: Transport) -> None:
         super().__init__()
         self.ids = list(range(num_clients))
-        self._transport = transport
+        self.transport = transport
         self._links: dict[Link, list[int]] = {}
         self._link_of: dict[int, Link] = {}
         self._infos: dict[int, ClientInfo] = {}
@@ -93,13 +93,13 @@ class Federation(Handlers):
         )
 
     def close(self) -> None:
-        self._transport.close()
+        self.transport.close()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"transport": self._transport.state_dict()}
+        return {"transport": self.transport.state_dict()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._transport.load_state_dict(state["transport"])
+        self.transport.load_state_dict(state["transport"])
 
     def _ask(self, message: Message) -> list[Any]:
         """Send a message of the server's own round, even if that has been set back."""
@@ -127,7 +127,7 @@ class Federation(Handlers):
         while True:
             self._forget_closed()
             must_wait = len(self._infos) < len(self.ids) or not self._links
-            newcomers = self._transport.newcomers(len(self.ids) - len(self._link_of), must_wait)
+            newcomers = self.transport.newcomers(len(self.ids) - len(self._link_of), must_wait)
             if not newcomers and not must_wait:
                 break
             for link in newcomers:

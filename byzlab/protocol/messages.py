@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 from torch import Tensor
 
 from byzlab.config.ranges import Count, PositiveCount
@@ -40,7 +40,7 @@ class Join(Message):
 
     count: PositiveCount = 1
     settings: dict[str, str] = field(default_factory=dict)  # a hash for each key that must agree
-    address: str | None = None  # where it takes shares
+    address: Annotated[str, Field(max_length=300)] | None = None  # where it takes shares
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -27,7 +27,7 @@ def test_a_setting_without_effect_is_an_error(overrides, message):
 
 def test_an_attack_that_never_starts_is_reported(caplog):
     byzlab.build(["attack=sign_flip", "num_byzantine=1", "attack.start=31"])
-    assert "sign_flip never attacks" in caplog.text
+    assert "sign_flip never acts" in caplog.text
 
 
 @pytest.mark.parametrize(

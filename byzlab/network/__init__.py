@@ -1,0 +1,1 @@
+"""Clients on other machines, over gRPC. Only the modules that need grpcio import it."""
