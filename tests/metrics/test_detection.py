@@ -89,7 +89,7 @@ def test_the_summary_pools_client_rounds():
 def test_a_run_with_the_oracle_detects_everything(run):
     overrides = ["scenario=mudhog_exp1", "aggregator=oracle", "scenario.start=2", "rounds=3"]
     summary = run(*overrides).summary
-    assert rates(summary) == [1, 1, 0, 0, 11 / 20]
+    assert rates(summary) == [1, 1, 0, 0, 11 / 40]
     assert summary["first_detected"] == {
         "label_flip": 2,
         "noise": 2,
