@@ -66,7 +66,7 @@ def _read_table(path: Path) -> dict[int, tuple[float, float]]:
         where = f"{path}, line {number}"
         if len(cells) <= max(columns) or any(cells[len(_cells(lines[header], separator)) :]):
             raise InputError(f"{where} doesn't have the header's columns")
-        client, seconds, bandwidth = (_number(cells[at], where) for at in columns)
+        client, seconds, bandwidth = (_number(cells[at], separator, where) for at in columns)
         if not client.is_integer() or client in table:
             raise InputError(f"{where}: client {client:g} must be a whole number, listed once")
         if bandwidth == 0:
@@ -93,11 +93,13 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in row]
 
 
-def _number(cell: str, where: str) -> float:
+def _number(cell: str, separator: str, where: str) -> float:
     # A comma is a decimal one, except in the likes of 1,250, where it may mark thousands.
-    is_ambiguous = re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell)
+    # So may the point in 1.250, in the countries whose files are separated by semicolons.
+    marks = "[,.]" if separator == ";" else ","
+    is_ambiguous = re.fullmatch(rf"[1-9]\d{{0,2}}{marks}\d{{3}}", cell)
     try:
-        value = float(cell if is_ambiguous else cell.replace(",", "."))
+        value = np.nan if is_ambiguous else float(cell.replace(",", "."))
     except ValueError:
         value = np.nan
     if not 0 <= value < np.inf:

@@ -154,7 +154,7 @@ def _name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
-def _kinds(base: type) -> dict[str, type]:
+def _kinds(base: type[object]) -> dict[str, type]:
     """Those that this process has defined. A name from the network never causes an import."""
     kinds = {_name(base): base}
     for subclass in base.__subclasses__():

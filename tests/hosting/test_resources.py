@@ -31,6 +31,7 @@ def test_files_as_people_save_them(text, tmp_path):
         (HEADER + "0,nan,1", "line 2: 'nan'"),
         (HEADER + "0,1,0", "above 0"),
         (HEADER + '0,1,"1,250"', "'1,250'"),
+        (HEADER.replace(",", ";") + "0;0,5;250.000", "'250.000'"),
         (HEADER + "0,0,5,1000", "header's columns"),
     ],
 )
