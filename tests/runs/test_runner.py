@@ -71,7 +71,7 @@ def test_a_kill_while_writing_resumes_to_the_same_bits(
 
 
 def test_a_second_process_waits_and_takes_over_from_a_killed_one(run, start_command, tmp_path):
-    overrides = (*STATEFUL, "rounds=30", "checkpoint_seconds=0")
+    overrides = (*STATEFUL, "rounds=100", "checkpoint_seconds=0")
     first = start_command(*overrides)
     wait_for_rounds(tmp_path, 3, first)
     first.send_signal(signal.SIGSTOP)
@@ -88,7 +88,11 @@ def test_a_second_process_waits_and_takes_over_from_a_killed_one(run, start_comm
     assert log(resumed.path) == log(unbroken.path)
 
 
-def test_ctrl_c_checkpoints_at_the_end_of_the_round(simulation):
+def test_ctrl_c_checkpoints_at_the_end_of_the_round(simulation, request):
+    # A test run started in the background inherits a SIGINT that is ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     def interrupt(row):
         if row["round"] == 2:
             os.kill(os.getpid(), signal.SIGINT)
