@@ -55,7 +55,7 @@ class Grpc:
         deadline = time.monotonic() + self.settings.join_timeout
         if wait and self._spawned is None and absent != self._announced:
             self._announced = absent
-            logger.info("waiting at %s for the workers of %d clients", hub.address, absent)
+            logger.info("waiting at %s; clients without a worker: %d", hub.address, absent)
         while True:
             if self._spawned is not None:
                 self._spawned.check(wait)

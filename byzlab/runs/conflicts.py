@@ -10,10 +10,10 @@ _MEAN = "aggregators.mean.Mean"
 
 
 def refuse_conflicts(settings: Settings, defence: Any, adversary: Any) -> None:
-    keeps_short = settings.log.norms or "short" in defence.histories
-    if settings.server.window != History().window and not keeps_short:
+    keeps_history = settings.log.norms or defence.histories
+    if settings.server.window != History().window and not keeps_history:
         raise InputError(
-            "server.window has no effect: the defence reads no short history, and log.norms is off"
+            "server.window has no effect: the defence reads no history, and log.norms is off"
         )
     if settings.early_stop.patience is not None and not settings.evaluation.validation:
         raise InputError("early stopping never looks at test data: set evaluation.validation=0.1")

@@ -25,6 +25,12 @@ def test_a_setting_without_effect_is_an_error(overrides, message):
         byzlab.build(overrides)
 
 
+def test_the_window_is_for_any_rule_with_a_history():
+    assert (
+        byzlab.build(["aggregator=mudhog_released", "server.window=5"]).server.history.window == 5
+    )
+
+
 def test_an_attack_that_never_starts_is_reported(caplog):
     byzlab.build(["attack=sign_flip", "num_byzantine=1", "attack.start=31"])
     assert "sign_flip never acts" in caplog.text
