@@ -98,7 +98,6 @@ def assemble_parties(settings: Settings, workload: Workload, shares_root: bool =
         num_byzantine=settings.num_byzantine,
         workload=workload,
         keys=workload.keys.branch("adversary"),
-        rounds=settings.rounds,
     )
     f = adversary.num_byzantine if settings.f is None else settings.f
     defence = build(

@@ -1,10 +1,13 @@
 """Settings that are each legal, but that together would be ignored or mislead."""
 
+import logging
 from typing import Any
 
 from byzlab.config.settings import Settings
 from byzlab.core.history import History
 from byzlab.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 _MEAN = "aggregators.mean.Mean"
 
@@ -19,6 +22,10 @@ def refuse_conflicts(settings: Settings, defence: Any, adversary: Any) -> None:
         raise InputError("early stopping never looks at test data: set evaluation.validation=0.1")
     if settings.baseline != "none":
         _check_baseline(settings, defence, adversary)
+    for group in adversary.groups:
+        if (start := group.timing.start) > settings.rounds:
+            message = "%s never acts: it starts in round %d of %d"
+            logger.warning(message, group.name, start, settings.rounds)
 
 
 def refuse_exposure(settings: Settings, defence: Any) -> None:
