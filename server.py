@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from statistics import median
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from byzlab.config.components import call
 from byzlab.core.history import KINDS, History
-from byzlab.core.judgement import Context
+from byzlab.core.judgement import Context, cohort_f
 from byzlab.core.layout import ModelState
 from byzlab.core.pool import Checkpointed, ClientInfo, ClientPool, DefenceLike, Trainer
 from byzlab.core.tasks import Instruction
@@ -62,7 +63,7 @@ class Server:
         self._open_round()
         selector.check(len(self.participants), schedule.vacancies)
         policy.check(pool.ids)
-        collection.check(defence, schedule.rows, self.cohort_f(schedule.rows))
+        collection.check(defence, schedule.rows, self._cohort_f(schedule.rows))
 
     def run_round(self) -> RoundReport:
         self.select_clients()
@@ -167,10 +168,6 @@ class Server:
         groups = {info.id: info.group for info in infos}
         return list(groups), groups, {info.id: info.num_test_samples for info in infos}
 
-    def cohort_f(self, n: int) -> int:
-        """f's share of the population, applied to a cohort of n and rounded up."""
-        return -(-self._defence.f * n // len(self._plan.participants))
-
     def rehearse(self, updates: Updates) -> Tensor:
         """The delta that the defence would give for these updates now. Nothing is changed."""
         updates = self._with_capped_sizes(self._collection.preview(updates))
@@ -213,6 +210,7 @@ class Server:
     def _open_round(self) -> None:
         self.updates, self._meter = [], CostMeter()
         self._infos: dict[int, ClientInfo] = {}
+        self._rates: list[float] = []  # as instructed in this round
         self._root_delta: Tensor | None = None
 
     def _ids(self, clients: Iterable[int] | None) -> list[int]:
@@ -234,6 +232,7 @@ class Server:
         for client, forecast in self._probe().forecast(instructions).items():
             order = Order(client, self.round, self.model, instructions[client], draws[client])
             self._schedule.dispatch(order, forecast.seconds)
+        self._rates += [instruction.lr for instruction in instructions.values()]
         self._meter.charge(ids, read=self._plan.model_bytes)
         return ids
 
@@ -254,13 +253,19 @@ class Server:
     def _with_capped_sizes(self, updates: Updates) -> Updates:
         return replace(updates, sizes=capped(updates.sizes, self._plan.settings.size_cap))
 
+    def _cohort_f(self, n: int) -> int:
+        return cohort_f(self._defence.f, n, len(self._plan.participants))
+
     def _context(self, n: int) -> Context:
         if self._root is not None and self._root_delta is None:
-            instructions = dict.fromkeys(self._root.ids, self._plan.default_instruction)
+            # The root's norm sets the step, so its rate must follow any schedule of the clients'.
+            default = self._plan.default_instruction
+            typical = replace(default, lr=median(self._rates or [default.lr]))
+            instructions = dict.fromkeys(self._root.ids, typical)
             self._root_delta = self._root.train(self.round, self.model, instructions).deltas[0]
         return Context(
             self.round,
-            self.cohort_f(n),
+            self._cohort_f(n),
             self.history,
             self._plan.keys.branch("defence"),
             self.model.weights,

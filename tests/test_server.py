@@ -190,3 +190,14 @@ def test_scaled_sign_flips_on_mnist(aggregator, low, high, run, mnist_dir):
         <= run(*data, *attack, f"aggregator={aggregator}", "rounds=4").summary["accuracy"]
         <= high
     )
+
+
+def test_the_root_update_follows_the_clients_learning_rate():
+    # FLTrust scales rows to the root's norm, and one step is linear in the rate.
+    one_step = [*SMALL, "aggregator=fltrust", "local.steps=1"]
+    plain, halved = (
+        server_for(*one_step, *schedule).run_round().outcome.delta
+        for schedule in ([], ["instructions=table", "+instructions.default.lr=0.05"])
+    )
+    assert plain.any()
+    torch.testing.assert_close(halved, plain / 2)

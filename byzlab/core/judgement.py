@@ -23,6 +23,11 @@ class Verdict(StrEnum):
     NONFINITE = "nonfinite"
 
 
+def cohort_f(f: int, n: int, population: int) -> int:
+    """f's share of the population, applied to a cohort of n and rounded up."""
+    return -(-f * n // population)
+
+
 @dataclass(frozen=True)
 class Context:
     """What a stage may know besides the updates. The optional fields are set inside a run."""

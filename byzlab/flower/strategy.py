@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from byzlab.config.components import Node, call
 from byzlab.core.history import History
-from byzlab.core.judgement import Context, Outcome
+from byzlab.core.judgement import Context, Outcome, cohort_f
 from byzlab.core.layout import ModelState
 from byzlab.core.pool import DefenceLike
 from byzlab.core.randomness import Keys
@@ -218,7 +218,7 @@ class RobustStrategy(Strategy):
         return self._model.updates(answers, sizes=sizes, losses=losses, multipliers=multipliers)
 
     def _cohort_f(self, n: int) -> int:
-        return -(-self._defence.f * n // self._settings.num_clients)
+        return cohort_f(self._defence.f, n, self._settings.num_clients)
 
     def _context(self, server_round: int, n: int) -> Context:
         return Context(
