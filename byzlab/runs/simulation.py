@@ -25,6 +25,8 @@ from byzlab.serving.plan import RoundReport
 
 Row = dict[str, Any]
 
+_MOST_CLASSES_LOGGED = 20  # A larger confusion matrix is kept for the last round only.
+
 
 class ServerLike(Assessed, Checkpointed, Protocol):
     round: int
@@ -106,6 +108,8 @@ class Simulation:
                 evaluation |= self._assessor.validate(report.round, evaluation)
                 self._progress["evaluation"] = evaluation
                 row |= evaluation
+                if len(row.get("confusion", ())) > _MOST_CLASSES_LOGGED and not self.done:
+                    del row["confusion"]
         return row
 
     def evaluate(self) -> Row | None:
