@@ -1,0 +1,1 @@
+"""History Guard, this project's own rule. docs/history-guard.md gives the reasoning."""

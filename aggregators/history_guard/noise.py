@@ -1,0 +1,32 @@
+"""How much of an update is white noise."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from aggregators.history_guard.yardstick import Yardstick
+from aggregators.kernels.order import coordinate_median
+
+_MEDIAN_NORMAL_MAGNITUDE = 0.6745
+_LEAST_NOISE = 0.3  # about a tenth of an update's energy
+
+
+def noisy(units: Tensor, trusted: np.ndarray, deviations: float) -> np.ndarray:
+    levels = noise_levels(units)
+    return Yardstick.of(levels[trusted], deviations).exceeded(levels) & (levels > _LEAST_NOISE)
+
+
+def noise_levels(units: Tensor) -> np.ndarray:
+    """Each unit row's median step between neighbouring coordinates, where the cohort's are least.
+
+    Gradients are smooth or still on that quarter of the steps, and white noise is the same
+    everywhere. Pure Gaussian noise scores about 1.
+    """
+    n, d = units.shape
+    if d < 2:
+        return np.zeros(n)
+    steps = (units[:, 1::2] - units[:, :-1:2]).abs_()
+    loudness = coordinate_median(steps).float()
+    quiet = loudness <= torch.kthvalue(loudness, max(1, len(loudness) // 4)).values
+    medians = coordinate_median(steps[:, quiet].T).double().cpu().numpy()
+    return medians * (d / 2) ** 0.5 / _MEDIAN_NORMAL_MAGNITUDE

@@ -1,0 +1,50 @@
+"""Whether an update points against the model's course and its client's own habit."""
+
+import numpy as np
+from torch import Tensor
+
+from aggregators.history_guard.yardstick import Yardstick
+from aggregators.kernels.distances import cosines
+
+
+class Orientation:
+    """One round's unit updates, against the course and against their clients' profiles.
+
+    A profile is a fading sum of a client's unit updates, each times its cosine with the course.
+    That product is the same for an update and its negation, so a profile points the honest way
+    whenever, and however often, its client has flipped.
+    """
+
+    def __init__(
+        self,
+        ids: list[int],
+        units: Tensor,
+        course: Tensor,
+        profiles: dict[int, Tensor],
+        deviations: float,
+    ) -> None:
+        self._ids, self._units, self._profiles = ids, units, profiles
+        self._deviations = deviations
+        self._alignments = cosines(units, course)
+        self._known = np.array([client in profiles for client in ids])
+        self.habits = np.zeros(len(ids))  # each row's cosine with its client's profile
+        for row in np.flatnonzero(self._known):
+            profile = profiles[ids[row]]
+            self.habits[row] = float(units[row] @ profile) / (float(profile.norm()) or 1.0)
+
+    def flipped(self, trusted: np.ndarray) -> np.ndarray:
+        """A newcomer has no profile, so it is compared with the others' alignments alone."""
+        opposition = -(self._alignments + self.habits)
+        regulars = Yardstick.of(opposition[trusted & self._known], self._deviations)
+        newcomers = Yardstick.of(-self._alignments[trusted], self._deviations)
+        return np.where(self._known, regulars.mirrored(opposition), newcomers.mirrored(opposition))
+
+    def extend_profiles(self, memory: float, kept: np.ndarray, trusted: np.ndarray) -> None:
+        # Near convergence honest alignments straddle zero, and would turn a profile round.
+        usual = Yardstick.of(-self._alignments[trusted], self._deviations)
+        shares = self._alignments + kept * np.clip(usual.centre + usual.reach, 0, 1)
+        for client, unit, share in zip(self._ids, self._units, shares.tolist(), strict=True):
+            profile = unit * share
+            if client in self._profiles:
+                profile.add_(self._profiles[client], alpha=memory)
+            self._profiles[client] = profile
