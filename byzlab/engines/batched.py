@@ -13,6 +13,7 @@ from byzlab.core.updates import Updates
 from byzlab.engines.batches import Batches
 from byzlab.engines.lane import Job, Lane
 from byzlab.engines.replicas import Replicas
+from byzlab.engines.stacked_linear import for_stacking
 from byzlab.engines.workload import Workload
 
 _CPU_LANE_BYTES = 6 << 20  # A lane's weights and activations stay in cache.
@@ -26,7 +27,8 @@ class BatchedEngine(Stateful):
 
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
-        self._replicas = Replicas(workload.model, training=True)
+        self._alone = Replicas(workload.model, training=True)
+        self._stacked = Replicas(for_stacking(workload.model), training=True)
         self.state["velocities"] = {}
 
     def data_size(self, client: int) -> int:
@@ -63,9 +65,10 @@ class BatchedEngine(Stateful):
         local, kept = self._workload.local, self.state["velocities"]
         velocity = None
         if local.momentum:
-            at_rest = torch.zeros_like(jobs[0].task.start.weights)
+            at_rest = into.deltas.new_zeros(()).expand(into.deltas.shape[1])
             velocity = torch.stack([kept.get(job.task.client, at_rest) for job in jobs])
-        lane = Lane(self._workload, self._replicas.mine(), jobs, velocity)
+        replicas = self._alone if len(jobs) == 1 else self._stacked
+        lane = Lane(self._workload, replicas.mine(), jobs, velocity)
         lane.train()
         for at, job in enumerate(jobs):
             torch.sub(lane.weights[at], job.task.start.weights, out=into.deltas[job.row])

@@ -1,0 +1,28 @@
+"""A linear layer that trains faster under `vmap`."""
+
+from copy import deepcopy
+
+from torch import Tensor, nn
+
+
+class _WeightFirstLinear(nn.Linear):
+    """(W x^T)^T in place of x W^T.
+
+    A batched product lays each gradient out as its operand was given, so the usual order yields
+    transposed gradients, and adding those to the weights costs as much as computing them.
+    """
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.ndim != 2:
+            return super().forward(inputs)
+        outputs = (self.weight @ inputs.T).T.contiguous()
+        return outputs if self.bias is None else outputs + self.bias
+
+
+def for_stacking(model: nn.Module) -> nn.Module:
+    """A copy of the model, with the same parameters' names and the same function."""
+    copy = deepcopy(model)
+    for layer in copy.modules():
+        if type(layer) is nn.Linear:
+            layer.__class__ = _WeightFirstLinear
+    return copy
