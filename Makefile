@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-flower lint
 
 setup: .venv/.installed
 
@@ -15,7 +15,12 @@ demo: setup
 	$(BIN)/byzlab-report results/demo --rows aggregator --cols attack
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --ignore tests/flower
+
+# Flower is large, so only this target installs it. Its tests see no network but loopback.
+test-flower: setup
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,flower]'
+	unshare --map-root-user --net $(BIN)/python -m pytest --numprocesses 2 tests/flower
 
 lint: setup
 	$(BIN)/ruff check .
