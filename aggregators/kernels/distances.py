@@ -12,6 +12,7 @@ from byzlab.core.threads import parallel_map
 # within this factor of the squared distances that matter.
 _TOLERATED_OFFSET = 64
 _ALWAYS_EXACT_BELOW = 1 << 16  # elements
+_SYMMETRY_PAYS_FROM = 64  # rows
 # Squares below this have lost digits to underflow in float32.
 _SMALLEST_TRUSTED_SQUARE = 1e-25
 _ROUNDING = 1e-14
@@ -119,6 +120,7 @@ def _gram(matrix: Tensor, dtype: torch.dtype, centred: bool = False) -> np.ndarr
     # A few long stripes, not every block, so that the partial sums take little memory.
     stripes = max(1, min(8, d // (4 * n)))
     bounds = np.linspace(0, d, stripes + 1).astype(int)
+    split = n // 2 if n >= _SYMMETRY_PAYS_FROM else n  # The lower left quarter is a mirror image.
 
     def stripe_products(stripe: int) -> Tensor:
         columns = matrix[:, bounds[stripe] : bounds[stripe + 1]]
@@ -127,10 +129,11 @@ def _gram(matrix: Tensor, dtype: torch.dtype, centred: bool = False) -> np.ndarr
             rows = columns[:, block].to(dtype)
             if centred:
                 rows = rows - coordinate_median(columns[:, block])
-            total += rows @ rows.T
+            total[:split] += rows[:split] @ rows.T
+            if split < n:
+                total[split:, split:] += rows[split:] @ rows[split:].T
         return total
 
     parts = parallel_map(stripe_products, range(stripes), matrix.device)
     products = sum(parts[1:], parts[0]).cpu().numpy()
-    with np.errstate(invalid="ignore"):
-        return products / 2 + products.T / 2
+    return np.triu(products) + np.triu(products, 1).T

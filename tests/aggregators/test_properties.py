@@ -216,3 +216,9 @@ def test_wide_float32_rows_give_the_float64_answer(name, hostile, offset):
     rows[[0, 5]] = hostile
     expected = create(name, f=2)(rows.double()).float()
     torch.testing.assert_close(create(name, f=2)(rows), expected, rtol=1e-6, atol=1e-4)
+
+
+def test_distances_are_whole_where_only_a_triangle_is_computed():
+    rows = torch.randn(71, 1000)
+    expected = (rows.double()[:, None] - rows.double()).square().sum(dim=2)
+    np.testing.assert_allclose(distances.squared_distances(rows), expected, rtol=1e-5)
