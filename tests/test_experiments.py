@@ -1,0 +1,57 @@
+"""The papers' experiments: their grids, and two rounds of each on the real data."""
+
+from pathlib import Path
+
+import pytest
+
+from byzlab.config.composition import Composer, compose_config
+from byzlab.report.cli import main as report
+
+DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
+ONE_SMALL_STEP = ["local.steps=1", "local.batch_size=16"]  # A whole round takes minutes on a CPU.
+
+
+@pytest.fixture
+def fashion_dir(mnist_dir, tmp_path):
+    if (mnist_dir / "FashionMNIST").is_dir():
+        return mnist_dir
+    if not DEBIAN_FASHION.is_dir():
+        pytest.skip("needs FashionMNIST/raw under BYZLAB_DATA, or Debian's dataset-fashion-mnist")
+    (tmp_path / "FashionMNIST").mkdir()
+    (tmp_path / "FashionMNIST" / "raw").symlink_to(DEBIAN_FASHION)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "overrides", "attackers"),
+    [
+        ("bucketing_mimic", "mnist_dir", [], 5),
+        ("mudhog_mnist", "mnist_dir", ONE_SMALL_STEP, 11),
+        ("mudhog_fashion", "fashion_dir", ONE_SMALL_STEP, 11),
+        ("power_of_choice", "fashion_dir", [], 0),
+    ],
+)
+def test_two_rounds_and_a_verdict(name, data, overrides, attackers, run, request, capsys):
+    folder = f"data_dir={request.getfixturevalue(data)}"
+    result = run(f"experiment={name}", folder, "rounds=2", "eval_every=2", *overrides)
+    assert (result.summary["status"], result.summary["rounds"]) == ("finished", 2)
+    assert len(result.summary["byzantine"]) == attackers
+    report([str(result.path.parent), "--figures", "none"])
+    assert "not run" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("bucketing_mimic", 5 * 2 * 2 * 3),  # rules, partitions, with and without buckets, seeds
+        ("power_of_choice", 6 * 2 * 3),  # strategies, alphas, seeds
+    ],
+)
+def test_a_sweep_covers_the_papers_grid(name, cells):
+    assert len(Composer([f"experiment={name}"], None).sweep()) == cells
+
+
+def test_bucketings_single_cell_is_the_non_iid_mean():
+    config = compose_config(["experiment=bucketing_mimic"])
+    names = [config[group]["name"] for group in ("partition", "aggregator", "pre")]
+    assert names == ["sorted", "mean", "none"]
