@@ -15,7 +15,7 @@ demo: setup
 	$(BIN)/byzlab-report results/demo --rows aggregator --cols attack
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --ignore tests/flower
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --ignore tests/flower
 
 # Flower is large, so only this target installs it. Its tests see no network but loopback.
 test-flower: setup

@@ -3,7 +3,7 @@
 import json
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
@@ -32,6 +32,7 @@ Config = dict[str, Any]
 logger = logging.getLogger(__name__)
 
 _NOTICEABLE_CELLS = 50
+_MOST_RECALLED = 64
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ class Cell:
 class _Composed:
     whole: DictConfig
     task: DictConfig  # without the `hydra` node, and so quick to copy
+
+
+_recalled: dict[Hashable, _Composed] = {}
 
 
 def compose_config(overrides: Sequence[str], config_dir: str | Path | None = None) -> Config:
@@ -68,6 +72,9 @@ class Composer:
             _admit_config_dir(folder)
             search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
         self.typed = [parse(line) for line in overrides]
+        # Only the packaged files are watched for edits, and Hydra's own settings can add others.
+        is_packaged = config_dir is None and not any(o.is_hydra_override() for o in self.typed)
+        self._files = _packaged_stamp() if is_packaged else None
         self._loader, self._name = ConfigLoaderImpl(search_path), name
         self._compose = cache(self._compose_afresh)
         self._is_group = cache(self._loader.repository.group_exists)
@@ -125,7 +132,7 @@ class Composer:
 
     def _configure(self, choice: Choice) -> tuple[Config, dict[str, InputError]]:
         """The resolved config, and an error for each key that it doesn't have."""
-        composed = self._compose(_lines(o for o in choice if not self._is_plain_value(o)))
+        composed = self._recall(_lines(o for o in choice if not self._is_plain_value(o)))
         config, errors = deepcopy(composed.task), {}
         for override in filter(self._is_plain_value, choice):
             try:
@@ -151,6 +158,16 @@ class Composer:
     def _frame(self, typed: Choice) -> _Composed:
         """The config with only the overrides that say what to sweep, and how."""
         return self._compose(_lines(filter(_shapes_sweep, typed)))
+
+    def _recall(self, lines: tuple[str, ...]) -> _Composed:
+        """A composition that an earlier run in this process made from the same files."""
+        if self._files is None:
+            return self._compose(lines)
+        key = self._files, self._name, lines
+        _recalled[key] = _recalled.pop(key, None) or self._compose(lines)
+        if len(_recalled) > _MOST_RECALLED:
+            del _recalled[next(iter(_recalled))]
+        return _recalled[key]
 
     def _compose_afresh(self, lines: tuple[str, ...]) -> _Composed:
         whole = self._loader.load_configuration(self._name, list(lines), RunMode.RUN)
@@ -184,6 +201,12 @@ def _admit_config_dir(folder: Path) -> None:
     for path in sorted(packaged.rglob("*.yaml")):
         if folder != packaged and (own := folder / path.relative_to(packaged)).exists():
             logger.warning("%s is ignored, since byzlab ships a file of that name: rename it", own)
+
+
+def _packaged_stamp() -> Hashable:
+    """It changes with any packaged file, and with the working folder, which Hydra records."""
+    files = sorted(packaged_configs().rglob("*.yaml"))
+    return Path.cwd(), hash(tuple((path, path.read_bytes()) for path in files))
 
 
 def _shapes_sweep(override: Override) -> bool:
