@@ -142,9 +142,9 @@ class Defence:
 
     def _checked(self, answer: Tensor | Aggregate, rows: Updates) -> Aggregate:
         result = answer if isinstance(answer, Aggregate) else Aggregate(answer)
-        name, (n, d) = type(self.rule).__name__, rows.deltas.shape
-        if not isinstance(result.delta, Tensor) or result.delta.shape != (d,):
-            raise InputError(f"{name} must return a tensor of shape [{d}]")
+        name, n = type(self.rule).__name__, len(rows)
+        if (found := _kind(result.delta)) != (wanted := _kind(rows.deltas[0])):
+            raise InputError(f"{name} must return {wanted}, not {found}")
         if result.verdicts is not None and len(result.verdicts) != n:
             raise InputError(f"{name} must give one verdict for each of its {n} rows")
         weights = None
@@ -168,6 +168,12 @@ class Defence:
                 middle = coordinate_median(flat)
             combined[name] = middle.reshape(values.shape[1:])
         return combined
+
+
+def _kind(value: object) -> str:
+    if not isinstance(value, Tensor):
+        return type(value).__name__
+    return f"a tensor of shape {list(value.shape)} ({value.dtype}, on {value.device})"
 
 
 def from_config(aggregator: Node, pre: Node, f: int = 0, seed: int = 0) -> Defence:

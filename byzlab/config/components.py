@@ -23,8 +23,15 @@ def locate(node: Node, where: str) -> Callable[..., Any]:
     try:
         target: Callable[..., Any] = resolve_name(str(node["_target_"]))
     except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"{where}: cannot import {node['_target_']}: {error}") from error
+        reason = f"{error}{_origin(error)}"
+        raise InputError(f"{where}: cannot import {node['_target_']}: {reason}") from error
     return target
+
+
+def _origin(error: Exception) -> str:
+    """Users often have a server.py or an attacks.py of their own, and only one can be imported."""
+    file = getattr(getattr(error, "obj", None), "__file__", None)
+    return f" (it is {file}: if you meant another of that name, rename yours)" if file else ""
 
 
 def build(node: Node, where: str, **offered: Any) -> Any:

@@ -25,7 +25,7 @@ from omegaconf.errors import ConfigAttributeError
 from byzlab.config.grid import Choice, Grid, expand, is_under, parse, read_grid
 from byzlab.config.hydra_errors import explain, plain_errors
 from byzlab.config.options import packaged_configs
-from byzlab.errors import InputError
+from byzlab.errors import InputError, unknown
 
 Config = dict[str, Any]
 
@@ -170,6 +170,11 @@ class Composer:
         return _recalled[key]
 
     def _compose_afresh(self, lines: tuple[str, ...]) -> _Composed:
+        for override in map(parse, lines):
+            group = override.key_or_group
+            is_named = override.is_delete() or isinstance(override.value(), str | list | dict)
+            if not is_named and self._is_group(group):
+                raise unknown(group, str(override.value()), self._loader.get_group_options(group))
         whole = self._loader.load_configuration(self._name, list(lines), RunMode.RUN)
         unresolved: Any = OmegaConf.to_container(whole)
         task = OmegaConf.create({key: unresolved[key] for key in unresolved if key != "hydra"})

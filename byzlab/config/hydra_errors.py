@@ -8,6 +8,7 @@ import yaml
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import ConfigAttributeError, MissingMandatoryValue, OmegaConfBaseException
 
+from byzlab.config.options import option_names, option_node
 from byzlab.errors import InputError, unknown
 
 _EXTRAS = {
@@ -39,6 +40,9 @@ def explain(error: BaseException) -> InputError:
         return InputError(f"{error.full_key} has no default and must be set")
     if isinstance(error, ConfigAttributeError) and error.parent_node is not None:
         parent = str(error.full_key).rpartition(".")[0]
+        options = option_names(parent) if parent else []
+        if owners := [name for name in options if error.key in option_node(parent, name)]:
+            return InputError(f"{error.full_key} needs {parent}={' or '.join(owners)}")
         prefix = f"{parent}." if parent else ""
         siblings = [key for key in error.parent_node if key not in ("_target_", "hydra")]
         return unknown("setting", str(error.full_key), (prefix + key for key in siblings))

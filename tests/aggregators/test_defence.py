@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+import aggregators
 import byzlab
 from aggregators import Aggregate, Aggregator, Context, Defence, Updates, create
 from byzlab.config.options import option_names
@@ -133,3 +134,20 @@ def test_flame_clusters_models_rather_than_deltas():
     for start, excluded in ((None, [3, 4]), (torch.tensor([10.0, 0]), [0, 4])):
         context = Context(1, 0, History(), Keys(0), weights=start)
         assert create("flame").step(Updates.of(rows), context).excluded == excluded
+
+
+@pytest.mark.parametrize(
+    ("answer", "found"),
+    [
+        (torch.zeros(3, dtype=torch.float64), r"\[3\] \(torch.float64"),
+        (torch.zeros(1, 3), r"\[1, 3\]"),
+        (torch.zeros(3).numpy(), "ndarray"),
+    ],
+)
+def test_a_wrong_answer_is_described(answer, found):
+    class Careless(aggregators.Aggregator):
+        def aggregate(self, updates, context):
+            return answer
+
+    with pytest.raises(ValueError, match=f"Careless must return .*float32.*, not .*{found}"):
+        aggregators.Defence(Careless())(torch.ones(4, 3))

@@ -43,3 +43,8 @@ def test_errors_name_the_key(configured, message):
 def test_a_missing_target_is_named():
     with pytest.raises(InputError, match=r"aggregator: cannot import no_such\.Rule"):
         build({"_target_": "no_such.Rule"}, "aggregator")
+
+
+def test_a_module_of_the_same_name_is_pointed_out():
+    with pytest.raises(InputError, match=r"attacks.__init__\.py: if you meant another"):
+        build({"_target_": "attacks.Mine"}, "attack")
