@@ -164,7 +164,7 @@ class Composer:
         if self._files is None:
             return self._compose(lines)
         key = self._files, self._name, lines
-        _recalled[key] = _recalled.pop(key, None) or self._compose(lines)
+        _recalled[key] = _recalled.pop(key) if key in _recalled else self._compose(lines)
         if len(_recalled) > _MOST_RECALLED:
             del _recalled[next(iter(_recalled))]
         return _recalled[key]
