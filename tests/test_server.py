@@ -163,7 +163,7 @@ def test_the_aggregator_changes_no_partition_attacker_cohort_or_batch():
     assert one.server.run_round().selected == other.server.run_round().selected
 
 
-@pytest.mark.parametrize("engine", ["batched", "loop"])
+@pytest.mark.parametrize("engine", ["compiled", "batched", "loop"])
 def test_a_seed_gives_the_same_bits_whatever_the_global_streams_hold(engine):
     def final_hash(seed, global_seed):
         torch.manual_seed(global_seed)
@@ -175,7 +175,7 @@ def test_a_seed_gives_the_same_bits_whatever_the_global_streams_hold(engine):
     assert final_hash(1, 10) == final_hash(1, 20) != final_hash(2, 10)
 
 
-@pytest.mark.parametrize("engine", ["batched", "loop"])
+@pytest.mark.parametrize("engine", ["compiled", "batched", "loop"])
 def test_resume_restores_every_optimiser(engine, resumes):
     kept = ["local.momentum=0.9", "local.keep_state=true", "server=fedadam"]
     resumes(*kept, f"engine={engine}", "model.batch_norm=true", "per_round=6", "rounds=5", after=3)

@@ -104,7 +104,7 @@ class Settings:
     f: Count | None
     per_round: PositiveCount | None
     eval_every: PositiveCount
-    engine: Literal["auto", "loop", "batched"]
+    engine: Literal["auto", "compiled", "batched", "loop"]
     device: str
     baseline: Literal["none", "local", "global"]
     local: LocalSettings

@@ -10,8 +10,8 @@ from byzlab.core.state import Stateful
 from byzlab.core.tasks import Task
 from byzlab.core.threads import parallel_map
 from byzlab.core.updates import Updates
-from byzlab.engines.batches import Batches
-from byzlab.engines.lane import Job, Lane
+from byzlab.engines.batches import Job, plan_jobs
+from byzlab.engines.lane import Lane
 from byzlab.engines.replicas import Replicas
 from byzlab.engines.stacked_linear import for_stacking
 from byzlab.engines.workload import Workload
@@ -37,8 +37,7 @@ class BatchedEngine(Stateful):
     def train(self, tasks: Mapping[int, Task], into: Updates) -> None:
         if not tasks:
             return
-        jobs = [self._plan(row, task) for row, task in tasks.items()]
-        jobs.sort(key=lambda job: (-len(job.plan), job.task.client))
+        jobs = plan_jobs(self._workload, tasks)
         count = -(-len(jobs) // self._lane_width(jobs))
         bounds = np.linspace(0, len(jobs), count + 1).round().astype(int)
         lanes = [jobs[bounds[lane] : bounds[lane + 1]] for lane in range(count)]
@@ -46,11 +45,6 @@ class BatchedEngine(Stateful):
         for job, loss_sum in zip(jobs, torch.cat(losses).tolist(), strict=True):
             into.losses[job.row] = loss_sum / len(job.plan) if job.plan else np.nan
             into.samples[job.row] = job.batches.samples_drawn
-
-    def _plan(self, row: int, task: Task) -> Job:
-        batches = Batches(self._workload, task)
-        plan = [batch for _ in range(batches.epochs) for batch in batches.next_epoch()]
-        return Job(row, task, batches, plan)
 
     def _lane_width(self, jobs: Sequence[Job]) -> int:
         """Set by sizes alone, never by a timing or the number of cores, so that results repeat."""

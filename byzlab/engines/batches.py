@@ -1,6 +1,7 @@
-"""One client's batches for one round. Both engines draw them here, so they see the same ones."""
+"""One client's batches for one round. Every engine draws them here, so all see the same ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -78,3 +79,21 @@ class Batches:
     @cached_property
     def _poison_rng(self) -> np.random.Generator:
         return self._workload.keys.rng("poison", self._task.client, self._task.round)
+
+
+@dataclass(frozen=True)
+class Job:
+    row: int
+    task: Task
+    batches: Batches
+    plan: list[np.ndarray]  # the sample numbers of each step
+
+
+def plan_jobs(workload: Workload, tasks: Mapping[int, Task]) -> list[Job]:
+    """Every step of each task, by row. The longest job comes first."""
+    jobs = []
+    for row, task in tasks.items():
+        batches = Batches(workload, task)
+        plan = [batch for _ in range(batches.epochs) for batch in batches.next_epoch()]
+        jobs.append(Job(row, task, batches, plan))
+    return sorted(jobs, key=lambda job: (-len(job.plan), job.task.client))

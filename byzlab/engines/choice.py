@@ -3,7 +3,13 @@
 import logging
 from collections.abc import Callable
 
+from torch import Tensor, nn
+
+from byzlab.core.layout import Layout
 from byzlab.engines.batched import BatchedEngine
+from byzlab.engines.compiled.engine import CompiledEngine
+from byzlab.engines.compiled.program import Program
+from byzlab.engines.compiled.translation import Untranslatable, translate
 from byzlab.engines.loop import LoopEngine, Trainable
 from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import InputError
@@ -11,10 +17,22 @@ from byzlab.errors import InputError
 logger = logging.getLogger(__name__)
 
 
+def choose_program(wanted: str, model: nn.Module, layout: Layout, inputs: Tensor) -> Program | None:
+    """The model for the compiled kernels, unless they can't run it or torch's are wanted."""
+    if wanted not in ("auto", "compiled"):
+        return None
+    try:
+        return translate(model, layout, inputs)
+    except Untranslatable as obstacle:
+        if wanted == "compiled":
+            raise InputError(_impossible(wanted, str(obstacle), "auto")) from None
+        return None
+
+
 def choose_engine(
     wanted: str, workload: Workload, make_client: Callable[..., Trainable], subclassed: bool
 ) -> Engine:
-    """The batched engine, unless the loop is wanted or batching would ignore something."""
+    """The fastest engine that would ignore nothing, unless another is wanted."""
     obstacle = None
     if subclassed:
         obstacle = "the client is a subclass of Client"
@@ -24,9 +42,14 @@ def choose_engine(
         obstacle = f"the model can't be batched ({workload.traits.unbatchable})"
 
     if obstacle is None and wanted != "loop":
-        return BatchedEngine(workload)
-    if wanted == "batched":
-        raise InputError(f"engine=batched is impossible, since {obstacle}: use engine=loop")
+        program = workload.program
+        return BatchedEngine(workload) if program is None else CompiledEngine(workload, program)
     if wanted == "auto":
         logger.info("using the loop engine, since %s", obstacle)
+    elif wanted != "loop":
+        raise InputError(_impossible(wanted, str(obstacle), "loop"))
     return LoopEngine(workload, make_client, resident=subclassed)
+
+
+def _impossible(wanted: str, obstacle: str, instead: str) -> str:
+    return f"engine={wanted} is impossible, since {obstacle}: use engine={instead}"

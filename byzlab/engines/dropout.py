@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-# SplitMix64's constants, as signed integers.
-_GOLDEN = 0x9E3779B97F4A7C15 - 2**64
-_MIXERS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64))
+from byzlab.compiled.splitmix import GOLDEN, MIXERS
+
 _NEXT_CALL = 0x2545F4914F6CDD1D
 _NEXT_LAYER = 0x5851F42D4C957F2D
 
@@ -26,17 +25,22 @@ class KeyedDropout(nn.Module):
         self.shared_dimensions = shared_dimensions
         self.register_buffer("key", torch.zeros((), dtype=torch.long), persistent=False)
 
+    @property
+    def threshold(self) -> int:
+        """A value is kept if its hash, as a signed integer, is no less."""
+        return int((self.p - 0.5) * 2**64)
+
     def forward(self, inputs: Tensor) -> Tensor:
         if not self.training or self.p == 0:
             return inputs
         if self.p == 1:
             return inputs * 0
         drawn = inputs.shape[: inputs.ndim - self.shared_dimensions]
-        bits = torch.arange(drawn.numel(), device=inputs.device) * _GOLDEN + self.key
+        bits = torch.arange(drawn.numel(), device=inputs.device) * GOLDEN + self.key
         self.key.add_(_NEXT_CALL)
-        for shift, multiplier in _MIXERS:
+        for shift, multiplier in MIXERS:
             bits = (bits ^ ((bits >> shift) & ((1 << 64 - shift) - 1))) * multiplier
-        kept = (bits >= int((self.p - 0.5) * 2**64)).view(drawn + (1,) * self.shared_dimensions)
+        kept = (bits >= self.threshold).view(drawn + (1,) * self.shared_dimensions)
         return inputs * (kept.to(inputs.dtype) / (1 - self.p))
 
 
@@ -54,6 +58,12 @@ def dropout_keys(model: nn.Module, seeds: Sequence[int], device: torch.device) -
     """For each keyed layer's buffer, by name, one key per seed."""
     names = [name for name, layer in model.named_modules() if isinstance(layer, KeyedDropout)]
     return {
-        f"{name}.key": torch.tensor([(s + n * _NEXT_LAYER) % 2**63 for s in seeds], device=device)
+        f"{name}.key": torch.tensor([layer_key(seed, n) for seed in seeds], device=device)
         for n, name in enumerate(names)
     }
+
+
+def layer_key(seed: int, layer: int, calls: int = 0) -> int:
+    """The key that a model's keyed layer, counted from 0, holds after so many calls."""
+    key = (seed + layer * _NEXT_LAYER) % 2**63 + calls * _NEXT_CALL
+    return (key + 2**63) % 2**64 - 2**63

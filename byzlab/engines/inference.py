@@ -11,6 +11,7 @@ from torch.nn import functional
 from byzlab.core.layout import ModelState
 from byzlab.core.threads import parallel_map
 from byzlab.data.dataset import Split
+from byzlab.engines.compiled.machine import Machines
 from byzlab.engines.replicas import Replicas
 from byzlab.engines.workload import Workload
 
@@ -22,6 +23,7 @@ class Scorer:
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
         self._replicas = Replicas(workload.model, training=False)
+        self._machines = workload.program and Machines(workload.program)
         budget = _CPU_CHUNK_BYTES if workload.device.type == "cpu" else _GPU_CHUNK_BYTES
         self._chunk = max(16, budget // max(1, workload.traits.activation_bytes))
 
@@ -30,6 +32,8 @@ class Scorer:
 
         @torch.no_grad()
         def forward(chunk: Tensor) -> Tensor:
+            if self._machines is not None:
+                return self._machines.mine().logits(state.weights, chunk)
             arranged = self._workload.traits.arrange(chunk)
             return functional_call(self._replicas.mine(), tensors, (arranged,))
 

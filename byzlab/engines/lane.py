@@ -1,7 +1,6 @@
 """A few clients trained in lockstep, with their weights as the rows of one matrix."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
@@ -10,18 +9,9 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 from torch.nn import functional
 
-from byzlab.core.tasks import Task
-from byzlab.engines.batches import Batches
+from byzlab.engines.batches import Job
 from byzlab.engines.dropout import dropout_keys
 from byzlab.engines.workload import Workload
-
-
-@dataclass(frozen=True)
-class Job:
-    row: int
-    task: Task
-    batches: Batches
-    plan: list[np.ndarray]  # the sample numbers of each step
 
 
 class Lane:

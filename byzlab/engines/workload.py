@@ -13,6 +13,7 @@ from byzlab.core.randomness import Keys
 from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
 from byzlab.data.federated import FederatedData
+from byzlab.engines.compiled.program import Program
 from byzlab.engines.traits import Traits
 
 
@@ -24,6 +25,7 @@ class Workload:
     data: FederatedData
     local: LocalSettings
     keys: Keys
+    program: Program | None = None  # the model for the compiled kernels, if they are to run it
 
     @property
     def device(self) -> torch.device:

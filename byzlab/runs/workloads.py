@@ -14,6 +14,7 @@ from byzlab.data.download import resolve_data_dir
 from byzlab.data.federated import FederatedData, divide
 from byzlab.data.loading import load_dataset
 from byzlab.data.partitions import NAMED_CLIENTS
+from byzlab.engines.choice import choose_program
 from byzlab.engines.dropout import key_dropout
 from byzlab.engines.traits import inspect_model
 from byzlab.engines.workload import Workload
@@ -26,7 +27,9 @@ def load_workload(settings: Settings) -> Workload:
     dataset = load_dataset(settings.dataset, resolve_data_dir(settings.data_dir), device)
     data = _partition(settings, dataset, keys)
     model = _model(settings, dataset, keys).to(device)
-    return Workload(model, Layout(model), inspect_model(model, dataset), data, settings.local, keys)
+    layout, traits = Layout(model), inspect_model(model, dataset)
+    program = choose_program(settings.engine, model, layout, dataset.train.inputs)
+    return Workload(model, layout, traits, data, settings.local, keys, program)
 
 
 def _partition(settings: Settings, dataset: Dataset, keys: Keys) -> FederatedData:

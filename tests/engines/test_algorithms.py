@@ -12,7 +12,7 @@ from byzlab.core.layout import ModelState
 from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
 
-pytestmark = pytest.mark.parametrize("engine", ["batched", "loop"])
+pytestmark = pytest.mark.parametrize("engine", ["compiled", "batched", "loop"])
 
 # Whole-shard batches, so that the formulas need no knowledge of the sampling.
 FULL_BATCH = ["model=logreg", "num_clients=2", "local.batch_size=5000", "local.lr=0.1"]

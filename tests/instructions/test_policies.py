@@ -160,7 +160,7 @@ def test_an_edited_table_is_a_new_run_and_a_function_is_hashed(run, tmp_path, fo
     assert len(hashes) == 2
 
 
-@pytest.mark.parametrize("engine", ["batched", "loop"])
+@pytest.mark.parametrize("engine", ["compiled", "batched", "loop"])
 @pytest.mark.parametrize("setting", ["lr=0.01", "batch_size=100", "epochs=2", "steps=3"])
 def test_an_override_is_honoured_and_leaves_the_other_clients_alone(engine, setting):
     def deltas(*overrides):

@@ -1,0 +1,25 @@
+"""How kernels are compiled and cached."""
+
+from collections.abc import Callable
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+
+# Kernels allocate nothing, so they need no reference counts. They check no bounds either.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_VERSION = sha256(_SOURCES).hexdigest()[:12]
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that only other kernels call."""
+    return njit(function, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def entry(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that Python calls. It releases the GIL, and is cached on disk."""
+    # Numba's cache is named after the function, and misses edits to the files that it calls.
+    function.__qualname__ += f"_{_VERSION}"
+    return njit(function, nogil=True, cache=True, **_OPTIONS)

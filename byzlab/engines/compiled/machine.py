@@ -1,0 +1,101 @@
+"""The memory that one thread runs a program in. The kernels check no bounds, so this does."""
+
+import threading
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from byzlab.compiled.layers import TILE
+from byzlab.engines.compiled.program import Program
+from byzlab.errors import InputError
+
+_NO_KEYS = np.zeros(0, np.int64)
+
+
+class Machine:
+    def __init__(self, program: Program) -> None:
+        from byzlab.compiled import passes
+
+        self._program, self._passes = program, passes
+        self._classes = int(program.layers[-1]["outputs"])
+        self._corners = np.zeros(program.scratch, np.int32)
+        self._capacity = -1
+
+    def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        batch = len(inputs)
+        self._forward(as_array(weights), self.rows(inputs), np.arange(batch), _NO_KEYS)
+        start = self._program.layers[-1]["target"] * batch
+        logits = self._arena[start : start + batch * self._classes]
+        return torch.from_numpy(logits.reshape(batch, self._classes).copy())
+
+    def differentiate(
+        self,
+        weights: np.ndarray,
+        data: tuple[np.ndarray, np.ndarray],
+        samples: np.ndarray,
+        keys: np.ndarray,
+        gradient: np.ndarray,
+    ) -> float:
+        """Fill `gradient` for these samples of the checked `data`, and return their mean loss."""
+        (inputs, labels), program = data, self._program
+        self._forward(weights, inputs, samples, keys)
+        memory = self._arena, self._scratch, self._slopes, self._corners
+        return self._passes.backward(
+            program.layers, program.tables, weights, labels, samples, keys, *memory, gradient
+        )
+
+    def checked(self, inputs: Tensor, labels: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        numbers = as_array(labels.long())
+        if numbers.shape != (len(inputs),) or numbers.min() < 0 or numbers.max() >= self._classes:
+            raise InputError(f"each sample needs one label, from 0 to {self._classes - 1}")
+        return self.rows(inputs), numbers
+
+    def rows(self, inputs: Tensor) -> np.ndarray:
+        if (shape := tuple(inputs.shape[1:])) != self._program.input_shape:
+            wanted = list(self._program.input_shape)
+            raise InputError(f"the model takes inputs of shape {wanted}, not {list(shape)}")
+        return as_array(inputs.float().flatten(1))
+
+    def _forward(
+        self, weights: np.ndarray, inputs: np.ndarray, samples: np.ndarray, keys: np.ndarray
+    ) -> None:
+        program = self._program
+        if len(samples) > self._capacity:
+            self._capacity = len(samples)
+            size = program.arena * len(samples) + TILE  # A patch's last piece can overshoot.
+            self._arena, self._slopes = floats(size), floats(size)
+            self._scratch = floats(program.scratch + (len(samples) + 1) * TILE)
+        self._passes.forward(
+            program.layers,
+            program.tables,
+            weights,
+            inputs,
+            samples,
+            keys,
+            self._arena,
+            self._scratch,
+        )
+
+
+class Machines:
+    """A machine for each thread."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._by_thread: dict[int, Machine] = {}
+
+    def mine(self) -> Machine:
+        thread = threading.get_ident()
+        if thread not in self._by_thread:
+            self._by_thread[thread] = Machine(self._program)
+        return self._by_thread[thread]
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()
+
+
+def floats(count: int) -> np.ndarray:
+    """Uninitialised, and on a cache line's boundary, as NumPy's own arrays are not."""
+    return torch.empty(count, dtype=torch.float32).numpy()
