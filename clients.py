@@ -15,6 +15,7 @@ from attacks.adversary import Adversary
 from byzlab.config.components import Node, locate, parameters_of
 from byzlab.core.history import History
 from byzlab.core.layout import Layout, ModelState
+from byzlab.core.matrices import fill_rows
 from byzlab.core.pool import Models, blank_updates, model_of
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Instruction, Task
@@ -245,7 +246,7 @@ def _blend_in(updates: Updates, trained: list[int]) -> None:
     """Give rows that skipped training a zero delta, and the others' typical loss and buffers."""
     skipped = np.setdiff1d(np.arange(len(updates)), trained)
     if len(skipped):
-        updates.deltas[skipped] = 0
+        fill_rows(updates.deltas, skipped, updates.deltas.new_zeros(()))
         updates.losses[skipped] = np.median(updates.losses[trained])
         for values in updates.buffers.values():
             values[skipped] = values[trained].sort(dim=0).values[(len(trained) - 1) // 2]

@@ -14,7 +14,6 @@ from pydantic import Field
 from torch import Tensor
 
 from attacks.base import Attack, Sees, View
-from attacks.moments import honest_mean, honest_moments
 from byzlab.config.ranges import Count
 
 _SMALLEST_SCALE = 0.25
@@ -80,7 +79,7 @@ class AdaptiveAlie(_Search):
     """Sends mean + z * deviation, for the most damaging z of either sign."""
 
     def craft(self, view: View) -> Tensor:
-        mean, deviation = honest_moments(view)
+        mean, deviation = view.honest_moments()
         z = view.log["z"] = self._best_scale(view, mean, lambda z: mean + z * deviation, (1, -1))
         return mean + z * deviation
 
@@ -89,6 +88,6 @@ class AdaptiveIpm(_Search):
     """Sends -epsilon * mean, for the most damaging epsilon."""
 
     def craft(self, view: View) -> Tensor:
-        mean = honest_mean(view)
+        mean = view.honest_moments()[0]
         epsilon = view.log["epsilon"] = self._best_scale(view, mean, lambda e: mean * -e, (1,))
         return mean * -epsilon

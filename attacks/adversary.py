@@ -10,6 +10,7 @@ from torch import Tensor
 from attacks.base import Scene, Sees, View
 from attacks.scenario import Group, read_groups
 from byzlab.config.components import Node, parameters_of
+from byzlab.core.matrices import fill_rows
 from byzlab.core.randomness import Keys
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
@@ -101,10 +102,10 @@ class Adversary:
                 prefix = f"{group.name}." if self._is_scenario else ""
                 for view in self._views(group, round_number, updates):
                     if (rows := group.attack.craft(view)) is not None:
-                        crafted.append((view._index, view._checked(rows)))
+                        crafted.append((view._rows, view._checked(rows)))
                     self.log |= {prefix + key: value for key, value in view.log.items()}
             for positions, rows in crafted:
-                updates.deltas[positions] = rows
+                fill_rows(updates.deltas, positions, rows)
 
     def reported_size(self, round_number: int, client: int, size: float) -> float:
         group = self._acting_group(client, round_number)

@@ -10,7 +10,6 @@ from statistics import NormalDist
 from torch import Tensor
 
 from attacks.base import Attack, Sees, View
-from attacks.moments import honest_moments
 from byzlab.config.ranges import Finite
 
 logger = logging.getLogger(__name__)
@@ -47,5 +46,5 @@ class Alie(Attack):
             message = "ALIE's z is %.3f, not positive, with %d attackers in %d: set attack.z"
             logger.warning(message, z, len(view.ids), view.n)
         view.log["z"] = z
-        mean, deviation = honest_moments(view)
+        mean, deviation = view.honest_moments()
         return mean + z * deviation

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from byzlab.core.layout import Layout
-from byzlab.core.matrices import reduce_columns
+from byzlab.core.matrices import fill_rows, reduce_columns
+from byzlab.core.moments import column_moments
 from byzlab.core.randomness import Keys, normal_like
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Task
@@ -93,6 +94,11 @@ class View:
         self._require(Sees.ALL_UPDATES, "honest_ids")
         return [int(client) for client in self._updates.ids[self._honest_rows]]
 
+    def honest_row(self, position: int) -> Tensor:
+        """`self.honest[position]`, without copying the matrix."""
+        self._require(Sees.ALL_UPDATES, "honest_row")
+        return self._updates.deltas[int(self._honest_rows[position])].clone()
+
     def reduce_honest(self, reduce: Callable[[Tensor], Tensor]) -> Tensor:
         """`reduce(self.honest)` for a column-wise function, without copying the matrix."""
         self._require(Sees.ALL_UPDATES, "reduce_honest")
@@ -100,18 +106,23 @@ class View:
         rows = torch.as_tensor(self._honest_rows, device=deltas.device)
         return reduce_columns(deltas, lambda block: reduce(block.index_select(0, rows)))
 
+    def honest_moments(self) -> tuple[Tensor, Tensor]:
+        """Each coordinate's mean and sample deviation; the deviation of one row is 0."""
+        self._require(Sees.ALL_UPDATES, "honest_moments")
+        return column_moments(self._updates.deltas, self._honest_rows)
+
     def rehearse(self, rows: Tensor) -> Tensor:
         """The delta that the defence would give if `craft` returned these. It changes nothing."""
         self._require(Sees.DEFENCE, "rehearse")
         if self._rehearse is None:
             raise InputError(f"{type(self._attack).__name__} needs a defence to rehearse against")
         deltas = self._updates.deltas
-        before = deltas[self._index]
+        before = deltas.index_select(0, self._index)
         try:
-            deltas[self._index] = self._checked(rows)
+            fill_rows(deltas, self._rows, self._checked(rows))
             return self._rehearse(self._updates)
         finally:
-            deltas[self._index] = before
+            fill_rows(deltas, self._rows, before)
 
     def rng(self, client: int) -> np.random.Generator:
         return self.keys.rng("craft", client, self.round)

@@ -14,7 +14,6 @@ from torch import Tensor
 
 from aggregators.kernels.distances import cosines, row_norms, squared_distances
 from attacks.base import Attack, Sees, View
-from attacks.moments import honest_mean
 from byzlab.config.ranges import Positive
 
 
@@ -32,7 +31,7 @@ class FangKrum(Attack):
 
     def craft(self, view: View) -> Tensor:
         honest, attackers = view.honest, len(view.ids)
-        push = -honest_mean(view).sign()
+        push = -view.honest_moments()[0].sign()
         if not push.any():
             return push
         among, norms = squared_distances(honest), row_norms(honest)

@@ -7,7 +7,6 @@ Manipulation", UAI 2019.
 from torch import Tensor
 
 from attacks.base import Attack, Sees, View
-from attacks.moments import honest_mean
 from byzlab.config.ranges import NonNegative
 
 
@@ -21,4 +20,4 @@ class Ipm(Attack):
         self.epsilon = epsilon
 
     def craft(self, view: View) -> Tensor:
-        return honest_mean(view) * -self.epsilon
+        return view.honest_moments()[0] * -self.epsilon

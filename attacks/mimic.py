@@ -37,7 +37,7 @@ class Mimic(Attack):
         if is_choosing:
             self.state["client"] = ids[row]
         view.log["copied"] = ids[row]
-        return view.reduce_honest(lambda honest: honest[row].clone())
+        return view.honest_row(row)
 
     def _iterate(self, view: View) -> None:
         """Fold this round into running means of the honest mean and of the direction."""

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from aggregators.kernels.distances import cosines, row_norms, squared_distances
 from attacks.base import Attack, Sees, View
-from attacks.moments import honest_moments
 
 
 class _Perturbation(Attack):
@@ -28,7 +27,7 @@ class _Perturbation(Attack):
         self.direction = direction
 
     def craft(self, view: View) -> Tensor:
-        mean, push = honest_moments(view)
+        mean, push = view.honest_moments()
         if self.direction == "sign":
             push = -mean.sign()
         elif self.direction == "unit":

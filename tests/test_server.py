@@ -178,7 +178,8 @@ def test_a_seed_gives_the_same_bits_whatever_the_global_streams_hold(engine):
 @pytest.mark.parametrize("engine", ["compiled", "batched", "loop"])
 def test_resume_restores_every_optimiser(engine, resumes):
     kept = ["local.momentum=0.9", "local.keep_state=true", "server=fedadam"]
-    resumes(*kept, f"engine={engine}", "model.batch_norm=true", "per_round=6", "rounds=5", after=3)
+    model = "model.dropout=0.3" if engine == "compiled" else "model.batch_norm=true"
+    resumes(*kept, f"engine={engine}", model, "per_round=6", "rounds=5", after=3)
 
 
 @pytest.mark.parametrize(("aggregator", "low", "high"), [("mean", 0, 0.12), ("multi_krum", 0.9, 1)])

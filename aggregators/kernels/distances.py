@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from aggregators.kernels.order import coordinate_median
-from byzlab.core.matrices import column_blocks, map_column_blocks
+from byzlab.core.matrices import column_blocks, map_column_blocks, suits_compiled
 from byzlab.core.threads import parallel_map
 
 # Rounding in a Gram matrix grows with the rows' squared norms. It is accepted while they are
@@ -123,6 +123,10 @@ def _gram(matrix: Tensor, dtype: torch.dtype, centred: bool = False) -> np.ndarr
     split = n // 2 if n >= _SYMMETRY_PAYS_FROM else n  # The lower left quarter is a mirror image.
 
     def stripe_products(stripe: int) -> Tensor:
+        if dtype == torch.float32 and suits_compiled(matrix):
+            from byzlab.compiled.columns import upper_products
+
+            return torch.from_numpy(upper_products(matrix.numpy(), *bounds[stripe : stripe + 2]))
         columns = matrix[:, bounds[stripe] : bounds[stripe + 1]]
         total = torch.zeros(n, n, dtype=torch.float64, device=matrix.device)
         for block in column_blocks(columns):

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from byzlab.core.matrices import empty_matrix, map_column_blocks
+from byzlab.core.matrices import empty_matrix, map_column_blocks, suits_compiled
 
 
 def normalised(weights: ArrayLike | Tensor) -> np.ndarray:
@@ -29,6 +29,13 @@ def combine(matrix: Tensor, coefficients: np.ndarray) -> Tensor:
     """`coefficients @ matrix`, for `[n]` or `[m, n]` coefficients."""
     factors = _factors(np.atleast_2d(coefficients), matrix)
     result = empty_matrix(len(factors), matrix)
+
+    if len(factors) > 1 and factors.dtype == matrix.dtype and suits_compiled(matrix):
+        from byzlab.compiled.columns import mix
+
+        shares, values, out = factors.contiguous().numpy(), matrix.numpy(), result.numpy()
+        map_column_blocks(matrix, lambda block: mix(shares, values, block.start, block.stop, out))
+        return result
 
     def multiply(block: slice) -> None:
         if factors.dtype == matrix.dtype:

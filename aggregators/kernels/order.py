@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.core.matrices import reduce_columns
+from byzlab.core.matrices import map_column_blocks, reduce_columns, suits_compiled
 
 
 def reduce_sorted(
@@ -37,10 +37,16 @@ def middle(columns: Tensor) -> Tensor:
 
 
 def coordinate_median(matrix: Tensor, rows: np.ndarray | None = None) -> Tensor:
+    if suits_compiled(matrix):
+        return _compiled_trimmed_mean(
+            matrix, (len(matrix if rows is None else rows) - 1) // 2, rows
+        )
     return reduce_sorted(matrix, middle, rows)
 
 
 def trimmed_mean(matrix: Tensor, trim: int) -> Tensor:
+    if suits_compiled(matrix):
+        return _compiled_trimmed_mean(matrix, trim)
     kept = len(matrix) - 2 * trim
     shares = matrix.new_full((kept,), 1 / kept)
     return reduce_sorted(matrix, lambda columns: columns[:, trim : trim + kept] @ shares)
@@ -63,3 +69,15 @@ def mean_near_median(matrix: Tensor, kept: int, rows: np.ndarray | None = None) 
 def sign_sums(matrix: Tensor) -> Tensor:
     """Each column's count of positive values minus its count of negative ones, as float32."""
     return reduce_columns(matrix, lambda block: block.sign().sum(dim=0, dtype=torch.float32))
+
+
+def _compiled_trimmed_mean(matrix: Tensor, trim: int, rows: np.ndarray | None = None) -> Tensor:
+    from byzlab.compiled.columns import mean_of_ranks
+
+    positions = np.arange(len(matrix))[slice(None) if rows is None else rows]
+    ranks, means = range(trim, len(positions) - trim), matrix.new_empty(matrix.shape[1])
+    values, out = matrix.numpy(), means.numpy()
+    map_column_blocks(
+        matrix, lambda b: mean_of_ranks(values, positions, ranks, b.start, b.stop, out)
+    )
+    return means

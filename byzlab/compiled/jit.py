@@ -18,6 +18,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return njit(function, no_cpython_wrapper=True, **_OPTIONS)
 
 
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel so short that calling it would cost more than its work."""
+    return njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+
+
 def entry(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that Python calls. It releases the GIL, and is cached on disk."""
     # Numba's cache is named after the function, and misses edits to the files that it calls.

@@ -11,7 +11,10 @@ import numpy as np
 Layer: TypeAlias = Any  # a record of `LAYER`
 
 LANES = 8  # floats in a register
+CACHE_LINE = 16  # floats
+PAIR = 2 * LANES
 TILE = 3 * LANES  # Four such vectors and their operands fill AVX2's sixteen registers.
+WIDE_PIECE = 4 * LANES  # two whole cache lines
 
 LINEAR, CONVOLUTION, RELU, DROPOUT, ARRANGE = range(5)
 
@@ -35,6 +38,7 @@ _INTEGERS = (
     "height",  # of the output, after any pooling
     "width",
     "pooled",
+    "by_winograd",
     "winners",  # where the arena notes which input patch gave each pooled value
     "pixel",  # floats from one input pixel to the next
     "row",

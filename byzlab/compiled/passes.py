@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
-from byzlab.compiled.convolution import convolve, convolve_back
+from byzlab.compiled.convolution import convolve
+from byzlab.compiled.convolution_back import convolve_back
 from byzlab.compiled.jit import entry, kernel
-from byzlab.compiled.layers import ARRANGE, CONVOLUTION, DROPOUT, LINEAR, RELU, Layer
+from byzlab.compiled.layers import ARRANGE, CACHE_LINE, CONVOLUTION, DROPOUT, LINEAR, RELU, Layer
 from byzlab.compiled.products import add_row_products, mix_rows
-from byzlab.compiled.simd import Pointer, address, shift
+from byzlab.compiled.simd import Pointer, address, prefetch, shift
 from byzlab.compiled.splitmix import GOLDEN, MIXERS
 from byzlab.compiled.tables import clear, gather, scatter
+from byzlab.compiled.winograd import convolve_by_winograd
 
 
 @entry
@@ -29,6 +31,9 @@ def forward(
     pool, parameters, spare = address(tables), address(weights), address(scratch)
     for sample in range(batch):
         row = shift(address(inputs), samples[sample] * size)
+        following = shift(address(inputs), samples[min(sample + 1, batch - 1)] * size)
+        for at in range(0, size, CACHE_LINE):
+            prefetch(following, at)
         _copy(row, size, shift(address(arena), sample * size))
     for position in range(len(layers)):
         layer = layers[position]
@@ -40,6 +45,8 @@ def forward(
                 _copy(shift(parameters, layer.bias), outputs, shift(target, sample * outputs))
             matrix = shift(parameters, layer.weight)
             add_row_products(source, batch, matrix, outputs, width, width, target, False)
+        elif layer.by_winograd:
+            convolve_by_winograd(layer, pool, parameters, address(arena), batch, spare)
         elif layer.kind == CONVOLUTION:
             convolve(layer, pool, parameters, address(arena), batch, spare)
         elif layer.kind == RELU:
@@ -64,7 +71,7 @@ def backward(
     arena: np.ndarray,
     scratch: np.ndarray,
     slopes: np.ndarray,
-    corners: np.ndarray,
+    indices: np.ndarray,
     gradient: np.ndarray,
 ) -> float:
     """After `forward`, fill `gradient` and return the mean cross-entropy."""
@@ -93,7 +100,7 @@ def backward(
                 batch,
                 address(gradient),
                 spare,
-                address(corners),
+                address(indices),
             )
         elif layer.kind == RELU:
             for at in range(batch * layer.outputs):
@@ -134,12 +141,10 @@ def _linear_back(
         for output in range(outputs):
             biases[output] += incoming[sample * outputs + output]
     out = shift(gradient, layer.weight)
-    mix_rows(incoming, one, outputs, values, batch, width, width, out, outputs, width, scratch)
+    mix_rows(incoming, (one, outputs), values, batch, width, width, out, outputs, scratch)
     if layer.learns_before:
         rows = shift(weights, layer.weight)
-        mix_rows(
-            incoming, outputs, one, rows, outputs, width, width, outgoing, batch, width, scratch
-        )
+        mix_rows(incoming, (outputs, one), rows, outputs, width, width, outgoing, batch, scratch)
 
 
 @kernel

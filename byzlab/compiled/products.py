@@ -1,10 +1,9 @@
 """Matrix products for few rows and many columns, which general BLAS kernels serve poorly."""
 
-import numpy as np
-
 from byzlab.compiled.jit import kernel
 from byzlab.compiled.layers import LANES, TILE
-from byzlab.compiled.simd import Pointer, Vector, fma, load, load_three, shift, store, sums, zeros
+from byzlab.compiled.simd import Pointer, fma, load, load_three, shift, sums, zeros
+from byzlab.compiled.tiles import copy_tile, store_first
 
 _STRETCH = 1024  # Four rows this long stay in the first-level cache.
 
@@ -52,33 +51,24 @@ def add_row_products(
 @kernel
 def mix_rows(
     factors: Pointer,
-    by_out: int,
-    by_row: int,
+    steps: tuple[int, int],
     rows: Pointer,
     count: int,
     stride: int,
     length: int,
     out: Pointer,
     outs: int,
-    out_stride: int,
     scratch: Pointer,
 ) -> None:
-    """`out[i] = sum of factors[i * by_out + k * by_row] * rows[k]`.
+    """`out[i] = sum of factors[i * steps[0] + k * steps[1]] * rows[k]`.
 
     `scratch` holds `(count + 1) * TILE` floats.
     """
-    zero, spill = zeros(TILE), shift(scratch, count * TILE)
+    (by_out, by_row), zero, spill = steps, zeros(TILE), shift(scratch, count * TILE)
     for start in range(0, length, TILE):
         width = min(TILE, length - start)
         for k in range(count):  # Rows far apart would evict each other from the cache.
-            if width == TILE:
-                store(scratch, k * TILE, load(rows, k * stride + start, zero))
-            else:
-                for at in range(TILE):
-                    inside = at < width
-                    scratch[k * TILE + at] = (
-                        rows[k * stride + start + at] if inside else np.float32(0)
-                    )
+            copy_tile(shift(rows, k * stride + start), width, shift(scratch, k * TILE))
         for i in range(0, outs, 4):
             i1, i2, i3 = min(i + 1, outs - 1), min(i + 2, outs - 1), min(i + 3, outs - 1)
             s0 = s1 = s2 = s3 = zero
@@ -88,17 +78,7 @@ def mix_rows(
                 s1 = fma(column[i1 * by_out], row, s1)
                 s2 = fma(column[i2 * by_out], row, s2)
                 s3 = fma(column[i3 * by_out], row, s3)
-            _store_first(shift(out, i * out_stride + start), s0, width, spill)
-            _store_first(shift(out, i1 * out_stride + start), s1, width, spill)
-            _store_first(shift(out, i2 * out_stride + start), s2, width, spill)
-            _store_first(shift(out, i3 * out_stride + start), s3, width, spill)
-
-
-@kernel
-def _store_first(out: Pointer, values: Vector, count: int, spill: Pointer) -> None:
-    if count == TILE:
-        store(out, 0, values)
-    else:
-        store(spill, 0, values)
-        for at in range(count):
-            out[at] = spill[at]
+            store_first(shift(out, i * stride + start), s0, width, spill)
+            store_first(shift(out, i1 * stride + start), s1, width, spill)
+            store_first(shift(out, i2 * stride + start), s2, width, spill)
+            store_first(shift(out, i3 * stride + start), s3, width, spill)

@@ -4,6 +4,7 @@ A register holds eight floats on every CPU, so that sums have the same order on 
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -43,6 +44,12 @@ def _split(builder: Any, vector: Any) -> list[Any]:
 def _each(builder: Any, work: Callable[..., Any], *vectors: Any) -> Any:
     registers = zip(*(_split(builder, vector) for vector in vectors), strict=True)
     return cgutils.pack_array(builder, [work(*operands) for operands in registers])
+
+
+def _call(builder: Any, name: str, *registers: Any, flags: Sequence[str] = ()) -> Any:
+    kind = ir.FunctionType(_REGISTER, [_REGISTER] * len(registers))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+    return builder.call(function, registers, fastmath=flags)
 
 
 def _shuffle(builder: Any, register: Any, lanes: Sequence[int]) -> Any:
@@ -121,15 +128,28 @@ def store(_: Any, pointer: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, pointer: Any, index: Any) -> Any:
+    """Ask for a line of memory. Any address is safe."""
+
+    def emit(builder: Any, base: Any, at: Any) -> None:
+        byte = ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [byte, _INT, _INT, _INT])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, nearest_cache, data = _INT(0), _INT(3), _INT(1)
+        line = builder.bitcast(builder.gep(base, [at]), byte)
+        builder.call(fetch, [line, for_reading, nearest_cache, data])
+
+    return _emits(types.void(pointer, types.intp), emit)
+
+
+@intrinsic
 def fma(_: Any, factor: Any, vector: Any, total: Any) -> Any:
     """`factor * vector + total`. The factor is a number, or one register that serves for all."""
     is_register = isinstance(factor, _VectorType)
 
     def emit(builder: Any, scale: Any, values: Any, sums: Any) -> Any:
         scale = _split(builder, scale)[0] if is_register else _repeat(builder, scale)
-        kind = ir.FunctionType(_REGISTER, [_REGISTER] * 3)
-        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
-        return _each(builder, lambda a, b: builder.call(fused, [scale, a, b]), values, sums)
+        return _each(builder, partial(_call, builder, "fmuladd", scale), values, sums)
 
     return _emits(total(factor if is_register else types.float32, vector, total), emit)
 
@@ -165,22 +185,13 @@ def where_above(_: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> A
 
 
 @intrinsic
-def lesser(_: Any, left: Any, right: Any) -> Any:
-    """`left` where it is less, else `right`."""
+def ordered(_: Any, left: Any, right: Any) -> Any:
+    """The lesser and the greater of each pair, neither of which may be NaN."""
 
     def emit(builder: Any, *vectors: Any) -> Any:
-        pick = builder.select
-        return _each(builder, lambda a, b: pick(builder.fcmp_ordered("<", a, b), a, b), *vectors)
+        def extreme(name: str) -> Any:
+            return _each(builder, partial(_call, builder, name, flags=("nnan", "nsz")), *vectors)
 
-    return _emits(left(left, right), emit)
+        return cgutils.pack_array(builder, [extreme("minnum"), extreme("maxnum")])
 
-
-@intrinsic
-def greater(_: Any, left: Any, right: Any) -> Any:
-    """`left` where it is greater, else `right`."""
-
-    def emit(builder: Any, *vectors: Any) -> Any:
-        pick = builder.select
-        return _each(builder, lambda a, b: pick(builder.fcmp_ordered(">", a, b), a, b), *vectors)
-
-    return _emits(left(left, right), emit)
+    return _emits(types.UniTuple(left, 2)(left, right), emit)

@@ -7,6 +7,7 @@ from hashlib import sha256
 import torch
 from torch import Tensor, nn
 
+from byzlab.core.matrices import finite_rows
 from byzlab.errors import InputError
 
 
@@ -21,7 +22,8 @@ class ModelState:
         return [self.weights, *self.buffers.values()]
 
     def is_finite(self) -> bool:
-        return bool(torch.stack([tensor.isfinite().all() for tensor in self.tensors()]).all())
+        floats = (tensor.reshape(-1) for tensor in self.tensors() if tensor.is_floating_point())
+        return bool(finite_rows(torch.cat([*floats])[None])[0])
 
     @property
     def nbytes(self) -> int:

@@ -15,6 +15,8 @@ Result = TypeVar("Result")
 
 _CPU_BLOCK_ELEMENTS = 1 << 18  # A block and its temporaries stay in a core's cache.
 _GPU_BLOCK_ELEMENTS = 1 << 27
+_COMPILED_FROM_ELEMENTS = 1 << 18
+_COMPILED_UP_TO_ROWS = 1024  # Beyond, NumPy's sort and BLAS catch up.
 _RECYCLED_FROM_BYTES = 1 << 20
 _ALIGNMENT = 64  # BLAS can round differently on differently aligned memory.
 
@@ -48,12 +50,19 @@ def _take_spare(size: int) -> np.ndarray:
             return memory
 
 
+def suits_compiled(matrix: Tensor) -> bool:
+    """Whether `byzlab.compiled.columns` takes it, and it is large enough to repay loading Numba."""
+    is_plain = matrix.is_contiguous() and matrix.dtype == torch.float32 and not matrix.requires_grad
+    fits = matrix.numel() >= _COMPILED_FROM_ELEMENTS and len(matrix) <= _COMPILED_UP_TO_ROWS
+    return matrix.device.type == "cpu" and is_plain and fits
+
+
 def column_blocks(matrix: Tensor) -> list[slice]:
     """Column ranges that cover the matrix."""
     rows, columns = matrix.shape
     elements = _CPU_BLOCK_ELEMENTS if matrix.device.type == "cpu" else _GPU_BLOCK_ELEMENTS
     width = max(64, elements // max(rows, 1) // 64 * 64)
-    return [slice(start, start + width) for start in range(0, columns, width)]
+    return [slice(start, min(start + width, columns)) for start in range(0, columns, width)]
 
 
 def map_column_blocks(matrix: Tensor, work: Callable[[slice], Result]) -> list[Result]:
@@ -63,6 +72,12 @@ def map_column_blocks(matrix: Tensor, work: Callable[[slice], Result]) -> list[R
 def reduce_columns(matrix: Tensor, reduce: Callable[[Tensor], Tensor]) -> Tensor:
     """Apply a column-wise function, from `[n, width]` to `[..., width]`, block by block."""
     return torch.cat(map_column_blocks(matrix, lambda block: reduce(matrix[:, block])), dim=-1)
+
+
+def fill_rows(matrix: Tensor, rows: np.ndarray, values: Tensor) -> None:
+    """`matrix[rows] = values`, which copies element by element and waits for a GPU."""
+    for row, value in zip(rows.tolist(), values.expand(len(rows), matrix.shape[1]), strict=True):
+        matrix[row].copy_(value)
 
 
 def finite_rows(matrix: Tensor) -> np.ndarray:

@@ -24,7 +24,7 @@ class Split:
     def take(self, samples: np.ndarray) -> "Split":
         index = torch.as_tensor(samples, dtype=torch.long, device=self.labels.device)
         owners = None if self.owners is None else self.owners[samples]
-        return Split(self.inputs[index], self.labels[index], owners)
+        return Split(self.inputs.index_select(0, index), self.labels[index], owners)
 
     def to(self, device: torch.device) -> "Split":
         return Split(self.inputs.to(device), self.labels.to(device), self.owners)

@@ -23,21 +23,23 @@ def second_round(name, **settings):
     return [server.run_round() for _ in range(2)][-1].updates
 
 
-def assert_engines_agree(name, **settings):
-    loop, batched = (second_round(name, engine=e, **settings) for e in ("loop", "batched"))
-    torch.testing.assert_close(batched.deltas, loop.deltas, atol=1e-5, rtol=1e-3, equal_nan=True)
-    assert batched.losses == pytest.approx(loop.losses, rel=1e-3)
-    assert batched.sizes.tolist() == loop.sizes.tolist()
+def assert_engines_agree(name, engines, **settings):
+    loop = second_round(name, engine="loop", **settings)
+    for engine in engines:
+        other = second_round(name, engine=engine, **settings)
+        torch.testing.assert_close(other.deltas, loop.deltas, atol=1e-5, rtol=1e-3, equal_nan=True)
+        assert other.losses == pytest.approx(loop.losses, rel=1e-3)
+        assert other.sizes.tolist() == loop.sizes.tolist()
 
 
 @every_attack
 def test_engines_agree(name):
-    assert_engines_agree(name)
+    assert_engines_agree(name, ["batched", "compiled"])
 
 
 @every_attack
 def test_engines_agree_on_a_gpu(name, cuda):
-    assert_engines_agree(name, device="cuda")
+    assert_engines_agree(name, ["batched"], device="cuda")
 
 
 @every_attack

@@ -113,3 +113,10 @@ def test_another_optimiser_gets_the_loop():
     assert simulation.server.run_round().updates.deltas.abs().median() == pytest.approx(0.01, 1e-3)
     with pytest.raises(byzlab.InputError, match="momentum"):
         byzlab.build([adam, "local.momentum=0.9"])
+
+
+def test_auto_compiles_what_it_can():
+    assert byzlab.build(["model=lenet"]).population.engine.name == "compiled"
+    assert byzlab.build(["model.batch_norm=true"]).population.engine.name == "batched"
+    with pytest.raises(byzlab.InputError, match=r"BatchNorm1d.*use engine=auto"):
+        byzlab.build(["model.batch_norm=true", "engine=compiled"])

@@ -1,7 +1,7 @@
-"""The batched engine against the loop engine, which is plain `torch.optim.SGD`.
+"""The other engines against the loop engine, which is plain `torch.optim.SGD`.
 
-They are compared in float64. In float32 a rounding error now and then flips a ReLU, and a
-tolerance wide enough for that would hide real faults.
+The batched one is compared in float64. In float32 a rounding error now and then flips a ReLU, and
+a tolerance wide enough for that would hide real faults.
 """
 
 import sys
@@ -43,8 +43,8 @@ def double_digits():
     return replace(dataset, train=replace(dataset.train, inputs=dataset.train.inputs.double()))
 
 
-@pytest.fixture(autouse=True)
-def _float64(monkeypatch):
+@pytest.fixture
+def float64(monkeypatch):
     monkeypatch.setitem(sys.modules, "doubles", ModuleType("doubles"))
     sys.modules["doubles"].digits = double_digits
     torch.set_default_dtype(torch.float64)
@@ -53,12 +53,13 @@ def _float64(monkeypatch):
 
 
 def play(overrides, rounds=3):
-    server = byzlab.build([*overrides, "dataset._target_=doubles.digits"]).server
+    server = byzlab.build(overrides).server
     reports = [server.run_round() for _ in range(rounds)]
     return server.model, reports[-1].updates
 
 
 def assert_engines_agree(overrides):
+    overrides = [*overrides, "dataset._target_=doubles.digits"]
     loop, loop_updates = play([*overrides, "engine=loop"])
     batched, batched_updates = play([*overrides, "engine=batched"])
     assert loop_updates.deltas.abs().amax(dim=1).min() > 1e-4
@@ -70,10 +71,20 @@ def assert_engines_agree(overrides):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_engines_agree(case):
+def test_engines_agree(case, float64):
     assert_engines_agree(UNEQUAL + CASES[case])
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_engines_agree_on_a_gpu(case, cuda):
+def test_engines_agree_on_a_gpu(case, cuda, float64):
     assert_engines_agree([*UNEQUAL, *CASES[case], "device=cuda"])
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if "batch norm" not in case])
+def test_the_compiled_engine_agrees(case):
+    # It has float32 only. In a second round, one of LeNet's ReLUs flips for one client.
+    overrides, rounds = [*UNEQUAL, *CASES[case]], 1 if case == "convolutions" else 2
+    loop, compiled = (play([*overrides, f"engine={e}"], rounds)[1] for e in ("loop", "compiled"))
+    torch.testing.assert_close(compiled.deltas, loop.deltas, atol=1e-6, rtol=1e-4)
+    assert compiled.losses == pytest.approx(loop.losses, rel=1e-5)
+    assert compiled.samples.tolist() == loop.samples.tolist()

@@ -19,7 +19,7 @@ class Machine:
 
         self._program, self._passes = program, passes
         self._classes = int(program.layers[-1]["outputs"])
-        self._corners = np.zeros(program.scratch, np.int32)
+        self._indices = np.zeros(program.scratch, np.int32)
         self._capacity = -1
 
     def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
@@ -40,7 +40,7 @@ class Machine:
         """Fill `gradient` for these samples of the checked `data`, and return their mean loss."""
         (inputs, labels), program = data, self._program
         self._forward(weights, inputs, samples, keys)
-        memory = self._arena, self._scratch, self._slopes, self._corners
+        memory = self._arena, self._scratch, self._slopes, self._indices
         return self._passes.backward(
             program.layers, program.tables, weights, labels, samples, keys, *memory, gradient
         )

@@ -4,10 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from byzlab.compiled.layers import ARRANGE, CONVOLUTION, DROPOUT, LANES, LAYER, LINEAR, RELU, TILE
+from byzlab.compiled.layers import (
+    ARRANGE,
+    CACHE_LINE,
+    CONVOLUTION,
+    DROPOUT,
+    LANES,
+    LAYER,
+    LINEAR,
+    RELU,
+    TILE,
+    WIDE_PIECE,
+)
 
-_CACHE_LINE = 16  # floats
-_STRIP = 6000  # floats of input that stay in the first-level cache
+_STRIP = 9000  # floats of input, of which the pieces in use stay in the first-level cache
+_WINOGRAD_FROM = 16  # input channels; with fewer, its transforms cost more than it saves
 
 
 @dataclass(frozen=True)
@@ -72,7 +83,7 @@ class Writer:
     ) -> None:
         """`weights` holds each weight's position in the flat weights, in torch's shape."""
         channels, given, tall, wide = weights.shape
-        pixel = _rounded(given, LANES) if self._has_parameters else given
+        pixel = _rounded(given, LANES) if self._has_parameters or given > LANES else given
         borders = [*((border, border) for border in padding), (0, pixel - given)]
         image = np.pad(self.places.transpose(1, 2, 0), borders, constant_values=-1)
         self._arrange(image)
@@ -84,8 +95,13 @@ class Writer:
         by_tap = weights.transpose(0, 2, 3, 1)
         forward = self._forward_tables(by_tap, bias, row, pixel)
         backward = self._backward_tables(by_tap, row, pixel)
-        self._needs((forward["taps"] + 1) * depth)
-        self._needs(2 * channels * backward["patch"] + height * width + LANES)
+        is_even = pooled or height % 2 == width % 2 == 0
+        forward["by_winograd"] = tall == wide == 3 and is_even and given >= _WINOGRAD_FROM
+        transforms = 16 * given * depth + 64 * (pixel + depth) if forward["by_winograd"] else 0
+        self._needs((forward["taps"] + 1) * depth + transforms)
+        self._needs(
+            2 * channels * backward["patch"] + min(strip, height) * width * depth + depth + 2
+        )
         sizes = {"channels": channels, "depth": depth, "height": height, "width": width}
         steps = {"pixel": pixel, "row": row, "strip": strip, "pooled": pooled}
         winners = self._reserve(outputs) if pooled else 0
@@ -115,11 +131,11 @@ class Writer:
 
     def _backward_tables(self, by_tap: np.ndarray, row: int, pixel: int) -> dict[str, int]:
         """Each row of a patch is cut into pieces. What they take in beyond it has no weight."""
-        channels, tall, wide, given = by_tap.shape
-        piece = LANES if wide * pixel <= LANES else TILE
+        channels, tall, wide, _ = by_tap.shape
+        piece = LANES if wide * pixel <= LANES else TILE if pixel % WIDE_PIECE else WIDE_PIECE
         runs = _padded(by_tap, pixel).reshape(channels, tall, -1)
         runs = _padded(runs, _rounded(wide * pixel, piece))
-        # Pieces go down, then across, so that neighbouring patches' stores don't wait on each other.
+        # Pieces go down, then across, so that stores to neighbouring patches don't collide.
         pieces = runs.reshape(channels, tall, -1, piece).transpose(0, 2, 1, 3)
         offsets = np.add.outer(np.arange(0, runs.shape[-1], piece), np.arange(tall) * row).ravel()
         patch = _rounded(pieces[0].size, 3 * piece)
@@ -152,7 +168,7 @@ class Writer:
 
     def _reserve(self, floats: int) -> int:
         offset = self._arena
-        self._arena += _rounded(floats, _CACHE_LINE)
+        self._arena += _rounded(floats, CACHE_LINE)
         return offset
 
     def _needs(self, floats: int) -> None:

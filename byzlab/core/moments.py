@@ -1,0 +1,27 @@
+"""Each column's mean and deviation."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from byzlab.core.matrices import map_column_blocks, reduce_columns, suits_compiled
+
+
+def column_moments(matrix: Tensor, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Over the rows at these positions. The deviation is the sample's, and 0 for one row."""
+    if suits_compiled(matrix):
+        from byzlab.compiled.columns import moments
+
+        both = matrix.new_empty(2, matrix.shape[1])
+        values, out = matrix.numpy(), both.numpy()
+        map_column_blocks(matrix, lambda block: moments(values, rows, block.start, block.stop, out))
+    else:
+        index = torch.as_tensor(rows, device=matrix.device)
+        both = reduce_columns(matrix, lambda block: _moments(block.index_select(0, index)))
+    return both[0], both[1]
+
+
+def _moments(values: Tensor) -> Tensor:
+    mean = values.mean(dim=0)
+    variance = values.sub_(mean).square_().sum(dim=0) / max(1, len(values) - 1)
+    return torch.stack([mean, variance.sqrt_()])
