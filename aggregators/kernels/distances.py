@@ -1,12 +1,14 @@
 """Norms, inner products and distances between rows, as float64 NumPy arrays."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from aggregators.kernels.order import coordinate_median
 from byzlab.core.matrices import column_blocks, map_column_blocks, suits_compiled
-from byzlab.core.threads import parallel_map
+from byzlab.core.threads import kernel_map, parallel_map
 
 # Rounding in a Gram matrix grows with the rows' squared norms. It is accepted while they are
 # within this factor of the squared distances that matter.
@@ -123,10 +125,6 @@ def _gram(matrix: Tensor, dtype: torch.dtype, centred: bool = False) -> np.ndarr
     split = n // 2 if n >= _SYMMETRY_PAYS_FROM else n  # The lower left quarter is a mirror image.
 
     def stripe_products(stripe: int) -> Tensor:
-        if dtype == torch.float32 and suits_compiled(matrix):
-            from byzlab.compiled.columns import upper_products
-
-            return torch.from_numpy(upper_products(matrix.numpy(), *bounds[stripe : stripe + 2]))
         columns = matrix[:, bounds[stripe] : bounds[stripe + 1]]
         total = torch.zeros(n, n, dtype=torch.float64, device=matrix.device)
         for block in column_blocks(columns):
@@ -138,6 +136,12 @@ def _gram(matrix: Tensor, dtype: torch.dtype, centred: bool = False) -> np.ndarr
                 total[split:, split:] += rows[split:] @ rows[split:].T
         return total
 
-    parts = parallel_map(stripe_products, range(stripes), matrix.device)
-    products = sum(parts[1:], parts[0]).cpu().numpy()
+    if dtype == torch.float32 and suits_compiled(matrix):
+        from byzlab.compiled.columns import upper_products
+
+        values = matrix.numpy()
+        products = sum(kernel_map(lambda ends: upper_products(values, *ends), [*pairwise(bounds)]))
+    else:
+        parts = parallel_map(stripe_products, range(stripes), matrix.device)
+        products = sum(parts[1:], parts[0]).cpu().numpy()
     return np.triu(products) + np.triu(products, 1).T

@@ -1,11 +1,18 @@
 """Linear combinations of rows."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from byzlab.core.matrices import empty_matrix, map_column_blocks, suits_compiled
+from byzlab.core.matrices import (
+    empty_matrix,
+    map_column_blocks,
+    run_on_column_blocks,
+    suits_compiled,
+)
 
 
 def normalised(weights: ArrayLike | Tensor) -> np.ndarray:
@@ -33,8 +40,8 @@ def combine(matrix: Tensor, coefficients: np.ndarray) -> Tensor:
     if len(factors) > 1 and factors.dtype == matrix.dtype and suits_compiled(matrix):
         from byzlab.compiled.columns import mix
 
-        shares, values, out = factors.contiguous().numpy(), matrix.numpy(), result.numpy()
-        map_column_blocks(matrix, lambda block: mix(shares, values, block.start, block.stop, out))
+        kernel = partial(mix, factors.contiguous().numpy(), matrix.numpy(), result.numpy())
+        run_on_column_blocks(matrix, kernel)
         return result
 
     def multiply(block: slice) -> None:

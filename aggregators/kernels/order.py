@@ -1,12 +1,13 @@
 """Order statistics of each column."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.core.matrices import map_column_blocks, reduce_columns, suits_compiled
+from byzlab.core.matrices import reduce_columns, run_on_column_blocks, suits_compiled
 
 
 def reduce_sorted(
@@ -76,8 +77,6 @@ def _compiled_trimmed_mean(matrix: Tensor, trim: int, rows: np.ndarray | None = 
 
     positions = np.arange(len(matrix))[slice(None) if rows is None else rows]
     ranks, means = range(trim, len(positions) - trim), matrix.new_empty(matrix.shape[1])
-    values, out = matrix.numpy(), means.numpy()
-    map_column_blocks(
-        matrix, lambda b: mean_of_ranks(values, positions, ranks, b.start, b.stop, out)
-    )
+    kernel = partial(mean_of_ranks, matrix.numpy(), positions, ranks, means.numpy())
+    run_on_column_blocks(matrix, kernel)
     return means

@@ -18,13 +18,13 @@ def upper_products(matrix: np.ndarray, start: int, stop: int) -> np.ndarray:
     return products
 
 
-def mix(factors: np.ndarray, matrix: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
+def mix(factors: np.ndarray, matrix: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     """`out = factors @ matrix`"""
     _mix(factors, matrix, start, stop, out, _tiles(len(matrix)))
 
 
 def mean_of_ranks(
-    matrix: np.ndarray, rows: np.ndarray, ranks: range, start: int, stop: int, out: np.ndarray
+    matrix: np.ndarray, rows: np.ndarray, ranks: range, out: np.ndarray, start: int, stop: int
 ) -> None:
     """Each column's mean over the values that have these ranks among these rows, without NaN."""
     network, scratch = _sorting_network(len(rows)), _tiles(len(rows))
@@ -32,7 +32,7 @@ def mean_of_ranks(
 
 
 @entry
-def moments(matrix: np.ndarray, rows: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
+def moments(matrix: np.ndarray, rows: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     """`out[0]` gets the mean of these rows, and `out[1]` their sample deviation."""
     width = matrix.shape[1]
     for first in range(start, stop, 512):  # The second pass finds its values in the cache.

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.core.threads import parallel_map
+from byzlab.core.threads import kernel_map, parallel_map
 
 Result = TypeVar("Result")
 
@@ -67,6 +67,11 @@ def column_blocks(matrix: Tensor) -> list[slice]:
 
 def map_column_blocks(matrix: Tensor, work: Callable[[slice], Result]) -> list[Result]:
     return parallel_map(work, column_blocks(matrix), matrix.device)
+
+
+def run_on_column_blocks(matrix: Tensor, kernel: Callable[[int, int], None]) -> None:
+    """Call a compiled kernel with each block's first column and its end."""
+    kernel_map(lambda block: kernel(block.start, block.stop), column_blocks(matrix))
 
 
 def reduce_columns(matrix: Tensor, reduce: Callable[[Tensor], Tensor]) -> Tensor:

@@ -1,10 +1,12 @@
 """Each column's mean and deviation."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.core.matrices import map_column_blocks, reduce_columns, suits_compiled
+from byzlab.core.matrices import reduce_columns, run_on_column_blocks, suits_compiled
 
 
 def column_moments(matrix: Tensor, rows: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -13,8 +15,7 @@ def column_moments(matrix: Tensor, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         from byzlab.compiled.columns import moments
 
         both = matrix.new_empty(2, matrix.shape[1])
-        values, out = matrix.numpy(), both.numpy()
-        map_column_blocks(matrix, lambda block: moments(values, rows, block.start, block.stop, out))
+        run_on_column_blocks(matrix, partial(moments, matrix.numpy(), rows, both.numpy()))
     else:
         index = torch.as_tensor(rows, device=matrix.device)
         both = reduce_columns(matrix, lambda block: _moments(block.index_select(0, index)))

@@ -1,7 +1,8 @@
 """Independent pieces of work across the CPU's cores, each on one intra-op thread."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
@@ -22,9 +23,37 @@ def parallel_map(
     Each piece is single-threaded, so its bits don't depend on the number of cores. On a GPU the
     pieces run in turn, since its kernels are already parallel.
     """
-    if device.type != "cpu" or torch.get_num_threads() == 1 or hasattr(_this_thread, "in_pool"):
+    if device.type != "cpu" or _is_alone():
         return [work(item) for item in items]
     return list(_pool(torch.get_num_threads()).map(work, items))
+
+
+def kernel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`parallel_map` for work that computes nothing with torch, so that the caller can take part.
+
+    With pieces of under a millisecond, waking threads and waiting for each piece undoes the gain.
+    """
+    results: dict[int, Result] = {}
+    positions = iter(range(len(items)))
+
+    def drain() -> None:
+        for position in positions:
+            results[position] = work(items[position])
+
+    count = 0 if _is_alone() else min(torch.get_num_threads(), len(items)) - 1
+    helpers = [_pool(torch.get_num_threads()).submit(drain) for _ in range(count)]
+    try:
+        drain()
+    finally:
+        deque(positions, maxlen=0)  # After an error, the helpers stop too.
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return [results[position] for position in range(len(items))]
+
+
+def _is_alone() -> bool:
+    return torch.get_num_threads() == 1 or hasattr(_this_thread, "in_pool")
 
 
 @cache

@@ -28,7 +28,7 @@ def test_the_network_sorts():
         bits = np.array(list(product((0, 1), repeat=n)), np.float32).T.copy()
         for rank, expected in enumerate(np.sort(bits, axis=0)):
             out = np.empty(2**n, np.float32)
-            mean_of_ranks(bits, np.arange(n), range(rank, rank + 1), 0, 2**n, out)
+            mean_of_ranks(bits, np.arange(n), range(rank, rank + 1), out, 0, 2**n)
             assert (out == expected).all()
 
 

@@ -1,8 +1,10 @@
+import threading
+
 import pytest
 import torch
 
 import byzlab
-from byzlab.core.threads import parallel_map
+from byzlab.core.threads import kernel_map, parallel_map
 
 CPU = torch.device("cpu")
 
@@ -24,6 +26,20 @@ def test_nested_maps_do_not_deadlock(set_threads):
     set_threads(2)
     sums = parallel_map(lambda n: sum(parallel_map(abs, range(n), CPU)), range(5), CPU)
     assert sums == [0, 0, 1, 3, 6]
+
+
+def test_kernels_keep_their_order_and_their_errors(set_threads):
+    set_threads(3)
+    all_three = threading.Barrier(3, timeout=60)
+
+    def invert(number):
+        all_three.wait()
+        return 1 / number
+
+    assert kernel_map(invert, [1, 2, 4, 5, 8, 10]) == [1, 0.5, 0.25, 0.2, 0.125, 0.1]
+    for numbers in ([0, 1, 1], [1, 1, 0]):
+        with pytest.raises(ZeroDivisionError):
+            kernel_map(invert, numbers)
 
 
 @pytest.mark.parametrize("model", ["mlp", "lenet"])

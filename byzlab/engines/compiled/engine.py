@@ -5,10 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Task
-from byzlab.core.threads import parallel_map
+from byzlab.core.threads import kernel_map, parallel_map
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Job, plan_jobs
 from byzlab.engines.compiled.machine import Machines, as_array, floats
@@ -39,9 +40,13 @@ class CompiledEngine(Stateful):
 
     def train(self, tasks: Mapping[int, Task], into: Updates) -> None:
         jobs, deltas = plan_jobs(self._workload, tasks), into.deltas.numpy()
-        losses = parallel_map(
-            lambda job: self._train(job, deltas[job.row]), jobs, into.deltas.device
-        )
+
+        def train(job: Job) -> float:
+            return self._train(job, deltas[job.row])
+
+        uses_torch = any(job.batches.alters or self._is_corrected(job.task) for job in jobs)
+        device = self._workload.device
+        losses = parallel_map(train, jobs, device) if uses_torch else kernel_map(train, jobs)
         for job, loss in zip(jobs, losses, strict=True):
             into.losses[job.row], into.samples[job.row] = loss, job.batches.samples_drawn
 
@@ -67,7 +72,8 @@ class CompiledEngine(Stateful):
                 samples = np.arange(len(data[0]))
             keys = np.array([layer_key(seed, layer, step) for layer in dropouts], np.int64)
             losses += machine.differentiate(weights, data, samples, keys, gradient)
-            self._correct(gradient, weights, job.task)
+            if self._is_corrected(job.task):
+                self._correct(torch.from_numpy(gradient), torch.from_numpy(weights), job.task)
             is_last = step == len(job.plan) - 1
             self._descend(weights, gradient, velocity, rates, delta, start if is_last else _NOTHING)
             weights = delta
@@ -91,14 +97,16 @@ class CompiledEngine(Stateful):
         velocity[:] = 0
         return gradient, velocity
 
-    def _correct(self, gradient: np.ndarray, weights: np.ndarray, task: Task) -> None:
+    def _is_corrected(self, task: Task) -> bool:
+        local = self._workload.local
+        return bool(local.proximal) or local.clip is not None or task.gradient_mask is not None
+
+    def _correct(self, gradient: Tensor, weights: Tensor, task: Task) -> None:
         """The proximal term, an attack's mask, then clipping."""
         local = self._workload.local
-        if local.proximal or local.clip is not None or task.gradient_mask is not None:
-            values = torch.from_numpy(gradient)
-            if local.proximal:
-                values.add_(torch.from_numpy(weights) - task.start.weights, alpha=local.proximal)
-            if task.gradient_mask is not None:
-                values.mul_(task.gradient_mask)
-            if local.clip is not None:
-                values.mul_((local.clip / (values.norm() + 1e-6)).clamp(max=1))
+        if local.proximal:
+            gradient.add_(weights - task.start.weights, alpha=local.proximal)
+        if task.gradient_mask is not None:
+            gradient.mul_(task.gradient_mask)
+        if local.clip is not None:
+            gradient.mul_((local.clip / (gradient.norm() + 1e-6)).clamp(max=1))
