@@ -6,7 +6,7 @@ have one, and works on those alone.
 
 from byzlab.compiled.jit import kernel
 from byzlab.compiled.layers import LANES, TILE, WIDE_PIECE, Layer
-from byzlab.compiled.simd import Pointer, Vector, fma, load, shift, store, zeros
+from byzlab.compiled.simd import Pointer, Vector, fma, load, load_three, shift, store, zeros
 from byzlab.compiled.tables import clear, gather, scatter
 
 # The gradients, the corners of their input patches, and where each channel's entries start.
@@ -40,6 +40,9 @@ def convolve_back(
         if layer.learns_before:
             clear(shift(slopes, source), layer.inputs)
         _add_channel_sums(layer, incoming, biases, factors)
+        if layer.piece == LANES and not (layer.pooled or layer.learns_before):
+            _add_densely(layer, pieces, incoming, sides[0], totals)
+            continue
         for top in range(0, layer.height, layer.strip):
             _list_slopes(layer, top, incoming, winners, listing)
             if layer.piece == WIDE_PIECE:
@@ -60,6 +63,27 @@ def _add_channel_sums(layer: Layer, values: Pointer, out: Pointer, scratch: Poin
         store(scratch, 0, total)
         for lane in range(min(LANES, layer.channels - channel)):
             out[channel + lane] += scratch[lane]
+
+
+@kernel
+def _add_densely(
+    layer: Layer, pieces: Pointer, slopes: Pointer, image: Pointer, totals: Pointer
+) -> None:
+    """For patches so small that listing the gradients would cost more than their zeros do."""
+    width, depth, pixel, like = layer.width, layer.depth, layer.pixel, zeros(TILE)
+    for first in range(0, layer.patch, TILE):
+        i, j, k = pieces[first // LANES], pieces[first // LANES + 1], pieces[first // LANES + 2]
+        for channel in range(0, layer.channels, 4):
+            a = b = c = d = like
+            for y in range(layer.height):
+                row, four = shift(image, y * layer.row), shift(slopes, y * width * depth + channel)
+                for x in range(width):
+                    patch, at = load_three(shift(row, x * pixel), i, j, k), x * depth
+                    a, b = fma(four[at], patch, a), fma(four[at + 1], patch, b)
+                    c, d = fma(four[at + 2], patch, c), fma(four[at + 3], patch, d)
+            for offset in range(min(4, layer.channels - channel)):
+                own = shift(totals, (channel + offset) * layer.patch + first)
+                store(own, 0, fma(1.0, (a, b, c, d)[offset], load(own, 0, like)))
 
 
 @kernel

@@ -14,6 +14,8 @@ from byzlab.compiled.splitmix import GOLDEN, MIXERS
 from byzlab.compiled.tables import clear, gather, scatter
 from byzlab.compiled.winograd import convolve_by_winograd
 
+_ROWS_IN_CACHE = 66  # a whole number of tiles
+
 
 @entry
 def forward(
@@ -25,8 +27,12 @@ def forward(
     keys: np.ndarray,
     arena: np.ndarray,
     scratch: np.ndarray,
+    indices: np.ndarray | None,
 ) -> None:
-    """Fill the arena for these rows of `inputs`. Without keys, nothing drops out."""
+    """Fill the arena for these rows of `inputs`. Without keys, nothing drops out.
+
+    `indices` is None for a model without convolutions, and Numba then compiles none of them.
+    """
     batch, size = len(samples), inputs.shape[1]
     pool, parameters, spare = address(tables), address(weights), address(scratch)
     for sample in range(batch):
@@ -41,14 +47,18 @@ def forward(
         target = shift(address(arena), layer.target * batch)
         if layer.kind == LINEAR:
             width, outputs = layer.inputs, layer.outputs
-            for sample in range(batch):
-                _copy(shift(parameters, layer.bias), outputs, shift(target, sample * outputs))
-            matrix = shift(parameters, layer.weight)
-            add_row_products(source, batch, matrix, outputs, width, width, target, False)
-        elif layer.by_winograd:
-            convolve_by_winograd(layer, pool, parameters, address(arena), batch, spare)
-        elif layer.kind == CONVOLUTION:
-            convolve(layer, pool, parameters, address(arena), batch, spare)
+            matrix, biases = shift(parameters, layer.weight), shift(parameters, layer.bias)
+            for first in range(0, batch, _ROWS_IN_CACHE):
+                rows, count = shift(source, first * width), min(_ROWS_IN_CACHE, batch - first)
+                out = shift(target, first * outputs)
+                for sample in range(count):
+                    _copy(biases, outputs, shift(out, sample * outputs))
+                add_row_products(rows, count, matrix, outputs, width, width, out, False)
+        elif indices is not None and layer.kind == CONVOLUTION:
+            if layer.by_winograd:
+                convolve_by_winograd(layer, pool, parameters, address(arena), batch, spare)
+            else:
+                convolve(layer, pool, parameters, address(arena), batch, spare)
         elif layer.kind == RELU:
             for at in range(batch * layer.outputs):
                 target[at] = np.float32(0) if target[at] < 0 else target[at]
@@ -56,8 +66,8 @@ def forward(
             _drop(layer, pool, keys[layer.key], target, batch, spare)
         elif layer.kind == ARRANGE:
             for sample in range(batch):
-                given, out = shift(source, sample * layer.inputs), sample * layer.outputs
-                gather(given, shift(pool, layer.table), layer.outputs, shift(target, out))
+                given, place = shift(source, sample * layer.inputs), sample * layer.outputs
+                gather(given, shift(pool, layer.table), layer.outputs, shift(target, place))
 
 
 @entry
@@ -70,8 +80,8 @@ def backward(
     keys: np.ndarray,
     arena: np.ndarray,
     scratch: np.ndarray,
+    indices: np.ndarray | None,
     slopes: np.ndarray,
-    indices: np.ndarray,
     gradient: np.ndarray,
 ) -> float:
     """After `forward`, fill `gradient` and return the mean cross-entropy."""
@@ -90,7 +100,7 @@ def backward(
             _linear_back(
                 layer, parameters, values, incoming, outgoing, batch, address(gradient), spare
             )
-        elif layer.kind == CONVOLUTION:
+        elif indices is not None and layer.kind == CONVOLUTION:
             convolve_back(
                 layer,
                 pool,

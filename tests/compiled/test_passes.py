@@ -40,6 +40,7 @@ STACKS = {
         (17, 6, 10),
         lambda: [Conv(17, 20, 3, padding=1), nn.Dropout(0.2), Conv(20, 5, 3, padding=1), ReLU()],
     ),
+    "small patches, unpooled": ((2, 9, 7), lambda: [Conv(2, 6, (5, 4)), ReLU()]),
     "too odd for winograd": ((16, 7, 6), lambda: [Conv(16, 8, 3), ReLU()]),
     "several strips": ((1, 20, 70), lambda: [Conv(1, 40, 1), ReLU(), Conv(40, 4, 3), Pool(2)]),
 }
@@ -52,7 +53,7 @@ def stack(name):
     body = nn.Sequential(*layers(), Flat())
     model = nn.Sequential(*body, Linear(body(torch.zeros(1, *shape)).shape[1], 5))
     key_dropout(model)
-    return model, torch.randn(20, *shape), torch.randint(5, (20,))
+    return model, torch.randn(70, *shape), torch.randint(5, (70,))
 
 
 @pytest.fixture
@@ -96,7 +97,7 @@ def test_logits_are_the_models_in_evaluation(name, guarded):
     model, inputs, _ = stack(name)
     layout = Layout(model)
     machine = Machine(translate(model, layout, inputs))
-    for count in (3, 20, 0):
+    for count in (3, 70, 0):
         logits = machine.logits(layout.read(model).weights, inputs[:count])
         torch.testing.assert_close(logits, model.eval()(inputs[:count]))
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.compiled.layers import TILE
+from byzlab.compiled.layers import CONVOLUTION, TILE
 from byzlab.engines.compiled.program import Program
 from byzlab.errors import InputError
 
@@ -19,7 +19,8 @@ class Machine:
 
         self._program, self._passes = program, passes
         self._classes = int(program.layers[-1]["outputs"])
-        self._indices = np.zeros(program.scratch, np.int32)
+        is_convolutional = CONVOLUTION in program.layers["kind"]
+        self._indices = np.zeros(program.scratch, np.int32) if is_convolutional else None
         self._capacity = -1
 
     def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
@@ -40,7 +41,7 @@ class Machine:
         """Fill `gradient` for these samples of the checked `data`, and return their mean loss."""
         (inputs, labels), program = data, self._program
         self._forward(weights, inputs, samples, keys)
-        memory = self._arena, self._scratch, self._slopes, self._indices
+        memory = self._arena, self._scratch, self._indices, self._slopes
         return self._passes.backward(
             program.layers, program.tables, weights, labels, samples, keys, *memory, gradient
         )
@@ -66,15 +67,9 @@ class Machine:
             size = program.arena * len(samples) + TILE  # A patch's last piece can overshoot.
             self._arena, self._slopes = floats(size), floats(size)
             self._scratch = floats(program.scratch + (len(samples) + 1) * TILE)
+        memory = self._arena, self._scratch, self._indices
         self._passes.forward(
-            program.layers,
-            program.tables,
-            weights,
-            inputs,
-            samples,
-            keys,
-            self._arena,
-            self._scratch,
+            program.layers, program.tables, weights, inputs, samples, keys, *memory
         )
 
 
