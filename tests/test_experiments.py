@@ -8,7 +8,7 @@ from byzlab.config.composition import Composer, compose_config
 from byzlab.report.cli import main as report
 
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
-ONE_SMALL_STEP = ["local.steps=1", "local.batch_size=16"]  # A whole round takes minutes on a CPU.
+ONE_SMALL_STEP = ["local.steps=1", "local.batch_size=16"]  # A whole round is 230,000 samples.
 
 
 @pytest.fixture

@@ -20,6 +20,8 @@ def upper_products(matrix: np.ndarray, start: int, stop: int) -> np.ndarray:
 
 def mix(factors: np.ndarray, matrix: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     """`out = factors @ matrix`"""
+    if factors.shape != (len(out), len(matrix)):
+        raise ValueError(f"factors of shape {factors.shape} can't mix {len(matrix)} rows")
     _mix(factors, matrix, start, stop, out, _tiles(len(matrix)))
 
 
@@ -27,6 +29,8 @@ def mean_of_ranks(
     matrix: np.ndarray, rows: np.ndarray, ranks: range, out: np.ndarray, start: int, stop: int
 ) -> None:
     """Each column's mean over the values that have these ranks among these rows, without NaN."""
+    if not 0 <= ranks.start < ranks.stop <= len(rows):
+        raise ValueError(f"{len(rows)} rows have no ranks in {ranks}")
     network, scratch = _sorting_network(len(rows)), _tiles(len(rows))
     _mean_of_ranks(matrix, rows, network, ranks.start, ranks.stop, start, stop, out, scratch)
 

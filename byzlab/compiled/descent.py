@@ -21,6 +21,8 @@ def descend(
     """
     lr, weight_decay, momentum, share = rates
     has_momentum, is_last = len(velocity) > 0, len(start) > 0
+    if not len(weights) == len(gradient) == len(out) or len(velocity) not in (0, len(out)):
+        raise ValueError("the weights, gradient and velocity differ in length")
     for at in range(len(out)):
         weight, direction = weights[at], gradient[at]
         if weight_decay:

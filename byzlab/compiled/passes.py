@@ -36,6 +36,8 @@ def forward(
     batch, size = len(samples), inputs.shape[1]
     pool, parameters, spare = address(tables), address(weights), address(scratch)
     for sample in range(batch):
+        if not 0 <= samples[sample] < len(inputs):
+            raise IndexError("a sample number lies outside the data")
         row = shift(address(inputs), samples[sample] * size)
         following = shift(address(inputs), samples[min(sample + 1, batch - 1)] * size)
         for at in range(0, size, CACHE_LINE):

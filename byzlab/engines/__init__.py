@@ -1,1 +1,1 @@
-"""Local training: one client at a time, or a cohort together."""
+"""Local training: one client at a time, a cohort together, or by compiled kernels."""

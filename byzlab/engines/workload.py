@@ -1,4 +1,4 @@
-"""What both engines train: the model, the data and the local settings."""
+"""What the engines train: the model, the data and the local settings."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

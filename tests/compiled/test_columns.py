@@ -66,3 +66,13 @@ def test_moments_survive_an_offset(matrix):
     mean, deviation = column_moments(matrix + 1000, rows)
     np.testing.assert_allclose(mean, values.mean(axis=0), rtol=1e-6)
     np.testing.assert_allclose(deviation, values.std(axis=0, ddof=len(rows) > 1), atol=2e-4)
+
+
+def test_what_would_read_past_the_matrix_is_refused():
+    matrix = torch.zeros(4, 70_000)
+    with pytest.raises(ValueError, match="4 rows have no ranks"):
+        trimmed_mean(matrix, 2)
+    with pytest.raises(ValueError, match="0 rows have no ranks"):
+        coordinate_median(matrix, np.zeros(0, int))
+    with pytest.raises(ValueError, match="can't mix 4 rows"):
+        combine(matrix, np.ones((2, 3)))

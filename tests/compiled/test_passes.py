@@ -120,6 +120,13 @@ def test_data_that_does_not_fit_is_refused():
             machine.checked(inputs, wrong)
     with pytest.raises(InputError, match=r"shape \[9\], not \[8\]"):
         machine.checked(inputs[:, 1:], labels)
+    weights = Layout(model).read(model).weights
+    with pytest.raises(InputError, match="takes 897 float32 weights, not 896"):
+        machine.logits(weights[1:], inputs)
+    data, no_keys = machine.checked(inputs, labels), np.zeros(0, np.int64)
+    for sample in (-1, len(inputs)):
+        with pytest.raises(IndexError, match="outside the data"):
+            machine.differentiate(weights.numpy(), data, np.array([sample]), no_keys, None)
 
 
 def hooked(layer):

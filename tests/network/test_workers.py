@@ -24,8 +24,9 @@ def finish(simulation):
     return rows
 
 
-def test_every_mode_gives_the_rows_that_it_gives_in_process(served, thread_worker):
-    modes = ["num_clients=6", "per_round=4", "rounds=4", "model.batch_norm=true", "engine=loop"]
+@pytest.mark.parametrize("engine", [["engine=loop", "model.batch_norm=true"], ["engine=compiled"]])
+def test_every_mode_gives_the_rows_that_it_gives_in_process(engine, served, thread_worker):
+    modes = ["num_clients=6", "per_round=4", "rounds=4", *engine]
     modes += ["attack=label_flip", "num_byzantine=1", "schedule=asynchronous", "local.steps=2"]
     modes += ["selection=power_of_choice", "evaluation.validation=0.2", "finetune.steps=1"]
     simulation, overrides = served(*modes)

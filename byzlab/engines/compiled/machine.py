@@ -62,6 +62,9 @@ class Machine:
         self, weights: np.ndarray, inputs: np.ndarray, samples: np.ndarray, keys: np.ndarray
     ) -> None:
         program = self._program
+        if weights.shape != (program.weights,) or weights.dtype != np.float32:
+            found = f"{weights.size} of {weights.dtype}"
+            raise InputError(f"the model takes {program.weights} float32 weights, not {found}")
         if len(samples) > self._capacity:
             self._capacity = len(samples)
             size = program.arena * len(samples) + TILE  # A patch's last piece can overshoot.

@@ -26,6 +26,7 @@ class Program:
     layers: np.ndarray
     tables: np.ndarray
     input_shape: tuple[int, ...]
+    weights: int
     dropouts: int  # keyed layers, each of which needs a key
     arena: int  # floats per sample
     scratch: int  # floats, whatever the batch
@@ -44,7 +45,7 @@ class Writer:
         self._offset = self._reserve(self._size)
         self.places = np.arange(self._size).reshape(input_shape)
 
-    def finish(self) -> Program:
+    def finish(self, weights: int) -> Program:
         self._arrange(self.places)
         layers = np.zeros(len(self._layers), LAYER)
         for position, fields in enumerate(self._layers):
@@ -52,7 +53,7 @@ class Writer:
                 layers[name][position] = value
         tables = np.concatenate(self._tables)
         return Program(
-            layers, tables, self._input_shape, self._dropouts, self._arena, self._scratch
+            layers, tables, self._input_shape, weights, self._dropouts, self._arena, self._scratch
         )
 
     def flatten(self) -> None:

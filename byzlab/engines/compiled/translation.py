@@ -29,7 +29,7 @@ def translate(model: nn.Module, layout: Layout, inputs: Tensor) -> Program:
         name, layer = pending.pop(0)
         rank = writer.places.ndim
         if type(layer) is nn.Linear and rank == 1:
-            writer.linear(layer.out_features, *_offsets(name, layer, layout))
+            writer.linear(len(layer.weight), *_offsets(name, layer, layout))
         elif type(layer) is nn.Conv2d and rank == 3 and _is_plain(layer):
             weight, bias = _offsets(name, layer, layout)
             weights = weight + np.arange(layer.weight.numel()).reshape(layer.weight.shape)
@@ -42,7 +42,7 @@ def translate(model: nn.Module, layout: Layout, inputs: Tensor) -> Program:
             writer.dropout(layer.p, layer.threshold, layer.shared_dimensions)
         else:
             raise Untranslatable(f"it can't run {name or 'the model'}, a {type(layer).__name__}")
-    program = writer.finish()
+    program = writer.finish(layout.size)
     _require(program.layers["inputs"].max() < _LARGEST_IMAGE, "a layer's input is too large")
     weighted = np.isin(program.layers["kind"], (LINEAR, CONVOLUTION)).sum()
     _require(len(layout.shapes) == 2 * weighted, "the model has a parameter that no layer uses")
@@ -65,6 +65,7 @@ def _offsets(name: str, layer: nn.Linear | nn.Conv2d, layout: Layout) -> tuple[i
     _require(
         set(names) <= set(layout.slices), f"{name} has no trainable weight and bias of its own"
     )
+    _require(layout.shapes[names[1]] == layer.weight.shape[:1], f"{name} broadcasts its bias")
     return layout.slices[names[0]].start, layout.slices[names[1]].start
 
 
