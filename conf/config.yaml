@@ -27,6 +27,7 @@ num_byzantine: 0
 f: null # what the defence is told; null: num_byzantine
 per_round: null # null: every client
 eval_every: 1
+eval_from: 1 # no earlier round is evaluated
 engine: auto # auto, compiled, batched or loop
 device: cpu
 baseline: none # local: every client learns alone; global: one learner has all the data

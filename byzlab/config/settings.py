@@ -104,6 +104,7 @@ class Settings:
     f: Count | None
     per_round: PositiveCount | None
     eval_every: PositiveCount
+    eval_from: PositiveCount
     engine: Literal["auto", "compiled", "batched", "loop"]
     device: str
     baseline: Literal["none", "local", "global"]

@@ -98,7 +98,8 @@ class Simulation:
         if log.costs:
             row["costs"] = report.costs
 
-        is_due = report.round % self.settings.eval_every == 0 or self.done
+        first, every = self.settings.eval_from, self.settings.eval_every
+        is_due = (report.round >= first and report.round % every == 0) or self.done
         if self._is_beyond_training(report):
             self._progress["diverged"] = True
         elif is_due:
