@@ -48,8 +48,9 @@ class SweepDisplay:
         line = ", ".join(f"{count} {status}" for status, count in counts.items() if count)
         if stored := sum(ending.reused for ending in self._endings.values()):
             line += f" ({stored} already stored)"
+        noun = "cell" if len(self._cells) == 1 else "cells"
         self._console.print(
-            f"{len(self._cells)} cells in {self._cells[0].config['results_dir']}: {line}"
+            f"{len(self._cells)} {noun} in {self._cells[0].config['results_dir']}: {line}"
         )
         errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
         for number, ending in self.failures.items():
