@@ -5,9 +5,10 @@ from functools import cache
 import numpy as np
 
 from byzlab.compiled.jit import entry
-from byzlab.compiled.layers import TILE
-from byzlab.compiled.products import add_row_products, mix_rows
+from byzlab.compiled.layers import CACHE_LINE, TILE, mixing_scratch
+from byzlab.compiled.products import add_row_products
 from byzlab.compiled.simd import address, fma, load, ordered, shift, store, zeros
+from byzlab.compiled.sparse import mix_skipping_zeros
 from byzlab.compiled.tiles import copy_tile, store_first
 
 
@@ -22,7 +23,7 @@ def mix(factors: np.ndarray, matrix: np.ndarray, out: np.ndarray, start: int, st
     """`out = factors @ matrix`"""
     if factors.shape != (len(out), len(matrix)):
         raise ValueError(f"factors of shape {factors.shape} can't mix {len(matrix)} rows")
-    _mix(factors, matrix, start, stop, out, _tiles(len(matrix)))
+    _mix(factors, matrix, start, stop, out, _floats(mixing_scratch(len(matrix), len(out))))
 
 
 def mean_of_ranks(
@@ -31,7 +32,7 @@ def mean_of_ranks(
     """Each column's mean over the values that have these ranks among these rows, without NaN."""
     if not 0 <= ranks.start < ranks.stop <= len(rows):
         raise ValueError(f"{len(rows)} rows have no ranks in {ranks}")
-    network, scratch = _sorting_network(len(rows)), _tiles(len(rows))
+    network, scratch = _sorting_network(len(rows)), _floats(len(rows) * TILE)
     _mean_of_ranks(matrix, rows, network, ranks.start, ranks.stop, start, stop, out, scratch)
 
 
@@ -75,7 +76,7 @@ def _mix(
 ) -> None:
     (n, width), rows = matrix.shape, shift(address(matrix), start)
     steps, mixed = (n, np.int64(1)), shift(address(out), start)
-    mix_rows(
+    mix_skipping_zeros(
         address(factors), steps, rows, n, width, stop - start, mixed, len(out), address(scratch)
     )
 
@@ -124,6 +125,6 @@ def _sorting_network(n: int) -> np.ndarray:
     return np.array(pairs, np.int32).reshape(-1, 2) * TILE
 
 
-def _tiles(rows: int) -> np.ndarray:
-    memory = np.empty((rows + 2) * TILE, np.float32)
+def _floats(count: int) -> np.ndarray:
+    memory = np.empty(count + CACHE_LINE, np.float32)
     return memory[-memory.ctypes.data % 64 // 4 :]  # A register split over two lines loads slowly.

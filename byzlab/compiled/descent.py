@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from byzlab.compiled.jit import entry
+from byzlab.compiled.jit import entry, inlined
+
+# The learning rate, weight decay, momentum, and the gradient's share in the velocity.
+Rates = tuple[np.float32, np.float32, np.float32, np.float32]
 
 
 @entry
@@ -10,7 +13,7 @@ def descend(
     weights: np.ndarray,
     gradient: np.ndarray,
     velocity: np.ndarray,
-    rates: tuple[np.float32, np.float32, np.float32, np.float32],
+    rates: Rates,
     out: np.ndarray,
     start: np.ndarray,
 ) -> None:
@@ -19,10 +22,26 @@ def descend(
     `start` is empty until the last step. Then `out` gets the difference from it, and a velocity
     that isn't finite becomes zero: one NaN would silence the client for the rest of the run.
     """
-    lr, weight_decay, momentum, share = rates
-    has_momentum, is_last = len(velocity) > 0, len(start) > 0
     if not len(weights) == len(gradient) == len(out) or len(velocity) not in (0, len(out)):
         raise ValueError("the weights, gradient and velocity differ in length")
+    # LLVM vectorises a loop over one array twice only if it can see that they are one.
+    if weights.ctypes.data == out.ctypes.data:
+        _step(out, gradient, velocity, rates, out, start)
+    else:
+        _step(weights, gradient, velocity, rates, out, start)
+
+
+@inlined
+def _step(
+    weights: np.ndarray,
+    gradient: np.ndarray,
+    velocity: np.ndarray,
+    rates: Rates,
+    out: np.ndarray,
+    start: np.ndarray,
+) -> None:
+    lr, weight_decay, momentum, share = rates
+    has_momentum, is_last = len(velocity) > 0, len(start) > 0
     for at in range(len(out)):
         weight, direction = weights[at], gradient[at]
         if weight_decay:

@@ -14,6 +14,7 @@ LANES = 8  # floats in a register
 CACHE_LINE = 16  # floats
 PAIR = 2 * LANES
 TILE = 3 * LANES  # Four such vectors and their operands fill AVX2's sixteen registers.
+BAND = 4 * TILE
 WIDE_PIECE = 4 * LANES  # two whole cache lines
 
 LINEAR, CONVOLUTION, RELU, DROPOUT, ARRANGE = range(5)
@@ -53,3 +54,8 @@ _INTEGERS = (
     "strip",  # output rows whose inputs fit in the first-level cache
 )
 LAYER = np.dtype([*((name, np.int64) for name in _INTEGERS), ("scale", np.float32)], align=True)
+
+
+def mixing_scratch(rows: int, outs: int) -> int:
+    """The floats that it takes to mix so many rows into so many others."""
+    return (rows + 1) * (BAND + 2 * outs)

@@ -8,8 +8,9 @@ from byzlab.compiled.convolution import convolve
 from byzlab.compiled.convolution_back import convolve_back
 from byzlab.compiled.jit import entry, kernel
 from byzlab.compiled.layers import ARRANGE, CACHE_LINE, CONVOLUTION, DROPOUT, LINEAR, RELU, Layer
-from byzlab.compiled.products import add_row_products, mix_rows
+from byzlab.compiled.products import add_row_products
 from byzlab.compiled.simd import Pointer, address, prefetch, shift
+from byzlab.compiled.sparse import mix_skipping_zeros
 from byzlab.compiled.splitmix import GOLDEN, MIXERS
 from byzlab.compiled.tables import clear, gather, scatter
 from byzlab.compiled.winograd import convolve_by_winograd
@@ -153,10 +154,12 @@ def _linear_back(
         for output in range(outputs):
             biases[output] += incoming[sample * outputs + output]
     out = shift(gradient, layer.weight)
-    mix_rows(incoming, (one, outputs), values, batch, width, width, out, outputs, scratch)
+    mix_skipping_zeros(incoming, (one, outputs), values, batch, width, width, out, outputs, scratch)
     if layer.learns_before:
         rows = shift(weights, layer.weight)
-        mix_rows(incoming, (outputs, one), rows, outputs, width, width, outgoing, batch, scratch)
+        mix_skipping_zeros(
+            incoming, (outputs, one), rows, outputs, width, width, outgoing, batch, scratch
+        )
 
 
 @kernel

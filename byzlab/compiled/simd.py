@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
+from byzlab.compiled.jit import intrinsic
 from byzlab.compiled.layers import LANES
 
 Pointer: TypeAlias = Any
@@ -81,9 +82,11 @@ def shift(_: Any, pointer: Any, count: Any) -> Any:
     return _emits(pointer(pointer, types.intp), lambda builder, p, n: builder.gep(p, [n]))
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic
 def zeros(_: Any, width: Any) -> Any:
     """`width` is a constant, and a multiple of `LANES`."""
+    if not isinstance(width, types.IntegerLiteral):
+        return None  # Numba then asks again, with the constant's value.
     registers = width.literal_value // LANES
     return _emits(
         _VectorType(registers)(width), lambda *_: ir.ArrayType(_REGISTER, registers)(None)

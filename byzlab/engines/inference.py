@@ -23,7 +23,7 @@ class Scorer:
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
         self._replicas = Replicas(workload.model, training=False)
-        self._machines = workload.program and Machines(workload.program)
+        self._machines = None if workload.program is None else Machines(workload.program)
         budget = _CPU_CHUNK_BYTES if workload.device.type == "cpu" else _GPU_CHUNK_BYTES
         self._chunk = max(16, budget // max(1, workload.traits.activation_bytes))
 

@@ -54,9 +54,10 @@ def test_inner_products(matrix):
     assert (products[-1] == products[0]).all()  # Rules break ties between copies by id.
 
 
-@pytest.mark.parametrize("outputs", [2, 9])
-def test_mixing(matrix, outputs):
-    factors = np.random.default_rng(0).normal(size=(outputs, len(matrix)))
+@pytest.mark.parametrize(("outputs", "density"), [(2, 1), (9, 1), (9, 0.2)])
+def test_mixing(matrix, outputs, density):
+    rng, shape = np.random.default_rng(0), (outputs, len(matrix))
+    factors = rng.normal(size=shape) * (rng.random(shape) < density)
     np.testing.assert_allclose(combine(matrix, factors), factors @ matrix.numpy(), atol=5e-5)
 
 

@@ -21,6 +21,7 @@ Conv, Linear, Pool, ReLU, Flat = nn.Conv2d, nn.Linear, nn.MaxPool2d, nn.ReLU, nn
 STACKS = {
     "narrower than a register": ((3,), lambda: [Linear(3, 2), ReLU()]),
     "longer than a stretch": ((2101,), lambda: [Linear(2101, 29), ReLU(), nn.Dropout(0.4)]),
+    "mostly dropped": ((5,), lambda: [Linear(5, 200), Linear(200, 30), ReLU(), nn.Dropout(0.7)]),
     "layers before any weight": ((2, 5), lambda: [ReLU(), nn.Dropout1d(0.3), Flat()]),
     "nested": ((9,), lambda: [nn.Sequential(Linear(9, 50), nn.Sequential(ReLU())), Linear(50, 7)]),
     "a pool that drops an edge": (

@@ -59,9 +59,8 @@ class CompiledEngine(Stateful):
         weights = start = as_array(job.task.start.weights)
         gradient, velocity = self._vectors_for(job.task.client)
         share = 1 - local.momentum if local.damped else 1
-        rates = tuple(
-            np.float32([job.task.instruction.lr, local.weight_decay, local.momentum, share])
-        )
+        settings = job.task.instruction.lr, local.weight_decay, local.momentum, share
+        rates = tuple(np.array(settings, np.float32))
         dropouts = range(self._program.dropouts)
         seed, losses = self._workload.dropout_seed(job.task), 0.0
         for step, samples in enumerate(job.plan):

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.compiled.layers import CONVOLUTION, TILE
+from byzlab.compiled.layers import CONVOLUTION, LINEAR, TILE, mixing_scratch
 from byzlab.engines.compiled.program import Program
 from byzlab.errors import InputError
 
@@ -69,7 +69,10 @@ class Machine:
             self._capacity = len(samples)
             size = program.arena * len(samples) + TILE  # A patch's last piece can overshoot.
             self._arena, self._slopes = floats(size), floats(size)
-            self._scratch = floats(program.scratch + (len(samples) + 1) * TILE)
+            widths = program.layers["outputs"][program.layers["kind"] == LINEAR]
+            sides = len(samples), int(widths.max(initial=0))
+            mixing = mixing_scratch(*sides), mixing_scratch(*sides[::-1])
+            self._scratch = floats(max(program.scratch, *mixing))
         memory = self._arena, self._scratch, self._indices
         self._passes.forward(
             program.layers, program.tables, weights, inputs, samples, keys, *memory

@@ -70,12 +70,11 @@ class Writer:
         draws[self.places] = np.arange(count).reshape(drawn)
         self._needs(count)
         settings = {"draws": count, "threshold": threshold, "scale": 1 / (1 - p)}
-        self._add(DROPOUT, table=self._table(draws), key=self._dropouts, **settings)
+        self._add(DROPOUT, None, table=self._table(draws), key=self._dropouts, **settings)
         self._dropouts += 1
 
     def linear(self, outputs: int, weight: int, bias: int) -> None:
         self._arrange(self.places)
-        self._needs((outputs + 1) * TILE)
         self._add(LINEAR, outputs, weight=weight, bias=bias)
         self.places = np.arange(outputs)
 
@@ -125,7 +124,7 @@ class Writer:
         blocks = np.split(matrix, np.cumsum(widths)[:-1])
         return {
             "taps": y.size,
-            "tap_table": self._table(y * row + x * pixel + channel),
+            "tap_table": self._table(np.asarray(y * row + x * pixel + channel)),
             "block_table": self._table(np.array(widths)),
             "forward_table": self._table(np.concatenate([block.T.ravel() for block in blocks])),
         }
