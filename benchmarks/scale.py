@@ -66,7 +66,7 @@ def clients() -> None:
 def peak_over_matrix(name: str, pre: str) -> float:
     """The peak while aggregating, the matrix included, in units of the matrix."""
     options = {"malicious": [0]} if name == "oracle" else {}
-    for width in (100, 1_000_000):  # The first pass does the rule's imports.
+    for width in (3_000, 1_000_000):  # The first pass loads the rule's libraries and kernels.
         before = megabytes("VmRSS")
         matrix = torch.randn(100, width)
         aggregators.create(name, pre=pre, f=2 if name in ("mda", "smea") else 20, **options)(
