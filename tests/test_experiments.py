@@ -7,6 +7,7 @@ import pytest
 from byzlab.config.composition import Composer, compose_config
 from byzlab.report.cli import main as report
 
+DOCS = Path(__file__).parents[1] / "docs"
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 ONE_SMALL_STEP = ["local.steps=1", "local.batch_size=16"]  # A whole round is 230,000 samples.
 
@@ -49,6 +50,15 @@ def test_two_rounds_and_a_verdict(name, data, overrides, attackers, run, request
 )
 def test_a_sweep_covers_the_papers_grid(name, cells):
     assert len(Composer([f"experiment={name}"], None).sweep()) == cells
+
+
+@pytest.mark.parametrize("name", ["bucketing_mimic", "mudhog_mnist", "power_of_choice"])
+def test_the_manual_shows_what_the_stored_runs_give(name, tmp_path):
+    report([str(DOCS / "reproductions" / name), "--figures", "none", "--out", str(tmp_path)])
+    tables = "".join(path.read_text() for path in tmp_path.glob("*-published.md"))
+    judged = [line for line in tables.splitlines() if line.endswith(("| match |", "| miss |"))]
+    assert len(judged) >= 10
+    assert set(judged) <= set((DOCS / "reproductions.md").read_text().splitlines())
 
 
 def test_bucketings_single_cell_is_the_non_iid_mean():
