@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 _CPU_BLOCK_ELEMENTS = 1 << 18  # A block and its temporaries stay in a core's cache.
 _GPU_BLOCK_ELEMENTS = 1 << 27
 _COMPILED_FROM_ELEMENTS = 1 << 18
-_COMPILED_UP_TO_ROWS = 1024  # Beyond, NumPy's sort and BLAS catch up.
+_COMPILED_UP_TO_ROWS = 1024  # A sorting network's work grows as n log² n.
 _RECYCLED_FROM_BYTES = 1 << 20
 _ALIGNMENT = 64  # BLAS can round differently on differently aligned memory.
 

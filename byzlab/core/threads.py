@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import torch
 
@@ -13,6 +13,20 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _this_thread = threading.local()
+
+
+class PerThread(Generic[Item]):
+    """A value for each thread, made when that thread first asks."""
+
+    def __init__(self, make: Callable[[], Item]) -> None:
+        self._make = make
+        self._by_thread: dict[int, Item] = {}
+
+    def mine(self) -> Item:
+        thread = threading.get_ident()
+        if thread not in self._by_thread:
+            self._by_thread[thread] = self._make()
+        return self._by_thread[thread]
 
 
 def parallel_map(

@@ -12,7 +12,7 @@ from byzlab.core.threads import parallel_map
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Job, plan_jobs
 from byzlab.engines.lane import Lane
-from byzlab.engines.replicas import Replicas
+from byzlab.engines.replicas import replicas
 from byzlab.engines.stacked_linear import for_stacking
 from byzlab.engines.workload import Workload
 
@@ -27,8 +27,8 @@ class BatchedEngine(Stateful):
 
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
-        self._alone = Replicas(workload.model, training=True)
-        self._stacked = Replicas(for_stacking(workload.model), training=True)
+        self._alone = replicas(workload.model, training=True)
+        self._stacked = replicas(for_stacking(workload.model), training=True)
         self.state["velocities"] = {}
 
     def data_size(self, client: int) -> int:
@@ -61,8 +61,8 @@ class BatchedEngine(Stateful):
         if local.momentum:
             at_rest = into.deltas.new_zeros(()).expand(into.deltas.shape[1])
             velocity = torch.stack([kept.get(job.task.client, at_rest) for job in jobs])
-        replicas = self._alone if len(jobs) == 1 else self._stacked
-        lane = Lane(self._workload, replicas.mine(), jobs, velocity)
+        models = self._alone if len(jobs) == 1 else self._stacked
+        lane = Lane(self._workload, models.mine(), jobs, velocity)
         lane.train()
         for at, job in enumerate(jobs):
             torch.sub(lane.weights[at], job.task.start.weights, out=into.deltas[job.row])

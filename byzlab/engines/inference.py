@@ -9,10 +9,10 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from byzlab.core.layout import ModelState
-from byzlab.core.threads import parallel_map
+from byzlab.core.threads import PerThread, parallel_map
 from byzlab.data.dataset import Split
-from byzlab.engines.compiled.machine import Machines
-from byzlab.engines.replicas import Replicas
+from byzlab.engines.compiled.machine import Machine
+from byzlab.engines.replicas import replicas
 from byzlab.engines.workload import Workload
 
 _CPU_CHUNK_BYTES = 16 << 20
@@ -22,8 +22,9 @@ _GPU_CHUNK_BYTES = 1 << 30
 class Scorer:
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
-        self._replicas = Replicas(workload.model, training=False)
-        self._machines = None if workload.program is None else Machines(workload.program)
+        self._replicas = replicas(workload.model, training=False)
+        program = workload.program
+        self._machines = None if program is None else PerThread(lambda: Machine(program))
         budget = _CPU_CHUNK_BYTES if workload.device.type == "cpu" else _GPU_CHUNK_BYTES
         self._chunk = max(16, budget // max(1, workload.traits.activation_bytes))
 

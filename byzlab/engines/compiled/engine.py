@@ -1,6 +1,5 @@
 """SGD through the kernels, one client on each thread."""
 
-import threading
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,10 +8,10 @@ from torch import Tensor
 
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Task
-from byzlab.core.threads import kernel_map, parallel_map
+from byzlab.core.threads import PerThread, kernel_map, parallel_map
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Job, plan_jobs
-from byzlab.engines.compiled.machine import Machines, as_array, floats
+from byzlab.engines.compiled.machine import Machine, as_array, floats
 from byzlab.engines.compiled.program import Program
 from byzlab.engines.dropout import layer_key
 from byzlab.engines.workload import Workload
@@ -29,8 +28,9 @@ class CompiledEngine(Stateful):
         from byzlab.compiled.descent import descend
 
         self._workload, self._program, self._descend = workload, program, descend
-        self._machines = Machines(program)
-        self._vectors: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._machines = PerThread(lambda: Machine(program))
+        size, has_momentum = workload.layout.size, workload.local.momentum > 0
+        self._vectors = PerThread(lambda: (floats(size), floats(size if has_momentum else 0)))
         train = workload.data.dataset.train
         self._data = self._machines.mine().checked(train.inputs, train.labels)
         self.state["velocities"] = {}
@@ -80,18 +80,11 @@ class CompiledEngine(Stateful):
 
     def _vectors_for(self, client: int) -> tuple[np.ndarray, np.ndarray]:
         """Room for the gradient, and the velocity that the client starts with."""
-        local, size, thread = (
-            self._workload.local,
-            self._workload.layout.size,
-            threading.get_ident(),
-        )
-        if thread not in self._vectors:
-            self._vectors[thread] = floats(size), floats(size if local.momentum else 0)
-        gradient, velocity = self._vectors[thread]
+        local, (gradient, velocity) = self._workload.local, self._vectors.mine()
         if local.momentum and local.keep_state:
             kept = self.state["velocities"]
             if client not in kept:
-                kept[client] = torch.zeros(size, dtype=torch.float32)
+                kept[client] = torch.zeros(len(gradient), dtype=torch.float32)
             return gradient, kept[client].numpy()
         velocity[:] = 0
         return gradient, velocity

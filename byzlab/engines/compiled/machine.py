@@ -1,7 +1,5 @@
 """The memory that one thread runs a program in. The kernels check no bounds, so this does."""
 
-import threading
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -77,20 +75,6 @@ class Machine:
         self._passes.forward(
             program.layers, program.tables, weights, inputs, samples, keys, *memory
         )
-
-
-class Machines:
-    """A machine for each thread."""
-
-    def __init__(self, program: Program) -> None:
-        self._program = program
-        self._by_thread: dict[int, Machine] = {}
-
-    def mine(self) -> Machine:
-        thread = threading.get_ident()
-        if thread not in self._by_thread:
-            self._by_thread[thread] = Machine(self._program)
-        return self._by_thread[thread]
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
