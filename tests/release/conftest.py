@@ -1,0 +1,54 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+RELEASE = Path(__file__).parent / "b3707c3"
+
+
+@pytest.fixture(scope="session")
+def recorded():
+    entries = map(json.loads, (RELEASE / "runs.jsonl").read_text().splitlines())
+    return {entry["name"]: entry for entry in entries}
+
+
+@pytest.fixture
+def assert_as_recorded(recorded):
+    """Every recorded field is there, and equal to rounding. New fields may stand beside them."""
+    from tests.release.record import outcome
+
+    def compare(found, expected, path):
+        if isinstance(expected, dict):
+            for key, value in expected.items():
+                assert key in found, f"{path} lacks {key}"
+                compare(found[key], value, f"{path}.{key}")
+        elif isinstance(expected, list):
+            assert len(found) == len(expected), path
+            for at, pair in enumerate(zip(found, expected, strict=True)):
+                compare(*pair, f"{path}[{at}]")
+        elif isinstance(expected, float):
+            assert found == pytest.approx(expected, rel=1e-4, abs=1e-6), path
+        else:
+            assert found == expected, path
+
+    def assert_as_recorded(folder, name):
+        expected = {part: recorded[name][part] for part in ("rounds", "summary", "model")}
+        compare(outcome(folder), expected, name)
+
+    return assert_as_recorded
+
+
+@pytest.fixture
+def documented(tmp_path, monkeypatch):
+    """The release's code blocks by page, with those that name their file saved in this folder."""
+    documented = json.loads((RELEASE / "documented.json").read_text())
+    for block in (block for page in documented["blocks"].values() for block in page):
+        if (path := tmp_path / block.split()[1]).suffix in (".py", ".yaml"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(block)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path), str(tmp_path / "mine")])
+    yield documented
+    for path in tmp_path.rglob("*.py"):
+        sys.modules.pop(path.stem, None)
