@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -11,22 +12,26 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
 
-from attacks.adversary import Adversary
 from byzlab.config.components import Node, locate, parameters_of
 from byzlab.core.history import History
-from byzlab.core.layout import Layout, ModelState
+from byzlab.core.layout import Layout, Models, ModelState, model_of
 from byzlab.core.matrices import fill_rows
-from byzlab.core.pool import Models, blank_updates, model_of
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
+from byzlab.data.federated import HeldOut
 from byzlab.engines.choice import choose_engine
+from byzlab.engines.construction import client_factory
 from byzlab.engines.inference import Scorer
+from byzlab.engines.loop import LoopEngine
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
-from byzlab.hosting.construction import client_factory
+
+if TYPE_CHECKING:
+    from attacks.adversary import Adversary
 
 States = dict[str, Tensor]
+_TUNED_AT_ONCE = 32
 
 
 class Client(Stateful):
@@ -180,10 +185,10 @@ def _copied(states: Mapping[str, Tensor]) -> States:
 
 
 class Population:
-    """Trains and reports for every client, honestly or as the adversary directs."""
+    """Trains, tests and reports for every client, honestly or as the adversary directs."""
 
     def __init__(
-        self, workload: Workload, client: Node, engine: str, adversary: Adversary | None = None
+        self, workload: Workload, client: Node, engine: str, adversary: "Adversary | None" = None
     ) -> None:
         client_class = locate(client, "client")
         if not (isinstance(client_class, type) and issubclass(client_class, Client)):
@@ -191,7 +196,7 @@ class Population:
         make_client = client_factory(client_class, parameters_of(client), Client)
         self.engine = choose_engine(engine, workload, make_client, client_class is not Client)
         self.ids = list(range(workload.data.num_clients))
-        self._workload = workload
+        self.workload, self._client = workload, client
         self._adversary = adversary
         self._scorer = Scorer(workload)
 
@@ -200,7 +205,7 @@ class Population:
     ) -> Updates:
         ids = sorted(instructions)
         tasks = [Task(c, round_number, model_of(start, c), instructions[c]) for c in ids]
-        updates = blank_updates(ids, tasks[0].start, self.report_sizes(round_number, ids))
+        updates = Updates.blank(ids, tasks[0].start, self.report_sizes(round_number, ids))
         if self._adversary is None:
             self.engine.train(dict(enumerate(tasks)), updates)
             return updates
@@ -212,7 +217,9 @@ class Population:
         return updates
 
     def report_sizes(self, round_number: int, ids: Sequence[int]) -> np.ndarray:
-        sizes: list[float] = [self.engine.data_size(client) for client in ids]
+        sizes: list[float] = [len(self.workload.data.shards[client]) for client in ids]
+        if isinstance(self.engine, LoopEngine) and self.engine.resident:
+            sizes = [self.engine.data_size(client) for client in ids]
         if self._adversary is not None:
             sizes = list(map(partial(self._adversary.reported_size, round_number), ids, sizes))
         return np.array(sizes, float)
@@ -220,18 +227,46 @@ class Population:
     def report_losses(
         self, round_number: int, ids: Sequence[int], state: ModelState, batch_size: int | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        shards = [self._workload.data.shards[client] for client in ids]
+        shards = [self.workload.data.shards[client] for client in ids]
         if batch_size is not None:
-            rngs = (self._workload.keys.rng("probe", client, round_number) for client in ids)
+            rngs = (self.workload.keys.rng("probe", client, round_number) for client in ids)
             shards = [rng.permutation(s)[:batch_size] for rng, s in zip(rngs, shards, strict=True)]
-        losses, _ = self._scorer.by_shard(state, self._workload.data.dataset.train, shards)
+        losses = self._scorer.by_shard(state, self.workload.data.dataset.train, shards)["loss"]
         return self._reported_losses(round_number, ids, losses), np.array(list(map(len, shards)))
+
+    def test(self, ids: Sequence[int], models: Models, which: HeldOut) -> dict[str, np.ndarray]:
+        """Each client's scores on its held-out samples; NaN for one that has none."""
+        held_out = partial(self.workload.data.held_out, which)
+        if isinstance(models, ModelState) and not self.workload.finetune.is_on:
+            return self._scorer.by_shard(models, *held_out(ids))
+        scores = [
+            self._scorer.by_shard(model, *held_out([client]))
+            for at in range(0, len(ids), _TUNED_AT_ONCE)
+            for client, model in self._tuned(ids[at : at + _TUNED_AT_ONCE], models).items()
+        ]
+        return {name: np.concatenate([score[name] for score in scores]) for name in scores[0]}
 
     def state_dict(self) -> dict[str, Any]:
         return self.engine.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.engine.load_state_dict(state)
+
+    def _tuned(self, ids: Sequence[int], models: Models) -> dict[int, ModelState]:
+        """Fine-tuning is done by new, honest clients, so nothing that a run keeps is touched."""
+        workload, finetune = self.workload, self.workload.finetune
+        if not finetune.is_on:
+            return {client: model_of(models, client) for client in ids}
+        instruction = replace(
+            workload.default_instruction,
+            lr=workload.local.lr if finetune.lr is None else finetune.lr,
+            epochs=finetune.epochs or 1,
+            steps=finetune.steps or None,
+        )
+        scratch = replace(workload, keys=workload.keys.branch("finetune"))
+        clients = type(self)(scratch, self._client, self.engine.name)
+        tuned = clients.train(1, models, dict.fromkeys(ids, instruction)).trained_models(models)
+        return {client: tuned[client] for client in ids}
 
     def _reported_losses(
         self, round_number: int, ids: Sequence[int], losses: np.ndarray

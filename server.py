@@ -1,30 +1,35 @@
-"""`Server`: select, instruct, collect, validate, defend, apply."""
+"""`Server`: the round, as the simulator, gRPC and Flower all play it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from statistics import median
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from byzlab.config.components import call
 from byzlab.core.history import KINDS, History
-from byzlab.core.judgement import Context, cohort_f
 from byzlab.core.layout import ModelState
-from byzlab.core.pool import Checkpointed, ClientInfo, ClientPool, DefenceLike, Trainer
-from byzlab.core.tasks import Instruction
+from byzlab.core.state import Checkpointed
+from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
 from byzlab.errors import InputError, TooFewRows
 from byzlab.instructions.base import Briefing, Policy
+from byzlab.protocol.collection import Collection
+from byzlab.protocol.costs import CostMeter, Costs
+from byzlab.protocol.judgement import Context, cohort_f
+from byzlab.protocol.messages import ClientInfo
+from byzlab.protocol.optimizer import ServerOptimizer
+from byzlab.protocol.plan import Plan, Root, RoundReport
+from byzlab.protocol.pool import Pool
+from byzlab.protocol.probe import Probe, capped
+from byzlab.protocol.schedules import Schedule
 from byzlab.selection.base import Selector
-from byzlab.serving.collection import Collection
-from byzlab.serving.costs import CostMeter, Costs
-from byzlab.serving.optimizer import ServerOptimizer
-from byzlab.serving.plan import Plan, RoundReport
-from byzlab.serving.probing import RoundProbe, capped
-from byzlab.serving.schedules import Order, Schedule
+
+if TYPE_CHECKING:
+    from aggregators import Defence
 
 
 class Server:
@@ -37,13 +42,13 @@ class Server:
         self,
         plan: Plan,
         model: ModelState,
-        pool: ClientPool,
-        defence: DefenceLike,
+        pool: Pool,
+        defence: "Defence",
         selector: Selector,
         policy: Policy,
         schedule: Schedule,
         collection: Collection,
-        root: Trainer | None = None,
+        root: Root | None = None,
     ) -> None:
         self.model = model
         self.pool = pool
@@ -54,7 +59,7 @@ class Server:
         self.history = History(
             plan.settings.window, KINDS if plan.keep_history else defence.histories
         )
-        self._plan, self._root = plan, root
+        self.plan, self._root = plan, root
         self._defence, self._selector, self._policy = defence, selector, policy
         self._schedule, self._collection = schedule, collection
         self._optimizer = ServerOptimizer(plan.settings, plan.layout, model.weights)
@@ -63,7 +68,7 @@ class Server:
         self._open_round()
         selector.check(len(self.participants), schedule.vacancies)
         policy.check(pool.ids)
-        collection.check(defence, schedule.rows, self._cohort_f(schedule.rows))
+        collection.check(defence.check, schedule.rows, self._cohort_f(schedule.rows))
 
     def run_round(self) -> RoundReport:
         self.select_clients()
@@ -83,7 +88,7 @@ class Server:
         possible = self.participants if possible_clients is None else self._ids(possible_clients)
         available = self._schedule.idle(possible)
         count = min(num_clients or self._schedule.vacancies, len(available))
-        rng = self._plan.keys.rng("selection", self.round, *self._schedule.progress)
+        rng = self.plan.keys.rng("selection", self.round, *self._schedule.progress)
         chosen = self._selector.select(available, count, self._probe(), rng) if count else []
         self._ids(chosen)
         self.selected_clients = sorted(map(int, chosen))
@@ -106,22 +111,42 @@ class Server:
         """
         given = {"epochs": num_epochs, "batch_size": batch_size, "minibatch": minibatch}
         changes = {name: value for name, value in given.items() if value is not None}
-        ids = self._dispatch(self.selected_clients if clients is None else clients, changes)
+        tasks = self.dispatch(self.selected_clients if clients is None else clients, changes)
 
         def refill() -> None:
             earlier = self.selected_clients
             self.select_clients()
-            ids.extend(self._dispatch(self.selected_clients, changes))
+            tasks.extend(self.dispatch(self.selected_clients, changes))
             self.selected_clients = sorted(earlier + self.selected_clients)
 
-        arrivals = self._schedule.wait(self.round, refill)
-        updates = self._collection.collect(arrivals, self._probe())
-        self._meter.charge(updates.ids, flops=updates.samples * self._plan.training_flops)
-        losses = capped(updates.losses, self._plan.settings.loss_cap)
+        self.collect(refill)
+        costs = self._meter.read()
+        return {task.client: costs[task.client] for task in tasks}
+
+    def dispatch(self, clients: Iterable[int], changes: Mapping[str, Any]) -> list[Task]:
+        """Instruct these clients and send them the model, which starts their clocks."""
+        draws = Counter(map(int, clients))
+        ids = self._ids(draws)
+        if busy := sorted(set(ids).difference(self._schedule.idle(ids))):
+            raise InputError(f"clients {busy} have been sent a model: call update_model first")
+        probe = self._probe()
+        instructions = self._instruct(ids, probe, changes) if ids else {}
+        tasks = [Task(client, self.round, probe.state, instructions[client]) for client in ids]
+        for task, forecast in zip(tasks, probe.forecast(instructions).values(), strict=True):
+            self._schedule.dispatch(task, forecast.seconds, draws[task.client])
+        self._rates += [instruction.lr for instruction in instructions.values()]
+        self._meter.charge(ids, read=self.plan.model_bytes)
+        return tasks
+
+    def collect(self, refill: Callable[[], None] = lambda: None) -> None:
+        """Wait for the round to close, and have those whose replies count train and answer."""
+        replies, probe = self._schedule.wait(self.round, refill), self._probe()
+        request = self._collection.request(replies, probe)
+        updates = self._collection.receipt(request, self._collection.collect(request, probe))
+        self._meter.charge(updates.ids, flops=updates.samples * self.plan.training_flops)
+        losses = capped(updates.losses, self.plan.settings.loss_cap)
         self._reported_losses.update(zip(updates.ids.tolist(), losses.tolist(), strict=True))
         self.updates.append(replace(updates, losses=losses))
-        costs = self._meter.read()
-        return {client: costs[client] for client in ids}
 
     def update_model(self) -> RoundReport:
         """Aggregate the collected updates, move the model and close the round.
@@ -204,7 +229,7 @@ class Server:
             "policy": self._policy,
             "schedule": self._schedule,
             "optimizer": self._optimizer,
-            **({} if self._root is None else {"root": self._root}),
+            **({} if self._root is None else {"root": self._root.optimizer}),
         }
 
     def _open_round(self) -> None:
@@ -222,54 +247,40 @@ class Server:
             )
         return ids
 
-    def _dispatch(self, clients: Iterable[int], changes: dict[str, Any]) -> list[int]:
-        """Send the model and their instructions to these clients."""
-        draws = Counter(map(int, clients))
-        ids = self._ids(draws)
-        if busy := sorted(set(ids).difference(self._schedule.idle(ids))):
-            raise InputError(f"clients {busy} have been sent a model: call update_model first")
-        instructions = self._instruct(ids, changes) if ids else {}
-        for client, forecast in self._probe().forecast(instructions).items():
-            order = Order(client, self.round, self.model, instructions[client], draws[client])
-            self._schedule.dispatch(order, forecast.seconds)
-        self._rates += [instruction.lr for instruction in instructions.values()]
-        self._meter.charge(ids, read=self._plan.model_bytes)
-        return ids
-
-    def _instruct(self, ids: list[int], changes: dict[str, Any]) -> dict[int, Instruction]:
-        plan = self._plan
-        briefing = Briefing(self.round, plan.rounds, ids, plan.default_instruction, self._probe())
+    def _instruct(
+        self, ids: list[int], probe: Probe, changes: Mapping[str, Any]
+    ) -> dict[int, Instruction]:
+        briefing = Briefing(self.round, self.plan.rounds, ids, self.plan.default_instruction, probe)
         instructions = self._policy.instruct(briefing)
         if not changes:
             return {client: instructions[client] for client in ids}
-        if "epochs" in changes:
-            changes["steps"] = None
-        return {c: call(Instruction, vars(instructions[c]) | changes, "train_model") for c in ids}
+        given = {**changes, **({"steps": None} if "epochs" in changes else {})}
+        return {c: call(Instruction, vars(instructions[c]) | given, "train_model") for c in ids}
 
-    def _probe(self) -> RoundProbe:
+    def _probe(self) -> Probe:
+        self.pool.enter_round(self.round)
         known = self._reported_losses, self._meter, self._infos
-        return RoundProbe(self.pool, self.round, self.model, self._plan, *known)
+        return Probe(self.pool, self.round, self.model, self.plan, *known)
 
     def _with_capped_sizes(self, updates: Updates) -> Updates:
-        return replace(updates, sizes=capped(updates.sizes, self._plan.settings.size_cap))
+        return replace(updates, sizes=capped(updates.sizes, self.plan.settings.size_cap))
 
     def _cohort_f(self, n: int) -> int:
-        return cohort_f(self._defence.f, n, len(self._plan.participants))
+        return cohort_f(self._defence.f, n, len(self.plan.participants))
 
     def _context(self, n: int) -> Context:
         if self._root is not None and self._root_delta is None:
             # The root's norm sets the step, so its rate must follow any schedule of the clients'.
-            default = self._plan.default_instruction
+            default = self.plan.default_instruction
             typical = replace(default, lr=median(self._rates or [default.lr]))
-            instructions = dict.fromkeys(self._root.ids, typical)
-            self._root_delta = self._root.train(self.round, self.model, instructions).deltas[0]
+            self._root_delta = self._root.train(self.round, self.model, typical)
         return Context(
             self.round,
             self._cohort_f(n),
             self.history,
-            self._plan.keys.branch("defence"),
+            self.plan.keys.branch("defence"),
             self.model.weights,
-            self._plan.layout,
+            self.plan.layout,
             self._root_delta,
             self._selector.drawn_by_size,
         )

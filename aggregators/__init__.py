@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-from aggregators.base import Aggregator, PreAggregator
-from aggregators.defence import Defence, create
-from byzlab.core.judgement import Aggregate, Context, Verdict
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context, Verdict
+
+from .base import Aggregator, PreAggregator
+from .defence import Defence, create
 
 __all__ = [
     "Aggregate",
@@ -26,4 +27,4 @@ def __getattr__(name: str) -> Any:
     # No import statement, since a run's source hash follows those, and the kit shapes no result.
     if name not in ("check_defence", "defence_checks"):
         raise AttributeError(f"module 'aggregators' has no attribute {name!r}")
-    return getattr(import_module("aggregators.conformance.cases"), name)
+    return getattr(import_module("byzlab.aggregators.conformance.cases"), name)

@@ -6,10 +6,10 @@ from collections.abc import Collection
 import numpy as np
 from torch import Tensor
 
-from byzlab.core.judgement import Aggregate, Context, Verdict
 from byzlab.core.state import Stateful
 from byzlab.core.updates import Updates
 from byzlab.errors import TooFewRows
+from byzlab.protocol.judgement import Aggregate, Context, Verdict
 
 # What `check_defence` holds a stage to, unless its `claims` leave it out.
 CLAIMS = (

@@ -6,11 +6,12 @@ ICLR 2022.
 
 import numpy as np
 
-from aggregators.base import PreAggregator
-from aggregators.kernels.means import combine
 from byzlab.config.ranges import PositiveCount
-from byzlab.core.judgement import Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Context
+
+from .base import PreAggregator
+from .kernels.means import combine
 
 
 class Bucketing(PreAggregator):

@@ -6,12 +6,13 @@ ICML 2018.
 
 import numpy as np
 
-from aggregators.base import Aggregator
-from aggregators.kernels.distances import squared_distances
-from aggregators.kernels.order import mean_near_median
-from aggregators.krum import krum_scores
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator
+from .kernels.distances import squared_distances
+from .kernels.order import mean_near_median
+from .krum import krum_scores
 
 
 class Bulyan(Aggregator):

@@ -6,12 +6,13 @@ Participants", ICML 2025.
 
 import numpy as np
 
-from aggregators.base import Aggregator, HonestMajority
-from aggregators.kernels.distances import centred_gram
-from aggregators.kernels.means import weighted_mean
-from aggregators.kernels.spectral import top_component
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator, HonestMajority
+from .kernels.distances import centred_gram
+from .kernels.means import weighted_mean
+from .kernels.spectral import top_component
 
 # Copies of the farthest row leave with it, though rounding puts them a little nearer.
 _ROUNDING = 1e-5

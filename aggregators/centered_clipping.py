@@ -5,12 +5,13 @@ Karimireddy, He and Jaggi, "Learning from History for Byzantine Robust Optimizat
 
 from torch import Tensor
 
-from aggregators.base import Aggregator, HonestMajority
-from aggregators.kernels.distances import row_norms
-from aggregators.kernels.means import clipping_scales, combine
 from byzlab.config.ranges import Positive, PositiveCount
-from byzlab.core.judgement import Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Context
+
+from .base import Aggregator, HonestMajority
+from .kernels.distances import row_norms
+from .kernels.means import clipping_scales, combine
 
 
 class CenteredClipping(HonestMajority, Aggregator):

@@ -6,11 +6,12 @@ Gradient Descent (SGD) and Norm-Based Comparative Gradient Elimination (CGE)", 2
 
 import numpy as np
 
-from aggregators.base import Aggregator, HonestMajority
-from aggregators.kernels.distances import row_norms
-from aggregators.kernels.means import weighted_mean
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator, HonestMajority
+from .kernels.distances import row_norms
+from .kernels.means import weighted_mean
 
 
 class ComparativeGradientElimination(HonestMajority, Aggregator):

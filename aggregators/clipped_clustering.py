@@ -6,12 +6,13 @@ Learning", IEEE Transactions on Big Data, 2023.
 
 import numpy as np
 
-from aggregators.base import Aggregator, HonestMajority, outlier_verdicts
-from aggregators.kernels.clusters import largest_cluster
-from aggregators.kernels.distances import cosines_from_gram, gram, row_norms
-from aggregators.kernels.means import clipping_scales, combine, normalised
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator, HonestMajority, outlier_verdicts
+from .kernels.clusters import largest_cluster
+from .kernels.distances import cosines_from_gram, gram, row_norms
+from .kernels.means import clipping_scales, combine, normalised
 
 
 class ClippedClustering(HonestMajority, Aggregator):

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from aggregators.base import HonestMajority, PreAggregator
-from aggregators.kernels.distances import row_norms
-from aggregators.kernels.means import clipping_scales, scale_rows
 from byzlab.config.ranges import Positive
-from byzlab.core.judgement import Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Context
+
+from .base import HonestMajority, PreAggregator
+from .kernels.distances import row_norms
+from .kernels.means import clipping_scales, scale_rows
 
 
 class Clip(PreAggregator):

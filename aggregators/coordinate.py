@@ -2,10 +2,11 @@
 
 from torch import Tensor
 
-from aggregators.base import Aggregator, HonestMajority
-from aggregators.kernels.order import coordinate_median, mean_near_median, trimmed_mean
-from byzlab.core.judgement import Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Context
+
+from .base import Aggregator, HonestMajority
+from .kernels.order import coordinate_median, mean_near_median, trimmed_mean
 
 
 class Median(HonestMajority, Aggregator):

@@ -10,16 +10,17 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from aggregators.base import Aggregator, PreAggregator, Stage
-from aggregators.kernels.means import normalised, weighted_mean
-from aggregators.kernels.order import coordinate_median
 from byzlab.config.components import Node, build, parameters_of
 from byzlab.config.options import option_node
 from byzlab.core.history import History
-from byzlab.core.judgement import Aggregate, Context, Outcome, Verdict
 from byzlab.core.randomness import Keys
 from byzlab.core.updates import Updates
 from byzlab.errors import InputError, TooFewRows
+from byzlab.protocol.judgement import Aggregate, Context, Outcome, Verdict
+
+from .base import Aggregator, PreAggregator, Stage
+from .kernels.means import normalised, weighted_mean
+from .kernels.order import coordinate_median
 
 
 class Defence:

@@ -7,13 +7,14 @@ Defenses for Federated Learning", NDSS 2021.
 import numpy as np
 import torch
 
-from aggregators.base import Aggregator, HonestMajority, outlier_verdicts
-from aggregators.kernels.distances import centred_gram
-from aggregators.kernels.means import weighted_mean
-from aggregators.kernels.spectral import top_component
 from byzlab.config.ranges import Positive, PositiveCount
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator, HonestMajority, outlier_verdicts
+from .kernels.distances import centred_gram
+from .kernels.means import weighted_mean
+from .kernels.spectral import top_component
 
 
 class DivideAndConquer(HonestMajority, Aggregator):

@@ -6,14 +6,15 @@ Nguyen et al., "FLAME: Taming Backdoors in Federated Learning", USENIX Security 
 import numpy as np
 from torch import Tensor
 
-from aggregators.base import Aggregator, HonestMajority, outlier_verdicts
-from aggregators.kernels.clusters import largest_cluster
-from aggregators.kernels.distances import cosines_from_gram, gram, inner_products, row_norms
-from aggregators.kernels.means import clipping_scales, combine, normalised
 from byzlab.config.ranges import NonNegative
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.randomness import normal_like
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator, HonestMajority, outlier_verdicts
+from .kernels.clusters import largest_cluster
+from .kernels.distances import cosines_from_gram, gram, inner_products, row_norms
+from .kernels.means import clipping_scales, combine, normalised
 
 
 class Flame(HonestMajority, Aggregator):

@@ -12,15 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aggregators.base import Aggregator, outlier_verdicts
-from aggregators.kernels.distances import gram, inner_products, row_norms
-from aggregators.kernels.means import combine, normalised, weighted_mean
-from aggregators.kernels.order import coordinate_median
-from aggregators.mean import mean_weights
 from byzlab.config.ranges import Count, PositiveCount
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.matrices import empty_matrix
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator, outlier_verdicts
+from .kernels.distances import gram, inner_products, row_norms
+from .kernels.means import combine, normalised, weighted_mean
+from .kernels.order import coordinate_median
+from .mean import mean_weights
 
 _REFERENCE_SETS = 10
 _ROUNDING = 1e-6

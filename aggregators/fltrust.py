@@ -6,13 +6,14 @@ NDSS 2021.
 
 import numpy as np
 
-from aggregators.base import Aggregator, outlier_verdicts
-from aggregators.kernels.distances import cosines, row_norms
-from aggregators.kernels.means import combine, normalised
 from byzlab.config.ranges import PositiveCount
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.updates import Updates
 from byzlab.errors import InputError
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator, outlier_verdicts
+from .kernels.distances import cosines, row_norms
+from .kernels.means import combine, normalised
 
 
 class FLTrust(Aggregator):

@@ -7,13 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from aggregators.base import Aggregator, outlier_verdicts
-from aggregators.kernels.distances import cosines_from_gram, gram
-from aggregators.kernels.means import weighted_mean
 from byzlab.config.ranges import Positive
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.layout import Layout
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator, outlier_verdicts
+from .kernels.distances import cosines_from_gram, gram
+from .kernels.means import weighted_mean
 
 _ROUNDING = 1e-5  # Histories this close to parallel are copies.
 

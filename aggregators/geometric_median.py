@@ -8,12 +8,13 @@ from typing import Literal
 
 import numpy as np
 
-from aggregators.base import Aggregator, HonestMajority
-from aggregators.kernels.distances import centred_gram, distances_from_gram, row_norms
-from aggregators.kernels.means import weighted_mean
 from byzlab.config.ranges import NonNegative, Positive, PositiveCount
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator, HonestMajority
+from .kernels.distances import centred_gram, distances_from_gram, row_norms
+from .kernels.means import weighted_mean
 
 
 class GeometricMedian(HonestMajority, Aggregator):

@@ -6,12 +6,13 @@ NeurIPS 2017.
 
 import numpy as np
 
-from aggregators.base import Aggregator
-from aggregators.kernels.distances import squared_distances
-from aggregators.kernels.means import weighted_mean
 from byzlab.config.ranges import Positive, PositiveCount
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator
+from .kernels.distances import squared_distances
+from .kernels.means import weighted_mean
 
 
 def krum_scores(squared: np.ndarray, neighbours: int, power: float = 2) -> np.ndarray:

@@ -5,12 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from aggregators.base import Aggregator
-from aggregators.kernels.means import weighted_mean
 from byzlab.config.ranges import Count
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.updates import Updates
 from byzlab.errors import InputError
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator
+from .kernels.means import weighted_mean
 
 Weighting = Literal["auto", "size", "uniform"]
 

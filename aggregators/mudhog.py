@@ -7,15 +7,16 @@ and Unreliable Clients in Federated Learning", ESORICS 2022.
 import numpy as np
 from torch import Tensor
 
-from aggregators.base import Aggregator
-from aggregators.kernels.clusters import dbscan, largest_cluster, two_means, widest_gap
-from aggregators.kernels.distances import cosines, row_norms, squared_distances
-from aggregators.kernels.means import weighted_mean
-from aggregators.kernels.order import coordinate_median
-from aggregators.mean import mean_weights
 from byzlab.config.ranges import Count, Positive, PositiveCount, Share
-from byzlab.core.judgement import Aggregate, Context, Verdict
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context, Verdict
+
+from .base import Aggregator
+from .kernels.clusters import dbscan, largest_cluster, two_means, widest_gap
+from .kernels.distances import cosines, row_norms, squared_distances
+from .kernels.means import weighted_mean
+from .kernels.order import coordinate_median
+from .mean import mean_weights
 
 ATTACKS = (Verdict.SIGN_FLIP, Verdict.NOISE, Verdict.TARGETED)
 FEWEST_JUDGED = 3  # Of two clients, neither is the odd one out.

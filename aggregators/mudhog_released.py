@@ -9,16 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aggregators.base import Aggregator
-from aggregators.kernels.clusters import dbscan, largest_cluster, two_means
-from aggregators.kernels.distances import squared_distances
-from aggregators.kernels.means import weighted_mean
-from aggregators.mean import mean_weights
-from aggregators.mudhog import ATTACKS, FEWEST_JUDGED, far_noise, least_aligned, opposed
 from byzlab.config.ranges import Count, Positive, PositiveCount
-from byzlab.core.judgement import Aggregate, Context, Verdict
 from byzlab.core.matrices import empty_matrix
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context, Verdict
+
+from .base import Aggregator
+from .kernels.clusters import dbscan, largest_cluster, two_means
+from .kernels.distances import squared_distances
+from .kernels.means import weighted_mean
+from .mean import mean_weights
+from .mudhog import ATTACKS, FEWEST_JUDGED, far_noise, least_aligned, opposed
 
 
 class _Record(TypedDict):

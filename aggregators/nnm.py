@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from aggregators.base import HonestMajority, PreAggregator
-from aggregators.kernels.distances import squared_distances
-from aggregators.kernels.means import combine
-from byzlab.core.judgement import Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Context
+
+from .base import HonestMajority, PreAggregator
+from .kernels.distances import squared_distances
+from .kernels.means import combine
 
 
 class NearestNeighbourMixing(HonestMajority, PreAggregator):

@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aggregators.base import Aggregator
-from aggregators.kernels.means import normalised, weighted_mean
-from aggregators.kernels.order import middle, sorted_rows
 from byzlab.config.ranges import Positive, PositiveShare
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.matrices import empty_matrix, map_column_blocks
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator
+from .kernels.means import normalised, weighted_mean
+from .kernels.order import middle, sorted_rows
 
 _NORMAL_CONSISTENCY = 1.4826  # the deviation of a normal law whose median absolute value is 1
 _SMALLEST_SCALE = 1e-7

@@ -11,13 +11,14 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from aggregators.base import Aggregator, HonestMajority, outlier_verdicts
-from aggregators.kernels.clusters import largest_cluster
-from aggregators.kernels.distances import row_norms
-from aggregators.kernels.means import clipping_scales, combine, normalised
 from byzlab.config.ranges import PositiveShare, Share
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator, HonestMajority, outlier_verdicts
+from .kernels.clusters import largest_cluster
+from .kernels.distances import row_norms
+from .kernels.means import clipping_scales, combine, normalised
 
 _SMALLEST_BANDWIDTH = 1e-4  # The estimate is 0 when half of the rows have the same shares.
 

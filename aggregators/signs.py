@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 
-from aggregators.base import Aggregator, HonestMajority
-from aggregators.kernels.means import weighted_mean
-from aggregators.kernels.order import sign_sums
-from aggregators.mean import Weighting, mean_weights
 from byzlab.config.ranges import Positive, PositiveCount
-from byzlab.core.judgement import Context
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Context
+
+from .base import Aggregator, HonestMajority
+from .kernels.means import weighted_mean
+from .kernels.order import sign_sums
+from .mean import Weighting, mean_weights
 
 
 class SignVote(HonestMajority, Aggregator):

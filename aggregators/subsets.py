@@ -6,13 +6,14 @@ from math import comb
 
 import numpy as np
 
-from aggregators.base import Aggregator, HonestMajority
-from aggregators.kernels.distances import squared_distances
-from aggregators.kernels.means import weighted_mean
 from byzlab.config.ranges import PositiveCount
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.updates import Updates
 from byzlab.errors import InputError
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator, HonestMajority
+from .kernels.distances import squared_distances
+from .kernels.means import weighted_mean
 
 _BATCH_ELEMENTS = 1 << 18
 

@@ -4,14 +4,15 @@ Sun, Kairouz, Suresh and McMahan, "Can You Really Backdoor Federated Learning?",
 arXiv:1911.07963, 2019.
 """
 
-from aggregators.base import Aggregator
-from aggregators.kernels.distances import row_norms
-from aggregators.kernels.means import clipping_scales, combine, normalised
-from aggregators.mean import Weighting, mean_weights
 from byzlab.config.ranges import NonNegative, Positive
-from byzlab.core.judgement import Aggregate, Context
 from byzlab.core.randomness import normal_like
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator
+from .kernels.distances import row_norms
+from .kernels.means import clipping_scales, combine, normalised
+from .mean import Weighting, mean_weights
 
 
 class WeakDP(Aggregator):

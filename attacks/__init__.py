@@ -1,5 +1,8 @@
 """Attacks. Subclass `Attack` to add one."""
 
-from attacks.base import Attack, Scene, Sees, View
+from byzlab.core.tasks import Task
+from byzlab.data.dataset import Split
 
-__all__ = ["Attack", "Scene", "Sees", "View"]
+from .base import Attack, Scene, Sees, View
+
+__all__ = ["Attack", "Scene", "Sees", "Split", "Task", "View"]

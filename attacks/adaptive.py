@@ -13,8 +13,9 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
-from attacks.base import Attack, Sees, View
 from byzlab.config.ranges import Count
+
+from .base import Attack, Sees, View
 
 _SMALLEST_SCALE = 0.25
 

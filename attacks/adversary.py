@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from attacks.base import Scene, Sees, View
-from attacks.scenario import Group, read_groups
 from byzlab.config.components import Node, parameters_of
 from byzlab.core.matrices import fill_rows
 from byzlab.core.randomness import Keys
@@ -17,6 +15,9 @@ from byzlab.core.updates import Updates
 from byzlab.data.dataset import Split
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
+
+from .base import Scene, Sees, View
+from .scenario import Group, read_groups
 
 
 class Adversary:

@@ -9,8 +9,9 @@ from statistics import NormalDist
 
 from torch import Tensor
 
-from attacks.base import Attack, Sees, View
 from byzlab.config.ranges import Finite
+
+from .base import Attack, Sees, View
 
 logger = logging.getLogger(__name__)
 

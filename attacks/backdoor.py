@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attacks.base import Attack, Scene
 from byzlab.config.ranges import Count, PositiveCount, Share
 from byzlab.data.dataset import Split
+
+from .base import Attack, Scene
 
 Box = tuple[int, int, int, int]  # top row, left column, height, width
 

@@ -10,11 +10,12 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
-from attacks.backdoor import Trigger, mix_in
-from attacks.base import Attack, Scene, View
 from byzlab.config.ranges import Count, Positive, PositiveCount, Share
 from byzlab.core.tasks import Task
 from byzlab.data.dataset import Split
+
+from .backdoor import Trigger, mix_in
+from .base import Attack, Scene, View
 
 _PAPER_WIDTH = 4  # on MNIST
 

@@ -12,9 +12,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from aggregators.kernels.distances import cosines, row_norms, squared_distances
-from attacks.base import Attack, Sees, View
 from byzlab.config.ranges import Positive
+
+from ..aggregators.kernels.distances import cosines, row_norms, squared_distances
+from .base import Attack, Sees, View
 
 
 class FangKrum(Attack):

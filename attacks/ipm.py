@@ -6,8 +6,9 @@ Manipulation", UAI 2019.
 
 from torch import Tensor
 
-from attacks.base import Attack, Sees, View
 from byzlab.config.ranges import NonNegative
+
+from .base import Attack, Sees, View
 
 
 class Ipm(Attack):

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attacks.base import Attack, Scene
 from byzlab.config.ranges import Count
 from byzlab.data.dataset import Split
+
+from .base import Attack, Scene
 
 
 class LabelFlip(Attack):

@@ -7,9 +7,10 @@ ICLR 2022.
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from attacks.base import Attack, Sees, View
 from byzlab.config.ranges import PositiveCount
 from byzlab.core.randomness import normal_like
+
+from .base import Attack, Sees, View
 
 
 class Mimic(Attack):

@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 from torch import Tensor
 
-from aggregators.kernels.distances import cosines, row_norms, squared_distances
-from attacks.base import Attack, Sees, View
+from ..aggregators.kernels.distances import cosines, row_norms, squared_distances
+from .base import Attack, Sees, View
 
 
 class _Perturbation(Attack):

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from attacks.backdoor import Backdoor
-from attacks.base import Sees, View
 from byzlab.config.ranges import Positive, PositiveCount
 from byzlab.core.tasks import Task
+
+from .backdoor import Backdoor
+from .base import Sees, View
 
 
 @dataclass(eq=False)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from attacks.backdoor import Backdoor
 from byzlab.config.ranges import BelowOne
 from byzlab.core.tasks import Task
+
+from .backdoor import Backdoor
 
 
 @dataclass(eq=False)

@@ -7,8 +7,9 @@ import math
 
 from torch import Tensor
 
-from attacks.base import Attack, View
 from byzlab.config.ranges import NonNegative
+
+from .base import Attack, View
 
 
 class SignFlip(Attack):

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from attacks.base import Attack
-from attacks.membership import Membership, assign
-from attacks.timing import Timing
 from byzlab.config.components import Node, build, call, parameters_of
 from byzlab.config.ranges import NonNegative, PositiveCount
 from byzlab.core.randomness import Keys
 from byzlab.errors import InputError
+
+from .base import Attack
+from .membership import Membership, assign
+from .timing import Timing
 
 
 @dataclass(frozen=True)

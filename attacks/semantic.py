@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attacks.backdoor import mix_in
-from attacks.base import Attack, Scene
 from byzlab.config.ranges import Count, PositiveShare, Share
 from byzlab.data.dataset import Split
+
+from .backdoor import mix_in
+from .base import Attack, Scene
 
 _SOURCE, _BRIGHTEST = 7, 0.2
 

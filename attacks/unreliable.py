@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from attacks.base import Attack, Scene
 from byzlab.config.ranges import Positive, PositiveCount, PositiveShare, Share
 from byzlab.core.tasks import Task
+
+from .base import Attack, Scene
 
 
 class Unreliable(Attack):

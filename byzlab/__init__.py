@@ -1,21 +1,47 @@
-"""Federated learning under Byzantine attack: run experiments and load their results."""
+"""Federated learning under Byzantine attack: add a method, run it, and load the results."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from byzlab.config import importing
 from byzlab.errors import InputError
 
 if TYPE_CHECKING:
+    from aggregators import Aggregator, PreAggregator
+    from attacks import Attack
     from byzlab.report.loading import load
     from byzlab.runs.api import build, run
+    from clients import Client
+    from server import Server
 
-__all__ = ["InputError", "build", "load", "run"]
+__all__ = [
+    "Aggregator",
+    "Attack",
+    "Client",
+    "InputError",
+    "PreAggregator",
+    "Server",
+    "build",
+    "load",
+    "run",
+]
 
 # Imported on first use, so that reports never pay for torch and runs never pay for pandas.
-_HOMES = {"build": "byzlab.runs.api", "load": "byzlab.report.loading", "run": "byzlab.runs.api"}
+_HOMES = {
+    "Aggregator": "aggregators",
+    "Attack": "attacks",
+    "Client": "clients",
+    "PreAggregator": "aggregators",
+    "Server": "server",
+    "build": "runs.api",
+    "load": "report.loading",
+    "run": "runs.api",
+}
+
+importing.install()
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'byzlab' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"byzlab.{_HOMES[name]}"), name)

@@ -81,7 +81,7 @@ log:
   client_tests: false # each client's accuracy on its own test samples
 
 client:
-  _target_: clients.Client
+  _target_: byzlab.clients.Client
 
 pre: {}
 scenario: {}
@@ -94,8 +94,8 @@ progress: true
 tensorboard: false
 
 wiring:
-  server: { _target_: server.Server }
-  population: { _target_: clients.Population }
-  host: { _target_: byzlab.protocol.host.Host }
-  defence: { _target_: aggregators.defence.from_config }
-  adversary: { _target_: attacks.adversary.Adversary }
+  server: { _target_: byzlab.server.Server }
+  population: { _target_: byzlab.clients.Population }
+  host: { _target_: byzlab.network.host.Host }
+  defence: { _target_: byzlab.aggregators.defence.from_config }
+  adversary: { _target_: byzlab.attacks.adversary.Adversary }

@@ -59,7 +59,7 @@ def command(start_command):
 @pytest.fixture
 def resumes(tmp_path):
     """Assert that a checkpoint after round `after` leads to the same rows and bits as no stop."""
-    from byzlab.runs.archive import read_archive, write_archive
+    from byzlab.core.archive import read_archive, write_archive
     from byzlab.runs.folder import json_line
 
     def finish(simulation):

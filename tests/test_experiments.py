@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from byzlab.cli.report import main as report
 from byzlab.config.composition import Composer, compose_config
-from byzlab.report.cli import main as report
 
 DOCS = Path(__file__).parents[1] / "docs"
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")

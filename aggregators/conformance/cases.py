@@ -5,11 +5,12 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-from aggregators.base import Aggregator, PreAggregator, Stage
-from aggregators.conformance.checks import ALWAYS, IF_CLAIMED
-from aggregators.conformance.subject import Subject
-from aggregators.defence import Defence, create
 from byzlab.errors import InputError
+
+from ..base import Aggregator, PreAggregator, Stage
+from ..defence import Defence, create
+from .checks import ALWAYS, IF_CLAIMED
+from .subject import Subject
 
 Checkable = str | Defence | Stage | Callable[[], Defence | Stage]
 

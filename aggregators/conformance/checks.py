@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aggregators.conformance.subject import WIDTH, Subject
-from byzlab.runs.archive import read_archive, write_archive
+from byzlab.core.archive import read_archive, write_archive
+
+from .subject import WIDTH, Subject
 
 _OFFSET = 1e4
 _GRID = 2**-9  # twice float32's spacing at the offset, so that midpoints are exact too

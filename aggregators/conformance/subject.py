@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aggregators.base import CLAIMS
-from aggregators.defence import Defence
-from byzlab.core.judgement import Outcome
 from byzlab.errors import InputError, TooFewRows, unknown
+from byzlab.protocol.judgement import Outcome
+
+from ..base import CLAIMS
+from ..defence import Defence
 
 WIDTH = 40
 _MOST_ATTACKERS = 3

@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from aggregators.kernels.distances import squared_distances
+from ..kernels.distances import squared_distances
 
 
 def copies(units: Tensor, preference: np.ndarray, within: float) -> np.ndarray:

@@ -5,9 +5,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from aggregators.history_guard.yardstick import Yardstick
-from aggregators.kernels.distances import row_norms
 from byzlab.core.layout import Layout
+
+from ..kernels.distances import row_norms
+from .usual_range import UsualRange
 
 _RIDGE = 0.3  # times the features' mean variance
 _CONFIRMATION = 2 / 3  # of the deviations: what the latest update must show by itself
@@ -35,9 +36,9 @@ class MarginTest:
             return np.zeros(len(short), bool), np.zeros(len(short), bool)
         lasting, if_negated = self._scores(short, course, trusted)
         now, _ = self._scores(latest, course, trusted)
-        pulling = Yardstick.of(lasting[trusted], self._deviations).exceeded(lasting)
-        pulling &= Yardstick.of(now[trusted], self._deviations * _CONFIRMATION).exceeded(now)
-        unexplained = Yardstick.of(if_negated[trusted], self._deviations).exceeded(lasting)
+        pulling = UsualRange.of(lasting[trusted], self._deviations).exceeded(lasting)
+        pulling &= UsualRange.of(now[trusted], self._deviations * _CONFIRMATION).exceeded(now)
+        unexplained = UsualRange.of(if_negated[trusted], self._deviations).exceeded(lasting)
         return pulling, pulling & unexplained
 
     def _scores(self, rows: Tensor, course: Tensor, trusted: np.ndarray) -> np.ndarray:

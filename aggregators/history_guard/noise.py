@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aggregators.history_guard.yardstick import Yardstick
-from aggregators.kernels.order import coordinate_median
+from ..kernels.order import coordinate_median
+from .usual_range import UsualRange
 
 _MEDIAN_NORMAL_MAGNITUDE = 0.6745
 _LEAST_NOISE = 0.3  # about a tenth of an update's energy
@@ -13,7 +13,7 @@ _LEAST_NOISE = 0.3  # about a tenth of an update's energy
 
 def noisy(units: Tensor, trusted: np.ndarray, deviations: float) -> np.ndarray:
     levels = noise_levels(units)
-    return Yardstick.of(levels[trusted], deviations).exceeded(levels) & (levels > _LEAST_NOISE)
+    return UsualRange.of(levels[trusted], deviations).exceeded(levels) & (levels > _LEAST_NOISE)
 
 
 def noise_levels(units: Tensor) -> np.ndarray:

@@ -3,8 +3,8 @@
 import numpy as np
 from torch import Tensor
 
-from aggregators.history_guard.yardstick import Yardstick
-from aggregators.kernels.distances import cosines
+from ..kernels.distances import cosines
+from .usual_range import UsualRange
 
 
 class Orientation:
@@ -35,13 +35,13 @@ class Orientation:
     def flipped(self, trusted: np.ndarray) -> np.ndarray:
         """A newcomer has no profile, so it is compared with the others' alignments alone."""
         opposition = -(self._alignments + self.habits)
-        regulars = Yardstick.of(opposition[trusted & self._known], self._deviations)
-        newcomers = Yardstick.of(-self._alignments[trusted], self._deviations)
+        regulars = UsualRange.of(opposition[trusted & self._known], self._deviations)
+        newcomers = UsualRange.of(-self._alignments[trusted], self._deviations)
         return np.where(self._known, regulars.mirrored(opposition), newcomers.mirrored(opposition))
 
     def extend_profiles(self, memory: float, kept: np.ndarray, trusted: np.ndarray) -> None:
         # Near convergence honest alignments straddle zero, and would turn a profile round.
-        usual = Yardstick.of(-self._alignments[trusted], self._deviations)
+        usual = UsualRange.of(-self._alignments[trusted], self._deviations)
         shares = self._alignments + kept * np.clip(usual.centre + usual.reach, 0, 1)
         for client, unit, share in zip(self._ids, self._units, shares.tolist(), strict=True):
             profile = unit * share

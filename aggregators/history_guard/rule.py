@@ -5,17 +5,18 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from aggregators.base import Aggregator
-from aggregators.history_guard.copies import copies
-from aggregators.history_guard.margins import MarginTest
-from aggregators.history_guard.noise import noisy
-from aggregators.history_guard.orientation import Orientation
-from aggregators.kernels.distances import row_norms
-from aggregators.kernels.means import clipping_scales, combine, normalised, scale_rows
-from aggregators.kernels.order import coordinate_median
 from byzlab.config.ranges import BelowOne, Positive
-from byzlab.core.judgement import Aggregate, Context, Verdict
 from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context, Verdict
+
+from ..base import Aggregator
+from ..kernels.distances import row_norms
+from ..kernels.means import clipping_scales, combine, normalised, scale_rows
+from ..kernels.order import coordinate_median
+from .copies import copies
+from .margins import MarginTest
+from .noise import noisy
+from .orientation import Orientation
 
 
 class HistoryGuard(Aggregator):

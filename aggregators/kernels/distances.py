@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aggregators.kernels.order import coordinate_median
 from byzlab.core.matrices import column_blocks, map_column_blocks, suits_compiled
 from byzlab.core.threads import kernel_map, parallel_map
+
+from .order import coordinate_median
 
 # Rounding in a Gram matrix grows with the rows' squared norms. It is accepted while they are
 # within this factor of the squared distances that matter.
@@ -137,7 +138,7 @@ def _gram(matrix: Tensor, dtype: torch.dtype, centred: bool = False) -> np.ndarr
         return total
 
     if dtype == torch.float32 and suits_compiled(matrix):
-        from byzlab.compiled.columns import upper_products
+        from byzlab.kernels.columns import upper_products
 
         values = matrix.numpy()
         products = sum(kernel_map(lambda ends: upper_products(values, *ends), [*pairwise(bounds)]))

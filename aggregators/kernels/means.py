@@ -38,7 +38,7 @@ def combine(matrix: Tensor, coefficients: np.ndarray) -> Tensor:
     result = empty_matrix(len(factors), matrix)
 
     if len(factors) > 1 and factors.dtype == matrix.dtype and suits_compiled(matrix):
-        from byzlab.compiled.columns import mix
+        from byzlab.kernels.columns import mix
 
         kernel = partial(mix, factors.contiguous().numpy(), matrix.numpy(), result.numpy())
         run_on_column_blocks(matrix, kernel)

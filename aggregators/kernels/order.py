@@ -73,7 +73,7 @@ def sign_sums(matrix: Tensor) -> Tensor:
 
 
 def _compiled_trimmed_mean(matrix: Tensor, trim: int, rows: np.ndarray | None = None) -> Tensor:
-    from byzlab.compiled.columns import mean_of_ranks
+    from byzlab.kernels.columns import mean_of_ranks
 
     positions = np.arange(len(matrix))[slice(None) if rows is None else rows]
     ranks, means = range(trim, len(positions) - trim), matrix.new_empty(matrix.shape[1])

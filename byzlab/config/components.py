@@ -3,12 +3,14 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from byzlab.config.aliases import own_name
 from byzlab.errors import InputError, unknown
 
 Node = Mapping[str, Any]
@@ -21,17 +23,26 @@ def locate(node: Node, where: str) -> Callable[..., Any]:
     if not isinstance(node, Mapping) or "_target_" not in node:
         raise InputError(f"{where} needs a _target_ that names a class or function")
     try:
-        target: Callable[..., Any] = resolve_name(str(node["_target_"]))
+        target: Callable[..., Any] = resolve(str(node["_target_"]))
     except (ImportError, AttributeError, ValueError) as error:
         reason = f"{error}{_origin(error)}"
         raise InputError(f"{where}: cannot import {node['_target_']}: {reason}") from error
     return target
 
 
+def resolve(target: str) -> Any:
+    """As Python finds it. A name that a user's own `server.py` or the like lacks is byzlab's."""
+    try:
+        return resolve_name(target)
+    except AttributeError:
+        with suppress(AttributeError):
+            return resolve_name(own_name(target))
+        raise
+
+
 def _origin(error: Exception) -> str:
-    """Users often have a server.py or an attacks.py of their own, and only one can be imported."""
     file = getattr(getattr(error, "obj", None), "__file__", None)
-    return f" (it is {file}: if you meant another of that name, rename yours)" if file else ""
+    return f" (it is {file})" if file else ""
 
 
 def build(node: Node, where: str, **offered: Any) -> Any:

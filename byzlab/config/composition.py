@@ -9,7 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -22,8 +22,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import ConfigAttributeError
 
+from byzlab.config.aliases import current_name
 from byzlab.config.grid import Choice, Grid, expand, is_under, parse, read_grid
 from byzlab.config.hydra_errors import explain, plain_errors
+from byzlab.config.migration import respelt
 from byzlab.config.options import packaged_configs
 from byzlab.errors import InputError, unknown
 
@@ -66,7 +68,7 @@ class Composer:
     ) -> None:
         version.setbase("1.3")
         setup_globals()
-        search_path = create_config_search_path("pkg://conf")
+        search_path = create_config_search_path(f"file://{packaged_configs()}")
         if config_dir is not None:
             folder = Path(config_dir).expanduser().resolve()
             _admit_config_dir(folder)
@@ -146,7 +148,7 @@ class Composer:
         with _as_current(composed.whole):
             plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         self._resolver_cache = OmegaConf.get_cache(config)
-        return _named(cast(Config, plain), composed.whole.hydra.runtime.choices), errors
+        return _named(respelt(plain, current_name), composed.whole.hydra.runtime.choices), errors
 
     def _grid(self, typed: Choice) -> Grid:
         if self._name == "config" and not any(map(_shapes_sweep, typed)):
@@ -192,7 +194,7 @@ class Composer:
 
 
 def admit_modules(folder: Path) -> None:
-    # Last on the path, so that a user's own server.py or clients.py can't displace ours.
+    # Last on the path, so that a user's own select.py or copy.py can't displace a library's.
     if str(folder.resolve()) not in sys.path:
         sys.path.append(str(folder.resolve()))
 

@@ -1,18 +1,18 @@
 """Reading one packaged option without composing a whole config."""
 
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import cast
 
 from omegaconf import OmegaConf
 
+from byzlab.config.aliases import ROOT
 from byzlab.config.components import Node
 from byzlab.errors import unknown
 
 
 def packaged_configs() -> Path:
-    return Path(str(files("conf")))
+    return ROOT / "conf"
 
 
 def option_names(group: str) -> list[str]:

@@ -86,7 +86,7 @@ class LogSettings:
 
 @dataclass(frozen=True)
 class Wiring:
-    """The root modules' classes, named here because nothing in `byzlab` imports them."""
+    """The classes that a run is made of, for a user to replace."""
 
     server: Node
     population: Node

@@ -1,6 +1,6 @@
 """A model's trainable parameters as one vector, with its buffers kept beside it."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -33,6 +33,13 @@ class ModelState:
         return sha256(b"".join(t.cpu().numpy().tobytes() for t in self.tensors())).hexdigest()
 
 
+Models = ModelState | Mapping[int, ModelState]  # one for all, or one each
+
+
+def model_of(models: Models, client: int) -> ModelState:
+    return models if isinstance(models, ModelState) else models[client]
+
+
 class Layout:
     """Where each trainable parameter lies in the vector."""
 
@@ -58,6 +65,18 @@ class Layout:
             name: flat[..., self.slices[name]].view(leading + shape)
             for name, shape in self.shapes.items()
         }
+
+    def gather(self, gradients: Mapping[str, Tensor], like: Tensor) -> Tensor:
+        """Gradients in the form of the weights `like`, with zeros for a parameter that has none."""
+        flat = torch.empty_like(like)
+        for name, part in self.unflatten(flat).items():
+            part.copy_(gradients[name]) if name in gradients else part.zero_()
+        return flat
+
+    def scatter(self, flat: Tensor, had_gradients: Container[str]) -> dict[str, Tensor]:
+        """The way back. An unused parameter stays without a gradient, unless it has gained one."""
+        parts = self.unflatten(flat).items()
+        return {name: part for name, part in parts if name in had_gradients or part.any()}
 
     def named(self, state: ModelState) -> dict[str, Tensor]:
         return {**self.unflatten(state.weights), **state.buffers}

@@ -51,7 +51,7 @@ def _take_spare(size: int) -> np.ndarray:
 
 
 def suits_compiled(matrix: Tensor) -> bool:
-    """Whether `byzlab.compiled.columns` takes it, and it is large enough to repay loading Numba."""
+    """Whether `byzlab.kernels.columns` takes it, and it is large enough to repay loading Numba."""
     is_plain = matrix.is_contiguous() and matrix.dtype == torch.float32 and not matrix.requires_grad
     fits = matrix.numel() >= _COMPILED_FROM_ELEMENTS and len(matrix) <= _COMPILED_UP_TO_ROWS
     return matrix.device.type == "cpu" and is_plain and fits

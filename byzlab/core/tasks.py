@@ -23,7 +23,7 @@ class Instruction:
 
 @dataclass(frozen=True)
 class Task:
-    """One client's local training. An attack may alter it before an engine sees it."""
+    """One client's local training, as it is sent. An attack may alter it before it is run."""
 
     client: int
     round: int

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from byzlab.core.layout import Models, ModelState, model_of
 from byzlab.core.matrices import empty_matrix, finite_rows
 from byzlab.errors import InputError
 
@@ -58,6 +59,14 @@ class Updates:
             raise InputError("ids must be distinct")
         return cls(deltas=deltas, buffers=buffers or {}, **columns)
 
+    @classmethod
+    def blank(
+        cls, ids: Sequence[int], like: ModelState, sizes: np.ndarray | None = None
+    ) -> "Updates":
+        """Rows for these clients, with the deltas yet to be written."""
+        buffers = {name: b.expand(len(ids), *b.shape).clone() for name, b in like.buffers.items()}
+        return cls.of(empty_matrix(len(ids), like.weights), ids, buffers, sizes=sizes)
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -86,6 +95,16 @@ class Updates:
                 for name in ("ids", *_PER_ROW_DEFAULTS)
             },
         )
+
+    def trained_models(self, starts: Models) -> dict[int, ModelState]:
+        """Each client's model after the training that gave its update."""
+        return {
+            client: ModelState(
+                model_of(starts, client).weights + self.deltas[row],
+                {name: values[row].clone() for name, values in self.buffers.items()},
+            )
+            for row, client in enumerate(self.ids.tolist())
+        }
 
     def well_formed(self) -> np.ndarray:
         """Whether each row's delta, buffers and size are finite, and the size is not negative."""

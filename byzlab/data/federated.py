@@ -1,17 +1,20 @@
 """A dataset with each client's part of it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from byzlab.config.ranges import PositiveCount
 from byzlab.core.randomness import Keys
-from byzlab.data.dataset import Dataset
+from byzlab.data.dataset import Dataset, Split
 from byzlab.data.partitions import Shards, deal, shards_of, top_up
 from byzlab.errors import InputError
+
+HeldOut = Literal["test", "validation"]
 
 
 def divide(
@@ -47,6 +50,7 @@ class FederatedData:
     dataset: Dataset
     shards: Shards  # by client id; an entry may be replaced between rounds
     keys: Keys
+    validation_shards: dict[int, np.ndarray] = field(default_factory=dict)
 
     @property
     def num_clients(self) -> int:
@@ -72,6 +76,12 @@ class FederatedData:
             shares = counts[:, label] if counts[:, label].any() else counts.sum(axis=1)
             owners[samples] = deal(len(samples), shares)
         return shards_of(owners, self.num_clients)
+
+    def held_out(self, which: HeldOut, ids: Iterable[int]) -> tuple[Split, Shards]:
+        """The samples that these clients are scored on, and each one's part of them."""
+        if which == "test":
+            return self.dataset.test, [self.test_shards[client] for client in ids]
+        return self.dataset.train, [self.validation_shards[client] for client in ids]
 
     def group(self, client: int) -> str | None:
         if self._natural_owners is None or self.dataset.owner_groups is None:

@@ -1,6 +1,7 @@
-"""The batched engine: a cohort cut into lanes, which run side by side."""
+"""The batched engine: a cohort cut into stacks, each trained in lockstep."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -10,14 +11,14 @@ from byzlab.core.state import Stateful
 from byzlab.core.tasks import Task
 from byzlab.core.threads import parallel_map
 from byzlab.core.updates import Updates
-from byzlab.engines.batches import Job, plan_jobs
-from byzlab.engines.lane import Lane
+from byzlab.engines.batches import Batches, longest_first
+from byzlab.engines.lockstep import Lockstep
 from byzlab.engines.replicas import replicas
 from byzlab.engines.stacked_linear import for_stacking
 from byzlab.engines.workload import Workload
 
-_CPU_LANE_BYTES = 6 << 20  # A lane's weights and activations stay in cache.
-_GPU_LANE_BYTES = 4 << 30
+_CPU_STACK_BYTES = 6 << 20  # A stack's weights and activations stay in cache.
+_GPU_STACK_BYTES = 4 << 30
 
 
 class BatchedEngine(Stateful):
@@ -31,48 +32,51 @@ class BatchedEngine(Stateful):
         self._stacked = replicas(for_stacking(workload.model), training=True)
         self.state["velocities"] = {}
 
-    def data_size(self, client: int) -> int:
-        return len(self._workload.data.shards[client])
-
     def train(self, tasks: Mapping[int, Task], into: Updates) -> None:
         if not tasks:
             return
-        jobs = plan_jobs(self._workload, tasks)
-        count = -(-len(jobs) // self._lane_width(jobs))
-        bounds = np.linspace(0, len(jobs), count + 1).round().astype(int)
-        lanes = [jobs[bounds[lane] : bounds[lane + 1]] for lane in range(count)]
-        losses = parallel_map(lambda lane: self._train_lane(lane, into), lanes, into.deltas.device)
-        for job, loss_sum in zip(jobs, torch.cat(losses).tolist(), strict=True):
-            into.losses[job.row] = loss_sum / len(job.plan) if job.plan else np.nan
-            into.samples[job.row] = job.batches.samples_drawn
+        rows, clients = zip(*longest_first(self._workload, tasks), strict=True)
+        count = -(-len(rows) // self._stack_height(clients))
+        bounds = np.linspace(0, len(rows), count + 1).round().astype(int)
+        stacks = [slice(*pair) for pair in pairwise(bounds)]
+        losses = parallel_map(
+            lambda stack: self._train_stack(rows[stack], clients[stack], into),
+            stacks,
+            into.deltas.device,
+        )
+        for row, batches, loss_sum in zip(rows, clients, torch.cat(losses).tolist(), strict=True):
+            into.losses[row] = loss_sum / len(batches.steps) if batches.steps else np.nan
+            into.samples[row] = batches.samples_drawn
 
-    def _lane_width(self, jobs: Sequence[Job]) -> int:
+    def _stack_height(self, clients: Sequence[Batches]) -> int:
         """Set by sizes alone, never by a timing or the number of cores, so that results repeat."""
         traits, on_cpu = self._workload.traits, self._workload.device.type == "cpu"
         if on_cpu and traits.convolutional:
             return 1  # On a CPU, grouped convolutions lose to one client per thread.
-        activations = traits.activation_bytes * max(job.batches.batch_size for job in jobs)
-        budget = _CPU_LANE_BYTES if on_cpu else _GPU_LANE_BYTES
-        return max(1, budget // (jobs[0].task.start.nbytes + activations))
+        activations = traits.activation_bytes * max(batches.batch_size for batches in clients)
+        budget = _CPU_STACK_BYTES if on_cpu else _GPU_STACK_BYTES
+        return max(1, budget // (clients[0].task.start.nbytes + activations))
 
-    def _train_lane(self, jobs: Sequence[Job], into: Updates) -> Tensor:
+    def _train_stack(
+        self, rows: Sequence[int], clients: Sequence[Batches], into: Updates
+    ) -> Tensor:
         local, kept = self._workload.local, self.state["velocities"]
-        velocity = None
+        tasks, velocity = [batches.task for batches in clients], None
         if local.momentum:
             at_rest = into.deltas.new_zeros(()).expand(into.deltas.shape[1])
-            velocity = torch.stack([kept.get(job.task.client, at_rest) for job in jobs])
-        models = self._alone if len(jobs) == 1 else self._stacked
-        lane = Lane(self._workload, models.mine(), jobs, velocity)
-        lane.train()
-        for at, job in enumerate(jobs):
-            torch.sub(lane.weights[at], job.task.start.weights, out=into.deltas[job.row])
+            velocity = torch.stack([kept.get(task.client, at_rest) for task in tasks])
+        models = self._alone if len(tasks) == 1 else self._stacked
+        stack = Lockstep(self._workload, models.mine(), clients, velocity)
+        stack.train()
+        for at, (row, task) in enumerate(zip(rows, tasks, strict=True)):
+            torch.sub(stack.weights[at], task.start.weights, out=into.deltas[row])
             if velocity is not None and local.keep_state:
-                if job.task.client not in kept:
-                    kept[job.task.client] = torch.empty_like(velocity[at])
+                if task.client not in kept:
+                    kept[task.client] = torch.empty_like(velocity[at])
                 # One NaN would otherwise silence this client for the rest of the run.
-                torch.nan_to_num(velocity[at], 0.0, 0.0, 0.0, out=kept[job.task.client])
-        if lane.buffers:
-            rows = torch.tensor([job.row for job in jobs], device=into.deltas.device)
-            for name, values in lane.buffers.items():
-                into.buffers[name][rows] = values
-        return lane.loss_sums
+                torch.nan_to_num(velocity[at], 0.0, 0.0, 0.0, out=kept[task.client])
+        if stack.buffers:
+            index = torch.tensor(rows, device=into.deltas.device)
+            for name, values in stack.buffers.items():
+                into.buffers[name][index] = values
+        return stack.loss_sums

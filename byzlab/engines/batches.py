@@ -1,7 +1,6 @@
 """One client's batches for one round. Every engine draws them here, so all see the same ones."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -17,17 +16,20 @@ class Batches:
 
     def __init__(self, workload: Workload, task: Task) -> None:
         self._workload = workload
-        self._task = task
+        self.task = task
         self._shard = workload.data.shards[task.client]
         self._order = workload.keys.rng("batches", task.client, task.round)
         self.samples_drawn = 0
 
         instruction, size = task.instruction, len(self._shard)
-        self._steps = instruction.steps
+        self._step_count = instruction.steps
         self.batch_size = min(instruction.batch_size, size)
         if instruction.minibatch is not None:
-            self._steps, self.batch_size = 1, min(size, max(1, int(instruction.minibatch * size)))
-        self.epochs = instruction.epochs if self._steps is None else 1
+            self._step_count, self.batch_size = (
+                1,
+                min(size, max(1, int(instruction.minibatch * size))),
+            )
+        self.epochs = instruction.epochs if self._step_count is None else 1
 
     @cached_property
     def dataset(self) -> Subset[tuple[Tensor, ...]]:
@@ -40,20 +42,27 @@ class Batches:
         if self.batch_size < smallest:
             return 0
         whole, rest = divmod(len(self._shard), self.batch_size)
-        count = self._steps or whole + (rest >= smallest and not self._workload.local.drop_last)
-        return max(1, round(count * self._task.batch_share))
+        count = self._step_count or whole + (
+            rest >= smallest and not self._workload.local.drop_last
+        )
+        return max(1, round(count * self.task.batch_share))
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        for samples in self.next_epoch():
+        for samples in self._next_epoch():
             batch = self._workload.data.dataset.train.take(samples)
             yield self.alter(batch.inputs, batch.labels)
 
-    def next_epoch(self) -> list[np.ndarray]:
+    @cached_property
+    def steps(self) -> list[np.ndarray]:
+        """The sample numbers of every step of the task, for an engine that doesn't iterate."""
+        return [batch for _ in range(self.epochs) for batch in self._next_epoch()]
+
+    def _next_epoch(self) -> list[np.ndarray]:
         """The sample numbers of each batch. A count of steps uses whole batches only."""
         count, size = len(self), self.batch_size
         batches: list[np.ndarray] = []
         while len(batches) < count:
-            usable = len(self._shard) // size * size if self._steps else len(self._shard)
+            usable = len(self._shard) // size * size if self._step_count else len(self._shard)
             needed = min(usable, (count - len(batches)) * size)
             drawn = self._order.choice(self._shard, needed, replace=False)
             batches += [drawn[start : start + size] for start in range(0, needed, size)]
@@ -62,38 +71,26 @@ class Batches:
 
     @property
     def alters(self) -> bool:
-        return self._task.poison is not None or self._workload.data.dataset.augment is not None
+        return self.task.poison is not None or self._workload.data.dataset.augment is not None
 
     def alter(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Augment, then poison."""
         if (augment := self._workload.data.dataset.augment) is not None:
             inputs = augment(inputs, self._augment_rng)
-        if self._task.poison is not None:
-            inputs, labels = self._task.poison(inputs, labels, self._poison_rng)
+        if self.task.poison is not None:
+            inputs, labels = self.task.poison(inputs, labels, self._poison_rng)
         return inputs, labels
 
     @cached_property
     def _augment_rng(self) -> np.random.Generator:
-        return self._workload.keys.rng("augment", self._task.client, self._task.round)
+        return self._workload.keys.rng("augment", self.task.client, self.task.round)
 
     @cached_property
     def _poison_rng(self) -> np.random.Generator:
-        return self._workload.keys.rng("poison", self._task.client, self._task.round)
+        return self._workload.keys.rng("poison", self.task.client, self.task.round)
 
 
-@dataclass(frozen=True)
-class Job:
-    row: int
-    task: Task
-    batches: Batches
-    plan: list[np.ndarray]  # the sample numbers of each step
-
-
-def plan_jobs(workload: Workload, tasks: Mapping[int, Task]) -> list[Job]:
-    """Every step of each task, by row. The longest job comes first."""
-    jobs = []
-    for row, task in tasks.items():
-        batches = Batches(workload, task)
-        plan = [batch for _ in range(batches.epochs) for batch in batches.next_epoch()]
-        jobs.append(Job(row, task, batches, plan))
-    return sorted(jobs, key=lambda job: (-len(job.plan), job.task.client))
+def longest_first(workload: Workload, tasks: Mapping[int, Task]) -> list[tuple[int, Batches]]:
+    """Each task's row and batches, with every step drawn."""
+    rows = [(row, Batches(workload, task)) for row, task in tasks.items()]
+    return sorted(rows, key=lambda entry: (-len(entry[1].steps), entry[1].task.client))

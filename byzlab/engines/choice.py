@@ -10,7 +10,7 @@ from byzlab.engines.batched import BatchedEngine
 from byzlab.engines.compiled.engine import CompiledEngine
 from byzlab.engines.compiled.program import Program
 from byzlab.engines.compiled.translation import Untranslatable, translate
-from byzlab.engines.loop import LoopEngine, Trainable
+from byzlab.engines.loop import ClientLike, LoopEngine
 from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import InputError
 
@@ -30,7 +30,7 @@ def choose_program(wanted: str, model: nn.Module, layout: Layout, inputs: Tensor
 
 
 def choose_engine(
-    wanted: str, workload: Workload, make_client: Callable[..., Trainable], subclassed: bool
+    wanted: str, workload: Workload, make_client: Callable[..., ClientLike], subclassed: bool
 ) -> Engine:
     """The fastest engine that would ignore nothing, unless another is wanted."""
     obstacle = None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from byzlab.compiled.splitmix import GOLDEN, MIXERS
+from byzlab.kernels.splitmix import GOLDEN, MIXERS
 
 _NEXT_CALL = 0x2545F4914F6CDD1D
 _NEXT_LAYER = 0x5851F42D4C957F2D

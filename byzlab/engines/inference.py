@@ -42,11 +42,11 @@ class Scorer:
 
     def by_shard(
         self, state: ModelState, split: Split, shards: Sequence[np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> dict[str, np.ndarray]:
         """Each shard's mean cross-entropy and accuracy; NaN for an empty one."""
         sizes = np.array([len(shard) for shard in shards], int)
         if not sizes.any():
-            return np.full(len(shards), np.nan), np.full(len(shards), np.nan)
+            return dict.fromkeys(("accuracy", "loss"), np.full(len(shards), np.nan))
         samples = split.take(np.concatenate(shards))
         logits = self.logits(state, samples.inputs)
         losses = functional.cross_entropy(logits, samples.labels, reduction="none")
@@ -56,4 +56,4 @@ class Scorer:
             sums = np.bincount(owners, values.double().cpu().numpy(), len(shards))
             return sums / np.where(sizes > 0, sizes, np.nan)
 
-        return means(losses), means(logits.argmax(dim=1) == samples.labels)
+        return {"accuracy": means(logits.argmax(dim=1) == samples.labels), "loss": means(losses)}

@@ -14,11 +14,12 @@ from byzlab.config.components import build
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Batches
+from byzlab.engines.corrections import correct, is_corrected
 from byzlab.engines.dropout import dropout_keys
 from byzlab.engines.workload import Workload
 
 
-class Trainable(Protocol):
+class ClientLike(Protocol):
     """The part of `clients.Client` that this engine drives."""
 
     model: nn.Module
@@ -44,12 +45,12 @@ class LoopEngine:
     name = "loop"
 
     def __init__(
-        self, workload: Workload, make_client: Callable[..., Trainable], resident: bool
+        self, workload: Workload, make_client: Callable[..., ClientLike], resident: bool
     ) -> None:
         self._workload = workload
         self._make_client = make_client
-        self._resident = resident
-        self._clients: dict[int, Trainable] = {}
+        self.resident = resident
+        self._clients: dict[int, ClientLike] = {}
         self._optimizer_states: dict[int, Any] = {}
         self._shared_model = deepcopy(workload.model)
         self._initial = workload.layout.read(workload.model)
@@ -57,8 +58,7 @@ class LoopEngine:
         self._client(0)  # A bad optimiser or client setting fails before any training.
 
     def data_size(self, client: int) -> int:
-        if not self._resident:
-            return len(self._workload.data.shards[client])
+        """What a resident client says that it holds."""
         resident = self._client(client)
         resident.dataLoader = self._idle_batches(client)
         return resident.get_data_size()
@@ -87,7 +87,7 @@ class LoopEngine:
         for cid, client_state in state["clients"].items():
             self._client(cid).load_state_dict(client_state)
 
-    def _run(self, client: Trainable, task: Task, batches: Batches) -> None:
+    def _run(self, client: ClientLike, task: Task, batches: Batches) -> None:
         workload = self._workload
         workload.layout.write(self._shared_model, task.start)
         client.setModelParameter(self._shared_model.state_dict())
@@ -117,27 +117,24 @@ class LoopEngine:
                 for parameter in group["params"]:  # torch would leave the first step undamped.
                     optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
-    @torch.no_grad()
     def _correct(self, model: nn.Module, task: Task) -> None:
-        """The proximal term, an attack's mask, then clipping: as a hook, they reach any `train`."""
+        """As the optimiser's hook, this reaches any `train`."""
         local, layout = self._workload.local, self._workload.layout
-        gradients = {n: (p, p.grad) for n, p in model.named_parameters() if p.grad is not None}
-        if local.proximal:
-            anchors = layout.unflatten(task.start.weights)
-            for name, (parameter, gradient) in gradients.items():
-                gradient.add_(parameter - anchors[name], alpha=local.proximal)
-        if task.gradient_mask is not None:
-            masks = layout.unflatten(task.gradient_mask)
-            for name, (_, gradient) in gradients.items():
-                gradient.mul_(masks[name])
-        if local.clip is not None:
-            nn.utils.clip_grad_norm_(model.parameters(), local.clip)
+        if not is_corrected(local, task):
+            return
+        parameters = dict(model.named_parameters())
+        gradients = {name: p.grad for name, p in parameters.items() if p.grad is not None}
+        weights = layout.flatten(parameters)
+        flat = layout.gather(gradients, weights)
+        correct(local, [task], weights[None], flat[None])
+        for name, gradient in layout.scatter(flat, gradients).items():
+            parameters[name].grad = gradient
 
-    def _client(self, cid: int) -> Trainable:
+    def _client(self, cid: int) -> ClientLike:
         if cid in self._clients:
             return self._clients[cid]
         workload = self._workload
-        model = deepcopy(workload.model) if self._resident else self._shared_model
+        model = deepcopy(workload.model) if self.resident else self._shared_model
         with workload.keys.global_torch(workload.device, "client", cid):
             client = self._make_client(
                 cid,
@@ -148,7 +145,7 @@ class LoopEngine:
                 workload.device,
                 workload.local.epochs,
             )
-        if self._resident:
+        if self.resident:
             self._clients[cid] = client
         return client
 

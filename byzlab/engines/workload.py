@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from torch import nn
 
-from byzlab.config.settings import LocalSettings
+from byzlab.config.settings import FinetuneSettings, LocalSettings
 from byzlab.core.layout import Layout
 from byzlab.core.randomness import Keys
+from byzlab.core.state import Checkpointed
 from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
 from byzlab.data.federated import FederatedData
@@ -24,6 +25,7 @@ class Workload:
     traits: Traits
     data: FederatedData
     local: LocalSettings
+    finetune: FinetuneSettings
     keys: Keys
     program: Program | None = None  # the model for the compiled kernels, if they are to run it
 
@@ -40,14 +42,8 @@ class Workload:
         return self.keys.integer("dropout", task.client, task.round)
 
 
-class Engine(Protocol):
+class Engine(Checkpointed, Protocol):
     name: str
 
     def train(self, tasks: Mapping[int, Task], into: Updates) -> None:
         """Run each task and fill its row of `into`: delta, buffers, loss and samples."""
-
-    def data_size(self, client: int) -> int: ...
-
-    def state_dict(self) -> dict[str, Any]: ...
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...

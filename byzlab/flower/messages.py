@@ -58,10 +58,9 @@ def numbers(content: RecordDict) -> dict[str, float]:
     }
 
 
-def number(content: RecordDict, name: str, cap: float | None = None) -> float:
-    """One metric, no larger than the cap; NaN if it is missing or not finite."""
-    value = numbers(content).get(name, nan)
-    return cap if cap is not None and value > cap else value
+def number(content: RecordDict, name: str) -> float:
+    """One metric; NaN if it is missing or not finite."""
+    return numbers(content).get(name, nan)
 
 
 def median_metrics(answers: Mapping[int, RecordDict]) -> dict[str, float]:

@@ -9,10 +9,9 @@ from flwr.app import ArrayRecord, RecordDict
 from torch import Tensor, nn
 
 from byzlab.core.layout import Layout, ModelState
-from byzlab.core.matrices import empty_matrix
 from byzlab.core.updates import Updates
 from byzlab.errors import InputError
-from byzlab.flower.messages import logger
+from byzlab.flower.messages import LOSS, SIZE, logger, number
 
 
 class GlobalModel:
@@ -21,45 +20,44 @@ class GlobalModel:
     def __init__(self, module: nn.Module) -> None:
         self._module = deepcopy(module)
         self.layout = Layout(self._module)
-        self.state = self.layout.read(self._module)
+        self.initial = self.layout.read(self._module)
         self._kinds = {
             name: (tensor.new_empty(0, device="cpu").numpy().dtype, tuple(tensor.shape))
             for name, tensor in self._module.state_dict().items()
         }
 
-    def load(self, arrays: ArrayRecord) -> None:
+    def load(self, arrays: ArrayRecord) -> ModelState:
         try:
             self._module.load_state_dict(self._tensors(arrays))
         except InputError as error:
             raise InputError(f"the global arrays are not the model's state_dict: {error}") from None
-        self.state = self.layout.read(self._module)
+        return self.layout.read(self._module)
 
     def arrays(self, state: ModelState) -> ArrayRecord:
         self.layout.write(self._module, state)
         return ArrayRecord(self._module.state_dict())
 
-    def delta_from(self, train: Callable[[nn.Module], object]) -> Tensor:
-        """The change that `train` makes to a copy of the current model."""
-        module = deepcopy(self._module)
+    def delta_from(self, start: ModelState, train: Callable[[nn.Module], object]) -> Tensor:
+        """The change that `train` makes to a copy of this model."""
+        self.layout.write(module := deepcopy(self._module), start)
         train(module)
-        return self.layout.read(module).weights - self.state.weights
+        return self.layout.read(module).weights - start.weights
 
-    def updates(self, answers: Mapping[int, RecordDict], **per_row: list[float]) -> Updates:
+    def updates(self, answers: Mapping[int, RecordDict], start: ModelState) -> Updates:
         """A row for each client. One that doesn't fit the model is NaN, so the defence drops it."""
-        start = self.state
-        deltas = empty_matrix(len(answers), start.weights)
-        buffers = {name: b.new_zeros(len(answers), *b.shape) for name, b in start.buffers.items()}
+        updates = Updates.blank(list(answers), start)
         for row, (client, content) in enumerate(answers.items()):
+            updates.sizes[row], updates.losses[row] = number(content, SIZE), number(content, LOSS)
             try:
                 tensors = self._tensors(_only_record(content))
             except InputError as error:
                 logger.warning("Client %d sent a malformed model: %.500s", client, error)
-                deltas[row] = torch.nan
+                updates.deltas[row] = torch.nan
                 continue
-            deltas[row].copy_(self.layout.flatten(tensors)).sub_(start.weights)
-            for name, values in buffers.items():
+            updates.deltas[row].copy_(self.layout.flatten(tensors)).sub_(start.weights)
+            for name, values in updates.buffers.items():
                 values[row] = tensors[name]
-        return Updates.of(deltas, list(answers), buffers, **per_row)
+        return updates
 
     def _tensors(self, arrays: ArrayRecord) -> dict[str, Tensor]:
         if odd := self._kinds.keys() ^ set(arrays):

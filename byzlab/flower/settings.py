@@ -33,10 +33,6 @@ class Settings:
         if len(set(clients)) < len(clients) or max(clients, default=0) >= self.num_clients:
             raise InputError(f"node_ids must map to distinct client ids below {self.num_clients}")
 
-    @property
-    def cohort_size(self) -> int:
-        return self.per_round or self.num_clients
-
     def check_count(self, name: str, count: int | None) -> None:
         if count is not None and count > self.num_clients:
             raise InputError(f"{name} = {count} exceeds the {self.num_clients} clients")

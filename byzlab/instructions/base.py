@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from byzlab.core.probe import Probe
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Instruction
+from byzlab.protocol.probe import Probe
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from byzlab.config.ranges import Positive
-from byzlab.core.probe import Forecaster
 from byzlab.core.tasks import Instruction
 from byzlab.errors import InputError
 from byzlab.instructions.base import Briefing, Policy
@@ -23,10 +22,10 @@ class BySpeed(Policy):
         self.state["full_seconds"] = {}
 
     def instruct(self, briefing: Briefing) -> Mapping[int, Instruction]:
-        if not isinstance(briefing.probe, Forecaster):
-            raise InputError("instructions=by_speed needs a server that knows its clients' speeds")
         instructions = dict.fromkeys(briefing.ids, briefing.default)
         forecasts, known = briefing.probe.forecast(instructions), self.state["full_seconds"]
+        if not any(forecast.seconds for forecast in forecasts.values()):
+            raise InputError("instructions=by_speed needs a server that knows its clients' speeds")
         known.update((client, forecast.seconds) for client, forecast in forecasts.items())
         allowed = self.seconds or float(np.median(list(known.values())))
         for client, forecast in forecasts.items():

@@ -1,1 +1,1 @@
-"""Clients on other machines, over gRPC. Only the modules that need grpcio import it."""
+"""The clients' host, and gRPC to reach one on another machine. Only that imports grpcio."""

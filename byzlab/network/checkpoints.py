@@ -6,9 +6,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from byzlab.core.archive import read_archive, write_archive
+from byzlab.core.files import replacing
 from byzlab.errors import InputError
-from byzlab.runs.archive import read_archive, write_archive
-from byzlab.runs.folder import replacing
 
 
 class Checkpoints:

@@ -11,8 +11,8 @@ import grpc
 
 from byzlab.errors import InputError
 from byzlab.network import codec, sockets
+from byzlab.network.host import Host
 from byzlab.network.settings import NetworkSettings
-from byzlab.protocol.host import Host
 from byzlab.protocol.messages import Peer, Share
 
 logger = logging.getLogger(__name__)

@@ -1,1 +1,1 @@
-"""The messages between the server and its clients, and the two ends that handle them."""
+"""What passes between the server and its clients, when it arrives, and what it costs."""

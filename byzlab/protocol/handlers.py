@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from byzlab.core.state import Stateful
 from byzlab.errors import InputError
 from byzlab.protocol.messages import Message
 
@@ -12,7 +13,7 @@ logger = logging.getLogger(__name__)
 Handler = Callable[[Any], Any]
 
 
-class Handlers:
+class Handlers(Stateful):
     def __init__(self) -> None:
         self.round = 0  # the latest that a message has named
         self.handlers: dict[type[Message], Handler] = {}

@@ -9,11 +9,13 @@ import torch
 from pydantic import ConfigDict, Field
 from torch import Tensor
 
-from byzlab.config.ranges import Count, PositiveCount
-from byzlab.core.layout import ModelState
-from byzlab.core.pool import ClientInfo, HeldOut, Models, model_of
+from byzlab.config.ranges import Count, NonNegative, Positive, PositiveCount
+from byzlab.core.layout import Models, ModelState, model_of
 from byzlab.core.tasks import Instruction
 from byzlab.core.updates import Updates
+from byzlab.data.federated import HeldOut
+
+_Samples = Annotated[int, Field(ge=0, le=2**53)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +30,10 @@ class Message:
     def only(self, clients: list[int]) -> Self:
         """The part for one host."""
         return replace(self, clients=clients)
+
+    def report(self, **values: np.ndarray) -> "Report":
+        """A reply with one number for each of its clients under each name."""
+        return Report(clients=self.clients, round=self.round, values=values)
 
     def is_answered_by(self, reply: "Message") -> bool:
         """Whether a reply has the kind and the shapes that were asked for."""
@@ -60,6 +66,19 @@ class Describe(Message):
 @dataclass(frozen=True, kw_only=True)
 class Assign(Describe):
     """Gives a host its ids, and asks for their join information."""
+
+
+@dataclass(frozen=True)
+class ClientInfo:
+    """What a client says of itself when it joins."""
+
+    id: int
+    group: str | None
+    num_train_samples: _Samples
+    num_test_samples: _Samples
+    num_validation_samples: _Samples
+    seconds_per_sample: NonNegative  # of one forward pass
+    bandwidth: Positive  # bytes a second
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,8 +151,13 @@ class Train(Message):
     """The model, and what to do with it."""
 
     round: int
-    model: Models
+    model: Models  # what each client starts from
     instructions: Mapping[int, Instruction]
+    current: ModelState | None = None  # the round's own model, if some start from an older one
+
+    @property
+    def latest(self) -> ModelState:
+        return self.current or model_of(self.model, self.clients[0])
 
     def only(self, clients: list[int]) -> Self:
         model, instructions = _models_of(self.model, clients), self.instructions
@@ -143,7 +167,7 @@ class Train(Message):
     def is_answered_by(self, reply: Message) -> bool:
         if not isinstance(reply, Trained):
             return False
-        updates, n, model = reply.updates, len(reply.clients), model_of(self.model, self.clients[0])
+        updates, n, model = reply.updates, len(reply.clients), self.latest
         whole = (updates.ids, updates.samples, updates.staleness)
         real = (updates.sizes, updates.losses, updates.multipliers)
         return (

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from byzlab.core.pool import Checkpointed
+from byzlab.core.state import Checkpointed
 from byzlab.errors import InputError
-from byzlab.protocol.host import Host
+from byzlab.protocol.handlers import Handlers
 from byzlab.protocol.messages import Join, Message
 
 
@@ -35,8 +35,8 @@ class Transport(Checkpointed, Protocol):
 class InProcess:
     """A transport with one link, to a host that has every client. Nothing is copied."""
 
-    def __init__(self, host: Host) -> None:
-        self.join = Join(clients=host.population.ids)
+    def __init__(self, host: Handlers, num_clients: int) -> None:
+        self.join = Join(clients=list(range(num_clients)))
         self.is_open = False
         self._host = host
         self._reply: Message | None = None

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from byzlab.errors import InputError
+from byzlab.protocol.costs import COST_NAMES
 from byzlab.report.grouping import differing
 from byzlab.report.keys import label_of
 from byzlab.report.metrics import Metric
 from byzlab.report.reading import Row, Run
 from byzlab.runs.folder import RunFolder, json_line
-from byzlab.serving.costs import COST_NAMES
 
 _CURVE_POINTS = 40
 _BULKY_FIELDS = ("class_counts", "client_tests", "confusion")

@@ -2,37 +2,43 @@
 
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING
 
-from byzlab.assessment.assessor import Assessor
-from byzlab.assessment.baselines import Isolated, pool_data
-from byzlab.assessment.holdout import choose_unseen, withhold_validation
-from byzlab.config.components import build, call
+from torch import Tensor
+
+from byzlab.config.components import Node, build, call
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
-from byzlab.core.pool import Trainer
+from byzlab.core.layout import ModelState
+from byzlab.core.tasks import Instruction
 from byzlab.data.federated import FederatedData
+from byzlab.data.holdout import choose_unseen, withhold_validation
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
-from byzlab.hosting.examiner import Examiner
-from byzlab.hosting.resources import Resources
-from byzlab.protocol.federation import Federation
-from byzlab.protocol.host import Host
+from byzlab.network.host import Host
+from byzlab.protocol.plan import Plan, Root
+from byzlab.protocol.pool import Pool
+from byzlab.protocol.resources import Resources
+from byzlab.protocol.secret_sharing import SecretShared
+from byzlab.runs.baselines import Isolated, pool_data
 from byzlab.runs.conflicts import refuse_conflicts, refuse_exposure
 from byzlab.runs.memory import check_memory
 from byzlab.runs.simulation import Simulation
 from byzlab.runs.workloads import load_workload
-from byzlab.serving.plan import Plan
-from byzlab.serving.secret_sharing import SecretShared
+
+if TYPE_CHECKING:
+    from aggregators import Defence
+    from attacks.adversary import Adversary
+    from clients import Population
 
 
 @dataclass(frozen=True)
 class Parties:
     """What the server's process and a worker's both derive from the settings."""
 
-    adversary: Any
-    defence: Any
-    root: Trainer | None
+    adversary: "Adversary"
+    defence: "Defence"
+    root: Root | None
     host: Host
     resources: Resources
     participants: list[int]
@@ -57,11 +63,12 @@ def assemble(config: Config) -> Simulation:
         settings.transport,
         "transport",
         host=parties.host,
+        num_clients=num_clients,
         config=config,
         workload=workload,
         adversary=adversary,
     )
-    pool = Federation(num_clients, transport)
+    pool = Pool(num_clients, transport)
     if settings.baseline == "local":
         pool = Isolated(num_clients, transport, model)
     server = build(
@@ -79,9 +86,8 @@ def assemble(config: Config) -> Simulation:
     )
     check_memory(settings, plan, schedule, server.history.keep, model.nbytes, workload.device)
     adversary.watch_defence(server.rehearse)
-    assessor = Assessor(settings, server, parties.unseen)
     config = config | _derived(config, parties, num_clients)
-    return Simulation(config, settings, workload, server, pool, parties.host, adversary, assessor)
+    return Simulation(config, settings, workload, server, parties.host, adversary, parties.unseen)
 
 
 def assemble_parties(settings: Settings, workload: Workload, shares_root: bool = True) -> Parties:
@@ -89,7 +95,7 @@ def assemble_parties(settings: Settings, workload: Workload, shares_root: bool =
     wiring, num_clients = settings.wiring, workload.data.num_clients
     if settings.f is not None and settings.f > num_clients:
         raise InputError(f"f = {settings.f} exceeds the {num_clients} clients")
-    validation = withhold_validation(workload.data, settings.evaluation.validation)
+    withhold_validation(workload.data, settings.evaluation.validation)
     adversary = build(
         wiring.adversary,
         "wiring.adversary",
@@ -106,33 +112,17 @@ def assemble_parties(settings: Settings, workload: Workload, shares_root: bool =
     refuse_conflicts(settings, defence, adversary)
     if hasattr(defence.rule, "reveal_attackers"):  # the oracle baseline, and nothing else
         defence.rule.reveal_attackers(adversary.attackers_in)
-    root = _root_pool(settings, workload, defence.rule.root_size if shares_root else 0)
+    root = _root(settings, workload, defence.rule.root_size if shares_root else 0)
 
     unseen = choose_unseen(num_clients, settings.evaluation.unseen, adversary.roles, workload.keys)
     participants, training = sorted(set(range(num_clients)).difference(unseen)), workload
     if settings.baseline == "global":
         participants, training = participants[:1], pool_data(workload, participants)
 
-    def clients(workload: Workload, engine: str, **others: Any) -> Any:
-        node, client = wiring.population, settings.client
-        return build(
-            node, "wiring.population", workload=workload, client=client, engine=engine, **others
-        )
-
-    population = clients(training, settings.engine, adversary=adversary)
-    examiner = Examiner(
-        workload, validation, settings.finetune, lambda own: clients(own, population.engine.name)
-    )
+    population = _population(settings, training, settings.client, adversary)
     rng = workload.keys.rng("resources")
     resources = build(settings.resources, "resources", num_clients=num_clients, rng=rng)
-    host = build(
-        wiring.host,
-        "wiring.host",
-        population=population,
-        data=training.data,
-        resources=resources,
-        examiner=examiner,
-    )
+    host = build(wiring.host, "wiring.host", population=population, resources=resources)
     return Parties(adversary, defence, root, host, resources, participants, unseen)
 
 
@@ -147,10 +137,10 @@ def _plan(settings: Settings, workload: Workload, participants: list[int], nbyte
         participants,
         settings.per_round or len(participants),
         workload.default_instruction,
-        settings.local.drop_last,
-        nbytes if settings.baseline == "none" else 0,
         workload.layout,
         workload.keys,
+        settings.local.drop_last,
+        nbytes if settings.baseline == "none" else 0,
         workload.traits.forward_flops,
         workload.traits.training_flops,
         keep_history=settings.log.norms,
@@ -170,17 +160,24 @@ def _derived(config: Config, parties: Parties, num_clients: int) -> Config:
     return derived
 
 
-def _root_pool(settings: Settings, workload: Workload, size: int) -> Trainer | None:
+def _root(settings: Settings, workload: Workload, size: int) -> Root | None:
     """One honest client that belongs to the server, with samples taken from the others."""
     if size == 0:
         return None
     keys = workload.keys.branch("root")
     data = FederatedData(workload.data.dataset, [workload.data.withdraw(size)], keys)
-    pool: Trainer = build(
-        settings.wiring.population,
-        "wiring.population",
-        workload=replace(workload, data=data, keys=keys),
-        client={"_target_": "clients.Client"},
-        engine=settings.engine,
+    own = _population(
+        settings, replace(workload, data=data, keys=keys), {"_target_": "byzlab.clients.Client"}
     )
-    return pool
+
+    def train(round_number: int, start: ModelState, instruction: Instruction) -> Tensor:
+        return own.train(round_number, start, {0: instruction}).deltas[0]
+
+    return Root(train, own)
+
+
+def _population(
+    settings: Settings, workload: Workload, client: Node, adversary: "Adversary | None" = None
+) -> "Population":
+    offered = {"workload": workload, "engine": settings.engine, "adversary": adversary}
+    return build(settings.wiring.population, "wiring.population", client=client, **offered)

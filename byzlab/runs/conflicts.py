@@ -1,18 +1,22 @@
 """Settings that are each legal, but that together would be ignored or mislead."""
 
 import logging
-from typing import Any
+from typing import TYPE_CHECKING
 
 from byzlab.config.settings import Settings
 from byzlab.core.history import History
 from byzlab.errors import InputError
 
+if TYPE_CHECKING:
+    from aggregators import Defence
+    from attacks.adversary import Adversary
+
 logger = logging.getLogger(__name__)
 
-_MEAN = "aggregators.mean.Mean"
+_MEAN = "byzlab.aggregators.mean.Mean"
 
 
-def refuse_conflicts(settings: Settings, defence: Any, adversary: Any) -> None:
+def refuse_conflicts(settings: Settings, defence: "Defence", adversary: "Adversary") -> None:
     keeps_history = settings.log.norms or defence.histories
     if settings.server.window != History().window and not keeps_history:
         raise InputError(
@@ -28,7 +32,7 @@ def refuse_conflicts(settings: Settings, defence: Any, adversary: Any) -> None:
             logger.warning(message, group.name, start, settings.rounds)
 
 
-def refuse_exposure(settings: Settings, defence: Any) -> None:
+def refuse_exposure(settings: Settings, defence: "Defence") -> None:
     """Refuse whatever needs the individual updates that secret sharing hides."""
     hidden = "collection=secret_shared hides each client's update"
     rule = f"aggregator={settings.aggregator.get('name')}"
@@ -43,11 +47,11 @@ def refuse_exposure(settings: Settings, defence: Any) -> None:
         )
 
 
-def _is_plain_mean(settings: Settings, defence: Any) -> bool:
+def _is_plain_mean(settings: Settings, defence: "Defence") -> bool:
     return settings.aggregator["_target_"] == _MEAN and not defence.pre
 
 
-def _check_baseline(settings: Settings, defence: Any, adversary: Any) -> None:
+def _check_baseline(settings: Settings, defence: "Defence", adversary: "Adversary") -> None:
     server, is_local = settings.server, settings.baseline == "local"
     unusable = {
         "an aggregator or pre-aggregator": not _is_plain_mean(settings, defence),

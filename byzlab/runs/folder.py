@@ -2,16 +2,15 @@
 
 import json
 import math
-import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import yaml
 
+from byzlab.core.files import replacing
 from byzlab.errors import InputError
 
 FORMAT_VERSION = 1
@@ -63,21 +62,6 @@ class RunFolder:
     def read_rounds(self) -> Iterator[dict[str, Any]]:
         with self.rounds.open("rb") as file:
             yield from map(json.loads, file)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Write a file that appears whole or not at all. The caller holds the run's lock."""
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        yield file
-        flush_to_disk(file)
-    partial.replace(path)
-
-
-def flush_to_disk(file: IO[bytes]) -> None:
-    file.flush()
-    os.fsync(file.fileno())
 
 
 def json_line(fields: Mapping[str, Any]) -> bytes:

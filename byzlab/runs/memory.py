@@ -8,8 +8,8 @@ import torch
 
 from byzlab.config.settings import Settings
 from byzlab.errors import InputError
-from byzlab.serving.plan import Plan
-from byzlab.serving.schedules import Schedule
+from byzlab.protocol.plan import Plan
+from byzlab.protocol.schedules import Schedule
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # A resident client's model, gradient, starting weights, delta, two histories and their ledger.
@@ -54,7 +54,7 @@ def _model_copies(
     met = min(len(plan.participants), replies)
     short = min(settings.server.window * met, replies) if "short" in histories else 0
     optimizer_copies = 2 if local.optimizer is not None else int(local.momentum > 0)
-    is_resident = settings.client["_target_"] != "clients.Client"
+    is_resident = settings.client["_target_"] != "byzlab.clients.Client"
     is_shared = settings.collection.get("name") == "secret_shared"
     return {
         "the cohort's updates: lower per_round": schedule.rows * (4 if is_shared else 1),

@@ -19,9 +19,10 @@ import torch
 from filelock import FileLock, Timeout
 
 from byzlab.config.composition import Config
+from byzlab.core.archive import read_archive, write_archive
+from byzlab.core.files import flush_to_disk, replacing
 from byzlab.errors import InputError
-from byzlab.runs.archive import read_archive, write_archive
-from byzlab.runs.folder import RunFolder, flush_to_disk, json_line, replacing
+from byzlab.runs.folder import RunFolder, json_line
 from byzlab.runs.identity import Identity, identify
 from byzlab.runs.simulation import Row, Simulation
 from byzlab.runs.tensorboard import require_tensorboard, scalar_log

@@ -2,37 +2,31 @@
 
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch import nn
 
-from byzlab.assessment.assessor import Assessed, Assessor
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
-from byzlab.core.history import History
-from byzlab.core.pool import Checkpointed
+from byzlab.core.state import Checkpointed
 from byzlab.engines.inference import Scorer
 from byzlab.engines.workload import Workload
-from byzlab.metrics.clients import history_norms, total_costs
-from byzlab.metrics.defence import judge_round, judge_run
-from byzlab.metrics.evaluation import evaluate
-from byzlab.metrics.truth import Truth
-from byzlab.protocol.federation import Federation
-from byzlab.protocol.host import Host
-from byzlab.serving.costs import COST_NAMES
-from byzlab.serving.plan import RoundReport
+from byzlab.evaluation.clients import history_norms
+from byzlab.evaluation.model import evaluate
+from byzlab.network.host import Host
+from byzlab.protocol.costs import COST_NAMES, total_costs
+from byzlab.protocol.plan import RoundReport
+from byzlab.runs.client_evaluation import ClientEvaluation
+from byzlab.runs.detection import judge_round, judge_run
+
+if TYPE_CHECKING:
+    from attacks.adversary import Adversary
+    from server import Server
 
 Row = dict[str, Any]
 
 _MOST_CLASSES_LOGGED = 20  # A larger confusion matrix is kept for the last round only.
-
-
-class ServerLike(Assessed, Checkpointed, Protocol):
-    round: int
-    history: History
-
-    def run_round(self) -> RoundReport: ...
 
 
 class Simulation:
@@ -43,16 +37,15 @@ class Simulation:
         config: Config,
         settings: Settings,
         workload: Workload,
-        server: ServerLike,
-        pool: Federation,
+        server: "Server",
         host: Host,
-        adversary: Truth,
-        assessor: Assessor,
+        adversary: "Adversary",
+        unseen: list[int],
     ) -> None:
         self.config, self.settings, self.workload = config, settings, workload
         self.server, self.host, self.adversary = server, host, adversary
         self.population = host.population
-        self._pool, self._assessor = pool, assessor
+        self._by_client = ClientEvaluation(settings, server, unseen)
         self._scorer = Scorer(workload)
         self._success_sets = adversary.success_sets()
         self._progress: dict[str, Any] = {
@@ -75,13 +68,13 @@ class Simulation:
             self.close()
             raise
         if self.done:
-            self._pool.finish(self.server.model)
+            self.server.pool.finish(self.server.model)
             self.close()
         return row
 
     def close(self) -> None:
         """Free the transport's sockets and workers. The last round and any failure do it too."""
-        self._pool.close()
+        self.server.pool.close()
 
     def _play(self) -> Row:
         report, log = self.server.run_round(), self.settings.log
@@ -106,7 +99,7 @@ class Simulation:
             if (evaluation := self.evaluate()) is None:
                 self._progress["diverged"] = True
             else:
-                evaluation |= self._assessor.validate(report.round, evaluation)
+                evaluation |= self._by_client.validate(report.round, evaluation)
                 self._progress["evaluation"] = evaluation
                 row |= evaluation
                 if len(row.get("confusion", ())) > _MOST_CLASSES_LOGGED and not self.done:
@@ -116,11 +109,11 @@ class Simulation:
     def evaluate(self) -> Row | None:
         """The test metrics now; None if the model's outputs are not finite."""
         if self.settings.baseline == "local":  # There is no global model to speak of.
-            own = self._assessor.test()
+            own = self._by_client.test()
             return own if np.isfinite(own["loss"]) else None
         dataset = self.workload.data.dataset
         fields = evaluate(self._scorer, self.server.model, dataset, self._success_sets)
-        return fields and fields | self._assessor.test()
+        return fields and fields | self._by_client.test()
 
     def model(self) -> nn.Module:
         """A copy of the global model."""
@@ -140,7 +133,7 @@ class Simulation:
         return {
             **summary,
             **judge_run(rows, self.adversary),
-            **self._assessor.summarise(),
+            **self._by_client.summarise(),
             **self._progress["costs"],
             "simulated_seconds": self._progress["simulated_seconds"],
             "model_sha256": self.server.model.sha256(),
@@ -160,9 +153,9 @@ class Simulation:
     def _parts(self) -> dict[str, Checkpointed]:
         return {
             "server": self.server,
-            "population": self._pool,
+            "population": self.server.pool,
             "adversary": self.adversary,
-            "assessor": self._assessor,
+            "assessor": self._by_client,
         }
 
     def _is_beyond_training(self, report: RoundReport) -> bool:

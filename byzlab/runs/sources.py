@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from hashlib import sha256
 from importlib.machinery import PathFinder
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
+from byzlab.config.aliases import ROOT_MODULES, current_name, root_file, users_spec
+from byzlab.config.components import resolve
 from byzlab.runs.loaded_code import describe_loaded, was_loaded_from
 
 logger = logging.getLogger(__name__)
 
-_OWN_PACKAGES = frozenset({"aggregators", "attacks", "byzlab", "clients", "server"})
+_OWN_PACKAGES = frozenset({"byzlab"})
 _LIBRARIES = frozenset({"torch", "torchvision", "numpy", "sklearn", "scipy"})
 # How configs are composed, and results stored and shown, has no bearing on their values.
 _NOT_FOLLOWED = ("byzlab.config.composition", "byzlab.report", "byzlab.runs.api")
@@ -57,7 +58,7 @@ def _hash(targets: Sequence[str]) -> str:
     digests: list[str] = []
     for target in targets:
         try:
-            part = resolve_name(target)
+            part = resolve(target)
         except Exception:
             continue  # Building the part reports this; a failed cell still needs a name.
         named_in = target.replace(":", ".").rpartition(".")[0]
@@ -69,7 +70,7 @@ def _hash(targets: Sequence[str]) -> str:
     packages = _OWN_PACKAGES | {name.partition(".")[0] for name in pending}
     visited = {"__main__"}
     while pending:
-        if (name := pending.pop()) not in visited:
+        if (name := current_name(pending.pop())) not in visited:
             visited.add(name)
             if source := _source(name, packages):
                 digests.append(source.digest)
@@ -125,14 +126,21 @@ def _locate(name: str) -> tuple[str | None, Sequence[str]]:
     if (module := sys.modules.get(name)) is not None:
         return vars(module).get("__file__"), vars(module).get("__path__", ())
     parent, _, child = name.rpartition(".")
+    if parent == "byzlab" and child in ROOT_MODULES:
+        file = root_file(child)
+        return str(file), [str(file.parent)] if file.stem == "__init__" else []
     folders = _locate(parent)[1] if parent else sys.path
-    if not folders or (spec := PathFinder.find_spec(child, list(folders))) is None:
+    spec = users_spec(name) if name in ROOT_MODULES else PathFinder.find_spec(child, list(folders))
+    if spec is None:
         return None, ()
     return spec.origin, list(spec.submodule_search_locations or ())
 
 
 def _statements(node: ast.AST) -> Iterator[ast.AST]:
-    """As `ast.walk`, without the time spent on expressions."""
+    """As `ast.walk`, without expressions and without what only a type checker reads."""
+    if isinstance(node, ast.If) and getattr(node.test, "id", None) == "TYPE_CHECKING":
+        yield from (inner for other in node.orelse for inner in _statements(other))
+        return
     yield node
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.expr):

@@ -29,7 +29,7 @@ def load_workload(settings: Settings) -> Workload:
     model = _model(settings, dataset, keys).to(device)
     layout, traits = Layout(model), inspect_model(model, dataset)
     program = choose_program(settings.engine, model, layout, dataset.train.inputs)
-    return Workload(model, layout, traits, data, settings.local, keys, program)
+    return Workload(model, layout, traits, data, settings.local, settings.finetune, keys, program)
 
 
 def _partition(settings: Settings, dataset: Dataset, keys: Keys) -> FederatedData:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from byzlab.config.ranges import BelowOne, NonNegative, Share
-from byzlab.core.probe import Probe
+from byzlab.protocol.probe import Probe
 from byzlab.selection.base import Selector, draw_by_softmax, warn_if_all_take_part
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from byzlab.core.probe import Probe
 from byzlab.core.state import Stateful
+from byzlab.protocol.probe import Probe
 
 logger = logging.getLogger(__name__)
 

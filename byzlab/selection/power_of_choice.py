@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from byzlab.config.ranges import PositiveCount
-from byzlab.core.probe import Probe
 from byzlab.errors import InputError
+from byzlab.protocol.probe import Probe
 from byzlab.selection.base import Selector, draw_by_size, warn_if_all_take_part
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from byzlab.core.probe import Probe
+from byzlab.protocol.probe import Probe
 from byzlab.selection.base import Selector, draw_by_size, warn_if_all_take_part
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from byzlab.config.composition import Config
-from byzlab.runs.folder import replacing
+from byzlab.core.files import replacing
 from byzlab.sweeps.cells import Ending
 
 

@@ -1,1 +1,1 @@
-_target_: aggregators.bulyan.Bulyan
+_target_: byzlab.aggregators.bulyan.Bulyan

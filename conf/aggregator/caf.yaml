@@ -1,1 +1,1 @@
-_target_: aggregators.caf.CovarianceBoundAgnosticFilter
+_target_: byzlab.aggregators.caf.CovarianceBoundAgnosticFilter

@@ -1,3 +1,3 @@
-_target_: aggregators.centered_clipping.CenteredClipping
+_target_: byzlab.aggregators.centered_clipping.CenteredClipping
 tau: 10.0
 iterations: 3

@@ -1,1 +1,1 @@
-_target_: aggregators.cge.ComparativeGradientElimination
+_target_: byzlab.aggregators.cge.ComparativeGradientElimination

@@ -1,1 +1,1 @@
-_target_: aggregators.clipped_clustering.ClippedClustering
+_target_: byzlab.aggregators.clipped_clustering.ClippedClustering

@@ -1,4 +1,4 @@
-_target_: aggregators.dnc.DivideAndConquer
+_target_: byzlab.aggregators.dnc.DivideAndConquer
 coordinates: 10000 # sampled in each iteration
 iterations: 1
 c: 1.0 # each iteration removes floor(c f) rows

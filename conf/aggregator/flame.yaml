@@ -1,2 +1,2 @@
-_target_: aggregators.flame.Flame
+_target_: byzlab.aggregators.flame.Flame
 noise: 0.001 # the paper's lambda: times the clipping bound

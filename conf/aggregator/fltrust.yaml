@@ -1,2 +1,2 @@
-_target_: aggregators.fltrust.FLTrust
+_target_: byzlab.aggregators.fltrust.FLTrust
 root_size: 100 # samples taken from the clients

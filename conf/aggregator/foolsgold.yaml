@@ -1,3 +1,3 @@
-_target_: aggregators.foolsgold.FoolsGold
+_target_: byzlab.aggregators.foolsgold.FoolsGold
 confidence: 1.0 # the paper's kappa
 features: output_layer # or all

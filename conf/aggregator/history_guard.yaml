@@ -1,4 +1,4 @@
-_target_: aggregators.history_guard.rule.HistoryGuard
+_target_: byzlab.aggregators.history_guard.rule.HistoryGuard
 deviations: 3.0 # how far above the trusted clients' scores a suspect lies
 memory: 0.9 # the share of a client's profile that survives each of its rounds
 copy_distance: 0.05 # rows this close, as a share of the median distance, are copies

@@ -1,3 +1,3 @@
-_target_: aggregators.krum.Krum
+_target_: byzlab.aggregators.krum.Krum
 neighbours: null # null: n - f - 2
 power: 2

@@ -1,4 +1,4 @@
-_target_: aggregators.mudhog.MudHog
+_target_: byzlab.aggregators.mudhog.MudHog
 warmup: 3
 eps: 0.5 # the authors use 0.5 on MNIST and 1.3 on Fashion-MNIST
 min_samples: 5

@@ -1,3 +1,3 @@
-_target_: aggregators.signs.RobustLearningRate
+_target_: byzlab.aggregators.signs.RobustLearningRate
 threshold: null # null: f + 1
 weighting: auto

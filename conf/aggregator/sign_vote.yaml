@@ -1,2 +1,2 @@
-_target_: aggregators.signs.SignVote
+_target_: byzlab.aggregators.signs.SignVote
 step: 0.01 # how far each coordinate moves

@@ -1,1 +1,1 @@
-_target_: aggregators.coordinate.TrimmedMean
+_target_: byzlab.aggregators.coordinate.TrimmedMean

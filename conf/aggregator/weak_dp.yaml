@@ -1,4 +1,4 @@
-_target_: aggregators.weak_dp.WeakDP
+_target_: byzlab.aggregators.weak_dp.WeakDP
 bound: 3.0
 std: 0.002
 weighting: uniform

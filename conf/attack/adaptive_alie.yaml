@@ -1,4 +1,4 @@
-_target_: attacks.adaptive.AdaptiveAlie
+_target_: byzlab.attacks.adaptive.AdaptiveAlie
 limit: 100.0 # the largest |z| tried
 grid: 7
 refinements: 4

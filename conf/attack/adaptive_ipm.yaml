@@ -1,4 +1,4 @@
-_target_: attacks.adaptive.AdaptiveIpm
+_target_: byzlab.attacks.adaptive.AdaptiveIpm
 limit: 100.0 # the largest epsilon tried
 grid: 7
 refinements: 4

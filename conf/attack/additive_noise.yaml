@@ -1,4 +1,4 @@
-_target_: attacks.own_update.AdditiveNoise
+_target_: byzlab.attacks.own_update.AdditiveNoise
 std: 0.01
 size_factor: 1.0
 loss_factor: 1.0

@@ -1,4 +1,4 @@
-_target_: attacks.backdoor.Backdoor
+_target_: byzlab.attacks.backdoor.Backdoor
 target: 0
 poison_share: 0.5
 size: 3 # the side of the white square

@@ -1,4 +1,4 @@
-_target_: attacks.dba.Dba
+_target_: byzlab.attacks.dba.Dba
 target: 0
 poison_share: 0.5
 width: null # of each bar; null: 4, or what fits

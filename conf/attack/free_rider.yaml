@@ -1,4 +1,4 @@
-_target_: attacks.own_update.Gaussian
+_target_: byzlab.attacks.own_update.Gaussian
 std: 0.0 # above 0, noise disguises its empty update
 size_factor: 1.0
 loss_factor: 1.0

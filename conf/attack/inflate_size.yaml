@@ -1,3 +1,3 @@
-_target_: attacks.Attack # trains honestly
+_target_: byzlab.attacks.Attack # trains honestly
 size_factor: 100.0
 loss_factor: 1.0

@@ -1,4 +1,4 @@
-_target_: attacks.ipm.Ipm
+_target_: byzlab.attacks.ipm.Ipm
 epsilon: 0.1
 size_factor: 1.0
 loss_factor: 1.0

@@ -1,4 +1,4 @@
-_target_: attacks.min_max.MinSum
+_target_: byzlab.attacks.min_max.MinSum
 direction: std # std, unit or sign
 size_factor: 1.0
 loss_factor: 1.0

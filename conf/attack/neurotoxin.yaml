@@ -1,4 +1,4 @@
-_target_: attacks.neurotoxin.Neurotoxin
+_target_: byzlab.attacks.neurotoxin.Neurotoxin
 target: 0
 poison_share: 0.5
 size: 3

@@ -1,4 +1,4 @@
-_target_: attacks.own_update.SignFlip
+_target_: byzlab.attacks.own_update.SignFlip
 scale: 1.0
 size_factor: 1.0
 loss_factor: 1.0

@@ -1,4 +1,4 @@
-_target_: attacks.labels.TargetedFlip
+_target_: byzlab.attacks.labels.TargetedFlip
 sources: [1]
 target: 7
 swap: false

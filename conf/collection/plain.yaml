@@ -1,1 +1,1 @@
-_target_: byzlab.serving.collection.Collection
+_target_: byzlab.protocol.collection.Collection

@@ -1,3 +1,3 @@
-_target_: byzlab.hosting.resources.equal
+_target_: byzlab.protocol.resources.equal
 seconds_per_sample: 0.001 # for one forward pass
 bandwidth: 1000000 # bytes a second

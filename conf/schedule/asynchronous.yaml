@@ -1,4 +1,4 @@
-_target_: byzlab.serving.schedules.Asynchronous
+_target_: byzlab.protocol.schedules.Asynchronous
 count: null # replies that close a round; with no time_budget either, half of per_round
 time_budget: null # simulated seconds that close a round
 max_staleness: null # replies that started more rounds ago are discarded

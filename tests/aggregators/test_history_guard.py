@@ -12,12 +12,12 @@ from aggregators.history_guard.copies import copies
 from aggregators.history_guard.margins import pulls
 from aggregators.history_guard.noise import noise_levels
 from aggregators.history_guard.rule import HistoryGuard
-from aggregators.history_guard.yardstick import Yardstick
+from aggregators.history_guard.usual_range import UsualRange
 from byzlab.core.history import History
-from byzlab.core.judgement import Context
 from byzlab.core.randomness import Keys
 from byzlab.core.updates import Updates
 from byzlab.errors import InputError
+from byzlab.protocol.judgement import Context
 
 DIGITS = [
     "aggregator=history_guard",
@@ -42,25 +42,25 @@ def convictions(guard):
     return {c: verdict for c, verdict in guard.outcome.verdicts.items() if verdict != "benign"}
 
 
-def test_a_yardstick_is_the_mean_and_widened_deviation():
-    yardstick = Yardstick.of(np.array([3.0, 1.0, 2.0]), deviations=3)
-    assert (yardstick.centre, yardstick.reach) == pytest.approx((2, 3 * 1 * (1 + 4 / 3)), abs=1e-3)
+def test_a_usual_range_is_the_mean_and_widened_deviation():
+    usual = UsualRange.of(np.array([3.0, 1.0, 2.0]), deviations=3)
+    assert (usual.centre, usual.reach) == pytest.approx((2, 3 * 1 * (1 + 4 / 3)), abs=1e-3)
 
 
-def test_a_large_minority_cannot_widen_the_yardstick_that_judges_it():
+def test_a_large_minority_cannot_widen_the_range_that_judges_it():
     scores = np.concatenate([np.linspace(0, 1, 21), np.full(19, 2.0)])
-    assert Yardstick.of(scores, 3).exceeded(scores).tolist() == [False] * 21 + [True] * 19
+    assert UsualRange.of(scores, 3).exceeded(scores).tolist() == [False] * 21 + [True] * 19
 
 
 @pytest.mark.parametrize("scores", [np.linspace(0, 1, 40) ** 4, np.ones(9), np.array([0.0, 99])])
 def test_a_long_tail_equal_scores_or_two_clients_give_no_suspect(scores):
-    assert not Yardstick.of(scores, 3).exceeded(scores).any()
+    assert not UsualRange.of(scores, 3).exceeded(scores).any()
 
 
 def test_the_mirror_cut_is_where_the_likelihood_ratio_says():
     # With deviation 1 and means -2 and 2, the log ratio is 4x, which passes 3^2 / 2 at 1.125.
-    assert Yardstick(-2, 3).mirrored(np.array([1.12, 1.13])).tolist() == [False, True]
-    assert not Yardstick(0.5, 0.1).mirrored(np.array([-9.0, 9.0])).any()
+    assert UsualRange(-2, 3).mirrored(np.array([1.12, 1.13])).tolist() == [False, True]
+    assert not UsualRange(0.5, 0.1).mirrored(np.array([-9.0, 9.0])).any()
 
 
 def test_the_noise_level_is_the_noise_s_share_of_the_norm():

@@ -92,7 +92,8 @@ def test_a_handler_needs_a_message_class():
 
 def test_a_host_subclass_is_configured_and_resumes(tmp_path, monkeypatch, resumes):
     (tmp_path / "own_host.py").write_text("""
-from byzlab.protocol import host, messages
+from byzlab.network import host
+from byzlab.protocol import messages
 
 class Fading(host.Host):
     def set_up(self):

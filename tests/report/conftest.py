@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 import yaml
 
-from byzlab.report.cli import main
+from byzlab.cli.report import main
 
 CONFIG = {
     "format_version": 1,

@@ -114,7 +114,7 @@ def test_a_copied_run_is_not_a_second_seed(add, results):
 def test_a_report_with_figures_never_imports_torch(add, results):
     add("mean"), add("krum")
     script = (
-        "import sys, byzlab; from byzlab.report.cli import main; main(sys.argv[1:]);"
+        "import sys, byzlab; from byzlab.cli.report import main; main(sys.argv[1:]);"
         "byzlab.load(sys.argv[1]); assert 'matplotlib' in sys.modules;"
         "assert 'torch' not in sys.modules"
     )

@@ -19,7 +19,7 @@ def lab(tmp_path, monkeypatch):
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys, caplog):
     """The command in this process, which is quick: its exit status, stdout and stderr."""
-    from byzlab.runs.cli import main
+    from byzlab.cli.main import main
 
     def cli(*arguments):
         monkeypatch.chdir(tmp_path)

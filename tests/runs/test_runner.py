@@ -10,7 +10,7 @@ import torch
 import yaml
 
 import byzlab
-from byzlab.runs.archive import read_archive, write_archive
+from byzlab.core.archive import read_archive, write_archive
 from byzlab.runs.runner import execute
 
 STATEFUL = ("aggregator=centered_clipping", "attack=alie", "num_byzantine=4", "model=logreg")

@@ -1,1 +1,1 @@
-"""The compiled engine: plain stacks of layers, trained by `byzlab.compiled` on the CPU."""
+"""The compiled engine: plain stacks of layers, trained by `byzlab.kernels` on the CPU."""

@@ -4,16 +4,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.compiled.layers import CONVOLUTION, LINEAR, TILE, mixing_scratch
 from byzlab.engines.compiled.program import Program
 from byzlab.errors import InputError
+from byzlab.kernels.layers import CONVOLUTION, LINEAR, TILE, mixing_scratch
 
 _NO_KEYS = np.zeros(0, np.int64)
 
 
 class Machine:
     def __init__(self, program: Program) -> None:
-        from byzlab.compiled import passes
+        from byzlab.kernels import passes
 
         self._program, self._passes = program, passes
         self._classes = int(program.layers[-1]["outputs"])

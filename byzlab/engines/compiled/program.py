@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from byzlab.compiled.layers import (
+from byzlab.kernels.layers import (
     ARRANGE,
     CACHE_LINE,
     CONVOLUTION,

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from byzlab.compiled.layers import CONVOLUTION, LINEAR
 from byzlab.core.layout import Layout
 from byzlab.engines.compiled.program import Program, Writer
 from byzlab.engines.dropout import KeyedDropout
+from byzlab.kernels.layers import CONVOLUTION, LINEAR
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _LARGEST_IMAGE = 1 << 24  # Pooling notes its winners' offsets as floats.

@@ -1,1 +1,0 @@
-"""The evaluation modes: held-out samples and clients, early stopping, and the two baselines."""

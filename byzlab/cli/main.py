@@ -1,0 +1,83 @@
+"""The `byzlab` command, which `python main.py` also calls.
+
+Hydra reads the arguments, composes the configs and launches the jobs. The sweep is our own, since
+Hydra's composes every cell twice and stops at the first failure.
+"""
+
+import argparse
+import logging
+import os
+import sys
+from pathlib import Path
+
+import hydra
+from hydra._internal.utils import get_args_parser
+from hydra.types import RunMode
+
+from byzlab.config.composition import Composer, admit_modules
+from byzlab.config.hydra_errors import plain_errors
+from byzlab.config.options import packaged_configs
+from byzlab.errors import InputError
+from byzlab.runs.messages import show_messages
+
+logger = logging.getLogger(__name__)
+
+_HONOURED = ("hydra/launcher", "hydra.launcher", "hydra.sweeper", "hydra.mode", "hydra.searchpath")
+
+
+def main() -> None:
+    if sys.version_info >= (3, 14):  # Its argparse fails on a lazy help text of Hydra 1.3's.
+        argparse.HelpFormatter._get_help_string = lambda _, action: str(action.help)  # type: ignore[method-assign,unused-ignore]
+    arguments = get_args_parser().parse_intermixed_args()
+    try:
+        with plain_errors():
+            if _only_asks(arguments):
+                os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves its errors to us.
+                hydra.main(str(packaged_configs()), "config", version_base="1.3")(print)()
+            else:
+                sys.exit(_run(arguments))
+    except InputError as error:
+        print("error:", *str(error).split(), file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        print("interrupted: the same command resumes it", file=sys.stderr)
+        sys.exit(130)
+    except BrokenPipeError:  # as in `byzlab --help | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+def _only_asks(arguments: argparse.Namespace) -> bool:
+    flags = ("help", "hydra_help", "cfg", "info", "shell_completion")
+    return any(getattr(arguments, flag) for flag in flags)
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    show_messages()
+    for flag in ("config_path", "experimental_rerun", "resolve", "package"):
+        if getattr(arguments, flag):
+            raise InputError(f"--{flag.replace('_', '-')} does not apply to a run; see --help")
+    composer = Composer(
+        arguments.overrides, arguments.config_dir, arguments.config_name or "config"
+    )
+    admit_modules(Path.cwd())
+    settings = composer.hydra_settings()
+    for override in composer.typed:
+        if override.is_hydra_override() and not override.key_or_group.startswith(_HONOURED):
+            logger.warning("%s has no effect on byzlab's runs", override.key_or_group)
+
+    # The rest is imported late, so that --help and a misspelt option don't wait for torch.
+    if arguments.multirun or (settings.mode is RunMode.MULTIRUN and not arguments.run):
+        cells = composer.sweep()
+        from byzlab.sweeps.sweep import run_sweep
+
+        return 0 if run_sweep(cells, settings) else 1
+
+    if any(override.key_or_group == "hydra/launcher" for override in composer.typed):
+        raise InputError("hydra/launcher applies only to a sweep: add -m")
+    config = composer.single()
+    from byzlab.runs.api import run_config
+    from byzlab.runs.display import closing_summary
+
+    print(closing_summary(run_config(config)))
+    return 0

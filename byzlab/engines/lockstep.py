@@ -1,0 +1,142 @@
+"""A few clients trained in lockstep, with their weights as the rows of one matrix."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+from torch.nn import functional
+
+from byzlab.engines.batches import Batches
+from byzlab.engines.corrections import correct, is_corrected
+from byzlab.engines.dropout import dropout_keys
+from byzlab.engines.workload import Workload
+
+
+class Lockstep:
+    """SGD as `torch.optim.SGD` does it, for all of these clients at once.
+
+    The longest task comes first, so those still training are always the first rows, and finished
+    ones are out of reach of momentum and weight decay.
+    """
+
+    def __init__(
+        self,
+        workload: Workload,
+        model: nn.Module,
+        clients: Sequence[Batches],
+        velocity: Tensor | None,
+    ) -> None:
+        self._workload, self._model, self._clients = workload, model, clients
+        layout, device = workload.layout, workload.device
+        self._tasks = tasks = [batches.task for batches in clients]
+        self.weights = torch.stack([task.start.weights for task in tasks])
+        self.buffers = {
+            name: torch.stack([task.start.buffers[name] for task in tasks])
+            for name in layout.buffer_names
+        }
+        self.loss_sums = self.weights.new_zeros(len(tasks))
+
+        self._parameters = layout.unflatten(self.weights)
+        self._keys = dropout_keys(model, [workload.dropout_seed(task) for task in tasks], device)
+        self._velocity = None if velocity is None else layout.unflatten(velocity)
+        self._is_corrected = any(is_corrected(workload.local, task) for task in tasks)
+        self._rates = self.weights.new_tensor([task.instruction.lr for task in tasks])
+
+        self._lengths, samples = _pad([batches.steps for batches in clients])
+        self._samples = torch.from_numpy(samples).to(device)
+        lengths = torch.from_numpy(self._lengths).to(device)[..., None]
+        is_real = torch.arange(samples.shape[-1], device=device) < lengths
+        self._sample_weights = is_real.to(self.weights.dtype) / lengths.clamp(min=1)
+
+    @torch.enable_grad()
+    def train(self) -> None:
+        for step in range(len(self._lengths)):
+            for rows in self._stackable_rows(step):
+                gradients = self._gradients(step, rows)
+                if self._is_corrected:
+                    gradients = self._corrected(gradients, rows)
+                self._descend(gradients, rows)
+
+    def _stackable_rows(self, step: int) -> Iterator[slice]:
+        lengths = self._lengths[step][self._lengths[step] > 0]
+        if not self._workload.traits.mixes_samples:
+            yield slice(0, len(lengths))
+            return
+        start = 0
+        for _, equal in groupby(lengths):  # Padding would leak into batch statistics.
+            stop = start + len(list(equal))
+            yield slice(start, stop)
+            start = stop
+
+    def _batch(self, step: int, rows: slice) -> tuple[Tensor, Tensor, Tensor]:
+        train = self._workload.data.dataset.train
+        width = int(self._lengths[step, rows].max())
+        samples = self._samples[step, rows, :width]
+        inputs = train.inputs.index_select(0, samples.reshape(-1)).unflatten(0, samples.shape)
+        labels = train.labels[samples]
+        for at, batches in enumerate(self._clients[rows]):
+            if batches.alters:
+                real = at, slice(len(batches.steps[step]))
+                inputs[real], labels[real] = batches.alter(inputs[real], labels[real])
+        return inputs, labels, self._sample_weights[step, rows, :width]
+
+    def _gradients(self, step: int, rows: slice) -> dict[str, Tensor]:
+        inputs, labels, sample_weights = self._batch(step, rows)
+        alone = len(inputs) == 1
+        pick = rows.start if alone else rows
+        leaves = {name: p[pick].detach().requires_grad_() for name, p in self._parameters.items()}
+        tensors = leaves | {name: b[pick] for name, b in (self.buffers | self._keys).items()}
+        if alone:
+            logits = self._forward(tensors, self._workload.traits.arrange(inputs[0]))
+        else:
+            logits = vmap(self._forward)(tensors, inputs).flatten(0, 1)
+        per_sample = functional.cross_entropy(logits, labels.reshape(-1), reduction="none")
+        losses = (per_sample.view_as(labels) * sample_weights).sum(dim=1)
+        gradients = torch.autograd.grad(losses.sum(), list(leaves.values()), allow_unused=True)
+        self.loss_sums[rows] += losses.detach()
+        return {
+            name: gradient[None] if alone else gradient
+            for name, gradient in zip(leaves, gradients, strict=True)
+            if gradient is not None
+        }
+
+    def _forward(self, tensors: dict[str, Tensor], inputs: Tensor) -> Tensor:
+        return functional_call(self._model, tensors, (inputs,))
+
+    def _corrected(self, gradients: dict[str, Tensor], rows: slice) -> dict[str, Tensor]:
+        flat = self._workload.layout.gather(gradients, self.weights[rows])
+        correct(self._workload.local, self._tasks[rows], self.weights[rows], flat)
+        return self._workload.layout.scatter(flat, gradients)
+
+    def _descend(self, gradients: dict[str, Tensor], rows: slice) -> None:
+        local = self._workload.local
+        for name, direction in gradients.items():
+            parameter = self._parameters[name][rows]
+            if local.weight_decay:
+                direction = direction.add(parameter, alpha=local.weight_decay)
+            if self._velocity is not None:
+                velocity = self._velocity[name][rows]
+                if local.damped:
+                    direction = velocity.lerp_(direction, 1 - local.momentum)
+                else:
+                    direction = torch.add(direction, velocity, alpha=local.momentum, out=velocity)
+            parameter.addcmul_(direction, _per_row(self._rates[rows], direction), value=-1)
+
+
+def _per_row(values: Tensor, like: Tensor) -> Tensor:
+    return values.view(-1, *[1] * (like.ndim - 1))
+
+
+def _pad(plans: Sequence[list[np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """`[steps, clients]` batch lengths, and `[steps, clients, longest]` sample numbers."""
+    longest = max((len(batch) for plan in plans for batch in plan), default=0)
+    lengths = np.zeros((len(plans[0]), len(plans)), np.int64)
+    samples = np.zeros((*lengths.shape, longest), np.int64)
+    for row, plan in enumerate(plans):
+        for step, batch in enumerate(plan):
+            lengths[step, row] = len(batch)
+            samples[step, row, : len(batch)] = batch
+    return lengths, samples

@@ -1,1 +1,0 @@
-"""The clients' side: building them, their speeds, and their own held-out data."""

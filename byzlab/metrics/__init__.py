@@ -1,1 +1,0 @@
-"""What a run measures, per round and in its summary."""

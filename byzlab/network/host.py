@@ -1,0 +1,142 @@
+"""The clients' end of the protocol."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from byzlab.core.layout import ModelState
+from byzlab.core.updates import Updates
+from byzlab.protocol import messages, shares
+from byzlab.protocol.handlers import Handlers
+from byzlab.protocol.resources import Resources
+
+if TYPE_CHECKING:
+    from clients import Population
+
+logger = logging.getLogger(__name__)
+
+
+class Host(Handlers):
+    """Answers for some clients: all of them in process, or a worker's over the network.
+
+    What a handler returns is the reply. A subclass registers its own in `set_up`.
+    """
+
+    def __init__(self, population: "Population", resources: Resources) -> None:
+        super().__init__()
+        self.population = population
+        self.ids: list[int] = []
+        self.peers: list[messages.Peer] = []
+        self.final_model: ModelState | None = None
+        # A transport with several hosts replaces this, to reach the others.
+        self.post: Callable[[Iterator[messages.Share]], None] = self._post_here
+        self._data, self._resources = population.workload.data, resources
+        self._inbox = shares.Inbox()
+        self.handlers |= {
+            messages.Assign: self._on_assign,
+            messages.Describe: self._on_describe,
+            messages.Peers: self._on_peers,
+            messages.AskSizes: self._on_ask_sizes,
+            messages.AskLosses: self._on_ask_losses,
+            messages.Train: self._on_train,
+            messages.TrainAndShare: self._on_train_and_share,
+            messages.Share: self._inbox.receive,
+            messages.AskSums: self._on_ask_sums,
+            messages.Evaluate: self._on_evaluate,
+            messages.Converged: self._on_converged,
+            messages.Finish: self._on_finish,
+        }
+        self.set_up()
+
+    def set_up(self) -> None:
+        """Called once, with the built-in handlers in place."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"host": super().state_dict(), "population": self.population.state_dict()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state["host"])
+        self.population.load_state_dict(state["population"])
+
+    def _on_assign(self, message: messages.Assign) -> messages.Info:
+        self.ids, self.round = message.clients, 0
+        return self._on_describe(message)
+
+    def _on_describe(self, message: messages.Describe) -> messages.Info:
+        data, resources = self._data, self._resources
+        infos = [
+            messages.ClientInfo(
+                client,
+                data.group(client),
+                len(data.shards[client]),
+                len(data.test_shards[client]),
+                len(data.validation_shards[client]),
+                resources.seconds_per_sample.item(client),
+                resources.bandwidth.item(client),
+            )
+            for client in message.clients
+        ]
+        return messages.Info(clients=message.clients, infos=infos)
+
+    def _on_peers(self, message: messages.Peers) -> None:
+        self.peers = message.peers
+
+    def _on_ask_sizes(self, message: messages.AskSizes) -> messages.Report:
+        sizes = self.population.report_sizes(message.round, message.clients)
+        return message.report(sizes=sizes)
+
+    def _on_ask_losses(self, message: messages.AskLosses) -> messages.Report:
+        losses, samples = self.population.report_losses(
+            message.round, message.clients, message.model, message.batch_size
+        )
+        return message.report(losses=losses, samples=samples)
+
+    def _on_train(self, message: messages.Train) -> messages.Trained:
+        updates = self.population.train(message.round, message.model, message.instructions)
+        return messages.Trained(clients=message.clients, round=message.round, updates=updates)
+
+    def _on_train_and_share(self, message: messages.TrainAndShare) -> messages.Report:
+        updates = self.population.train(message.round, message.model, message.instructions)
+        self.post(self._shares_of(updates, message))
+        return message.report(losses=updates.losses, samples=updates.samples)
+
+    def _shares_of(
+        self, updates: Updates, message: messages.TrainAndShare
+    ) -> Iterator[messages.Share]:
+        group_of = {client: group for group in message.groups for client in group}
+        limit = shares.largest_value(message.fraction_bits)
+        for row, client in enumerate(message.clients):
+            group, delta = group_of[client], updates.deltas[row] * message.discounts[client]
+            buffers = (updates.buffers[name][row] for name in sorted(updates.buffers))
+            vector = shares.as_vector([delta, *buffers])
+            if row == 0:
+                own_groups = {c: group_of[c] for c in message.clients}
+                self._inbox.expect(message.exchange, own_groups, len(vector))
+            if not np.abs(vector).max() < limit:
+                logger.warning("client %d shares nothing: its update exceeds %g", client, limit)
+                continue
+            secret = shares.encode(vector * group[client], message.fraction_bits)
+            for member, values in zip(group, shares.split(secret, len(group)), strict=True):
+                yield messages.Share(
+                    clients=[member], exchange=message.exchange, sender=client, values=values
+                )
+
+    def _post_here(self, outgoing: Iterator[messages.Share]) -> None:
+        for share in outgoing:
+            self.handle(share)
+
+    def _on_ask_sums(self, message: messages.AskSums) -> messages.Sums:
+        sums = self._inbox.complete_sums(message.exchange, message.clients)
+        return messages.Sums(clients=list(sums), round=message.round, sums=list(sums.values()))
+
+    def _on_evaluate(self, message: messages.Evaluate) -> messages.Metrics:
+        scores = self.population.test(message.clients, message.model, message.split)
+        return messages.Metrics(clients=message.clients, round=message.round, values=scores)
+
+    def _on_converged(self, message: messages.Converged) -> None:
+        self.state.setdefault("converged", set()).update(message.clients)
+
+    def _on_finish(self, message: messages.Finish) -> None:
+        self.final_model = message.model

@@ -1,0 +1,87 @@
+"""How the replies that count become the defence's rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Context, Outcome
+from byzlab.protocol.messages import Train
+from byzlab.protocol.probe import Probe
+from byzlab.protocol.schedules import Reply
+
+Check = Callable[[int, int], None]
+Step = Callable[[Updates, Context], Outcome]
+
+
+class Collection:
+    """As it stands, the plain one: the server receives each client's update."""
+
+    def __init__(self) -> None:
+        self._replies: dict[int, Reply] = {}  # this round's
+        self._notes: dict[str, Any] = {}
+
+    def check(self, check_defence: Check, n: int, f: int) -> None:
+        """Raise an `InputError` if the defence can't work on n replies with f attackers."""
+        check_defence(n, f)
+
+    def collect(self, request: Train, probe: Probe) -> Updates:
+        """The discounted updates of those that answer, in order of id."""
+        if not (answers := probe.pool.send(request)):
+            return Updates.blank([], probe.state)
+        updates = Updates.join([answer.updates for answer in answers])
+        updates = updates.take(np.argsort(updates.ids))
+        probe.meter.charge(updates.ids, written=probe.plan.model_bytes)
+        for row, discount in enumerate(self._discounts(updates)):
+            if discount != 1:
+                updates.deltas[row] *= discount
+        return updates
+
+    def request(self, replies: Sequence[Reply], probe: Probe) -> Train:
+        """The message that has these replies carried out, each from the model that it was sent."""
+        self._replies |= {reply.client: reply for reply in replies}
+        tasks = {reply.client: reply.task for reply in sorted(replies, key=lambda r: r.client)}
+        starts = {client: task.start for client, task in tasks.items()}
+        is_current = all(start is probe.state for start in starts.values())
+        return Train(
+            clients=list(tasks),
+            round=probe.round,
+            model=probe.state if is_current else starts,
+            instructions={client: task.instruction for client, task in tasks.items()},
+            current=None if is_current else probe.state,
+        )
+
+    def receipt(self, request: Train, updates: Updates) -> Updates:
+        """The updates with the server's own columns filled in. The absent are noted."""
+        replies = [self._replies[client] for client in updates.ids.tolist()]
+        if missing := set(request.clients).difference(reply.client for reply in replies):
+            self._notes.setdefault("missing", []).extend(sorted(missing))
+        return replace(
+            updates,
+            multipliers=np.array([reply.draws for reply in replies], float),
+            staleness=np.array([request.round - reply.task.round for reply in replies], int),
+        )
+
+    def preview(self, updates: Updates) -> Updates:
+        """What these updates would be once collected, for an attack that rehearses."""
+        discounts = self._discounts(updates)
+        if all(discount == 1 for discount in discounts):
+            return updates
+        return replace(
+            updates, deltas=updates.deltas * updates.deltas.new_tensor(discounts)[:, None]
+        )
+
+    def judge(self, step: Step, updates: Updates, context: Context) -> Outcome:
+        """The defence's answer, by client id."""
+        return step(updates, context)
+
+    def close_round(self) -> dict[str, Any]:
+        """The round's fields for the log."""
+        notes, self._notes, self._replies = self._notes, {}, {}
+        return notes
+
+    def _discounts(self, updates: Updates) -> list[float]:
+        replies = self._replies
+        return [replies[c].discount if c in replies else 1 for c in updates.ids.tolist()]

@@ -1,0 +1,38 @@
+"""Traffic and computation, per client and round."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+SCALAR_BYTES = 8  # a reported size or loss
+COST_NAMES = ("bytes_read", "bytes_written", "local_computations")
+
+Costs = dict[int, dict[str, int]]
+
+
+def total_costs(costs: Costs) -> dict[str, int]:
+    return {name: sum(client[name] for client in costs.values()) for name in COST_NAMES}
+
+
+class CostMeter:
+    """Bytes are counted from the client's side, and computations in FLOPs."""
+
+    def __init__(self) -> None:
+        self._totals: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0, 0])
+
+    def charge(
+        self, ids: Iterable[int], read: int = 0, written: int = 0, flops: ArrayLike = 0
+    ) -> None:
+        clients = list(map(int, ids))
+        for client, spent in zip(
+            clients, np.broadcast_to(flops, len(clients)).tolist(), strict=True
+        ):
+            totals = self._totals[client]
+            totals[0] += read
+            totals[1] += written
+            totals[2] += spent
+
+    def read(self) -> Costs:
+        return {c: dict(zip(COST_NAMES, totals, strict=True)) for c, totals in self._totals.items()}

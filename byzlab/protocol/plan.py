@@ -1,0 +1,52 @@
+"""What the server is set up with, and what it reports of a round."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor
+
+from byzlab.config.settings import ServerSettings
+from byzlab.core.layout import Layout, ModelState
+from byzlab.core.randomness import Keys
+from byzlab.core.state import Checkpointed, Stateful
+from byzlab.core.tasks import Instruction
+from byzlab.core.updates import Updates
+from byzlab.protocol.costs import Costs
+from byzlab.protocol.judgement import Outcome
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: ServerSettings
+    rounds: int
+    participants: list[int]  # the clients that may train
+    per_round: int
+    default_instruction: Instruction
+    layout: Layout
+    keys: Keys
+    drop_last: bool = False
+    model_bytes: int = 0  # what one transfer of the model costs
+    forward_flops: int = 0  # per sample
+    training_flops: int = 0
+    keep_history: bool = False  # even if the defence reads none
+
+
+@dataclass(frozen=True)
+class Root:
+    """The server's own training, for a rule with a root set."""
+
+    train: Callable[[int, ModelState, Instruction], Tensor]  # gives a round's delta
+    optimizer: Checkpointed = field(default_factory=Stateful)
+
+
+@dataclass(frozen=True)
+class RoundReport:
+    round: int
+    selected: list[int]  # a client drawn twice is listed twice
+    updates: Updates  # as they arrived; under secret sharing, each row is its group's mean
+    f: int  # as derived for this cohort
+    outcome: Outcome | None  # None if the round was skipped
+    skipped: str | None  # why
+    costs: Costs
+    notes: dict[str, Any] = field(default_factory=dict)  # the schedule's and the collection's

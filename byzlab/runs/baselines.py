@@ -1,0 +1,52 @@
+"""The two ends between which federated learning lies: no sharing, and all the data in one place."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from byzlab.core.layout import ModelState
+from byzlab.engines.workload import Workload
+from byzlab.protocol.messages import AskLosses, Evaluate, Message, Train, Trained
+from byzlab.protocol.pool import Pool
+from byzlab.protocol.transport import Transport
+
+
+class Isolated(Pool):
+    """`baseline=local`: each client trains and is tested on its own model, whatever it is sent."""
+
+    def __init__(self, num_clients: int, transport: Transport, initial: ModelState) -> None:
+        super().__init__(num_clients, transport)
+        self._models = dict.fromkeys(self.ids, initial)
+
+    def send(self, message: Message) -> list[Any]:
+        send, own = super().send, {client: self._models[client] for client in message.clients}
+        if isinstance(message, AskLosses):
+            return [r for c in own for r in send(replace(message, clients=[c], model=own[c]))]
+        replies = send(
+            replace(message, model=own) if isinstance(message, Train | Evaluate) else message
+        )
+        for reply in replies:
+            if isinstance(reply, Trained):
+                self._models |= reply.updates.trained_models(own)
+        return replies
+
+    def state_dict(self) -> dict[str, Any]:
+        models = {c: (model.weights, dict(model.buffers)) for c, model in self._models.items()}
+        return {**super().state_dict(), "models": models}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._models |= {client: ModelState(*model) for client, model in state["models"].items()}
+
+
+def pool_data(workload: Workload, clients: list[int]) -> Workload:
+    """`baseline=global`: the first of these clients holds all their training samples."""
+    # Test shards and groups follow from the shards, so settle them before those change.
+    _ = workload.data.test_shards
+    data = copy(workload.data)
+    data.shards = list(data.shards)
+    data.shards[clients[0]] = np.concatenate([data.shards[client] for client in clients])
+    return replace(workload, data=data)

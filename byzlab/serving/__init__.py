@@ -1,1 +1,0 @@
-"""The parts that `server.Server` is made of."""

@@ -1,0 +1,79 @@
+"""The kernels for large matrices, against NumPy in float64, through the functions that use them."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+
+from aggregators.kernels.distances import gram
+from aggregators.kernels.means import combine
+from aggregators.kernels.order import coordinate_median, trimmed_mean
+from byzlab.core.matrices import suits_compiled
+from byzlab.core.moments import column_moments
+from byzlab.kernels.columns import mean_of_ranks
+
+
+@pytest.fixture(params=[1, 2, 7, 26, 101])
+def matrix(request):
+    rows = request.param
+    values = torch.randn(rows, 300_000 // rows + 5, generator=torch.Generator().manual_seed(rows))
+    assert suits_compiled(values)
+    return values
+
+
+def test_the_network_sorts():
+    # A network that sorts every column of zeros and ones sorts anything.
+    for n in range(1, 14):
+        bits = np.array(list(product((0, 1), repeat=n)), np.float32).T.copy()
+        for rank, expected in enumerate(np.sort(bits, axis=0)):
+            out = np.empty(2**n, np.float32)
+            mean_of_ranks(bits, np.arange(n), range(rank, rank + 1), out, 0, 2**n)
+            assert (out == expected).all()
+
+
+def test_order_statistics(matrix):
+    values, trim, rows = matrix.numpy(), len(matrix) // 5, np.arange(len(matrix))[::2]
+    assert (coordinate_median(matrix).numpy() == np.median(values, axis=0)).all()
+    assert (coordinate_median(matrix, rows).numpy() == np.median(values[rows], axis=0)).all()
+    kept = np.sort(values.astype(float), axis=0)[trim : len(values) - trim]
+    np.testing.assert_allclose(trimmed_mean(matrix, trim), kept.mean(axis=0), atol=1e-6)
+
+
+def test_the_largest_values_neither_overflow_nor_leak():
+    matrix = torch.full((6, 50_000), 3e38)
+    assert (coordinate_median(matrix) == 3e38).all()
+    matrix[1:5], matrix[5] = 1, -3e38
+    assert (trimmed_mean(matrix, 1) == 1).all()
+
+
+def test_inner_products(matrix):
+    matrix[-1] = matrix[0]
+    values, products = matrix.double().numpy(), gram(matrix)
+    np.testing.assert_allclose(products, values @ values.T, atol=1e-6 * values.shape[1])
+    assert (products[-1] == products[0]).all()  # Rules break ties between copies by id.
+
+
+@pytest.mark.parametrize(("outputs", "density"), [(2, 1), (9, 1), (9, 0.2)])
+def test_mixing(matrix, outputs, density):
+    rng, shape = np.random.default_rng(0), (outputs, len(matrix))
+    factors = rng.normal(size=shape) * (rng.random(shape) < density)
+    np.testing.assert_allclose(combine(matrix, factors), factors @ matrix.numpy(), atol=5e-5)
+
+
+def test_moments_survive_an_offset(matrix):
+    rows = np.arange(len(matrix))[::2]
+    values = (matrix + 1000).double().numpy()[rows]
+    mean, deviation = column_moments(matrix + 1000, rows)
+    np.testing.assert_allclose(mean, values.mean(axis=0), rtol=1e-6)
+    np.testing.assert_allclose(deviation, values.std(axis=0, ddof=len(rows) > 1), atol=2e-4)
+
+
+def test_what_would_read_past_the_matrix_is_refused():
+    matrix = torch.zeros(4, 70_000)
+    with pytest.raises(ValueError, match="4 rows have no ranks"):
+        trimmed_mean(matrix, 2)
+    with pytest.raises(ValueError, match="0 rows have no ranks"):
+        coordinate_median(matrix, np.zeros(0, int))
+    with pytest.raises(ValueError, match="can't mix 4 rows"):
+        combine(matrix, np.ones((2, 3)))
