@@ -12,7 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
 
+from byzlab.algorithms import Algorithm
+from byzlab.algorithms.client_side import ClientSide
 from byzlab.config.components import Node, locate, parameters_of
+from byzlab.core.edits import definition_digest, patches
 from byzlab.core.history import History
 from byzlab.core.layout import Layout, Models, ModelState, model_of
 from byzlab.core.matrices import fill_rows
@@ -22,9 +25,8 @@ from byzlab.core.updates import Updates
 from byzlab.data.federated import HeldOut
 from byzlab.engines.choice import choose_engine
 from byzlab.engines.construction import client_factory
-from byzlab.engines.inference import Scorer
 from byzlab.engines.loop import LoopEngine
-from byzlab.engines.workload import Workload
+from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,6 +42,9 @@ class Client(Stateful):
     A round is `setModelParameter`, `train`, `update`, `getDelta`. The names are those of
     MUD-HoG's client, so that code written for it carries over. Buffers such as BatchNorm's
     statistics are in `stateChange`, but are zero in the histories and stay out of every norm.
+
+    The fast engines stand in for this class only as it was shipped. Edit, patch or subclass it,
+    and runs train through your code.
     """
 
     keep_optimizer_state = True  # if False, `setModelParameter` clears momentum and the like
@@ -102,17 +107,18 @@ class Client(Stateful):
 
     @torch.no_grad()
     def test(self, testDataLoader: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
-        """The mean `loss` and the `accuracy`, in [0, 1]."""
+        """The mean `loss` and, where the targets are classes, the `accuracy`, in [0, 1]."""
         self.model.eval()
-        loss, hits, count = 0.0, 0, 0
+        loss, hits, count = 0.0, [], 0
         for data, target in testDataLoader:
             output, target = self.model(data.to(self.device)), target.to(self.device)
             loss += float(self.criterion(output, target)) * len(target)
-            hits += int((output.argmax(dim=1) == target).sum())
+            if not target.is_floating_point():
+                hits.append(int((output.argmax(dim=1) == target).sum()))
             count += len(target)
         if count == 0:
             raise InputError(f"client {self.cid} was given no samples to test on")
-        return {"loss": loss / count, "accuracy": hits / count}
+        return {"loss": loss / count} | ({"accuracy": sum(hits) / count} if hits else {})
 
     def update(self) -> None:
         """Take the delta of the last `train`. One that is not finite stays out of the histories."""
@@ -184,6 +190,18 @@ def _copied(states: Mapping[str, Tensor]) -> States:
     return {name: value.clone() for name, value in states.items()}
 
 
+# After a change to `Client` that the fast engines make too, put its new digest here.
+_IS_AS_SHIPPED = definition_digest(__file__, "Client") == "8369c0aa1cd91780"
+
+
+def _customisation(client_class: type) -> str | None:
+    if client_class is not Client:
+        return "the client is a subclass of Client"
+    if patched := patches(Client):
+        return f"{min(patched)} has been patched"
+    return None if _IS_AS_SHIPPED else "Client has been edited"
+
+
 class Population:
     """Trains, tests and reports for every client, honestly or as the adversary directs."""
 
@@ -193,24 +211,41 @@ class Population:
         client_class = locate(client, "client")
         if not (isinstance(client_class, type) and issubclass(client_class, Client)):
             raise InputError(f"client: {client['_target_']} must subclass clients.Client")
-        make_client = client_factory(client_class, parameters_of(client), Client)
-        self.engine = choose_engine(engine, workload, make_client, client_class is not Client)
         self.ids = list(range(workload.data.num_clients))
-        self.workload, self._client = workload, client
-        self._adversary = adversary
-        self._scorer = Scorer(workload)
+        self.workload, self._client, self._client_class = workload, client, client_class
+        self._wanted_engine, self._adversary = engine, adversary
+        self._function = workload.function()
+        self.engine = self._new_engine()
+        self.follow(Algorithm())
+
+    @property
+    def is_resident(self) -> bool:
+        """Whether each client keeps its own object and model."""
+        return isinstance(self.engine, LoopEngine) and self.engine.resident
+
+    def follow(self, algorithm: Algorithm) -> None:
+        self._algorithm = ClientSide(algorithm, self.workload)
+
+    def observe(self, round_number: int, model: ModelState) -> None:
+        """Learn the round's global model, which a late client did not start from."""
+        if self._adversary is not None:
+            self._adversary.observe(round_number, model)
 
     def train(
         self, round_number: int, start: Models, instructions: Mapping[int, Instruction]
     ) -> Updates:
+        if not self.is_resident and patches(Client):  # since this population was built
+            kept, self.engine = self.engine.state_dict(), self._new_engine()
+            self.engine.load_state_dict(kept)
         ids = sorted(instructions)
         tasks = [Task(c, round_number, model_of(start, c), instructions[c]) for c in ids]
-        updates = Updates.blank(ids, tasks[0].start, self.report_sizes(round_number, ids))
+        sizes = self.report_sizes(round_number, ids)
+        updates = Updates.blank(ids, tasks[0].start, sizes, self._algorithm.shapes)
         if self._adversary is None:
-            self.engine.train(dict(enumerate(tasks)), updates)
+            self._algorithm.train(self.engine, dict(enumerate(tasks)), updates)
             return updates
         trained = self._adversary.alter_tasks(round_number, tasks)
-        self.engine.train(trained, updates)
+        self._algorithm.train(self.engine, trained, updates)
         _blend_in(updates, list(trained))
         self._adversary.craft(round_number, updates)
         updates.losses[:] = self._reported_losses(round_number, ids, updates.losses)
@@ -231,26 +266,38 @@ class Population:
         if batch_size is not None:
             rngs = (self.workload.keys.rng("probe", client, round_number) for client in ids)
             shards = [rng.permutation(s)[:batch_size] for rng, s in zip(rngs, shards, strict=True)]
-        losses = self._scorer.by_shard(state, self.workload.data.dataset.train, shards)["loss"]
+        losses = self._function.by_shard(
+            state, self.workload.data.dataset.train, shards, scored=False
+        )["loss"]
         return self._reported_losses(round_number, ids, losses), np.array(list(map(len, shards)))
 
     def test(self, ids: Sequence[int], models: Models, which: HeldOut) -> dict[str, np.ndarray]:
         """Each client's scores on its held-out samples; NaN for one that has none."""
         held_out = partial(self.workload.data.held_out, which)
         if isinstance(models, ModelState) and not self.workload.finetune.is_on:
-            return self._scorer.by_shard(models, *held_out(ids))
+            return self._function.by_shard(models, *held_out(ids))
         scores = [
-            self._scorer.by_shard(model, *held_out([client]))
+            self._function.by_shard(model, *held_out([client]))
             for at in range(0, len(ids), _TUNED_AT_ONCE)
             for client, model in self._tuned(ids[at : at + _TUNED_AT_ONCE], models).items()
         ]
         return {name: np.concatenate([score[name] for score in scores]) for name in scores[0]}
 
+    def attack_success(self, ids: Sequence[int], model: ModelState) -> np.ndarray:
+        assert self._adversary is not None
+        return self._adversary.success(ids, model)
+
     def state_dict(self) -> dict[str, Any]:
-        return self.engine.state_dict()
+        return {**self.engine.state_dict(), "algorithm": self._algorithm.states}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.engine.load_state_dict(state)
+        self._algorithm.states = dict(state.get("algorithm", {}))
+
+    def _new_engine(self) -> Engine:
+        make_client = client_factory(self._client_class, parameters_of(self._client), Client)
+        customised = _customisation(self._client_class)
+        return choose_engine(self._wanted_engine, self.workload, make_client, customised)
 
     def _tuned(self, ids: Sequence[int], models: Models) -> dict[int, ModelState]:
         """Fine-tuning is done by new, honest clients, so nothing that a run keeps is touched."""

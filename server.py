@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from byzlab.algorithms.base import sent_by
 from byzlab.config.components import call
 from byzlab.core.history import KINDS, History
 from byzlab.core.layout import ModelState
@@ -135,7 +136,7 @@ class Server:
         for task, forecast in zip(tasks, probe.forecast(instructions).values(), strict=True):
             self._schedule.dispatch(task, forecast.seconds, draws[task.client])
         self._rates += [instruction.lr for instruction in instructions.values()]
-        self._meter.charge(ids, read=self.plan.model_bytes)
+        self._meter.charge(ids, read=self.plan.model_bytes + self.plan.payload_bytes[0])
         return tasks
 
     def collect(self, refill: Callable[[], None] = lambda: None) -> None:
@@ -156,15 +157,17 @@ class Server:
         if not self.updates:
             raise InputError("there are no updates to apply: call train_model first")
         updates = self._with_capped_sizes(Updates.join(self.updates))
-        context = self._context(len(updates))
+        context = self._context(len(updates), self._log)
         outcome = skipped = None
         try:
             outcome = self._collection.judge(self._defence.step, updates, context)
         except TooFewRows as error:
             skipped = str(error)
         else:
-            weights = self._optimizer.step(self.model.weights, outcome.delta)
+            weights = self._optimizer.step(self._sent().weights, outcome.delta)
             self.model = ModelState(weights, outcome.buffers)
+            share = (len(updates) - len(outcome.dropped)) / len(self.plan.participants)
+            self.plan.algorithm.receive(outcome.payload, share)
         report = RoundReport(
             self.round,
             self.selected_clients,
@@ -174,6 +177,7 @@ class Server:
             skipped,
             self._meter.read(),
             self._schedule.close_round() | self._collection.close_round(),
+            context.log,
         )
         self.round += 1
         self._open_round()
@@ -182,7 +186,7 @@ class Server:
     def test_model(
         self, clients_to_test: Iterable[int] | None = None
     ) -> dict[int, dict[str, float]]:
-        """The model's `accuracy` and `loss` on each client's test samples; NaN if it has none."""
+        """The headline metric and the `loss` on each client's test samples; NaN if it has none."""
         return self.pool.test(self._ids(clients_to_test), self.model)
 
     def get_clients_test_info(
@@ -197,7 +201,7 @@ class Server:
         """The delta that the defence would give for these updates now. Nothing is changed."""
         updates = self._with_capped_sizes(self._collection.preview(updates))
         try:
-            context = self._context(len(updates))
+            context = self._context(len(updates), log={})
             return self._collection.judge(self._defence.rehearse, updates, context).delta
         except TooFewRows:
             return torch.zeros_like(self.model.weights)
@@ -219,7 +223,7 @@ class Server:
         self.participants = list(state["participants"])
         self._reported_losses = dict(state["reported_losses"])
         for name, part in self._parts().items():
-            part.load_state_dict(state[name])
+            part.load_state_dict(state.get(name, {}))  # An earlier release had fewer parts.
 
     def _parts(self) -> dict[str, Checkpointed]:
         return {
@@ -229,6 +233,7 @@ class Server:
             "policy": self._policy,
             "schedule": self._schedule,
             "optimizer": self._optimizer,
+            "algorithm": self.plan.algorithm,
             **({} if self._root is None else {"root": self._root.optimizer}),
         }
 
@@ -237,6 +242,17 @@ class Server:
         self._infos: dict[int, ClientInfo] = {}
         self._rates: list[float] = []  # as instructed in this round
         self._root_delta: Tensor | None = None
+        self._log: dict[str, Any] = {}
+        self._broadcast: tuple[ModelState, ModelState] | None = None  # a model, and as it is sent
+
+    def _sent(self) -> ModelState:
+        """What clients start from: the model as the defence broadcasts it, with the payload."""
+        if self._broadcast is None or self._broadcast[0] is not self.model:
+            context = self._context_at(self.model, self._schedule.rows, self._log)
+            weights = self._defence.broadcast(self.model.weights, context)
+            payload = sent_by(self.plan.algorithm, weights)
+            self._broadcast = self.model, ModelState(weights, self.model.buffers, payload)
+        return self._broadcast[1]
 
     def _ids(self, clients: Iterable[int] | None) -> list[int]:
         """Distinct known ids, in order; the selected ones by default."""
@@ -260,7 +276,7 @@ class Server:
     def _probe(self) -> Probe:
         self.pool.enter_round(self.round)
         known = self._reported_losses, self._meter, self._infos
-        return Probe(self.pool, self.round, self.model, self.plan, *known)
+        return Probe(self.pool, self.round, self._sent(), self.plan, *known)
 
     def _with_capped_sizes(self, updates: Updates) -> Updates:
         return replace(updates, sizes=capped(updates.sizes, self.plan.settings.size_cap))
@@ -268,19 +284,26 @@ class Server:
     def _cohort_f(self, n: int) -> int:
         return cohort_f(self._defence.f, n, len(self.plan.participants))
 
-    def _context(self, n: int) -> Context:
-        if self._root is not None and self._root_delta is None:
+    def _context(self, n: int, log: dict[str, Any]) -> Context:
+        if self._root and self._root.train and self._root_delta is None:
             # The root's norm sets the step, so its rate must follow any schedule of the clients'.
             default = self.plan.default_instruction
             typical = replace(default, lr=median(self._rates or [default.lr]))
-            self._root_delta = self._root.train(self.round, self.model, typical)
+            self._root_delta = self._root.train(self.round, self._sent(), typical)
+        return self._context_at(self._sent(), n, log)
+
+    def _context_at(self, model: ModelState, n: int, log: dict[str, Any]) -> Context:
+        function = self.plan.function
         return Context(
             self.round,
             self._cohort_f(n),
             self.history,
             self.plan.keys.branch("defence"),
-            self.model.weights,
+            model.weights,
             self.plan.layout,
             self._root_delta,
             self._selector.drawn_by_size,
+            function and function.with_buffers(model.buffers),
+            None if self._root is None else self._root.data,
+            log,
         )

@@ -26,6 +26,7 @@ class Stage(Stateful):
 
     histories: Collection[str] = ()  # what it reads from the ledger: "short", "long"
     claims: Collection[str] = CLAIMS  # a pre-aggregator claims what it preserves in the rule
+    root_size = 0  # samples that the server takes for itself: `context.root_data` and `root_delta`
 
     def check(self, n: int, f: int) -> None:
         """Call `self.require` with the stage's condition on n rows and f attackers."""
@@ -44,12 +45,15 @@ class HonestMajority(Stage):
 
 class Aggregator(Stage, ABC):
     follows_clients = False  # it remembers or judges clients, so their rows can't be merged
-    averages_buffers = False  # combine BatchNorm statistics with its weights, not by median
-    root_size = 0  # samples that the server takes for itself, to compute `context.root_delta`
+    averages_buffers = False  # combine buffers and payloads by its weights, not by median
 
     @abstractmethod
     def aggregate(self, updates: Updates, context: Context) -> Tensor | Aggregate:
         """The `[d]` step for the global model, alone or with weights and verdicts."""
+
+    def broadcast(self, weights: Tensor, context: Context) -> Tensor:
+        """The weights that clients start from in this round, and that the step is added to."""
+        return weights
 
 
 class PreAggregator(Stage, ABC):

@@ -15,22 +15,34 @@ from byzlab.config.options import option_node
 from byzlab.core.history import History
 from byzlab.core.randomness import Keys
 from byzlab.core.updates import Updates
+from byzlab.engines.function import Samples
 from byzlab.errors import InputError, TooFewRows
+from byzlab.objectives import Objective
 from byzlab.protocol.judgement import Aggregate, Context, Outcome, Verdict
 
 from .base import Aggregator, PreAggregator, Stage
 from .kernels.means import normalised, weighted_mean
 from .kernels.order import coordinate_median
+from .standalone import Model, with_model
 
 
 class Defence:
     """A rule behind its pre-aggregators. Call it on a matrix, once per round.
 
-    After a call, `outcome` holds the weights, verdicts and excluded ids.
+    After a call, `outcome` holds the weights, verdicts, excluded ids and log. `model`,
+    `root_data` and `objective` serve such calls; a run brings its own.
     """
 
     def __init__(
-        self, rule: Aggregator, pre: Sequence[PreAggregator] = (), f: int = 0, seed: int = 0
+        self,
+        rule: Aggregator,
+        pre: Sequence[PreAggregator] = (),
+        f: int = 0,
+        seed: int = 0,
+        *,
+        model: Model = None,
+        root_data: Samples | None = None,
+        objective: Objective | None = None,
     ) -> None:
         if not isinstance(rule, Aggregator):
             raise InputError(f"{type(rule).__name__} must subclass aggregators.Aggregator")
@@ -46,9 +58,11 @@ class Defence:
                 )
         self.rule, self.pre, self.f = rule, list(pre), int(f)
         self.histories = {kind for stage in self._stages for kind in stage.histories}
+        self.root_size = max(stage.root_size for stage in self._stages)
+        self._standalone = model, root_data, objective
         self.outcome: Outcome | None = None
         # A run brings its own round count, ledger and keys; these serve direct calls.
-        self._round = 0
+        self.rounds_played = 0
         self._history = History(keep=self.histories)
         self._keys = Keys(seed)
 
@@ -58,16 +72,29 @@ class Defence:
         ids: ArrayLike | None = None,
         sizes: ArrayLike | None = None,
         root_delta: Tensor | ArrayLike | None = None,
+        weights: Tensor | ArrayLike | None = None,
     ) -> Tensor:
         """`[n, d]` to `[d]`. Ids default to row numbers, and sizes to equal ones."""
         updates = Updates.of(torch.as_tensor(matrix).detach(), ids, sizes=sizes)
-        root = None if root_delta is None else torch.as_tensor(root_delta).to(updates.deltas)
-        if root is not None and root.shape != updates.deltas.shape[1:]:
-            raise InputError(f"root_delta must have the shape of one row, not {list(root.shape)}")
-        context = Context(self._round + 1, self.f, self._history, self._keys, root_delta=root)
-        self.outcome = self.step(updates, context)
-        self._round += 1
+        self.outcome = self.step(updates, self._own_context(updates.deltas, root_delta, weights))
+        self.rounds_played += 1
         return self.outcome.delta
+
+    def use_toy_model(self) -> None:
+        self._standalone = "toy", None, None
+
+    @torch.no_grad()
+    def broadcast(self, weights: Tensor, context: Context | None = None) -> Tensor:
+        """The weights that clients start from. Call it once, before the round's updates."""
+        context = context or self._own_context(weights[None], None, weights)
+        given = weights.clone()
+        context = replace(context, weights=given, keys=context.keys.branch("broadcast"))
+        sent = self.rule.broadcast(given, context)
+        if (found := _kind(sent)) != (wanted := _kind(weights)):
+            raise InputError(
+                f"{type(self.rule).__name__}.broadcast must return {wanted}, not {found}"
+            )
+        return sent.detach().clone()  # It may be the rule's own state.
 
     def check(self, n: int, f: int) -> None:
         """Raise `TooFewRows` unless every stage accepts n rows with f attackers."""
@@ -94,7 +121,17 @@ class Defence:
         result, weights = self._aggregate(valid, replace(context, f=f))
 
         ids = valid.ids.tolist()
-        outcome = Outcome(result.delta, f, dropped, dropped, buffers=self._buffers(valid, weights))
+        # Payloads count equally, among the rows that have weight.
+        counts = None if weights is None else normalised(valid.multipliers * (weights > 0))
+        outcome = Outcome(
+            result.delta,
+            f,
+            dropped,
+            dropped,
+            buffers=self._combined(valid.buffers, weights),
+            payload=self._combined(valid.payloads, counts),
+            log=context.log,
+        )
         if weights is not None:
             by_client = dict(zip(ids, weights.tolist(), strict=True)) | dict.fromkeys(dropped, 0.0)
             excluded = sorted(client for client, weight in by_client.items() if weight == 0)
@@ -109,21 +146,41 @@ class Defence:
     def rehearse(self, updates: Updates, context: Context) -> Outcome:
         """What `step` would answer, with no effect on this defence or the ledger."""
         understudy = Defence(deepcopy(self.rule), deepcopy(self.pre))
-        return understudy.step(updates, replace(context, history=context.history.fork()))
+        return understudy.step(updates, replace(context, history=context.history.fork(), log={}))
 
     def state_dict(self) -> dict[str, Any]:
         stages = [deepcopy(stage.state_dict()) for stage in self._stages]
-        return {"stages": stages, "round": self._round, "history": self._history.state_dict()}
+        return {
+            "stages": stages,
+            "round": self.rounds_played,
+            "history": self._history.state_dict(),
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for stage, stage_state in zip(self._stages, state["stages"], strict=True):
             stage.load_state_dict(deepcopy(stage_state))
-        self._round = state["round"]
+        self.rounds_played = state["round"]
         self._history.load_state_dict(state["history"])
 
     @property
     def _stages(self) -> list[Stage]:
         return [*self.pre, self.rule]
+
+    def _own_context(
+        self,
+        rows: Tensor,
+        root_delta: Tensor | ArrayLike | None,
+        weights: Tensor | ArrayLike | None,
+    ) -> Context:
+        given: dict[str, Any] = {}
+        for name, vector in (("root_delta", root_delta), ("weights", weights)):
+            if vector is not None:
+                given[name] = torch.as_tensor(vector).to(rows)
+                if (shape := given[name].shape) != rows.shape[1:]:
+                    raise InputError(f"{name} must have the shape of one row, not {list(shape)}")
+        context = Context(self.rounds_played + 1, self.f, self._history, self._keys, **given)
+        like = rows.new_zeros(()).expand(rows.shape[1])
+        return with_model(context, *self._standalone, self.root_size, like)
 
     def _aggregate(self, rows: Updates, context: Context) -> tuple[Aggregate, np.ndarray | None]:
         """The rule's answer, and its weights traced back to the original rows."""
@@ -135,6 +192,8 @@ class Defence:
             mixings += [] if mixing is None else [mixing]
         answer = self.rule.aggregate(rows, replace(context, f=f, keys=context.keys.branch("rule")))
         result = self._checked(answer, rows)
+        if f >= len(rows):  # As when a rule averages the best n - f rows, and says nothing of it.
+            self.rule.require(bool(result.delta.isfinite().all()), "n > f", len(rows), f)
         if (weights := result.weights) is None:
             return result, None
         for mixing in reversed(mixings):
@@ -155,14 +214,16 @@ class Defence:
                 raise InputError(f"{name} must give each of its {n} rows a weight of 0 or more")
             weights = normalised(given)
         # A copy, since a rule may return one of its input rows or its own state.
-        return Aggregate(result.delta.clone(), weights, result.verdicts)
+        return Aggregate(result.delta.detach().clone(), weights, result.verdicts)
 
-    def _buffers(self, valid: Updates, weights: np.ndarray | None) -> dict[str, Tensor]:
+    def _combined(
+        self, stacks: Mapping[str, Tensor], weights: np.ndarray | None
+    ) -> dict[str, Tensor]:
         combined = {}
-        for name, values in valid.buffers.items():
-            flat = values.reshape(len(valid), -1)
+        for name, values in stacks.items():
+            flat = values.reshape(len(values), -1)
             if not values.is_floating_point():
-                middle = flat.sort(dim=0).values[(len(valid) - 1) // 2]
+                middle = flat.sort(dim=0).values[(len(values) - 1) // 2]
             elif self.rule.averages_buffers and weights is not None and weights.any():
                 middle = weighted_mean(flat, weights)
             else:
@@ -177,9 +238,11 @@ def _kind(value: object) -> str:
     return f"a tensor of shape {list(value.shape)} ({value.dtype}, on {value.device})"
 
 
-def from_config(aggregator: Node, pre: Node, f: int = 0, seed: int = 0) -> Defence:
+def from_config(
+    aggregator: Node, pre: Node, f: int = 0, seed: int = 0, **standalone: Any
+) -> Defence:
     stages = [build(node, f"pre.{name}") for name, node in parameters_of(pre).items()]
-    return Defence(build(aggregator, "aggregator"), stages, f, seed)
+    return Defence(build(aggregator, "aggregator"), stages, f, seed, **standalone)
 
 
 def create(
@@ -189,11 +252,15 @@ def create(
     pre: str | Sequence[str] | Mapping[str, Node] | None = None,
     f: int = 0,
     seed: int = 0,
+    model: Model = None,
+    root_data: Samples | None = None,
+    objective: Objective | None = None,
     **parameters: Any,
 ) -> Defence:
     """The defence that `aggregator=name` gives, with names and parameters as in conf/.
 
-    `pre` is a name, a list of names, or a dictionary from names to their parameters.
+    `pre` is a name, a list of names, or a dictionary from names to their parameters. For a
+    rule that runs the model, `model` is an `nn.Module` or "toy", and `root_data` (inputs, labels).
     """
     names = [pre] if isinstance(pre, str) else list(pre or ())
     if len(set(names)) < len(names):
@@ -203,4 +270,5 @@ def create(
         for stage in names
         if stage != "none"
     }
-    return from_config({**option_node("aggregator", name), **parameters}, stages, f, seed)
+    node = {**option_node("aggregator", name), **parameters}
+    return from_config(node, stages, f, seed, model=model, root_data=root_data, objective=objective)

@@ -30,7 +30,9 @@ class FLTrust(Aggregator):
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
         if context.root_delta is None:
-            raise InputError("FLTrust needs a root set: outside a run, call it with root_delta=")
+            raise InputError(
+                "FLTrust needs a root set's update: pass root_delta=, or train_root= under Flower"
+            )
         rows, root = updates.deltas, context.root_delta
         alignment = cosines(rows, root)
         trusted = alignment > 0

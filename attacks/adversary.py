@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from byzlab.config.components import Node, parameters_of
+from byzlab.core.layout import ModelState
 from byzlab.core.matrices import fill_rows
 from byzlab.core.randomness import Keys
 from byzlab.core.tasks import Task
@@ -16,7 +17,7 @@ from byzlab.data.dataset import Split
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 
-from .base import Scene, Sees, View
+from .base import Attack, Scene, Sees, View
 from .scenario import Group, read_groups
 
 
@@ -40,15 +41,21 @@ class Adversary:
         self._keys = keys
         self._is_scenario = bool(parameters_of(scenario))
         self._rehearse: Callable[[Updates], Tensor] | None = None
+        self._function = workload.function()
+        self._observed: tuple[int, ModelState] | None = None  # the latest round, and its model
         self._group_of = {client: group for group in self.groups for client in group.members}
         for group in self.groups:
             where = f"scenario.{group.name}" if self._is_scenario else f"attack={group.name}"
-            scene = Scene(data.dataset, workload.layout, data.num_clients, sorted(group.members))
+            members = sorted(group.members)
+            scene = Scene(
+                data.dataset, workload.layout, data.num_clients, members, self._function, data
+            )
             group.attack.scene = scene
             try:
                 group.attack.prepare(scene)
             except ValueError as error:
                 raise InputError(f"{where}: {error}") from error
+        self.success_sets()  # An empty one fails before any training.
 
     def watch_defence(self, rehearse: Callable[[Updates], Tensor]) -> None:
         """Receive the way to ask what the defence would answer, which leaves it untouched."""
@@ -71,19 +78,39 @@ class Adversary:
         active = self._active(round_number)
         return {client for group in active if group.attack.malicious for client in group.members}
 
+    @property
+    def targeted(self) -> list[Group]:
+        """The groups that may have a success set."""
+        return [g for g in self.groups if type(g.attack).success_set is not Attack.success_set]
+
     def success_sets(self) -> dict[str, Split]:
         sets = {}
-        for group in self.groups:
+        for group in self.targeted:
             if (split := group.attack.success_set()) is not None:
                 if not len(split):
                     raise InputError(f"{group.name} has no test sample to measure its success on")
                 sets[group.name] = split
         return sets
 
+    def success(self, ids: Sequence[int], model: ModelState) -> np.ndarray:
+        """How often the model does what each client's attack now wants; NaN if it wants nothing."""
+        function = self._function
+        rates = {
+            name: function.objective.success(function.outputs(model, s.inputs.detach()), s.labels)
+            for name, s in self.success_sets().items()
+        }
+        return np.array([rates.get(self._group_of[client].name, np.nan) for client in ids])
+
+    def observe(self, round_number: int, model: ModelState) -> None:
+        """Show the attacks the round's global model."""
+        self._observed, self._function.buffers = (round_number, model), model.buffers
+        for group in self.groups:
+            group.attack.observe_model(round_number, model.weights)
+
     def alter_tasks(self, round_number: int, tasks: Sequence[Task]) -> dict[int, Task]:
         """The tasks that need training, by row, as the attackers will really run them."""
-        for watcher in self.groups if tasks else ():
-            watcher.attack.observe_model(round_number, tasks[0].start.weights)
+        if tasks and (self._observed is None or self._observed[0] != round_number):
+            self.observe(round_number, tasks[0].start)
         groups = [self._acting_group(task.client, round_number) for task in tasks]
         has_honest = any(g is None or (g.attack.trains and not g.attack.malicious) for g in groups)
         altered = {}
@@ -104,6 +131,7 @@ class Adversary:
                 for view in self._views(group, round_number, updates):
                     if (rows := group.attack.craft(view)) is not None:
                         crafted.append((view._rows, view._checked(rows)))
+                    self._craft_payload(group.attack, view, updates)
                     self.log |= {prefix + key: value for key, value in view.log.items()}
             for positions, rows in crafted:
                 fill_rows(updates.deltas, positions, rows)
@@ -123,6 +151,12 @@ class Adversary:
         for group in self.groups:
             group.attack.load_state_dict(state[group.name])
 
+    def _craft_payload(self, attack: Attack, view: View, updates: Updates) -> None:
+        if payload := {name: values[view._index] for name, values in updates.payloads.items()}:
+            attack.craft_payload(view, payload)
+            for name, values in updates.payloads.items():
+                values[view._index] = payload[name]
+
     def _views(self, group: Group, round_number: int, updates: Updates) -> Iterator[View]:
         rows = np.flatnonzero(np.isin(updates.ids, list(group.members)))
         if not len(rows):
@@ -130,8 +164,9 @@ class Adversary:
         is_honest = ~np.isin(updates.ids, list(self.attackers_in(round_number)))
         honest = np.flatnonzero(is_honest) if is_honest.any() else rows
         for part in rows[:, None] if group.attack.sees == Sees.OWN_DATA else [rows]:
+            model = None if self._observed is None else self._observed[1]
             yield View(
-                round_number, self._keys, group.attack, updates, part, honest, self._rehearse
+                round_number, self._keys, group.attack, updates, part, honest, self._rehearse, model
             )
 
     def _active(self, round_number: int) -> Iterator[Group]:

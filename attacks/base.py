@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.core.layout import Layout
+from byzlab.core.layout import Layout, ModelState, Payload
 from byzlab.core.matrices import fill_rows, reduce_columns
 from byzlab.core.moments import column_moments
 from byzlab.core.randomness import Keys, normal_like
@@ -18,6 +18,8 @@ from byzlab.core.state import Stateful
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.data.dataset import Dataset, Split
+from byzlab.data.federated import FederatedData
+from byzlab.engines.function import ModelFunction
 from byzlab.errors import InputError
 
 
@@ -38,9 +40,24 @@ class Scene:
     layout: Layout
     num_clients: int
     members: list[int]  # the clients that run this attack
+    model: ModelFunction = None  # type: ignore[assignment]  # with the global model's buffers
+    _federation: FederatedData = None  # type: ignore[assignment]
+
+    def data(self, *clients: int) -> Split:
+        """The training samples of these members."""
+        if not clients or not set(clients) <= set(self.members):
+            raise InputError(f"an attack has the data of its members only, not of {list(clients)}")
+        return self.dataset.train.take(
+            np.concatenate([self._federation.shards[c] for c in clients])
+        )
+
+    def require_classes(self) -> None:
+        if not self.dataset.has_classes:
+            raise ValueError("it changes samples' classes, and this objective has none")
 
     def check_class(self, parameter: str, label: int) -> None:
         """Raise a `ValueError` unless the dataset has this class."""
+        self.require_classes()
         if not 0 <= label < self.dataset.num_classes:
             last = self.dataset.num_classes - 1
             raise ValueError(f"{parameter} has the label {label}, but the classes are 0 to {last}")
@@ -64,7 +81,20 @@ class View:
     _rows: np.ndarray
     _honest_rows: np.ndarray
     _rehearse: Callable[[Updates], Tensor] | None = None
+    _model: ModelState | None = None
     log: dict[str, Any] = field(default_factory=dict)  # goes into rounds.jsonl
+
+    @cached_property
+    def weights(self) -> Tensor:
+        """A copy of the global model that the round started from."""
+        assert self._model is not None
+        return self._model.weights.clone()
+
+    @cached_property
+    def data(self) -> Split:
+        """The training samples of this client or, for an attack that colludes, of its group."""
+        scene = self._attack.scene
+        return scene.data(*(self.ids if self._attack.sees == Sees.OWN_DATA else scene.members))
 
     @property
     def n(self) -> int:
@@ -188,6 +218,9 @@ class Attack(Stateful):
         """The rows to send: `[len(view.ids), d]`, or `[d]` for all. None sends what was trained."""
         return None
 
+    def craft_payload(self, view: View, payload: Payload) -> None:
+        """Change, in place, the `[len(view.ids), ...]` tensors of a local algorithm's reply."""
+
     def report_size(self, size: float) -> float:
         return size
 
@@ -195,5 +228,8 @@ class Attack(Stateful):
         return loss
 
     def success_set(self) -> Split | None:
-        """Test inputs with the labels that the attack wants for them, if it has a target."""
+        """Test inputs with the labels that the attack wants for them, if it has a target.
+
+        It is read at every evaluation, so it may follow a trigger that is still being learnt.
+        """
         return None

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from aggregators import Aggregator, PreAggregator
     from attacks import Attack
     from byzlab.report.loading import load
-    from byzlab.runs.api import build, run
+    from byzlab.runs.api import build, resume, run
     from clients import Client
     from server import Server
 
@@ -23,6 +23,7 @@ __all__ = [
     "Server",
     "build",
     "load",
+    "resume",
     "run",
 ]
 
@@ -35,6 +36,7 @@ _HOMES = {
     "Server": "server",
     "build": "runs.api",
     "load": "report.loading",
+    "resume": "runs.api",
     "run": "runs.api",
 }
 

@@ -3,6 +3,8 @@ defaults:
   - dataset: digits
   - partition: iid
   - model: mlp
+  - objective: classification
+  - algorithm: plain
   - aggregator: mean
   - pre: none
   - attack: none
@@ -62,7 +64,7 @@ attack:
 evaluation:
   validation: 0.0 # the share of each client's training samples that is held out
   unseen: 0.0 # the share of clients that never train
-  metric: accuracy # or loss: what the best round and early stopping go by, on validation
+  metric: null # what the best round and early stopping go by: loss; null: the objective's headline
 
 finetune: # each client tunes a scratch copy of the model before it evaluates
   epochs: 0

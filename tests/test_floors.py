@@ -1,5 +1,6 @@
 """`lint-imports` reads packages only, so here its contracts meet the three root files too."""
 
+import sys
 import tomllib
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pytest
 from importlinter.contracts.forbidden import ForbiddenContract
 from importlinter.contracts.layers import LayersContract
 
+from byzlab.config.importing import Finder
+
 PYPROJECT = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())
 ROOTS = ["main", "server", "clients", *PYPROJECT["tool"]["importlinter"]["root_packages"]]
 OPTIONS = {entry["type"]: entry for entry in PYPROJECT["tool"]["importlinter"]["contracts"]}
@@ -15,7 +18,11 @@ KINDS = {"layers": LayersContract, "forbidden": ForbiddenContract}
 
 
 @pytest.fixture
-def graph():
+def graph(monkeypatch):
+    # As the linter sees them: byzlab's import hook would offer each under another name.
+    monkeypatch.setattr(sys, "meta_path", [f for f in sys.meta_path if f is not Finder])
+    for name in ROOTS[:-1]:
+        monkeypatch.delitem(sys.modules, name, raising=False)
     return grimp.build_graph(*ROOTS, cache_dir=None)
 
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from byzlab.core.archive import read_archive, write_archive
+from byzlab.errors import TooFewRows
 
-from .subject import WIDTH, Subject
+from .subject import GRID, WIDTH, Subject
 
 _OFFSET = 1e4
-_GRID = 2**-9  # twice float32's spacing at the offset, so that midpoints are exact too
 
 
 def input_unchanged(subject: Subject) -> None:
@@ -50,6 +50,11 @@ def repeatable(subject: Subject) -> None:
         torch.equal(first, second),
         "two fresh copies disagree on the same rows: draw from context.rng, and share no state",
     )
+
+
+def broadcast_repeatable(subject: Subject) -> None:
+    first, second = (subject.fresh().broadcast(subject.rows()[0][0]) for _ in range(2))
+    _expect(torch.equal(first, second), "two fresh copies send other weights: use context.rng")
 
 
 def nonfinite_rows(subject: Subject) -> None:
@@ -89,6 +94,8 @@ def too_many_attackers(subject: Subject) -> None:
             advice = "call self.require in check(n, f) with the rule's condition"
             try:
                 delta = subject.play(rounds, f).deltas
+            except TooFewRows:
+                continue
             except Exception as error:
                 raise AssertionError(f"f = {f} raised {error!r}: {advice}") from error
             _expect(_is_finite(delta), f"f = {f} gave a NaN or an infinity: {advice}")
@@ -169,11 +176,12 @@ def robust(subject: Subject) -> None:
 
 def offset_free(subject: Subject) -> None:
     # On this grid the offset itself loses nothing, so any difference is the rule's.
-    rounds = [(rows * 10 / _GRID).round() * _GRID for rows in subject.attacked_rows()]
-    plain, moved = subject.play(rounds), subject.play([rows + _OFFSET for rows in rounds])
+    rounds = [(rows * 10 / GRID).round() * GRID for rows in subject.attacked_rows()]
+    plain = subject.play(rounds)
+    moved = subject.play([rows + _OFFSET for rows in rounds], offset=_OFFSET)
     _expect(moved.excluded == plain.excluded, f"an offset of {_OFFSET:g} changed whom it excludes")
     error = float((moved.deltas - _OFFSET - plain.deltas).abs().max())
-    _expect(error < 10 * _GRID, f"an offset of {_OFFSET:g} changed the answer by {error:.2g}")
+    _expect(error < 10 * GRID, f"an offset of {_OFFSET:g} changed the answer by {error:.2g}")
 
 
 def size_free(subject: Subject) -> None:
@@ -202,6 +210,7 @@ ALWAYS: tuple[Callable[[Subject], None], ...] = (
     input_not_kept,
     dtype_and_device,
     repeatable,
+    broadcast_repeatable,
     nonfinite_rows,
     degenerate_rows,
     too_many_attackers,

@@ -13,8 +13,10 @@ from byzlab.protocol.judgement import Outcome
 
 from ..base import CLAIMS
 from ..defence import Defence
+from ..toy import toy_direction
 
 WIDTH = 40
+GRID = 2**-9  # twice float32's spacing at an offset of 1e4, so that midpoints are exact too
 _MOST_ATTACKERS = 3
 
 
@@ -54,12 +56,13 @@ class Subject:
     def fresh(self, f: int | None = None) -> Defence:
         defence = self._make()
         defence.f = self.f if f is None else f
+        defence.use_toy_model()
         return defence
 
     def rows(self, n: int | None = None, d: int = WIDTH) -> list[Tensor]:
         """A matrix for each round. Clients differ in ways that last, as their data would."""
         rng, n = np.random.default_rng(0), n or self.n
-        lasting = 0.1 * self._direction(d) + 0.03 * rng.normal(size=(n, d))
+        lasting = 0.1 * toy_direction(d) + 0.03 * rng.normal(size=(n, d))
         rounds = lasting + 0.02 * rng.normal(size=(self.rounds, n, d))
         return list(torch.tensor(rounds, dtype=torch.float32, device=self.device))
 
@@ -75,8 +78,11 @@ class Subject:
         """The first row is among them, since a NaN or a tie makes `argmin` choose it."""
         return np.linspace(0, (n or self.n) - 1, self.f).astype(int).tolist()
 
-    def call(self, defence: Defence, rows: Tensor, **given: Any) -> Outcome:
-        defence(rows, root_delta=0.1 * self._direction(rows.shape[1]), **given)
+    def call(self, defence: Defence, rows: Tensor, offset: float = 0, **given: Any) -> Outcome:
+        """One round of the toy model, which starts lower by any `offset` of the rows."""
+        step = rows.new_tensor(0.1 * toy_direction(rows.shape[1]))
+        weights = (step * defence.rounds_played / GRID).round() * GRID - offset
+        defence(rows, root_delta=step, weights=defence.broadcast(weights), **given)
         assert defence.outcome is not None
         return defence.outcome
 
@@ -85,10 +91,6 @@ class Subject:
         defence = self.fresh(f)
         outcomes = [self.call(defence, rows.clone(), **given) for rows in rounds]
         return Game(outcomes, defence.state_dict())
-
-    @staticmethod
-    def _direction(d: int) -> np.ndarray:
-        return np.random.default_rng(1).normal(size=d)
 
 
 @dataclass(frozen=True)

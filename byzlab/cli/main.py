@@ -8,6 +8,7 @@ import argparse
 import logging
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import hydra
@@ -22,14 +23,18 @@ from byzlab.runs.messages import show_messages
 
 logger = logging.getLogger(__name__)
 
+_SUBCOMMANDS = ("report", "resume")
 _HONOURED = ("hydra/launcher", "hydra.launcher", "hydra.sweeper", "hydra.mode", "hydra.searchpath")
 
 
 def main() -> None:
     if sys.version_info >= (3, 14):  # Its argparse fails on a lazy help text of Hydra 1.3's.
         argparse.HelpFormatter._get_help_string = lambda _, action: str(action.help)  # type: ignore[method-assign,unused-ignore]
-    arguments = get_args_parser().parse_intermixed_args()
     try:
+        if len(sys.argv) > 1 and sys.argv[1] in _SUBCOMMANDS:
+            import_module(f"byzlab.cli.{sys.argv[1]}").main(sys.argv[2:])
+            return
+        arguments = get_args_parser().parse_intermixed_args()
         with plain_errors():
             if _only_asks(arguments):
                 os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves its errors to us.

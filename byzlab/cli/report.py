@@ -49,7 +49,8 @@ def _parser() -> argparse.ArgumentParser:
     add_list(
         "--metric",
         "METRIC",
-        "a summary's field (default: accuracy), or like accuracy@best, accuracy@last5, "
+        "a summary's field (default: the objective's headline, such as accuracy), "
+        "or like accuracy@best, accuracy@last5, "
         "rounds@accuracy=0.6, simulated_seconds@accuracy=0.6",
     )
     add_list("--where", "KEY=A,B", "keep these values, in this order; KEY!=A,B drops them")

@@ -69,9 +69,11 @@ class Composer:
         version.setbase("1.3")
         setup_globals()
         search_path = create_config_search_path(f"file://{packaged_configs()}")
+        self._origin: Config = {}
         if config_dir is not None:
             folder = Path(config_dir).expanduser().resolve()
             _admit_config_dir(folder)
+            self._origin["config_dir"] = str(folder)
             search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
         self.typed = [parse(line) for line in overrides]
         # Only the packaged files are watched for edits, and Hydra's own settings can add others.
@@ -148,7 +150,8 @@ class Composer:
         with _as_current(composed.whole):
             plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         self._resolver_cache = OmegaConf.get_cache(config)
-        return _named(respelt(plain, current_name), composed.whole.hydra.runtime.choices), errors
+        named = _named(respelt(plain, current_name), composed.whole.hydra.runtime.choices)
+        return named | self._origin, errors
 
     def _grid(self, typed: Choice) -> Grid:
         if self._name == "config" and not any(map(_shapes_sweep, typed)):

@@ -5,9 +5,17 @@ from typing import Any
 
 from byzlab.config.aliases import own_name
 
+# What b3707c3 did, in the groups that it didn't have.
+ADDED_GROUPS = {
+    "objective": {"_target_": "byzlab.objectives.Classification", "name": "classification"},
+    "algorithm": {"_target_": "byzlab.algorithms.Algorithm", "name": "plain"},
+}
+
 
 def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
-    return respelt(dict(stored), own_name)
+    if "objective" in stored:
+        return dict(stored)
+    return respelt({**stored, **ADDED_GROUPS}, own_name)
 
 
 def respelt(node: Any, spell: Callable[[str], str]) -> Any:

@@ -40,11 +40,7 @@ class ServerSettings:
 class EvaluationSettings:
     validation: BelowOne
     unseen: BelowOne
-    metric: Literal["accuracy", "loss"]
-
-    def __post_init__(self) -> None:
-        if self.metric != "accuracy" and not self.validation:
-            raise ValueError("metric is measured on validation data: set evaluation.validation")
+    metric: str | None
 
 
 @dataclass(frozen=True)
@@ -118,6 +114,8 @@ class Settings:
     dataset: Node
     partition: Node
     model: Node
+    objective: Node
+    algorithm: Node
     aggregator: Node
     pre: Node
     attack: Node
@@ -135,9 +133,18 @@ class Settings:
     checkpoint_seconds: NonNegative
     progress: bool
     tensorboard: bool
+    config_dir: str | None = None  # as the command was given it, for a resume to import from
 
 
 # These change where and how a run is stored or shown, never what it computes.
 INCIDENTAL_KEYS = frozenset(
-    {"data_dir", "results_dir", "checkpoint_seconds", "progress", "tensorboard", "experiment"}
+    {
+        "data_dir",
+        "results_dir",
+        "checkpoint_seconds",
+        "progress",
+        "tensorboard",
+        "experiment",
+        "config_dir",
+    }
 )

@@ -1,7 +1,7 @@
 """A model's trainable parameters as one vector, with its buffers kept beside it."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 
 import torch
@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from byzlab.core.matrices import finite_rows
 from byzlab.errors import InputError
 
+Payload = Mapping[str, Tensor]  # what a local algorithm sends beside a model or a delta
+
 
 @dataclass(frozen=True)
 class ModelState:
@@ -17,6 +19,7 @@ class ModelState:
 
     weights: Tensor
     buffers: Mapping[str, Tensor]
+    payload: Payload = field(default_factory=dict)  # only on its way to clients that train
 
     def tensors(self) -> list[Tensor]:
         return [self.weights, *self.buffers.values()]

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Protocol
 
+from byzlab.core.edits import Watched
+
 
 class Checkpointed(Protocol):
     def state_dict(self) -> dict[str, Any]: ...
@@ -11,7 +13,7 @@ class Checkpointed(Protocol):
     def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
 
 
-class Stateful:
+class Stateful(Watched):
     """Whatever a part keeps in `self.state` is checkpointed and restored.
 
     It may hold tensors, NumPy arrays, numbers, strings and None, nested in dicts, lists, tuples,

@@ -9,7 +9,8 @@ from torch import Tensor
 from byzlab.config.ranges import NonNegative, PositiveCount, PositiveShare
 from byzlab.core.layout import ModelState
 
-Poison = Callable[[Tensor, Tensor, np.random.Generator], tuple[Tensor, Tensor]]
+Batch = tuple[Tensor, Tensor]  # inputs and labels
+Poison = Callable[[Tensor, Tensor, np.random.Generator], Batch]
 
 
 @dataclass(frozen=True)
@@ -32,3 +33,6 @@ class Task:
     poison: Poison | None = None
     batch_share: float = 1.0  # the share of each epoch's batches that it trains on
     gradient_mask: Tensor | None = None  # [d], multiplied into every gradient
+    extra_loss: Callable[[Tensor, Batch], Tensor] | None = None  # a scalar, of a step's weights
+    projection: Callable[[Tensor], Tensor] | None = None  # the weights to keep after each step
+    correction: Callable[[Tensor, Tensor, Batch], Tensor] | None = None  # the local algorithm's

@@ -1,7 +1,7 @@
 """What clients send in a round: one matrix, and a few numbers per row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class Updates:
     losses: np.ndarray  # mean loss over the local steps
     samples: np.ndarray  # samples trained on, repeats included
     buffers: Mapping[str, Tensor]  # [n, ...] each: values after training, not differences
+    payloads: Mapping[str, Tensor] = field(default_factory=dict)  # [n, ...]: a local algorithm's
 
     @classmethod
     def of(
@@ -41,6 +42,7 @@ class Updates:
         deltas: Tensor,
         ids: ArrayLike | None = None,
         buffers: Mapping[str, Tensor] | None = None,
+        payloads: Mapping[str, Tensor] | None = None,
         **per_row: ArrayLike | None,
     ) -> "Updates":
         """Updates from a matrix. Ids default to row numbers, and sizes to 1."""
@@ -57,15 +59,21 @@ class Updates:
                     raise InputError(f"{name} must hold one value for each of the {n} rows")
         if len(np.unique(columns["ids"])) < n:
             raise InputError("ids must be distinct")
-        return cls(deltas=deltas, buffers=buffers or {}, **columns)
+        return cls(deltas=deltas, buffers=buffers or {}, payloads=payloads or {}, **columns)
 
     @classmethod
     def blank(
-        cls, ids: Sequence[int], like: ModelState, sizes: np.ndarray | None = None
+        cls,
+        ids: Sequence[int],
+        like: ModelState,
+        sizes: np.ndarray | None = None,
+        payload_shapes: Mapping[str, Sequence[int]] | None = None,
     ) -> "Updates":
         """Rows for these clients, with the deltas yet to be written."""
         buffers = {name: b.expand(len(ids), *b.shape).clone() for name, b in like.buffers.items()}
-        return cls.of(empty_matrix(len(ids), like.weights), ids, buffers, sizes=sizes)
+        shapes = (payload_shapes or {}).items()
+        payloads = {name: like.weights.new_zeros(len(ids), *shape) for name, shape in shapes}
+        return cls.of(empty_matrix(len(ids), like.weights), ids, buffers, payloads, sizes=sizes)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -78,6 +86,7 @@ class Updates:
         return Updates(
             torch.index_select(self.deltas, 0, index, out=empty_matrix(len(rows), self.deltas)),
             buffers={name: values[index] for name, values in self.buffers.items()},
+            payloads={name: values[index] for name, values in self.payloads.items()},
             **{name: getattr(self, name)[rows] for name in ("ids", *_PER_ROW_DEFAULTS)},
         )
 
@@ -87,9 +96,8 @@ class Updates:
             return parts[0]
         return Updates.of(
             torch.cat([part.deltas for part in parts]),
-            buffers={
-                name: torch.cat([p.buffers[name] for p in parts]) for name in parts[0].buffers
-            },
+            buffers=_joined([part.buffers for part in parts]),
+            payloads=_joined([part.payloads for part in parts]),
             **{
                 name: np.concatenate([getattr(part, name) for part in parts])
                 for name in ("ids", *_PER_ROW_DEFAULTS)
@@ -107,9 +115,15 @@ class Updates:
         }
 
     def well_formed(self) -> np.ndarray:
-        """Whether each row's delta, buffers and size are finite, and the size is not negative."""
+        """Whether each row's numbers are all finite, and its size is not negative."""
         sound = finite_rows(self.deltas) & np.isfinite(self.sizes) & (self.sizes >= 0)
         if self.buffers and len(self):
             flat = [values.reshape(len(self), -1).double() for values in self.buffers.values()]
             sound &= finite_rows(torch.cat(flat, dim=1))
+        for values in self.payloads.values() if len(self) else ():
+            sound &= finite_rows(values.reshape(len(self), -1))
         return sound
+
+
+def _joined(parts: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}

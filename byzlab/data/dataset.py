@@ -1,4 +1,4 @@
-"""A classification dataset, held whole as tensors."""
+"""A dataset, held whole as tensors."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +11,13 @@ from torch import Tensor
 
 Augment = Callable[[Tensor, np.random.Generator], Tensor]
 
+_QUANTILES = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
     inputs: Tensor  # [samples, ...]
-    labels: Tensor  # [samples], int64 from 0
+    labels: Tensor  # [samples] classes, int64 from 0; or [samples, targets] numbers
     owners: np.ndarray | None = None  # each sample's natural client, where the data has them
 
     def __len__(self) -> int:
@@ -34,7 +36,7 @@ class Split:
 class Dataset:
     train: Split
     test: Split
-    num_classes: int
+    num_classes: int  # or of targets: the width of a model's output
     # Per channel: inputs are (pixel - mean) / std, with pixels in [0, 1].
     mean: Sequence[float] = (0.0,)
     std: Sequence[float] = (1.0,)
@@ -53,6 +55,22 @@ class Dataset:
     def num_owners(self) -> int | None:
         """The number of natural clients, who are numbered from 0."""
         return None if self.train.owners is None else int(self.train.owners.max()) + 1
+
+    @property
+    def has_classes(self) -> bool:
+        return self.train.labels.ndim == 1 and not self.train.labels.is_floating_point()
+
+    @property
+    def num_strata(self) -> int:
+        return self.num_classes if self.has_classes else _QUANTILES
+
+    def strata(self, split: Split) -> np.ndarray:
+        """What a partition is skewed by: each sample's class, or its first target's decile."""
+        if self.has_classes:
+            return split.labels.cpu().numpy()
+        trained, asked = (s.labels.reshape(len(s), -1)[:, 0].cpu() for s in (self.train, split))
+        bounds = np.quantile(trained.numpy(), np.arange(1, _QUANTILES) / _QUANTILES)
+        return np.searchsorted(bounds, asked.numpy())
 
     def fingerprinted(self) -> "Dataset":
         """With a hash of its values, which doesn't depend on how a file spelt them."""

@@ -58,7 +58,7 @@ class FederatedData:
 
     def class_counts(self) -> np.ndarray:
         """`[clients, classes]`: training samples."""
-        labels, classes = self.dataset.train.labels.cpu().numpy(), self.dataset.num_classes
+        labels, classes = self.dataset.strata(self.dataset.train), self.dataset.num_strata
         return np.stack([np.bincount(labels[shard], minlength=classes) for shard in self.shards])
 
     @cached_property
@@ -68,7 +68,7 @@ class FederatedData:
         if self._natural_owners is not None and test.owners is not None:
             by_owner = shards_of(test.owners, int(self._natural_owners.max()) + 1)
             return [by_owner[owner] for owner in self._natural_owners]
-        labels, counts = test.labels.cpu().numpy(), self.class_counts()
+        labels, counts = self.dataset.strata(test), self.class_counts()
         owners = np.empty(len(labels), np.int64)
         rng = self.keys.rng("test shards")
         for label in np.unique(labels):

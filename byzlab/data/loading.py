@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import torch
-from torch.utils import data
 
 from byzlab.config.components import Node, build
 from byzlab.core.randomness import Keys
@@ -15,14 +14,16 @@ _KEPT = 2
 
 Stamp = tuple[int, ...] | None
 
-_loaded: dict[tuple[str, Path, torch.device], tuple[Dataset, list[Stamp]]] = {}
+_loaded: dict[tuple[str, Path, torch.device, bool], tuple[Dataset, list[Stamp]]] = {}
 
 
-def load_dataset(node: Node, data_dir: Path, device: torch.device) -> Dataset:
-    key = json.dumps(node), data_dir, device
+def load_dataset(
+    node: Node, data_dir: Path, device: torch.device, numeric_labels: bool = False
+) -> Dataset:
+    key = json.dumps(node), data_dir, device, numeric_labels
     dataset, stamps = _loaded.pop(key, (None, None))
     if dataset is None or stamps != _stamps(dataset):
-        dataset = _read(node, data_dir).to(device)
+        dataset = _read(node, data_dir, numeric_labels).to(device)
     if dataset.files is not None:
         _loaded[key] = dataset, _stamps(dataset)
         for oldest in list(_loaded)[:-_KEPT]:
@@ -30,11 +31,13 @@ def load_dataset(node: Node, data_dir: Path, device: torch.device) -> Dataset:
     return dataset
 
 
-def _read(node: Node, data_dir: Path) -> Dataset:
+def _read(node: Node, data_dir: Path, numeric_labels: bool) -> Dataset:
     # Data that is generated or transformed at random is the same for every seed.
     with Keys(0).global_torch(torch.device("cpu"), "dataset"):
-        made: Dataset | data.Dataset = build(node, "dataset", data_dir=data_dir)
-        dataset = made if isinstance(made, Dataset) else from_torch(made)
+        made = build(node, "dataset", data_dir=data_dir, numeric_labels=numeric_labels)
+        dataset = (
+            made if isinstance(made, Dataset) else from_torch(made, None, None, numeric_labels)
+        )
     has_unknown_source = dataset.files is None and dataset.fingerprint is None
     return dataset.fingerprinted() if has_unknown_source else dataset
 

@@ -14,7 +14,9 @@ from byzlab.data.samples import TestShare, dataset_of, is_image_bytes
 from byzlab.errors import InputError
 
 
-def npz_dataset(data_dir: Path, path: str, test_share: TestShare = None) -> Dataset:
+def npz_dataset(
+    data_dir: Path, path: str, test_share: TestShare = None, numeric_labels: bool = False
+) -> Dataset:
     """`x`, `y` and optionally `client`; or each of those with `_train` and `_test`, as in Keras."""
     file = find(path, data_dir)
     try:
@@ -48,5 +50,7 @@ def npz_dataset(data_dir: Path, path: str, test_share: TestShare = None) -> Data
     if clients is not None and len(clients) != len(inputs):
         raise InputError(f"{file} needs one client a sample")
     num_test = len(arrays["x_test"]) if is_split else None
-    dataset = dataset_of(file, inputs, joined["y"], clients, num_test, test_share)
+    dataset = dataset_of(
+        file, inputs, joined["y"], clients, num_test, test_share, numeric_labels=numeric_labels
+    )
     return replace(dataset, files=[file]).fingerprinted()

@@ -32,7 +32,7 @@ def dirichlet(
 
     With `balance`, a client that holds its even share gets no part of later classes.
     """
-    labels = dataset.train.labels.cpu().numpy()
+    labels = dataset.strata(dataset.train)
     owners, sizes = np.empty(len(labels), np.int64), np.zeros(num_clients, np.int64)
     limit = len(labels) / num_clients if balance else np.inf
     for label in np.unique(labels):
@@ -68,7 +68,7 @@ def similarity(
     dataset: Dataset, num_clients: int, rng: np.random.Generator, share: Share
 ) -> Shards:
     """`share` of each client's samples are random, and the rest a run of the sorted ones."""
-    labels = dataset.train.labels.cpu().numpy()
+    labels = dataset.strata(dataset.train)
     mixed, rest = np.split(rng.permutation(len(labels)), [round(share * len(labels))])
     in_order = rest[np.argsort(labels[rest], kind="stable")]
     # Dealt in turn, so that the two parts' remainders don't fall to the same clients.

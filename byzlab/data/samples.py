@@ -24,6 +24,7 @@ def dataset_of(
     num_test: int | None = None,
     test_share: TestShare = None,
     num_classes: int | None = None,
+    numeric_labels: bool = False,
 ) -> Dataset:
     """The last `num_test` samples are the test set; if that is None, a share is held out.
 
@@ -34,7 +35,12 @@ def dataset_of(
     if len(labels) == 0:
         raise InputError(f"{source} has no samples")
     values = _as_inputs(source, inputs)
-    classes, names = _number_classes(source, labels, num_classes)
+    if numeric_labels:
+        labels, names = _as_targets(source, labels), None
+        classes, count = np.zeros(len(labels), np.int64), labels.shape[1]
+    else:
+        classes, names = _number_classes(source, labels, num_classes)
+        labels, count = classes, num_classes or int(classes.max()) + 1
     owners = None if clients is None else _number(clients)[0]
     if num_test is None:
         is_test = _hold_out(classes, owners, test_share or _TEST_SHARE)
@@ -46,10 +52,9 @@ def dataset_of(
     if owners is not None:
         owners, test_owners = _number_owners(owners[~is_test], owners[is_test])
     train, test = (
-        Split(torch.from_numpy(values[side]), torch.from_numpy(classes[side]), owned)
+        Split(torch.from_numpy(values[side]), torch.from_numpy(labels[side]), owned)
         for side, owned in ((~is_test, owners), (is_test, test_owners))
     )
-    count = num_classes or int(classes.max()) + 1
     return Dataset(train, test, count, class_names=names)
 
 
@@ -81,6 +86,15 @@ def _as_inputs(source: object, inputs: np.ndarray) -> np.ndarray:
     return values
 
 
+def _as_targets(source: object, labels: np.ndarray) -> np.ndarray:
+    if labels.dtype.kind not in "biuf":
+        raise InputError(f"{source} has labels such as {str(labels.flat[0])!r}, not numbers")
+    targets = labels.astype(np.float64).reshape(len(labels), -1)
+    if not (is_finite := np.isfinite(targets).all(axis=1)).all():
+        raise InputError(f"{source}: the label of sample {is_finite.argmin()} is not finite")
+    return targets
+
+
 def _number_classes(
     source: object, labels: np.ndarray, num_classes: int | None
 ) -> tuple[np.ndarray, Sequence[str] | None]:
@@ -98,7 +112,10 @@ def _number_classes(
         return classes, distinct.tolist()
     is_whole = np.isfinite(distinct) & (distinct == np.round(distinct))
     if not is_whole.all():
-        raise InputError(f"{source} has the label {distinct[~is_whole][0]}, which is not a class")
+        raise InputError(
+            f"{source} has the label {distinct[~is_whole][0]}, which is not a class: "
+            "to predict a number, set objective=regression"
+        )
     if num_classes is not None and not 0 <= distinct[0] <= distinct[-1] < num_classes:
         raise InputError(f"{source} has labels outside 0 to {num_classes - 1} (num_classes)")
     if num_classes is not None or (distinct[0] == 0 and distinct[-1] < len(labels)):

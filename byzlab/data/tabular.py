@@ -29,6 +29,7 @@ def csv_dataset(
     standardize: bool = True,
     encoding: str = "utf-8",
     decimal: Literal[".", ","] | None = None,
+    numeric_labels: bool = False,
 ) -> Dataset:
     """Every column that is not named here is a number. Columns' names match in any letter case."""
     label, client = column_key(label_column), client_column and column_key(client_column)
@@ -56,10 +57,13 @@ def csv_dataset(
     dataset = dataset_of(
         files[0],
         np.stack(columns, axis=1, dtype=np.float32),
-        _names(sheets, label),
+        np.concatenate([s.numbers(label) for s in sheets])
+        if numeric_labels
+        else _names(sheets, label),
         _names(sheets, client) if client else None,
         None if test_path is None else len(sheets[1].cells),
         test_share,
+        numeric_labels=numeric_labels,
     )
     if standardize:
         _standardize(dataset, len(features))

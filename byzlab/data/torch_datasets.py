@@ -12,7 +12,9 @@ from byzlab.data.samples import TestShare, dataset_of
 from byzlab.errors import InputError
 
 
-def from_torch(train: Any, test: Any = None, test_share: TestShare = None) -> Dataset:
+def from_torch(
+    train: Any, test: Any = None, test_share: TestShare = None, numeric_labels: bool = False
+) -> Dataset:
     """Without `test`, a share of `train` is held out."""
     training = _pairs(train)
     testing = [] if test is None else _pairs(test)
@@ -22,7 +24,15 @@ def from_torch(train: Any, test: Any = None, test_share: TestShare = None) -> Da
         if len(shapes := sorted({array.shape for array in arrays})) > 1:
             raise InputError(f"{source} mixes samples of shapes {shapes[0]} and {shapes[-1]}")
     num_test = None if test is None else len(testing)
-    return dataset_of(source, np.array(inputs), np.array(labels), None, num_test, test_share)
+    return dataset_of(
+        source,
+        np.array(inputs),
+        np.array(labels),
+        None,
+        num_test,
+        test_share,
+        numeric_labels=numeric_labels,
+    )
 
 
 def _pairs(dataset: Any) -> list[tuple[np.ndarray, np.ndarray]]:

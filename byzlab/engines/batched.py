@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.core.state import Stateful
 from byzlab.core.tasks import Task
 from byzlab.core.threads import parallel_map
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Batches, longest_first
 from byzlab.engines.lockstep import Lockstep
+from byzlab.engines.momentum import KeepsVelocities
 from byzlab.engines.replicas import replicas
 from byzlab.engines.stacked_linear import for_stacking
 from byzlab.engines.workload import Workload
@@ -21,16 +21,16 @@ _CPU_STACK_BYTES = 6 << 20  # A stack's weights and activations stay in cache.
 _GPU_STACK_BYTES = 4 << 30
 
 
-class BatchedEngine(Stateful):
+class BatchedEngine(KeepsVelocities):
     """SGD for any model that `vmap` accepts."""
 
     name = "batched"
 
     def __init__(self, workload: Workload) -> None:
+        super().__init__(workload.layout)
         self._workload = workload
         self._alone = replicas(workload.model, training=True)
         self._stacked = replicas(for_stacking(workload.model), training=True)
-        self.state["velocities"] = {}
 
     def train(self, tasks: Mapping[int, Task], into: Updates) -> None:
         if not tasks:
@@ -60,7 +60,7 @@ class BatchedEngine(Stateful):
     def _train_stack(
         self, rows: Sequence[int], clients: Sequence[Batches], into: Updates
     ) -> Tensor:
-        local, kept = self._workload.local, self.state["velocities"]
+        local, kept = self._workload.local, self._velocities
         tasks, velocity = [batches.task for batches in clients], None
         if local.momentum:
             at_rest = into.deltas.new_zeros(()).expand(into.deltas.shape[1])

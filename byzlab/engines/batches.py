@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 from torch.utils.data import Subset, TensorDataset
 
-from byzlab.core.tasks import Task
+from byzlab.core.tasks import Batch, Task
 from byzlab.engines.workload import Workload
 
 
@@ -20,6 +20,7 @@ class Batches:
         self._shard = workload.data.shards[task.client]
         self._order = workload.keys.rng("batches", task.client, task.round)
         self.samples_drawn = 0
+        self.latest: Batch  # as it was trained on; set for a task that `alters` them
 
         instruction, size = task.instruction, len(self._shard)
         self._step_count = instruction.steps
@@ -71,7 +72,9 @@ class Batches:
 
     @property
     def alters(self) -> bool:
-        return self.task.poison is not None or self._workload.data.dataset.augment is not None
+        """Whether each batch must pass through `alter`."""
+        task, augment = self.task, self._workload.data.dataset.augment
+        return any(h is not None for h in (augment, task.poison, task.extra_loss, task.correction))
 
     def alter(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Augment, then poison."""
@@ -79,7 +82,8 @@ class Batches:
             inputs = augment(inputs, self._augment_rng)
         if self.task.poison is not None:
             inputs, labels = self.task.poison(inputs, labels, self._poison_rng)
-        return inputs, labels
+        self.latest = inputs, labels
+        return self.latest
 
     @cached_property
     def _augment_rng(self) -> np.random.Generator:

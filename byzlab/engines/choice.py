@@ -30,12 +30,15 @@ def choose_program(wanted: str, model: nn.Module, layout: Layout, inputs: Tensor
 
 
 def choose_engine(
-    wanted: str, workload: Workload, make_client: Callable[..., ClientLike], subclassed: bool
+    wanted: str, workload: Workload, make_client: Callable[..., ClientLike], customised: str | None
 ) -> Engine:
-    """The fastest engine that would ignore nothing, unless another is wanted."""
+    """The fastest engine that would ignore nothing, unless another is wanted.
+
+    `customised` says how the client differs from the one that the fast engines stand for.
+    """
     obstacle = None
-    if subclassed:
-        obstacle = "the client is a subclass of Client"
+    if customised is not None:
+        obstacle = customised
     elif workload.local.optimizer is not None:
         obstacle = "local.optimizer is set"
     elif workload.traits.unbatchable is not None:
@@ -48,7 +51,7 @@ def choose_engine(
         logger.info("using the loop engine, since %s", obstacle)
     elif wanted != "loop":
         raise InputError(_impossible(wanted, str(obstacle), "loop"))
-    return LoopEngine(workload, make_client, resident=subclassed)
+    return LoopEngine(workload, make_client, resident=customised is not None)
 
 
 def _impossible(wanted: str, obstacle: str, instead: str) -> str:

@@ -1,4 +1,4 @@
-"""What stands between a step's gradient and the optimiser, in every engine."""
+"""What stands between a step's gradient and the optimiser, and follows it, in every engine."""
 
 from collections.abc import Sequence
 
@@ -7,22 +7,55 @@ from torch import Tensor
 
 from byzlab.config.settings import LocalSettings
 from byzlab.core.tasks import Task
+from byzlab.engines.batches import Batches
+from byzlab.errors import InputError
 
 
 def is_corrected(local: LocalSettings, task: Task) -> bool:
-    return bool(local.proximal) or local.clip is not None or task.gradient_mask is not None
+    parts = local.clip, task.gradient_mask, task.extra_loss, task.correction
+    return bool(local.proximal) or any(part is not None for part in parts)
 
 
 @torch.no_grad()
 def correct(
-    local: LocalSettings, tasks: Sequence[Task], weights: Tensor, gradients: Tensor
+    local: LocalSettings, clients: Sequence[Batches], weights: Tensor, gradients: Tensor
 ) -> None:
-    """The proximal term, an attack's mask, then clipping, in place on a row for each task."""
-    if local.proximal:
-        starts = torch.stack([task.start.weights for task in tasks])
-        gradients.add_(starts.sub_(weights), alpha=-local.proximal)
-    for task, gradient in zip(tasks, gradients, strict=True):
+    """In place, on a row for each client.
+
+    In order: an attack's extra loss, the local algorithm, the proximal term, a mask, clipping.
+    """
+    for batches, at, gradient in zip(clients, weights, gradients, strict=True):
+        task = batches.task
+        if task.extra_loss is not None:
+            with torch.enable_grad():
+                leaf = at.clone().requires_grad_()
+                gradient += _slope(task.extra_loss(leaf, batches.latest), leaf)
+        if task.correction is not None:
+            corrected = task.correction(gradient.clone(), at.clone(), batches.latest)
+            gradient.copy_(_vector(corrected, at, "a local algorithm's correct"))
+        if local.proximal:
+            gradient.add_(task.start.weights - at, alpha=-local.proximal)
         if task.gradient_mask is not None:
             gradient.mul_(task.gradient_mask)
     if local.clip is not None:
         gradients.mul_((local.clip / (gradients.norm(dim=1, keepdim=True) + 1e-6)).clamp(max=1))
+
+
+@torch.no_grad()
+def project(task: Task, weights: Tensor) -> None:
+    """In place, after a step."""
+    if task.projection is not None:
+        weights.copy_(_vector(task.projection(weights.clone()), weights, "a projection"))
+
+
+def _slope(loss: object, weights: Tensor) -> Tensor:
+    if not (isinstance(loss, Tensor) and loss.numel() == 1 and loss.requires_grad):
+        raise InputError("extra_loss must return one number, computed by torch from its weights")
+    return torch.autograd.grad(loss, weights, materialize_grads=True)[0]
+
+
+def _vector(given: object, like: Tensor, source: str) -> Tensor:
+    if not isinstance(given, Tensor) or given.shape != like.shape:
+        found = list(given.shape) if isinstance(given, Tensor) else type(given).__name__
+        raise InputError(f"{source} must return a tensor of shape {list(like.shape)}, not {found}")
+    return given

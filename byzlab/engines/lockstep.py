@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
-from torch.nn import functional
 
 from byzlab.engines.batches import Batches
-from byzlab.engines.corrections import correct, is_corrected
+from byzlab.engines.corrections import correct, is_corrected, project
 from byzlab.engines.dropout import dropout_keys
 from byzlab.engines.workload import Workload
 
@@ -43,6 +42,7 @@ class Lockstep:
         self._keys = dropout_keys(model, [workload.dropout_seed(task) for task in tasks], device)
         self._velocity = None if velocity is None else layout.unflatten(velocity)
         self._is_corrected = any(is_corrected(workload.local, task) for task in tasks)
+        self._is_projected = any(task.projection is not None for task in tasks)
         self._rates = self.weights.new_tensor([task.instruction.lr for task in tasks])
 
         self._lengths, samples = _pad([batches.steps for batches in clients])
@@ -59,6 +59,8 @@ class Lockstep:
                 if self._is_corrected:
                     gradients = self._corrected(gradients, rows)
                 self._descend(gradients, rows)
+                for row in range(rows.start, rows.stop) if self._is_projected else ():
+                    project(self._tasks[row], self.weights[row])
 
     def _stackable_rows(self, step: int) -> Iterator[slice]:
         lengths = self._lengths[step][self._lengths[step] > 0]
@@ -90,11 +92,11 @@ class Lockstep:
         leaves = {name: p[pick].detach().requires_grad_() for name, p in self._parameters.items()}
         tensors = leaves | {name: b[pick] for name, b in (self.buffers | self._keys).items()}
         if alone:
-            logits = self._forward(tensors, self._workload.traits.arrange(inputs[0]))
+            outputs = self._forward(tensors, self._workload.traits.arrange(inputs[0]))
         else:
-            logits = vmap(self._forward)(tensors, inputs).flatten(0, 1)
-        per_sample = functional.cross_entropy(logits, labels.reshape(-1), reduction="none")
-        losses = (per_sample.view_as(labels) * sample_weights).sum(dim=1)
+            outputs = vmap(self._forward)(tensors, inputs).flatten(0, 1)
+        per_sample = self._workload.objective.loss(outputs, labels.flatten(0, 1))
+        losses = (per_sample.view_as(sample_weights) * sample_weights).sum(dim=1)
         gradients = torch.autograd.grad(losses.sum(), list(leaves.values()), allow_unused=True)
         self.loss_sums[rows] += losses.detach()
         return {
@@ -108,7 +110,7 @@ class Lockstep:
 
     def _corrected(self, gradients: dict[str, Tensor], rows: slice) -> dict[str, Tensor]:
         flat = self._workload.layout.gather(gradients, self.weights[rows])
-        correct(self._workload.local, self._tasks[rows], self.weights[rows], flat)
+        correct(self._workload.local, self._clients[rows], self.weights[rows], flat)
         return self._workload.layout.scatter(flat, gradients)
 
     def _descend(self, gradients: dict[str, Tensor], rows: slice) -> None:

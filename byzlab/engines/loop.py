@@ -1,6 +1,7 @@
 """The loop engine: one `Client` at a time, with any module, optimiser or subclass."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from copy import deepcopy
 from typing import Any, Protocol
 
@@ -14,9 +15,17 @@ from byzlab.config.components import build
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Batches
-from byzlab.engines.corrections import correct, is_corrected
 from byzlab.engines.dropout import dropout_keys
+from byzlab.engines.momentum import optimizer_states
+from byzlab.engines.supervision import BackwardLosses, corrected_steps
 from byzlab.engines.workload import Workload
+from byzlab.objectives.classification import is_cross_entropy
+
+_REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "mean": torch.mean,
+    "sum": torch.sum,
+    "none": torch.clone,
+}
 
 
 class ClientLike(Protocol):
@@ -83,22 +92,27 @@ class LoopEngine:
         return {"clients": clients, "optimizers": self._optimizer_states}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._optimizer_states = dict(state["optimizers"])
-        for cid, client_state in state["clients"].items():
+        self._optimizer_states = optimizer_states(state, self._workload.layout)
+        for cid, client_state in state.get("clients", {}).items() if self.resident else ():
             self._client(cid).load_state_dict(client_state)
 
     def _run(self, client: ClientLike, task: Task, batches: Batches) -> None:
         workload = self._workload
         workload.layout.write(self._shared_model, task.start)
+        self._restore_optimizer(client.optimizer, task.client)  # which the client may then clear
         client.setModelParameter(self._shared_model.state_dict())
         keys = dropout_keys(client.model, [workload.dropout_seed(task)], workload.device)
         for name, key in keys.items():
             client.model.get_buffer(name).copy_(key[0])
         client.dataLoader, client.inner_epochs = batches, batches.epochs
-        self._restore_optimizer(client.optimizer, task)
-        self._step_losses = []
-        with client.optimizer.register_step_pre_hook(lambda *_: self._correct(client.model, task)):
+        self._instruct(client.optimizer, task)
+        self._step_losses, own = [], BackwardLosses()
+        with (
+            corrected_steps(workload, client.model, batches),
+            own if self.resident else nullcontext(),
+        ):
             client.train()
+        self._step_losses = self._step_losses or own.losses
         client.update()
         if workload.local.keep_state:
             state = client.optimizer.state_dict()["state"]
@@ -107,28 +121,18 @@ class LoopEngine:
                     value.nan_to_num_(0.0, 0.0, 0.0)
             self._optimizer_states[task.client] = state
 
-    def _restore_optimizer(self, optimizer: Optimizer, task: Task) -> None:
+    def _restore_optimizer(self, optimizer: Optimizer, client: int) -> None:
         groups = optimizer.state_dict()["param_groups"]
-        state = self._optimizer_states.get(task.client, {})
+        state = self._optimizer_states.get(client, {})
         optimizer.load_state_dict({"state": state, "param_groups": groups})
+
+    def _instruct(self, optimizer: Optimizer, task: Task) -> None:
+        starts_damped = self._workload.local.damped and not optimizer.state
         for group in optimizer.param_groups:
             group["lr"] = task.instruction.lr
-            if self._workload.local.damped and not state:
-                for parameter in group["params"]:  # torch would leave the first step undamped.
-                    optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-
-    def _correct(self, model: nn.Module, task: Task) -> None:
-        """As the optimiser's hook, this reaches any `train`."""
-        local, layout = self._workload.local, self._workload.layout
-        if not is_corrected(local, task):
-            return
-        parameters = dict(model.named_parameters())
-        gradients = {name: p.grad for name, p in parameters.items() if p.grad is not None}
-        weights = layout.flatten(parameters)
-        flat = layout.gather(gradients, weights)
-        correct(local, [task], weights[None], flat[None])
-        for name, gradient in layout.scatter(flat, gradients).items():
-            parameters[name].grad = gradient
+            for parameter in group["params"] if starts_damped else ():
+                # torch would leave the first step undamped.
+                optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
     def _client(self, cid: int) -> ClientLike:
         if cid in self._clients:
@@ -169,7 +173,12 @@ class LoopEngine:
         return optimizer
 
     def _criterion(self, outputs: Tensor, labels: Tensor, **options: Any) -> Tensor:
-        loss = functional.cross_entropy(outputs, labels, **options)
+        objective = self._workload.objective
+        if is_cross_entropy(objective):  # A subclass may pass any of its options.
+            loss = functional.cross_entropy(outputs, labels, **options)
+        else:
+            reduce = _REDUCTIONS[options.pop("reduction", "mean")]
+            loss = reduce(objective.loss(outputs, labels, **options))
         if loss.requires_grad:
             self._step_losses.append(loss.detach().mean())
         return loss

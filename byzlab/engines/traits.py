@@ -5,14 +5,16 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
 from torch.utils.flop_counter import FlopCounterMode
 
 from byzlab.core.randomness import Keys
-from byzlab.data.dataset import Dataset
-from byzlab.errors import InputError
+from byzlab.data.dataset import Split
+from byzlab.errors import InputError, unknown
+from byzlab.objectives import Objective
 
 _TRIAL_SAMPLES = 4
 
@@ -32,11 +34,13 @@ class Traits:
         return _channels_last(inputs) if self.channels_last else inputs
 
 
-def inspect_model(model: nn.Module, dataset: Dataset) -> Traits:
-    """The model's traits; an `InputError` if it doesn't fit the data."""
-    inputs = dataset.train.inputs[torch.arange(_TRIAL_SAMPLES) % len(dataset.train)]
+def inspect_model(model: nn.Module, samples: Split, objective: Objective) -> Traits:
+    """The model's traits; an `InputError` if it doesn't fit the data or the objective."""
+    tried = samples.take(np.arange(_TRIAL_SAMPLES) % len(samples))
+    inputs = tried.inputs
     with Keys(0).global_torch(inputs.device, "trial"), torch.enable_grad():
-        forward_flops, training_flops, saved = _measure(deepcopy(model), inputs, dataset)
+        outputs, forward_flops, training_flops, saved = _measure(deepcopy(model), inputs)
+        loss_mixes_samples = _try_objective(objective, outputs, tried.labels)
         convolutional = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
         return Traits(
             forward_flops // len(inputs),
@@ -48,7 +52,9 @@ def inspect_model(model: nn.Module, dataset: Dataset) -> Traits:
             and not any(map(_crashes_channels_last, model.modules()))
             and _failure(lambda: deepcopy(model)(_channels_last(inputs)).sum().backward()) is None,
             mixes_samples=_mixes_samples(model, inputs),
-            unbatchable=_failure(lambda: _train_stacked(deepcopy(model), inputs)),
+            unbatchable="a sample's loss depends on its batch"
+            if loss_mixes_samples
+            else _failure(lambda: _train_stacked(deepcopy(model), inputs)),
         )
 
 
@@ -67,7 +73,7 @@ def _crashes_channels_last(layer: nn.Module) -> bool:
     )
 
 
-def _measure(model: nn.Module, inputs: Tensor, dataset: Dataset) -> tuple[int, int, int]:
+def _measure(model: nn.Module, inputs: Tensor) -> tuple[Tensor, int, int, int]:
     saved_bytes = 0
     weights = {parameter.data_ptr() for parameter in model.parameters()}
 
@@ -81,16 +87,27 @@ def _measure(model: nn.Module, inputs: Tensor, dataset: Dataset) -> tuple[int, i
             with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
                 outputs = model.train()(inputs)
         except (RuntimeError, IndexError, ValueError, TypeError) as error:
-            given = f"{inputs.dtype} inputs of shape {list(dataset.input_shape)}"
+            given = f"{inputs.dtype} inputs of shape {list(inputs.shape[1:])}"
             raise InputError(f"the model fails on {given}: {_first_line(error)}") from error
-        shape = list(outputs.shape) if isinstance(outputs, Tensor) else []
-        if len(shape) != 2 or shape[0] != len(inputs) or shape[1] < dataset.num_classes:
-            wanted = [len(inputs), dataset.num_classes]
-            found = shape or type(outputs).__name__
-            raise InputError(f"the model must return logits of shape {wanted}, not {found}")
+        if not isinstance(outputs, Tensor):
+            raise InputError(f"the model must return a tensor, not {type(outputs).__name__}")
         forward_flops = counter.get_total_flops()
         outputs.sum().backward()
-    return forward_flops, counter.get_total_flops(), saved_bytes
+    return outputs.detach(), forward_flops, counter.get_total_flops(), saved_bytes
+
+
+def _try_objective(objective: Objective, outputs: Tensor, labels: Tensor) -> bool:
+    """Whether a sample's loss depends on the others'. Raises if a hook gives the wrong thing."""
+    name = type(objective).__name__
+    objective.check_outputs(outputs, len(labels))
+    losses = objective.loss(outputs, labels)
+    found = list(losses.shape) if isinstance(losses, Tensor) else type(losses).__name__
+    if found != [len(labels)]:
+        raise InputError(f"{name}.loss must give one value a sample, {[len(labels)]}, not {found}")
+    if objective.headline not in (names := {"loss", *objective.metrics(outputs, labels)}):
+        raise InputError(f"{name}.headline: {unknown('metric', objective.headline, names)}")
+    doubled = objective.loss(*(torch.cat([part[:1], part]) for part in (outputs, labels)))
+    return not torch.allclose(doubled[1:], losses, rtol=1e-5, equal_nan=True)
 
 
 def _mixes_samples(model: nn.Module, inputs: Tensor) -> bool:

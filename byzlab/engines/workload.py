@@ -15,19 +15,26 @@ from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
 from byzlab.data.federated import FederatedData
 from byzlab.engines.compiled.program import Program
+from byzlab.engines.function import ModelFunction
 from byzlab.engines.traits import Traits
+from byzlab.objectives import Objective
 
 
 @dataclass(frozen=True)
 class Workload:
     model: nn.Module  # a template, which is copied and never trained
     layout: Layout
+    objective: Objective
     traits: Traits
     data: FederatedData
     local: LocalSettings
     finetune: FinetuneSettings
     keys: Keys
     program: Program | None = None  # the model for the compiled kernels, if they are to run it
+    payload_size: int = 0  # the most numbers that the local algorithm sends either way
+
+    def function(self) -> ModelFunction:
+        return ModelFunction(self.model, self.objective, self.traits, self.program)
 
     @property
     def device(self) -> torch.device:

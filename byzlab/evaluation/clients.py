@@ -8,6 +8,7 @@ import torch
 
 from byzlab.core.history import History
 from byzlab.core.updates import Updates
+from byzlab.objectives import Objective
 
 Scores = dict[int, dict[str, float]]
 
@@ -24,27 +25,27 @@ def history_norms(updates: Updates, history: History) -> dict[int, dict[str, flo
 
 
 def pooled_scores(
-    scores: Mapping[int, Mapping[str, float]], sizes: Mapping[int, int]
+    objective: Objective, scores: Scores, sizes: Mapping[int, int]
 ) -> dict[str, float]:
-    """The `accuracy` and `loss` on all of these clients' samples; NaN if there are none."""
-    scored = _scored(scores, sizes)
-    total = sum(sizes[client] for client in scored) or np.nan
+    """The headline metric and the `loss` on all these clients' samples; NaN if there are none."""
+    name, scored = objective.headline, _scored(objective, scores, sizes)
+    if not scored:
+        return {name: np.nan, "loss": np.nan}
+    counts = [sizes[client] for client in scored]
     return {
-        name: sum(scores[client][name] * sizes[client] for client in scored) / total
-        for name in ("accuracy", "loss")
+        name: objective.pool([scores[client][name] for client in scored], counts),
+        "loss": sum(scores[client]["loss"] * sizes[client] for client in scored) / sum(counts),
     }
 
 
-def accuracy_spread(
-    tests: Mapping[int, Mapping[str, float]], sizes: Mapping[int, int]
-) -> dict[str, Any]:
-    """The size-weighted mean and percentiles of accuracy, over clients that have test samples."""
-    accuracies = [tests[client]["accuracy"] for client in _scored(tests, sizes)]
-    if not accuracies:
+def spread(objective: Objective, tests: Scores, sizes: Mapping[int, int]) -> dict[str, Any]:
+    """The headline metric pooled, and its percentiles, over clients that have test samples."""
+    name = objective.headline
+    if not (values := [tests[client][name] for client in _scored(objective, tests, sizes)]):
         return {}
-    percentiles = {f"p{q}": float(np.percentile(accuracies, q)) for q in (10, 50, 90)}
-    return {"mean": pooled_scores(tests, sizes)["accuracy"], **percentiles}
+    percentiles = {f"p{q}": float(np.percentile(values, q)) for q in (10, 50, 90)}
+    return {"mean": pooled_scores(objective, tests, sizes)[name], **percentiles}
 
 
-def _scored(scores: Mapping[int, Mapping[str, float]], sizes: Mapping[int, int]) -> list[int]:
-    return [c for c, score in scores.items() if sizes[c] and not np.isnan(score["accuracy"])]
+def _scored(objective: Objective, scores: Scores, sizes: Mapping[int, int]) -> list[int]:
+    return [c for c, own in scores.items() if sizes[c] and not np.isnan(own[objective.headline])]

@@ -4,51 +4,23 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-from torch import Tensor
-from torch.nn import functional
-
 from byzlab.core.layout import ModelState
-from byzlab.data.dataset import Dataset, Split
-from byzlab.engines.inference import Scorer
+from byzlab.data.dataset import Split
+from byzlab.engines.function import ModelFunction
 
 
-def evaluate(
-    scorer: Scorer, state: ModelState, dataset: Dataset, success_sets: Mapping[str, Split]
-) -> dict[str, Any] | None:
+def evaluate(model: ModelFunction, state: ModelState, test: Split) -> dict[str, Any] | None:
     """The fields of an evaluated round, or None if the model's outputs are no longer finite."""
-    logits = scorer.logits(state, dataset.test.inputs)
-    if not logits.isfinite().all():
+    outputs, objective = model.outputs(state, test.inputs), model.objective
+    if not outputs.isfinite().all():
         return None
-    labels = dataset.test.labels
-    fields = {
-        "accuracy": _hit_rate(logits, labels),
-        "loss": float(functional.cross_entropy(logits.double(), labels)),
-        **class_scores(logits[:, : dataset.num_classes].argmax(dim=1), labels, dataset.num_classes),
-    }
-    successes = {
-        group: _hit_rate(scorer.logits(state, wanted.inputs), wanted.labels)
-        for group, wanted in success_sets.items()
-    }
-    if successes:
-        fields["attack_success"] = fmean(successes.values())
-    if len(successes) > 1:
-        fields["attack_success_by_group"] = successes
-    return fields
+    losses = objective.loss(outputs, test.labels)
+    if not losses.isfinite().all():  # Outputs that are finite can still overflow their loss.
+        losses = objective.loss(outputs.double(), test.labels)
+    metrics = objective.metrics(outputs, test.labels)
+    return {objective.headline: None, "loss": float(losses.double().mean()), **metrics}
 
 
-def class_scores(predicted: Tensor, labels: Tensor, num_classes: int) -> dict[str, Any]:
-    """Precision, recall and F1 by class, 0 where undefined, and counts by [true][predicted]."""
-    cells = (labels * num_classes + predicted).cpu().numpy()
-    confusion = np.bincount(cells, minlength=num_classes**2).reshape(num_classes, num_classes)
-    hits, claimed, actual = confusion.diagonal(), confusion.sum(axis=0), confusion.sum(axis=1)
-    return {
-        "precision": (hits / claimed.clip(min=1)).tolist(),
-        "recall": (hits / actual.clip(min=1)).tolist(),
-        "f1": (2 * hits / (claimed + actual).clip(min=1)).tolist(),
-        "confusion": confusion.tolist(),
-    }
-
-
-def _hit_rate(logits: Tensor, labels: Tensor) -> float:
-    return int((logits.argmax(dim=1) == labels).sum()) / len(labels)
+def success_fields(by_group: Mapping[str, float]) -> dict[str, Any]:
+    fields: dict[str, Any] = {"attack_success": fmean(by_group.values())} if by_group else {}
+    return fields | ({"attack_success_by_group": by_group} if len(by_group) > 1 else {})

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,8 @@ from byzlab.config.settings import ServerSettings
 from byzlab.core.layout import ModelState
 from byzlab.core.randomness import Keys
 from byzlab.core.tasks import Instruction
+from byzlab.data.dataset import Split
+from byzlab.engines.function import ModelFunction, Samples
 from byzlab.errors import InputError
 from byzlab.flower import messages
 from byzlab.flower.host import NodeHost
@@ -25,6 +28,7 @@ from byzlab.flower.model import GlobalModel
 from byzlab.flower.nodes import NodeDirectory
 from byzlab.flower.settings import Settings, option
 from byzlab.instructions.base import Policy
+from byzlab.objectives import Classification, Objective
 from byzlab.protocol.collection import Collection
 from byzlab.protocol.plan import Plan, Root, RoundReport
 from byzlab.protocol.pool import Pool
@@ -41,8 +45,9 @@ _INSTRUCTION_KEYS = frozenset(field.name for field in fields(Instruction))
 class RobustStrategy(Strategy):
     """Any defence, selector and instruction policy, on Flower's Message API.
 
-    `model` only describes the arrays. `train_root(model, instruction)` trains a copy of the global
-    model on the server's own data, for a rule with a root set. `settings` are those of `Settings`.
+    `model` describes the arrays, and is what a rule runs. A rule with a root set needs `root_data`,
+    the server's own (inputs, labels), or `train_root(model, instruction)`, which trains a copy of
+    the global model on them. `settings` are those of `Settings`.
     """
 
     def __init__(
@@ -53,6 +58,8 @@ class RobustStrategy(Strategy):
         selection: str | Node | Selector = "uniform",
         instructions: str | Node | Policy = "constant",
         train_root: Callable[[nn.Module, Instruction], object] | None = None,
+        root_data: Samples | None = None,
+        objective: Objective | None = None,
         **settings: Any,
     ) -> None:
         self.rounds: int | None = None  # `start` sets it, for policies with a schedule
@@ -60,7 +67,9 @@ class RobustStrategy(Strategy):
         self._selector: Selector = option("selection", selection)
         self._policy: Policy = option("instructions", instructions)
         self._defence, self._train_root = defence, train_root
+        self._root_data = Split(*root_data) if isinstance(root_data, tuple | list) else root_data
         self._check_parts()
+        self._function = ModelFunction(deepcopy(model), objective or Classification())
         self._model = GlobalModel(model)
         self._host = NodeHost(self._model, self._settings.query_timeout)
         self._directory = NodeDirectory(
@@ -137,10 +146,11 @@ class RobustStrategy(Strategy):
         if not hasattr(defence, "rule"):
             raise InputError(f"defence must come from aggregators.create, not be {defence!r}")
         rule = type(defence.rule).__name__
-        if defence.rule.root_size and self._train_root is None:
-            raise InputError(f"{rule} needs the server's own update: pass train_root=")
-        if self._train_root is not None and not defence.rule.root_size:
-            raise InputError(f"{rule} has no root set, so train_root would have no effect")
+        has_root = self._train_root is not None or self._root_data is not None
+        if defence.root_size and not has_root:
+            raise InputError(f"{rule} needs the server's own data: pass train_root= or root_data=")
+        if has_root and not defence.root_size:
+            raise InputError(f"{rule} has no root set, so train_root and root_data have no effect")
         settings.check_count("f", defence.f)
 
     def _new_server(self) -> Server:
@@ -154,10 +164,11 @@ class RobustStrategy(Strategy):
             default_instruction=Instruction(lr=0, batch_size=1),
             layout=self._model.layout,
             keys=Keys(settings.seed),
+            function=self._function,
         )
         pool = Pool(count, InProcess(self._host, count))
         parts = self._defence, self._selector, self._policy, Synchronous(plan), Collection()
-        root = None if self._train_root is None else Root(self._root_delta)
+        root = Root(self._root_data, None if self._train_root is None else self._root_delta)
         return Server(plan, self._model.initial, pool, *parts, root)
 
     def _root_delta(self, _: int, start: ModelState, instruction: Instruction) -> Tensor:
@@ -203,6 +214,10 @@ def _as_metrics(report: RoundReport) -> dict[str, Any]:
     metrics: dict[str, Any] = defaultdict(list)
     metrics |= {"selected": report.selected, "missing": report.notes.get("missing", [])}
     metrics |= {"f": report.f, "skipped": int(report.outcome is None)}
+    for name, value in report.log.items():
+        values = np.asarray(value.tolist() if hasattr(value, "tolist") else value)
+        if values.dtype.kind in "biuf" and values.ndim <= 1:
+            metrics[f"defence-{name}"] = values.astype(float).tolist()
     if (outcome := report.outcome) is None:
         return metrics | {"excluded": report.updates.ids.tolist()}
     metrics |= {"dropped": outcome.dropped, "excluded": outcome.excluded}

@@ -87,10 +87,13 @@ def backward(
     slopes: np.ndarray,
     gradient: np.ndarray,
 ) -> float:
-    """After `forward`, fill `gradient` and return the mean cross-entropy."""
+    """After `forward`, fill `gradient` and return the mean cross-entropy.
+
+    Without labels, the caller has put another loss's slopes in the last layer's place.
+    """
     batch, last, loss = len(samples), layers[len(layers) - 1], 0.0
     pool, parameters, spare = address(tables), address(weights), address(scratch)
-    for sample in range(batch):
+    for sample in range(batch if len(labels) else 0):
         at = last.target * batch + sample * last.outputs
         logits, out = shift(address(arena), at), shift(address(slopes), at)
         loss += _cross_entropy(logits, last.outputs, labels[samples[sample]], 1 / batch, out)

@@ -39,7 +39,7 @@ class Limits:
     def of(cls, workload: Workload, clients: int) -> Self:
         """Room for a model of 64-bit numbers for each of these clients, and a little more."""
         tensors = workload.model.state_dict().values()
-        each = 8 * sum(tensor.numel() for tensor in tensors) + 1024
+        each = 8 * (sum(tensor.numel() for tensor in tensors) + workload.payload_size) + 1024
         header = (1024 + 256 * len(tensors)) * workload.data.num_clients
         return cls(_SPARE_BYTES + header, _SPARE_BYTES + each * clients, workload.device)
 
@@ -151,7 +151,8 @@ def _fill(buffer: memoryview, rest: Iterator[bytes]) -> None:
 
 
 def _name(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"
+    """Not by module, which differs between releases, and between a script and its workers."""
+    return ("byzlab." if kind.__module__.startswith("byzlab.") else "") + kind.__qualname__
 
 
 def _kinds(base: type[object]) -> dict[str, type]:

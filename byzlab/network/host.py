@@ -44,6 +44,7 @@ class Host(Handlers):
             messages.TrainAndShare: self._on_train_and_share,
             messages.Share: self._inbox.receive,
             messages.AskSums: self._on_ask_sums,
+            messages.AskSuccess: self._on_ask_success,
             messages.Evaluate: self._on_evaluate,
             messages.Converged: self._on_converged,
             messages.Finish: self._on_finish,
@@ -94,13 +95,18 @@ class Host(Handlers):
         return message.report(losses=losses, samples=samples)
 
     def _on_train(self, message: messages.Train) -> messages.Trained:
-        updates = self.population.train(message.round, message.model, message.instructions)
-        return messages.Trained(clients=message.clients, round=message.round, updates=updates)
+        return messages.Trained(
+            clients=message.clients, round=message.round, updates=self._train(message)
+        )
 
     def _on_train_and_share(self, message: messages.TrainAndShare) -> messages.Report:
-        updates = self.population.train(message.round, message.model, message.instructions)
+        updates = self._train(message)
         self.post(self._shares_of(updates, message))
         return message.report(losses=updates.losses, samples=updates.samples)
+
+    def _train(self, message: messages.Train) -> Updates:
+        self.population.observe(message.round, message.latest)
+        return self.population.train(message.round, message.model, message.instructions)
 
     def _shares_of(
         self, updates: Updates, message: messages.TrainAndShare
@@ -110,14 +116,17 @@ class Host(Handlers):
         for row, client in enumerate(message.clients):
             group, delta = group_of[client], updates.deltas[row] * message.discounts[client]
             buffers = (updates.buffers[name][row] for name in sorted(updates.buffers))
-            vector = shares.as_vector([delta, *buffers])
+            payload = [updates.payloads[name][row] for name in sorted(updates.payloads)]
+            vector = shares.as_vector([delta, *buffers, *payload])
             if row == 0:
                 own_groups = {c: group_of[c] for c in message.clients}
                 self._inbox.expect(message.exchange, own_groups, len(vector))
             if not np.abs(vector).max() < limit:
                 logger.warning("client %d shares nothing: its update exceeds %g", client, limit)
                 continue
-            secret = shares.encode(vector * group[client], message.fraction_bits)
+            weights = np.full(len(vector), 1 / len(group))  # Payloads count equally.
+            weights[: len(vector) - sum(values.numel() for values in payload)] = group[client]
+            secret = shares.encode(vector * weights, message.fraction_bits)
             for member, values in zip(group, shares.split(secret, len(group)), strict=True):
                 yield messages.Share(
                     clients=[member], exchange=message.exchange, sender=client, values=values
@@ -130,6 +139,11 @@ class Host(Handlers):
     def _on_ask_sums(self, message: messages.AskSums) -> messages.Sums:
         sums = self._inbox.complete_sums(message.exchange, message.clients)
         return messages.Sums(clients=list(sums), round=message.round, sums=list(sums.values()))
+
+    def _on_ask_success(self, message: messages.AskSuccess) -> messages.Report:
+        return message.report(
+            success=self.population.attack_success(message.clients, message.model)
+        )
 
     def _on_evaluate(self, message: messages.Evaluate) -> messages.Metrics:
         scores = self.population.test(message.clients, message.model, message.split)

@@ -99,5 +99,6 @@ def agreement(config: Config, workload: Workload) -> dict[str, str]:
     shared = {key: value for key, value in config.items() if key not in _PER_MACHINE_KEYS}
     tensors = workload.model.state_dict().items()
     shared["the model's shapes"] = {name: list(tensor.shape) for name, tensor in tensors}
+    shared["objective.mean and std, or what else it derives"] = workload.objective.facts()
     texts = {key: json.dumps(value, sort_keys=True) for key, value in shared.items()}
     return {key: sha256(text.encode()).hexdigest()[:12] for key, text in texts.items()}

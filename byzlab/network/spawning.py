@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
@@ -13,13 +14,21 @@ from byzlab.config.composition import Config
 from byzlab.errors import InputError
 
 
+def deal_clients(num_clients: int, count: int, together: Collection[int] = ()) -> list[list[int]]:
+    """Each worker's ids. Attackers stay `together`, since they share what their attack learns."""
+    order = sorted(range(num_clients), key=lambda client: client not in together)
+    first = min(max(len(together), -(-num_clients // count)), num_clients - count + 1)
+    rest = np.array_split(order[first:], count - 1) if count > 1 else []
+    return [sorted(order[:first]), *(sorted(block.tolist()) for block in rest)]
+
+
 class LocalWorkers:
     """Each reads its orders from a pipe, and exits when that closes: none outlives its server."""
 
-    def __init__(self, config: Config, count: int, num_clients: int, token: bytes) -> None:
+    def __init__(self, config: Config, blocks: list[list[int]], token: bytes) -> None:
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(sys.path),
-            "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // count)),
+            "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // len(blocks))),
         }
         command = [sys.executable, "-P", "-m", "byzlab.worker", "--spawned"]
         self.processes = [
@@ -27,11 +36,10 @@ class LocalWorkers:
             subprocess.Popen(
                 command, stdin=subprocess.PIPE, env=environment, start_new_session=True
             )
-            for _ in range(count)
+            for _ in blocks
         ]
-        blocks = np.array_split(np.arange(num_clients), count)
         for process, ids in zip(self.processes, blocks, strict=True):
-            orders = {"config": config, "clients": ids.tolist(), "token": token.hex()}
+            orders = {"config": config, "clients": ids, "token": token.hex()}
             assert process.stdin is not None
             process.stdin.write(json.dumps(orders).encode() + b"\n")
             process.stdin.flush()

@@ -5,7 +5,7 @@ import queue
 import secrets
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ from byzlab.config.composition import Config
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 from byzlab.network.settings import OWN_DATA_KEYS, NetworkSettings, agreement, is_loopback
-from byzlab.network.spawning import LocalWorkers
+from byzlab.network.spawning import LocalWorkers, deal_clients
 from byzlab.protocol.messages import Message, Refuse
 from byzlab.protocol.transport import Link
 
@@ -43,6 +43,7 @@ class Grpc:
         self._config, self._workload = config, workload
         self._agreement = agreement(config, workload)
         self._run, self._checkpoint = secrets.token_hex(8), 0
+        self._blocks = self._deal(adversary.roles)
         self._hub: Hub | None = None
         self._spawned: LocalWorkers | None = None
         self._announced = 0  # the absent clients at the latest note that we are waiting
@@ -91,11 +92,15 @@ class Grpc:
                 link.send(Save(number=self._checkpoint))
             for link in self._hub.links:
                 link.receive()
-        return {"run": self._run, "checkpoint": self._checkpoint}
+        return {"run": self._run, "checkpoint": self._checkpoint, "blocks": self._blocks}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.close()  # Workers go back to the checkpoint when they meet a new session.
         self._run, self._checkpoint = state["run"], state["checkpoint"]
+        self._blocks = state.get("blocks") or self._deal(())
+
+    def _deal(self, together: Collection[int]) -> list[list[int]]:
+        return deal_clients(self._workload.data.num_clients, self.settings.spawn or 1, together)
 
     def _open(self) -> "Hub":
         from byzlab.network.hub import Hub
@@ -115,11 +120,8 @@ class Grpc:
         self._opened.callback(self._hub.close)
         if settings.spawn and token:
             transport = self._config["transport"] | {"address": self._hub.address}
-            config, clients = (
-                self._config | {"transport": transport},
-                self._workload.data.num_clients,
-            )
-            self._spawned = LocalWorkers(config, settings.spawn, clients, token)
+            config = self._config | {"transport": transport}
+            self._spawned = LocalWorkers(config, self._blocks, token)
             workers.callback(self._spawned.close)
         return self._hub
 

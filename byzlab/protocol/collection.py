@@ -30,10 +30,12 @@ class Collection:
     def collect(self, request: Train, probe: Probe) -> Updates:
         """The discounted updates of those that answer, in order of id."""
         if not (answers := probe.pool.send(request)):
-            return Updates.blank([], probe.state)
+            return Updates.blank([], probe.state, None, request.payload_shapes)
         updates = Updates.join([answer.updates for answer in answers])
         updates = updates.take(np.argsort(updates.ids))
-        probe.meter.charge(updates.ids, written=probe.plan.model_bytes)
+        probe.meter.charge(
+            updates.ids, written=probe.plan.model_bytes + probe.plan.payload_bytes[1]
+        )
         for row, discount in enumerate(self._discounts(updates)):
             if discount != 1:
                 updates.deltas[row] *= discount
@@ -51,6 +53,7 @@ class Collection:
             model=probe.state if is_current else starts,
             instructions={client: task.instruction for client, task in tasks.items()},
             current=None if is_current else probe.state,
+            payload_shapes=probe.plan.payload_shapes,
         )
 
     def receipt(self, request: Train, updates: Updates) -> Updates:

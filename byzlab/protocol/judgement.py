@@ -4,13 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from byzlab.core.history import History
-from byzlab.core.layout import Layout
+from byzlab.core.layout import Layout, Payload
 from byzlab.core.randomness import Keys
+from byzlab.data.dataset import Split
+from byzlab.engines.function import ModelFunction
 
 
 class Verdict(StrEnum):
@@ -40,6 +43,9 @@ class Context:
     layout: Layout | None = None
     root_delta: Tensor | None = None  # the server's own update, for a rule with a root set
     drawn_by_size: bool = False  # the selector has already favoured large clients
+    model: ModelFunction | None = None
+    root_data: Split | None = None  # the `root_size` samples that the server holds
+    log: dict[str, Any] = field(default_factory=dict)  # goes into rounds.jsonl, under `defence`
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -67,3 +73,5 @@ class Outcome:
     weights: Mapping[int, float] | None = None  # they sum to 1, or are all 0
     verdicts: Mapping[int, Verdict] | None = None
     buffers: Mapping[str, Tensor] = field(default_factory=dict)
+    payload: Payload = field(default_factory=dict)
+    log: Mapping[str, Any] = field(default_factory=dict)

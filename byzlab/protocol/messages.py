@@ -113,7 +113,7 @@ class Report(Message):
 
 @dataclass(frozen=True, kw_only=True)
 class Metrics(Report):
-    """`accuracy` and `loss`."""
+    """`loss`, and the objective's headline metric."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,15 +135,26 @@ class AskLosses(Message):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AskSuccess(Message):
+    """To attackers, from the experimenter: how often this model does what their attack wants."""
+
+    model: ModelState
+
+    def is_answered_by(self, reply: Message) -> bool:
+        return _reports(reply, Report, "success")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Evaluate(Message):
     model: Models
     split: HeldOut
+    headline: str = "accuracy"
 
     def only(self, clients: list[int]) -> Self:
         return replace(self, clients=clients, model=_models_of(self.model, clients))
 
     def is_answered_by(self, reply: Message) -> bool:
-        return _reports(reply, Metrics, "accuracy", "loss")
+        return _reports(reply, Metrics, self.headline, "loss")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,6 +165,7 @@ class Train(Message):
     model: Models  # what each client starts from
     instructions: Mapping[int, Instruction]
     current: ModelState | None = None  # the round's own model, if some start from an older one
+    payload_shapes: dict[str, list[int]] = field(default_factory=dict)  # of each client's reply
 
     @property
     def latest(self) -> ModelState:
@@ -177,6 +189,8 @@ class Train(Message):
             and _is_stack(updates.deltas, n, model.weights)
             and updates.buffers.keys() == model.buffers.keys()
             and all(_is_stack(updates.buffers[k], n, like) for k, like in model.buffers.items())
+            and {k: (list(v.shape), v.dtype) for k, v in updates.payloads.items()}
+            == {k: ([n, *s], model.weights.dtype) for k, s in self.payload_shapes.items()}
         )
 
 

@@ -6,12 +6,15 @@ from typing import Any
 
 from torch import Tensor
 
+from byzlab.algorithms import Algorithm
 from byzlab.config.settings import ServerSettings
 from byzlab.core.layout import Layout, ModelState
 from byzlab.core.randomness import Keys
 from byzlab.core.state import Checkpointed, Stateful
 from byzlab.core.tasks import Instruction
 from byzlab.core.updates import Updates
+from byzlab.data.dataset import Split
+from byzlab.engines.function import ModelFunction
 from byzlab.protocol.costs import Costs
 from byzlab.protocol.judgement import Outcome
 
@@ -30,13 +33,21 @@ class Plan:
     forward_flops: int = 0  # per sample
     training_flops: int = 0
     keep_history: bool = False  # even if the defence reads none
+    function: ModelFunction | None = None  # the model, for a defence that runs it
+    algorithm: Algorithm = field(default_factory=Algorithm)  # the server's own instance
+    payload_bytes: tuple[int, int] = (0, 0)  # what it adds to a task, and to the reply
+
+    @property
+    def payload_shapes(self) -> dict[str, list[int]]:
+        return {k: list(s) for k, s in self.algorithm.reply_shapes(self.layout.size).items()}
 
 
 @dataclass(frozen=True)
 class Root:
-    """The server's own training, for a rule with a root set."""
+    """The server's own samples, and its training on them, for a rule with a root set."""
 
-    train: Callable[[int, ModelState, Instruction], Tensor]  # gives a round's delta
+    data: Split | None
+    train: Callable[[int, ModelState, Instruction], Tensor] | None  # gives a round's delta
     optimizer: Checkpointed = field(default_factory=Stateful)
 
 
@@ -50,3 +61,4 @@ class RoundReport:
     skipped: str | None  # why
     costs: Costs
     notes: dict[str, Any] = field(default_factory=dict)  # the schedule's and the collection's
+    log: dict[str, Any] = field(default_factory=dict)  # the defence's

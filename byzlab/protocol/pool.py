@@ -24,10 +24,10 @@ logger = logging.getLogger(__name__)
 class Pool(Handlers):
     """Admits hosts, sends each its part of a message, and takes one checked reply from it."""
 
-    def __init__(self, num_clients: int, transport: Transport) -> None:
+    def __init__(self, num_clients: int, transport: Transport, headline: str = "accuracy") -> None:
         super().__init__()
         self.ids = list(range(num_clients))
-        self.transport = transport
+        self.transport, self._headline = transport, headline
         self._links: dict[Link, list[int]] = {}
         self._link_of: dict[int, Link] = {}
         self._infos: dict[int, ClientInfo] = {}
@@ -55,12 +55,10 @@ class Pool(Handlers):
 
     def test(self, ids: Sequence[int], state: ModelState, split: HeldOut = "test") -> Scores:
         """Each client's scores on its own held-out samples; NaN for one that gives none."""
-        replies = self.send(messages.Evaluate(clients=distinct(ids), model=state, split=split))
-        accuracies, losses = (column(replies, name, ids).tolist() for name in ("accuracy", "loss"))
-        return {
-            client: {"accuracy": accuracy, "loss": loss}
-            for client, accuracy, loss in zip(ids, accuracies, losses, strict=True)
-        }
+        asked: dict[str, Any] = {"model": state, "split": split, "headline": self._headline}
+        replies = self.send(messages.Evaluate(clients=distinct(ids), **asked))
+        columns = {name: column(replies, name, ids).tolist() for name in (self._headline, "loss")}
+        return {c: {name: columns[name][at] for name in columns} for at, c in enumerate(ids)}
 
     def describe(self, ids: Sequence[int]) -> list[ClientInfo]:
         """What the clients say now or, for those that are away, said last."""

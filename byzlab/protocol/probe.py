@@ -1,7 +1,7 @@
 """The questions that selectors and instruction policies may put to clients."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -56,10 +56,9 @@ class Probe:
         """Each client's training loss on the current model."""
         plan = self.plan
         batch_size = plan.default_instruction.batch_size if one_batch else None
+        model = replace(self.state, payload={})
         reports = self.pool.send(
-            AskLosses(
-                clients=distinct(ids), round=self.round, model=self.state, batch_size=batch_size
-            )
+            AskLosses(clients=distinct(ids), round=self.round, model=model, batch_size=batch_size)
         )
         losses, samples = column(reports, "losses", ids), counts(column(reports, "samples", ids))
         self.meter.charge(ids, plan.model_bytes, SCALAR_BYTES, samples * plan.forward_flops)
@@ -78,7 +77,7 @@ class Probe:
             info = self.infos[client]
             samples, batch = _work(instruction, info.num_train_samples, self.plan.drop_last)
             compute = _PASSES_PER_SAMPLE * samples * info.seconds_per_sample
-            transfer = 2 * self.plan.model_bytes / info.bandwidth
+            transfer = (2 * self.plan.model_bytes + sum(self.plan.payload_bytes)) / info.bandwidth
             forecasts[client] = Forecast(samples, batch, compute, transfer)
         return forecasts
 

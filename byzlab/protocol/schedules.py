@@ -78,7 +78,7 @@ class Schedule(ABC):
                 (due, client, task.round, astuple(task.instruction), draws)
                 for due, client, task, draws, _ in self._flights
             ],
-            "models": {t.round: (t.start.weights, dict(t.start.buffers)) for t in tasks},
+            "models": {t.round: tuple(vars(t.start).values()) for t in tasks},
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """`collection=secret_shared`: the server learns each group's weighted mean, and no update."""
 
+import math
 import secrets
 from collections.abc import Iterator
 from dataclasses import replace
@@ -67,6 +68,7 @@ class SecretShared(Collection):
         merged = Updates.of(
             means(updates.deltas),
             buffers={name: means(values) for name, values in updates.buffers.items()},
+            payloads={name: means(values) for name, values in updates.payloads.items()},
             multipliers=draws,
             sizes=sizes / draws,
         )
@@ -84,6 +86,7 @@ class SecretShared(Collection):
         self._groups += groups
         ids = sorted(client for group in groups for client in group)
         exchange, length = secrets.token_hex(8), sum(t.numel() for t in probe.state.tensors())
+        length += sum(map(math.prod, request.payload_shapes.values()))
         reports = probe.pool.send(
             messages.TrainAndShare(
                 **vars(request.only(ids)),
@@ -102,7 +105,9 @@ class SecretShared(Collection):
 
         whole = [group for group in groups if group.keys() <= sums.keys()]
         ids = sorted(client for group in whole for client in group)
-        updates = Updates.blank(ids, probe.state, np.array([sizes[client] for client in ids]))
+        updates = Updates.blank(
+            ids, probe.state, np.array([sizes[client] for client in ids]), request.payload_shapes
+        )
         updates.losses[:] = column(reports, "losses", ids)
         updates.samples[:] = counts(column(reports, "samples", ids))
         for group in whole:
@@ -124,8 +129,9 @@ class SecretShared(Collection):
 
 
 def _write(updates: Updates, rows: list[int], vector: Tensor) -> None:
-    """Set these rows' deltas and buffers to one vector of both."""
-    stacks = [updates.deltas, *(updates.buffers[name] for name in sorted(updates.buffers))]
+    """Set these rows' deltas, buffers and payloads to one vector of them all."""
+    named = (updates.buffers, updates.payloads)
+    stacks = [updates.deltas, *(part[name] for part in named for name in sorted(part))]
     for stack, part in zip(stacks, vector.split([s[0].numel() for s in stacks]), strict=True):
         stack[rows] = _like(part.view(stack.shape[1:]), stack)
 

@@ -8,13 +8,15 @@ from statistics import fmean, stdev
 from byzlab.report.grouping import seeds_of_one_setup
 from byzlab.report.metrics import Metric
 from byzlab.report.reading import Run
+from byzlab.runs.caveats import CAVEATS, Caveat
 
 DIVERGED, FAILED, UNREACHED, INCOMPLETE = "†", "‡", "§", "*"
 MARK_MEANINGS = {
-    DIVERGED: "includes a diverged run, whose accuracy counts as chance",
+    DIVERGED: "includes a diverged run, whose accuracy counts as chance; its errors are left out",
     FAILED: "a failed run is left out",
     UNREACHED: "a run that never reached the target is left out",
     INCOMPLETE: "some attacks have no result, so the true worst case may be worse",
+    **{caveat.mark: caveat.footnote for caveat in CAVEATS},
 }
 
 
@@ -26,6 +28,7 @@ class Cell:
     diverged: int = 0
     failed: int = 0
     unreached: int = 0
+    caveats: frozenset[Caveat] = frozenset()
     attack: str | None = None  # in a worst case, the attack that caused it
     incomplete: bool = False
     best: bool = False
@@ -41,6 +44,7 @@ class Cell:
             diverged=sum(run.status == "diverged" for run in runs),
             failed=sum(run.failed for run in runs),
             unreached=measured.count(math.inf),
+            caveats=frozenset(c for run in runs if not run.failed for c in run.caveats),
         )
 
     @property
@@ -71,6 +75,7 @@ class Cell:
             FAILED: self.failed,
             UNREACHED: self.unreached,
             INCOMPLETE: self.incomplete,
+            **{caveat.mark: caveat in self.caveats for caveat in CAVEATS},
         }
         return "".join(mark for mark, holds in flags.items() if holds) if self.values else ""
 

@@ -11,12 +11,12 @@ from byzlab.report.grouping import differing
 from byzlab.report.keys import label_of
 from byzlab.report.metrics import Metric
 from byzlab.report.reading import Row, Run
-from byzlab.runs.folder import RunFolder, json_line
+from byzlab.runs.caveats import count_mishaps
+from byzlab.runs.folder import RunFolder, headline_of, json_line
 
 _CURVE_POINTS = 40
 _BULKY_FIELDS = ("class_counts", "client_tests", "confusion")
-_LOCAL_PATHS = ("data_dir", "results_dir")
-_TEST_FIELDS = ("group", "samples", "accuracy", "loss")
+_LOCAL_PATHS = ("data_dir", "results_dir", "config_dir")
 
 
 def write_small_copies(metrics: Mapping[Run, Sequence[Metric]], destination: Path) -> None:
@@ -28,6 +28,7 @@ def write_small_copies(metrics: Mapping[Run, Sequence[Metric]], destination: Pat
         copy.requested.write_text(f"{run.requested}\n")
         summary = {name: value for name, value in run.summary.items() if name not in _BULKY_FIELDS}
         if not run.failed:
+            summary = count_mishaps(run.rounds()) | summary
             copy.rounds.write_bytes(b"".join(map(json_line, _thin(run, its_metrics))))
             # Any other metric would read the thinned rounds, and be wrong.
             summary["thinned_for"] = sorted({m.name for m in its_metrics if m.reads_rounds})
@@ -37,11 +38,13 @@ def write_small_copies(metrics: Mapping[Run, Sequence[Metric]], destination: Pat
 def client_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
     """One record for each run, round and client that has a test or a cost."""
     keys = dict.fromkeys([*differing(runs), "seed"])
+    headlines = sorted({headline_of(run.summary) for run in runs if not run.failed})
+    tested = ["group", "samples", *headlines, "loss"]
     records = [
         {"run": run.path.resolve().name, **{key: label_of(run, key) for key in keys}, **record}
         for run in runs
         if not run.failed
-        for record in _by_client(run)
+        for record in _by_client(run, tested)
     ]
     if not records:
         raise InputError("these runs have no per-client data: set log.client_tests or log.costs")
@@ -49,19 +52,20 @@ def client_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
 
 
 def _thin(run: Run, metrics: Sequence[Metric]) -> Iterator[Row]:
-    rows, fields = run.rounds(), {"round", "accuracy", "simulated_seconds"}
+    name = headline_of(run.summary)
+    rows, fields = run.rounds(), {"round", name, "simulated_seconds"}
     fields |= {path.partition(".")[0] for m in metrics for path in (m.field, m.traced)}
-    evaluated = [row for row in rows if "accuracy" in row]
+    evaluated = [row for row in rows if name in row]
     curve = (
         evaluated[:1] + rows[-1:] + evaluated[:: -max(math.ceil(len(evaluated) / _CURVE_POINTS), 1)]
     )
     kept = {row["round"] for row in curve + [r for m in metrics for r in m.rows_used(run, rows)]}
     for row in rows:
         if row["round"] in kept:
-            yield {name: value for name, value in row.items() if name in fields}
+            yield {key: value for key, value in row.items() if key in fields}
 
 
-def _by_client(run: Run) -> Iterator[dict[str, Any]]:
+def _by_client(run: Run, tested: Sequence[str]) -> Iterator[dict[str, Any]]:
     roles = run.summary.get("roles", {})
     for row in run.rounds():
         tests, costs = row.get("client_tests", {}), row.get("costs", {})
@@ -70,6 +74,6 @@ def _by_client(run: Run) -> Iterator[dict[str, Any]]:
                 "round": row["round"],
                 "client": int(client),
                 "role": roles.get(client, "honest"),
-                **{name: tests.get(client, {}).get(name) for name in _TEST_FIELDS},
+                **{name: tests.get(client, {}).get(name) for name in tested},
                 **{name: costs.get(client, {}).get(name) for name in COST_NAMES},
             }

@@ -15,6 +15,8 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
+from byzlab.runs.caveats import CAVEATS
+
 # In points: one column of a two-column paper, and a 5.5-inch page of one column.
 _COLUMN_WIDTH, _PAGE_WIDTH = 235, 397
 _LATEX = {
@@ -33,6 +35,7 @@ _LATEX = {
     "†": r"$\dagger$",
     "‡": r"$\ddagger$",
     "§": r"$\mathsection$",
+    **{c.mark: rf"\textsuperscript{{{unicodedata.normalize('NFKC', c.mark)}}}" for c in CAVEATS},
 }
 
 
@@ -195,7 +198,7 @@ def _latex_entry(entry: Entry) -> str:
     if entry.spread:
         text += rf"\,{{\scriptsize$\pm$\,{entry.spread}}}"
     if entry.marks:
-        text += rf"\textsuperscript{{{_latex(entry.marks)}}}"
+        text += rf"\textsuperscript{{{_latex(unicodedata.normalize('NFKC', entry.marks))}}}"
     return text + (rf" {{\scriptsize({_latex(entry.remark)})}}" if entry.remark else "")
 
 

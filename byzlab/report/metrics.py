@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
 from byzlab.errors import InputError, unknown
 from byzlab.report.names import field_title
 from byzlab.report.reading import Row, Run, flatten
+from byzlab.runs.folder import headline_of
 
 _SYNTAX = re.compile(
     r"(?P<field>[^@]+)(?:@(?:(?P<best>best)|last(?P<last>[1-9]\d*)"
@@ -18,7 +19,9 @@ _SYNTAX = re.compile(
 _SHARES = re.compile(r"accuracy|success|precision|recall|f1|_rate|_share|_ratio|_gap")
 _LOWER_IS_BETTER = re.compile(
     r"loss|success|false_alarm|attacker_|first_detected|seconds|bytes|computations|round|_gap"
+    r"|missing|(^|_)(rmse|mae)$"
 )
+_OF_HEADLINE = "((best|last|validation|finetuned|seen|unseen|client)_)*"
 _NEEDS_NO_MODEL = re.compile(r"attack_success|attacker_|detect|false_alarm")
 
 
@@ -37,8 +40,15 @@ def is_share(field: str) -> bool:
     return bool(_SHARES.search(field.partition(".")[0]))
 
 
-def is_lower_better(field: str) -> bool:
-    return bool(_LOWER_IS_BETTER.search(field.partition(".")[0]))
+def headline(runs: Iterable[Run]) -> str:
+    """The metric that these runs' objective puts first."""
+    names = sorted({headline_of(run.summary) for run in runs if not run.failed})
+    if len(names) > 1:
+        raise InputError(
+            f"these runs' objectives are measured by {' and '.join(names)}: "
+            "name a metric, or keep one objective with --where"
+        )
+    return names[0] if names else "accuracy"
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,15 @@ class Metric:
     goal: str | None = None  # in the first round in which this field reaches `target`
     target: float = 0.0
     label: str | None = None  # the user's own title
+    directions: frozenset[tuple[str, bool]] = frozenset()  # whether a headline should be high
+
+    @classmethod
+    def of(cls, name: str | None, runs: Sequence[Run], labels: Mapping[str, str]) -> "Metric":
+        """By default the runs' headline metric. Their objective says which way that is better."""
+        name = name or headline(runs)
+        told = [run.summary for run in runs if "headline" in run.summary]
+        directions = frozenset((s["headline"], s["higher_is_better"]) for s in told)
+        return replace(cls.parse(name), label=labels.get(name), directions=directions)
 
     @classmethod
     def parse(cls, name: str) -> "Metric":
@@ -82,7 +101,14 @@ class Metric:
     @property
     def sign(self) -> int:
         """Multiply by this, and more is better."""
-        return -1 if is_lower_better(self.field) else 1
+        return self._sign_of(self.field)
+
+    def _sign_of(self, field: str) -> int:
+        name = field.partition(".")[0]
+        for known, is_higher_better in self.directions:
+            if re.fullmatch(_OF_HEADLINE + re.escape(known), name):
+                return 1 if is_higher_better else -1
+        return -1 if _LOWER_IS_BETTER.search(name) else 1
 
     @property
     def survives_divergence(self) -> bool:
@@ -133,7 +159,7 @@ class Metric:
             return [row for row in rows if row["round"] == run.summary.get("best_round")]
         logged = [(r, value) for r in rows if (value := lookup(r, self.traced)) is not None]
         if self.goal is not None:
-            sign = -1 if is_lower_better(self.goal) else 1
+            sign = self._sign_of(self.goal)
             return [row for row, value in logged if sign * value >= sign * self.target][:1]
         return [row for row, _ in logged[-self.last :]] if self.last else []
 

@@ -66,6 +66,7 @@ _OPTIONS = {
         "targeted_flip": "Targeted flip",
         "unreliable": "Unreliable",
     },
+    "algorithm": {"plain": "Plain", "scaffold": "SCAFFOLD"},
     "dataset": {
         "cifar10": "CIFAR-10",
         "cifar100": "CIFAR-100",
@@ -85,6 +86,7 @@ _OPTIONS = {
 }
 _KEYS = {
     "aggregator": "Defence",
+    "algorithm": "Algorithm",
     "attack": "Attack",
     "dataset": "Dataset",
     "metric": "Metric",
@@ -103,6 +105,9 @@ _FIELDS = {
     "best_accuracy": "Test accuracy at the best validation round",
     "false_alarm_rate": "False-alarm rate",
     "loss": "Test loss",
+    "mae": "Test MAE",
+    "r2": "Test R²",
+    "rmse": "Test RMSE",
     "simulated_seconds": "Simulated time (s)",
 }
 

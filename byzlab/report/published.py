@@ -68,7 +68,7 @@ class Comparison:
         where = dict(cell.where)
         if "metric" not in where and len(self._spec.metric) > 1:
             raise InputError(f"the published cell {describe(where)} must name its metric")
-        metric = Metric.parse(where.pop("metric", self._spec.metric[0]))
+        metric = Metric.of(where.pop("metric", self._spec.metric[0]), runs, {})
         try:
             measured = Cell.measure(metric, matching(runs, where))
         except InputError as error:

@@ -12,8 +12,10 @@ from typing import Any
 
 import yaml
 
+from byzlab.config.migration import upgraded
 from byzlab.config.settings import INCIDENTAL_KEYS
 from byzlab.errors import InputError
+from byzlab.runs.caveats import Caveat, caveats_of, count_mishaps
 from byzlab.runs.folder import FORMAT_VERSION, RunFolder
 
 logger = logging.getLogger(__name__)
@@ -51,6 +53,12 @@ class Run:
     def setup(self) -> frozenset[tuple[str, Any]]:
         """What the seeds of one experiment have in common."""
         return frozenset(self.settings.items()) - {("seed", self.settings.get("seed"))}
+
+    @cached_property
+    def caveats(self) -> list[Caveat]:
+        if "rounds_skipped" in self.summary or not RunFolder(self.path).rounds.exists():
+            return caveats_of(self.summary)
+        return caveats_of({**count_mishaps(self.rounds()), **self.summary})  # b3707c3 counted less.
 
     def rounds(self) -> list[Row]:
         folder = RunFolder(self.path)
@@ -125,19 +133,21 @@ def _read(path: Path) -> Run:
 def _parse_config(text: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """Parsing dominates loading, and a sweep's configs share most top-level entries."""
     has_anchors = re.search(r"[:-] &\w", text)  # They may tie one entry to another.
+    is_upgraded = bool(re.search(r"(?m)^objective:", text))
     config, settings = {}, {}
     for entry in [text] if has_anchors else re.split(r"(?m)^(?=\w)", text):
-        nested, flat = _parse_entry(entry)
+        nested, flat = _parse_entry(entry, is_upgraded)
         config.update(nested)
         settings.update(flat)
     return config, settings
 
 
 @lru_cache(maxsize=4096)
-def _parse_entry(text: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def _parse_entry(text: str, is_upgraded: bool) -> tuple[dict[str, Any], dict[str, Any]]:
     nested = yaml.load(text, _LOADER) or {}
     if not isinstance(nested, dict):
         raise ValueError("its config.yaml is not a run's config")
+    nested = nested if is_upgraded else upgraded(nested)
     decisive = {k: v for k, v in nested.items() if k not in INCIDENTAL_KEYS | {"format_version"}}
     return nested, {key: _hashable(value) for key, value in flatten(decisive).items()}
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from byzlab.config.ranges import NonNegative
 from byzlab.errors import InputError
+from byzlab.report.metrics import headline
 from byzlab.report.reading import Run
 from byzlab.report.versions import group_by
 
@@ -37,12 +38,15 @@ class Tolerance(_Strict):
 class TableSpec(_Strict):
     rows: Keys | None = None  # None: chosen from what varies
     cols: Keys | None = None
-    metric: Annotated[Keys, Field(min_length=1)] = ["accuracy"]
+    metric: Annotated[Keys, Field(min_length=1)] = []  # the objective's headline
     where: dict[str, Any] = {}
     worst_case: WorstCase = "show"
     labels: dict[str, str] = {}
     published: Published | None = None
     tolerance: Tolerance | None = None
+
+    def with_metric(self, runs: Sequence[Run]) -> "TableSpec":
+        return self if self.metric else self.model_copy(update={"metric": [headline(runs)]})
 
 
 def table_spec(node: Any, where: str = "") -> TableSpec:

@@ -34,14 +34,15 @@ def table(
     source: Source,
     rows: str | Sequence[str] | None = None,
     cols: str | Sequence[str] | None = None,
-    metric: str | Sequence[str] = "accuracy",
+    metric: str | Sequence[str] | None = None,
     *,
     where: Where | None = None,
     worst_case: WorstCase = "show",
     labels: Mapping[str, str] | None = None,
 ) -> "Table":
     """The table that `byzlab-report` prints, from a folder or a frame that `byzlab.load` gave."""
-    asked = {"rows": rows, "cols": cols, "metric": metric, "worst_case": worst_case}
+    asked = {"rows": rows, "cols": cols, "worst_case": worst_case}
+    asked |= {} if metric is None else {"metric": metric}
     spec = table_spec(asked | {"where": where or {}, "labels": labels or {}})
     return checked_table(gather(source, where), spec)
 
@@ -157,14 +158,14 @@ class Table:
                 "unreached": cell.unreached,
                 "best": cell.best,
                 "worst_attack": cell.attack,
+                "caveats": " ".join(sorted(caveat.field for caveat in cell.caveats)),
             }
 
 
 def build_table(runs: Sequence[Run], spec: TableSpec) -> Table:
     """`runs` have already passed the spec's filter."""
-    metrics = {
-        name: replace(Metric.parse(name), label=spec.labels.get(name)) for name in spec.metric
-    }
+    spec = spec.with_metric(runs)
+    metrics = {name: Metric.of(name, runs, spec.labels) for name in spec.metric}
     given = (spec.rows or []) + (spec.cols or [])
     if repeated := [key for key, count in Counter(given).items() if count > 1]:
         raise InputError(f"{repeated[0]} is given twice among the rows and columns")

@@ -43,14 +43,13 @@ def plan_sections(runs: Sequence[Run], asked: TableSpec) -> list[Section]:
     for name, stored, members in [(None, None, list(runs))] if is_typed else stored_tables(runs):
         if stored is None:
             table = checked_table(members, asked)
-            sections.append(
-                Section(_file_name("-".join(asked.metric)), asked, members, table, None)
-            )
+            spec = table.spec
+            sections.append(Section(_file_name("-".join(spec.metric)), spec, members, table, None))
             continue
         changes = asked.model_dump(include={"worst_case"}, exclude_unset=True)
         changes |= {"where": stored.where | asked.where, "labels": stored.labels | asked.labels}
         spec, members = stored.model_copy(update=changes), narrow(members, stored.where)
-        comparison = None
+        spec, comparison = spec.with_metric(members), None
         if spec.published and spec.tolerance:
             comparison = Comparison(members, spec, spec.published, spec.tolerance)
         built = build_table(members, spec) if members else None

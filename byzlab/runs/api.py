@@ -1,13 +1,20 @@
 """Running from a script or notebook."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from byzlab.config.composition import Config, compose_config
+from byzlab.config.composition import Config, admit_modules, compose_config
+from byzlab.config.migration import upgraded
+from byzlab.errors import InputError
 from byzlab.runs.assembly import assemble
+from byzlab.runs.caveats import warnings_of
 from byzlab.runs.display import round_progress
-from byzlab.runs.runner import Result, execute
+from byzlab.runs.folder import RunFolder
+from byzlab.runs.runner import Result, execute, stored_result
 from byzlab.runs.simulation import Simulation
+
+logger = logging.getLogger(__name__)
 
 
 def run(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> Result:
@@ -20,7 +27,40 @@ def build(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -
     return assemble(compose_config(overrides, config_dir))
 
 
-def run_config(config: Config) -> Result:
+def resume(folder: str | Path, config_dir: str | Path | None = None) -> Result:
+    """Continue a stored run in its folder, under today's code. The summary says if that changed.
+
+    `config_dir` is where the run's own modules are, if not where they were when it began.
+    """
+    stored = RunFolder(Path(folder).expanduser())
+    config = upgraded(stored.read_config())
+    config["results_dir"] = str(stored.path.resolve().parent)
+    if result := stored_result(stored, config):
+        return _warned(result)
+    if (modules := config_dir or config.get("config_dir")) is not None:
+        admit_modules(Path(modules).expanduser())
+    config["resources"] = dict(config["resources"])
+    digest = config["resources"].pop("sha256", None)
     simulation = assemble(config)
+    if simulation.config["resources"].get("sha256") != digest:
+        raise InputError(f"{stored.path} began with other resources than its file now holds")
+    if not stored.checkpoint.exists():
+        logger.info("%s has no checkpoint, so the run starts over", stored.path)
+        return _execute(simulation)
+    return _execute(simulation, stored)
+
+
+def run_config(config: Config) -> Result:
+    return _execute(assemble(config))
+
+
+def _execute(simulation: Simulation, folder: RunFolder | None = None) -> Result:
     with round_progress(simulation) as show:
-        return execute(simulation, [show])
+        result = execute(simulation, [show], folder)
+    return _warned(result)
+
+
+def _warned(result: Result) -> Result:
+    for warning in warnings_of(result.summary):
+        logger.warning("warning: %s", warning)
+    return result

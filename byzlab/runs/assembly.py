@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
+from byzlab.algorithms.base import Algorithm, build_algorithm, payload_sizes
 from byzlab.config.components import Node, build, call
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
@@ -51,8 +52,10 @@ def assemble(config: Config) -> Simulation:
     parties = assemble_parties(settings, workload)
     adversary, defence, num_clients = parties.adversary, parties.defence, workload.data.num_clients
     model = workload.layout.read(workload.model)
-    plan = _plan(settings, workload, parties.participants, model.nbytes)
+    plan = _plan(settings, workload, parties.participants, model, defence)
     selector = build(settings.selection, "selection")
+    if plan.payload_shapes and getattr(selector, "replace", False):
+        raise InputError("the local algorithm counts each client once: set selection.replace=false")
     schedule = build(settings.schedule, "schedule", plan=plan)
     weighting = getattr(defence.rule, "weighting", "auto")
     by_size = weighting == "size" or (weighting == "auto" and not selector.drawn_by_size)
@@ -68,9 +71,10 @@ def assemble(config: Config) -> Simulation:
         workload=workload,
         adversary=adversary,
     )
-    pool = Pool(num_clients, transport)
+    headline = workload.objective.headline
+    pool = Pool(num_clients, transport, headline)
     if settings.baseline == "local":
-        pool = Isolated(num_clients, transport, model)
+        pool = Isolated(num_clients, transport, headline, model)
     server = build(
         settings.wiring.server,
         "wiring.server",
@@ -84,7 +88,10 @@ def assemble(config: Config) -> Simulation:
         collection=collection,
         root=parties.root,
     )
-    check_memory(settings, plan, schedule, server.history.keep, model.nbytes, workload.device)
+    is_resident = parties.host.population.is_resident
+    check_memory(
+        settings, plan, schedule, server.history.keep, is_resident, model.nbytes, workload.device
+    )
     adversary.watch_defence(server.rehearse)
     config = config | _derived(config, parties, num_clients)
     return Simulation(config, settings, workload, server, parties.host, adversary, parties.unseen)
@@ -109,10 +116,10 @@ def assemble_parties(settings: Settings, workload: Workload, shares_root: bool =
     defence = build(
         wiring.defence, "wiring.defence", aggregator=settings.aggregator, pre=settings.pre, f=f
     )
-    refuse_conflicts(settings, defence, adversary)
+    refuse_conflicts(settings, workload.objective, defence, adversary)
     if hasattr(defence.rule, "reveal_attackers"):  # the oracle baseline, and nothing else
         defence.rule.reveal_attackers(adversary.attackers_in)
-    root = _root(settings, workload, defence.rule.root_size if shares_root else 0)
+    root = _root(settings, workload, defence.root_size if shares_root else 0)
 
     unseen = choose_unseen(num_clients, settings.evaluation.unseen, adversary.roles, workload.keys)
     participants, training = sorted(set(range(num_clients)).difference(unseen)), workload
@@ -120,17 +127,31 @@ def assemble_parties(settings: Settings, workload: Workload, shares_root: bool =
         participants, training = participants[:1], pool_data(workload, participants)
 
     population = _population(settings, training, settings.client, adversary)
+    population.follow(_algorithm(settings, defence))
     rng = workload.keys.rng("resources")
     resources = build(settings.resources, "resources", num_clients=num_clients, rng=rng)
     host = build(wiring.host, "wiring.host", population=population, resources=resources)
     return Parties(adversary, defence, root, host, resources, participants, unseen)
 
 
-def _plan(settings: Settings, workload: Workload, participants: list[int], nbytes: int) -> Plan:
+def _algorithm(settings: Settings, defence: "Defence") -> Algorithm:
+    algorithm = build_algorithm(settings.algorithm)
+    algorithm.averaged = defence.rule.averages_buffers
+    return algorithm
+
+
+def _plan(
+    settings: Settings,
+    workload: Workload,
+    participants: list[int],
+    model: ModelState,
+    defence: "Defence",
+) -> Plan:
     if (settings.per_round or 0) > len(participants):
         raise InputError(
             f"per_round = {settings.per_round} exceeds the {len(participants)} clients"
         )
+    down, up = payload_sizes(_algorithm(settings, defence), model.weights)
     return Plan(
         settings.server,
         settings.rounds,
@@ -140,10 +161,13 @@ def _plan(settings: Settings, workload: Workload, participants: list[int], nbyte
         workload.layout,
         workload.keys,
         settings.local.drop_last,
-        nbytes if settings.baseline == "none" else 0,
+        model.nbytes if settings.baseline == "none" else 0,
         workload.traits.forward_flops,
         workload.traits.training_flops,
         keep_history=settings.log.norms,
+        function=workload.function(),
+        algorithm=_algorithm(settings, defence),
+        payload_bytes=(down * model.weights.itemsize, up * model.weights.itemsize),
     )
 
 
@@ -173,7 +197,7 @@ def _root(settings: Settings, workload: Workload, size: int) -> Root | None:
     def train(round_number: int, start: ModelState, instruction: Instruction) -> Tensor:
         return own.train(round_number, start, {0: instruction}).deltas[0]
 
-    return Root(train, own)
+    return Root(data.dataset.train.take(data.shards[0]), train, own)
 
 
 def _population(

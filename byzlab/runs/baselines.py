@@ -17,8 +17,10 @@ from byzlab.protocol.transport import Transport
 class Isolated(Pool):
     """`baseline=local`: each client trains and is tested on its own model, whatever it is sent."""
 
-    def __init__(self, num_clients: int, transport: Transport, initial: ModelState) -> None:
-        super().__init__(num_clients, transport)
+    def __init__(
+        self, num_clients: int, transport: Transport, headline: str, initial: ModelState
+    ) -> None:
+        super().__init__(num_clients, transport, headline)
         self._models = dict.fromkeys(self.ids, initial)
 
     def send(self, message: Message) -> list[Any]:

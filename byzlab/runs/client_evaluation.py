@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from byzlab.config.settings import Settings
 from byzlab.core.state import Stateful
-from byzlab.evaluation.clients import Scores, accuracy_spread, pooled_scores
+from byzlab.evaluation.clients import Scores, pooled_scores, spread
 from byzlab.evaluation.stopping import EarlyStopper
+from byzlab.objectives import Objective
 from byzlab.protocol.messages import Converged
 
 if TYPE_CHECKING:
@@ -19,7 +21,10 @@ Fields = dict[str, Any]
 class ClientEvaluation(Stateful):
     """Every decision is taken on validation samples of clients that train, never on test."""
 
-    def __init__(self, settings: Settings, server: "Server", unseen: list[int]) -> None:
+    def __init__(
+        self, settings: Settings, objective: Objective, server: "Server", unseen: list[int]
+    ) -> None:
+        self._objective, self._pooled = objective, partial(pooled_scores, objective)
         self._settings, self._server, self._unseen = settings, server, unseen
         self._seen = sorted(set(server.pool.ids).difference(unseen))
         self._stopper = EarlyStopper(settings.early_stop, settings.early_stop.patience or 0)
@@ -33,18 +38,20 @@ class ClientEvaluation(Stateful):
             return {}
         tests = server.test_model(server.pool.ids)
         _, groups, sizes = server.get_clients_test_info(server.pool.ids)
-        fields: Fields = {"client_accuracy": accuracy_spread(tests, sizes)}
+        name = self._objective.headline
+        fields: Fields = {f"client_{name}": spread(self._objective, tests, sizes)}
         if is_local:
-            fields |= pooled_scores(tests, sizes)
+            fields |= self._pooled(tests, sizes)
         if is_tuned:
-            fields["finetuned_accuracy"] = pooled_scores(tests, sizes)["accuracy"]
+            fields[f"finetuned_{name}"] = self._pooled(tests, sizes)[name]
         if self._unseen:
             seen, unseen = (
-                pooled_scores({c: tests[c] for c in ids}, sizes)["accuracy"]
+                self._pooled({c: tests[c] for c in ids}, sizes)[name]
                 for ids in (self._seen, self._unseen)
             )
-            fields |= {"seen_accuracy": seen, "unseen_accuracy": unseen}
-            fields["participation_gap"] = seen - unseen
+            fields |= {f"seen_{name}": seen, f"unseen_{name}": unseen}
+            if name == "accuracy":  # Reports show it in percentage points.
+                fields["participation_gap"] = seen - unseen
         if settings.log.client_tests:
             fields["client_tests"] = {
                 c: {**test, "samples": sizes[c], "group": groups[c]} for c, test in tests.items()
@@ -58,10 +65,11 @@ class ClientEvaluation(Stateful):
         pool = self._server.pool
         scores = pool.test(self._seen, self._server.model, "validation")
         sizes = {info.id: info.num_validation_samples for info in pool.describe(self._seen)}
-        pooled = pooled_scores(scores, sizes)
+        pooled = self._pooled(scores, sizes)
         if self._score(pooled) > self.state["best_score"]:
             self.state["best_score"] = self._score(pooled)
-            kept = [name for name in ("accuracy", "finetuned_accuracy") if name in tested]
+            headline = self._objective.headline
+            kept = [name for name in (headline, f"finetuned_{headline}") if name in tested]
             self.state["best"] = {"best_round": round_number}
             self.state["best"] |= {f"best_{name}": tested[name] for name in kept}
         fields: Fields = {f"validation_{name}": value for name, value in pooled.items()}
@@ -96,5 +104,6 @@ class ClientEvaluation(Stateful):
         return [c for c in active if has_stalled(str(c), self._score(scores[c]))]
 
     def _score(self, scores: Mapping[str, float]) -> float:
-        by_loss = self._settings.evaluation.metric == "loss"
-        return -scores["loss"] if by_loss else scores["accuracy"]
+        if self._settings.evaluation.metric == "loss":
+            return -scores["loss"]
+        return scores[self._objective.headline] * (1 if self._objective.higher_is_better else -1)

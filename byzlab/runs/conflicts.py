@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from byzlab.config.settings import Settings
 from byzlab.core.history import History
 from byzlab.errors import InputError
+from byzlab.objectives import Objective
 
 if TYPE_CHECKING:
     from aggregators import Defence
@@ -16,7 +17,16 @@ logger = logging.getLogger(__name__)
 _MEAN = "byzlab.aggregators.mean.Mean"
 
 
-def refuse_conflicts(settings: Settings, defence: "Defence", adversary: "Adversary") -> None:
+def refuse_conflicts(
+    settings: Settings, objective: Objective, defence: "Defence", adversary: "Adversary"
+) -> None:
+    if (metric := settings.evaluation.metric) not in (None, objective.headline):
+        if metric != "loss":
+            raise InputError(f"evaluation.metric is {objective.headline} or loss, not {metric!r}")
+        if not settings.evaluation.validation:
+            raise InputError(
+                "evaluation.metric is measured on validation data: set evaluation.validation"
+            )
     keeps_history = settings.log.norms or defence.histories
     if settings.server.window != History().window and not keeps_history:
         raise InputError(
@@ -55,6 +65,7 @@ def _check_baseline(settings: Settings, defence: "Defence", adversary: "Adversar
     server, is_local = settings.server, settings.baseline == "local"
     unusable = {
         "an aggregator or pre-aggregator": not _is_plain_mean(settings, defence),
+        "a local algorithm": settings.algorithm.get("name") != "plain",
         "an attack": bool(adversary.groups),
         "a server optimiser or rate": server.optimizer is not None or server.lr != 1,
         "an asynchronous schedule": settings.schedule.get("name") == "asynchronous",

@@ -41,21 +41,15 @@ def judge_round(report: RoundReport, truth: "Adversary") -> dict[str, Any]:
 
 def judge_run(rows: Iterable[Mapping[str, Any]], truth: "Adversary") -> dict[str, Any]:
     """The summary's fields, from one pass over the logged rounds of a run that has ended."""
-    counts, rounds_f_exceeded, diverged = DetectionCounts(truth), 0, False
+    counts = DetectionCounts(truth)
     for row in rows:
         counts.add(row)
-        rounds_f_exceeded += row["f_exceeded"]
-        diverged = "accuracy" not in row  # Any other run ends with an evaluation.
-    fields = {
+    return {
         "byzantine": truth.byzantine,
         "roles": truth.roles,
-        "rounds_f_exceeded": rounds_f_exceeded,
         **counts.rates(),
         **counts.by_group(),
     }
-    if diverged and truth.success_sets():
-        fields["attack_success"] = 1.0  # The worst case, so that diverging never flatters a rule.
-    return fields
 
 
 class DetectionCounts:

@@ -12,6 +12,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from byzlab.runs.folder import headline_of
 from byzlab.runs.runner import Observer, Result
 from byzlab.runs.simulation import Row, Simulation
 
@@ -32,8 +33,9 @@ def round_progress(simulation: Simulation) -> Iterator[Observer]:
 
     def show(row: Row) -> None:
         progress.start()
-        accuracy = f"accuracy {row['accuracy']:.1%}" if "accuracy" in row else None
-        progress.update(task, completed=row["round"], description=accuracy)
+        name = simulation.workload.objective.headline
+        latest = f"{name} {shown(name, row[name])}" if name in row else None
+        progress.update(task, completed=row["round"], description=latest)
 
     try:
         yield show
@@ -42,13 +44,19 @@ def round_progress(simulation: Simulation) -> Iterator[Observer]:
             progress.stop()
 
 
+def shown(name: str, value: float) -> str:
+    return f"{value:.2%}" if "accuracy" in name else f"{value:.6g}"
+
+
 def closing_summary(result: Result) -> str:
     summary = result.summary
     lines = {"status": f"{summary['status']} after {summary['rounds']} rounds"}
     lines["status"] += " (stored result)" if result.reused else f" in {summary['seconds']:.1f} s"
-    lines["accuracy"] = f"{summary['accuracy']:.2%}"
-    if summary["status"] == "diverged":
-        lines["accuracy"] += " (chance level)"
+    name = headline_of(summary)
+    if summary[name] is not None:
+        lines[name] = shown(name, summary[name]) + " (chance level)" * (
+            summary["status"] == "diverged"
+        )
     if summary.get("attack_success") is not None:
         lines["attack success"] = f"{summary['attack_success']:.2%}"
     if summary["byzantine"]:
@@ -56,4 +64,4 @@ def closing_summary(result: Result) -> str:
             f"{len(summary['byzantine'])} of {result.config['num_clients']} clients"
         )
     lines["folder"] = str(result.path)
-    return "\n".join(f"{name:<16}{value}" for name, value in lines.items())
+    return "\n".join(f"{name:<15} {value}" for name, value in lines.items())

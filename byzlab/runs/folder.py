@@ -35,8 +35,21 @@ class RunFolder:
         with replacing(self.config) as file:
             file.write(text.encode())
 
+    def read_config(self) -> dict[str, Any]:
+        try:
+            stored = yaml.safe_load(self.config.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{self.path} is not a run's folder: it has no config.yaml") from None
+        except (OSError, yaml.YAMLError) as error:
+            raise InputError(f"cannot read {self.config}: {error}") from error
+        if not isinstance(stored, dict) or not isinstance(stored.get("format_version"), int):
+            raise InputError(f"{self.config} is not a run's config")
+        if stored.pop("format_version") > FORMAT_VERSION:
+            raise InputError(f"{self.config} was written by a newer byzlab")
+        return stored
+
     def amend_config(self, key: str, value: Any) -> None:
-        if (stored := yaml.safe_load(self.config.read_bytes())).get(key) != value:
+        if (stored := self.read_config()).get(key) != value:
             self.write_config(stored | {key: value})
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
@@ -64,16 +77,25 @@ class RunFolder:
             yield from map(json.loads, file)
 
 
+def headline_of(summary: Mapping[str, Any]) -> str:
+    """The name of the run's main metric, which b3707c3 didn't write down."""
+    return str(summary.get("headline", "accuracy"))
+
+
 def json_line(fields: Mapping[str, Any]) -> bytes:
     return json.dumps({"format_version": FORMAT_VERSION, **_plain(fields)}).encode() + b"\n"
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, key: object = None) -> Any:
     """Strict JSON has no NaN or infinity, so they become null."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return {str(_plain(name)): _plain(item, name) for name, item in value.items()}
+    if isinstance(value, list | tuple | set):
+        return [_plain(item, key) for item in (sorted(value) if isinstance(value, set) else value)]
+    if not isinstance(value, str | int | float | None):
+        raise InputError(
+            f"a log holds numbers, text and lists, not {key!r}'s {type(value).__name__}"
+        )
     return None if isinstance(value, float) and not math.isfinite(value) else value

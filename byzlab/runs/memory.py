@@ -21,10 +21,11 @@ def check_memory(
     plan: Plan,
     schedule: Schedule,
     histories: Collection[str],
+    is_resident: bool,
     model_bytes: int,
     device: torch.device,
 ) -> None:
-    copies = _model_copies(settings, plan, schedule, histories)
+    copies = _model_copies(settings, plan, schedule, histories, is_resident)
     needed, available = sum(copies.values()) * model_bytes, device_memory(device)
     if available is not None and needed > available:
         largest = max(copies, key=copies.__getitem__)
@@ -47,14 +48,17 @@ def device_memory(device: torch.device) -> int | None:
 
 
 def _model_copies(
-    settings: Settings, plan: Plan, schedule: Schedule, histories: Collection[str]
+    settings: Settings,
+    plan: Plan,
+    schedule: Schedule,
+    histories: Collection[str],
+    is_resident: bool,
 ) -> dict[str, int]:
     """The vectors of the model's size that the run will hold, by what they are and their remedy."""
     local, replies = settings.local, schedule.rows * plan.rounds
     met = min(len(plan.participants), replies)
     short = min(settings.server.window * met, replies) if "short" in histories else 0
     optimizer_copies = 2 if local.optimizer is not None else int(local.momentum > 0)
-    is_resident = settings.client["_target_"] != "byzlab.clients.Client"
     is_shared = settings.collection.get("name") == "secret_shared"
     return {
         "the cohort's updates: lower per_round": schedule.rows * (4 if is_shared else 1),
@@ -64,8 +68,11 @@ def _model_copies(
         "kept optimiser state: lower num_clients, set local.keep_state=false": (
             met * optimizer_copies * local.keep_state
         ),
-        "resident clients: lower num_clients, use the plain clients.Client": (
+        "resident clients: lower num_clients, use Client as it was shipped": (
             met * _RESIDENT_COPIES * is_resident
+        ),
+        "the local algorithm's payloads and states: lower num_clients": (
+            (met + schedule.rows) * round(plan.payload_bytes[1] / (plan.model_bytes or 1))
         ),
         "the clients' own models: lower num_clients": met * (settings.baseline == "local"),
         "the models of replies in flight: lower per_round": schedule.versions,

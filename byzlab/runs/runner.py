@@ -12,16 +12,17 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
 from byzlab.config.composition import Config
-from byzlab.core.archive import read_archive, write_archive
 from byzlab.core.files import flush_to_disk, replacing
 from byzlab.errors import InputError
+from byzlab.runs import checkpoint
+from byzlab.runs.caveats import count_mishaps
 from byzlab.runs.folder import RunFolder, json_line
 from byzlab.runs.identity import Identity, identify
 from byzlab.runs.simulation import Row, Simulation
@@ -44,26 +45,38 @@ class Result:
     reused: bool  # it had already ended, so nothing was trained
 
 
-def execute(simulation: Simulation, observers: Sequence[Observer] = ()) -> Result:
-    """Run to the end. An error is recorded as a `failed` run, and then raised."""
+def execute(
+    simulation: Simulation, observers: Sequence[Observer] = (), folder: RunFolder | None = None
+) -> Result:
+    """Run to the end. An error is recorded as a `failed` run, and then raised.
+
+    A `folder` is that of an earlier start, to be continued whatever today's code would name it.
+    """
     if simulation.settings.tensorboard:
         require_tensorboard()
     identity = identify(simulation.config, simulation.workload.data.dataset.fingerprint)
-    folder = RunFolder(identity.folder)
+    folder = folder or RunFolder(identity.folder)
     with _claim(folder):
         if stored := _reuse(folder, simulation.config):
             return stored
-        _begin(folder, simulation.config)
+        progress = checkpoint.restore(simulation, folder, identity)
+        if folder.path == identity.folder:
+            _point_out_orphans(folder)
+            folder.write_config(simulation.config)
+        _begin(folder)
         try:
-            seconds = _play(simulation, folder, observers)
+            _play(simulation, folder, progress, observers)
             model = simulation.workload.layout.named(simulation.server.model)
             with replacing(folder.model) as file:
                 np.savez(file, **{name: value.cpu().numpy() for name, value in model.items()})  # type: ignore[arg-type]
             summary = simulation.summarise(folder.read_rounds())
+            summary |= count_mishaps(folder.read_rounds()) | {"seconds": progress.seconds}
         except Exception as error:
             _fail(folder, identity, error)
             raise
-        folder.write_summary(summary | {"seconds": seconds} | _provenance(identity))
+        if progress.code_changed:
+            summary["code_changed"] = progress.code_changed
+        folder.write_summary(summary | _provenance(identity))
         folder.checkpoint.unlink(missing_ok=True)
         return Result(folder.path, simulation.config, folder.read_summary() or {}, reused=False)
 
@@ -82,7 +95,8 @@ def record_failure(config: Config, error: Exception) -> None:
     folder = RunFolder(identity.folder)
     with _claim(folder):
         if not _has_ended(folder):  # It may have run where the device or the data was there.
-            _begin(folder, config)
+            folder.write_config(config)
+            _begin(folder)
             _fail(folder, identity, error)
 
 
@@ -110,9 +124,15 @@ def _reuse(folder: RunFolder, config: Config) -> Result | None:
     return Result(folder.path, config, folder.read_summary() or {}, reused=True)
 
 
-def _begin(folder: RunFolder, config: Config) -> None:
+def _point_out_orphans(folder: RunFolder) -> None:
+    if not folder.config.exists():
+        same_settings = folder.path.name.rpartition("-")[0]
+        for orphan in folder.path.parent.glob(f"{same_settings}-*/{folder.checkpoint.name}"):
+            logger.info("other code left this run unfinished: byzlab resume %s", orphan.parent)
+
+
+def _begin(folder: RunFolder) -> None:
     folder.mark_requested()
-    folder.write_config(config)
     folder.summary.unlink(missing_ok=True)
     folder.traceback.unlink(missing_ok=True)
 
@@ -160,13 +180,16 @@ def _claim(folder: RunFolder) -> AbstractContextManager[object]:
         raise InputError(f"cannot write under results_dir: {error}") from error
 
 
-def _play(simulation: Simulation, folder: RunFolder, observers: Sequence[Observer]) -> float:
-    """Play the remaining rounds, and return the seconds spent in all of them."""
-    seconds, logged_bytes = _resume(simulation, folder)
+def _play(
+    simulation: Simulation,
+    folder: RunFolder,
+    progress: checkpoint.Progress,
+    observers: Sequence[Observer],
+) -> None:
     with ExitStack() as stack:
         stack.callback(simulation.close)
         log = stack.enter_context(folder.rounds.open("ab"))
-        log.truncate(logged_bytes)  # Rounds after the checkpoint are played again.
+        log.truncate(progress.logged_bytes)  # Rounds after the checkpoint are played again.
         if simulation.settings.tensorboard:
             observers = [stack.enter_context(scalar_log(folder)), *observers]
         observers = [*observers, stack.enter_context(_pause_on_interrupt())]
@@ -174,39 +197,19 @@ def _play(simulation: Simulation, folder: RunFolder, observers: Sequence[Observe
         while not simulation.done:
             started = time.perf_counter()
             row = simulation.step()
-            seconds += time.perf_counter() - started
+            progress.seconds += time.perf_counter() - started
             log.write(json_line(row))
             log.flush()
             try:
                 for observe in observers:
                     observe(row)
             except Pause:
-                _checkpoint(simulation, folder, log, seconds)
+                checkpoint.save(simulation, folder, log, progress)
                 raise
             if time.monotonic() - last_saved >= simulation.settings.checkpoint_seconds:
-                _checkpoint(simulation, folder, log, seconds)
+                checkpoint.save(simulation, folder, log, progress)
                 last_saved = time.monotonic()
         flush_to_disk(log)
-    return seconds
-
-
-def _resume(simulation: Simulation, folder: RunFolder) -> tuple[float, int]:
-    """Load the checkpoint, if any, and return the seconds and the bytes of log that it covers."""
-    if not folder.checkpoint.exists():
-        return 0.0, 0
-    saved = read_archive(folder.checkpoint)
-    if not folder.rounds.exists() or folder.rounds.stat().st_size < saved["logged_bytes"]:
-        raise InputError(f"{folder.rounds} has lost rounds: delete the folder to start over")
-    simulation.load_state_dict(saved["simulation"])
-    logger.info("resuming %s at round %d", folder.path, simulation.server.round)
-    return saved["seconds"], saved["logged_bytes"]
-
-
-def _checkpoint(simulation: Simulation, folder: RunFolder, log: IO[bytes], seconds: float) -> None:
-    flush_to_disk(log)
-    state = {"seconds": seconds, "logged_bytes": log.tell(), "simulation": simulation.state_dict()}
-    with replacing(folder.checkpoint) as file:
-        write_archive(file, state)
 
 
 @contextmanager

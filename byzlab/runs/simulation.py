@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
+from statistics import mean
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,13 +11,14 @@ from torch import nn
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
 from byzlab.core.state import Checkpointed
-from byzlab.engines.inference import Scorer
 from byzlab.engines.workload import Workload
 from byzlab.evaluation.clients import history_norms
-from byzlab.evaluation.model import evaluate
+from byzlab.evaluation.model import evaluate, success_fields
 from byzlab.network.host import Host
 from byzlab.protocol.costs import COST_NAMES, total_costs
+from byzlab.protocol.messages import AskSuccess
 from byzlab.protocol.plan import RoundReport
+from byzlab.protocol.pool import column
 from byzlab.runs.client_evaluation import ClientEvaluation
 from byzlab.runs.detection import judge_round, judge_run
 
@@ -45,9 +47,8 @@ class Simulation:
         self.config, self.settings, self.workload = config, settings, workload
         self.server, self.host, self.adversary = server, host, adversary
         self.population = host.population
-        self._by_client = ClientEvaluation(settings, server, unseen)
-        self._scorer = Scorer(workload)
-        self._success_sets = adversary.success_sets()
+        self._by_client = ClientEvaluation(settings, workload.objective, server, unseen)
+        self._function = workload.function()
         self._progress: dict[str, Any] = {
             "diverged": False,
             "evaluation": {},  # the latest
@@ -86,6 +87,10 @@ class Simulation:
         self._progress["simulated_seconds"] = row.get("simulated_seconds")
         if report.skipped is not None:
             row["skipped"] = report.skipped
+        if report.outcome is not None and not report.outcome.delta.any():
+            row["idle"] = True
+        if report.log:
+            row["defence"] = report.log
         if log.norms:
             row["norms"] = history_norms(report.updates, self.server.history)
         if log.costs:
@@ -111,9 +116,8 @@ class Simulation:
         if self.settings.baseline == "local":  # There is no global model to speak of.
             own = self._by_client.test()
             return own if np.isfinite(own["loss"]) else None
-        dataset = self.workload.data.dataset
-        fields = evaluate(self._scorer, self.server.model, dataset, self._success_sets)
-        return fields and fields | self._by_client.test()
+        fields = evaluate(self._function, self.server.model, self.workload.data.dataset.test)
+        return fields and fields | self._attack_success() | self._by_client.test()
 
     def model(self) -> nn.Module:
         """A copy of the global model."""
@@ -123,15 +127,20 @@ class Simulation:
 
     def summarise(self, rows: Iterable[Row]) -> Row:
         dataset, evaluation = self.workload.data.dataset, self._progress["evaluation"]
+        objective = self.workload.objective
         summary: Row = {"status": "finished", "rounds": self.server.round - 1}
         if self._progress["diverged"]:
-            # Chance level, so that a table's worst case shows the defence's failure.
-            summary |= {"status": "diverged", "accuracy": 1 / dataset.num_classes}
-            summary["last_accuracy"] = evaluation.get("accuracy")
+            summary |= {"status": "diverged", objective.headline: objective.when_diverged()}
+            summary[f"last_{objective.headline}"] = evaluation.get(objective.headline)
+            if "attack_success" in evaluation or self.adversary.success_sets():
+                summary["attack_success"] = 1.0  # The worst case: diverging never flatters a rule.
         else:
             summary |= evaluation
         return {
             **summary,
+            "headline": objective.headline,
+            "higher_is_better": objective.higher_is_better,
+            **objective.facts(),
             **judge_run(rows, self.adversary),
             **self._by_client.summarise(),
             **self._progress["costs"],
@@ -157,6 +166,22 @@ class Simulation:
             "adversary": self.adversary,
             "assessor": self._by_client,
         }
+
+    def _attack_success(self) -> Row:
+        """The attackers' hosts measure it, since only they hold a trigger that has been learnt."""
+        groups = {group.name: sorted(group.members) for group in self.adversary.targeted}
+        asked = sorted(client for members in groups.values() for client in members)
+        reports = (
+            self.server.pool.send(AskSuccess(clients=asked, model=self.server.model))
+            if asked
+            else []
+        )
+        by_group = {}
+        for name, members in groups.items():
+            rates = column(reports, "success", members)
+            if len(known := rates[rates >= 0]):
+                by_group[name] = mean(known.tolist())
+        return success_fields(by_group)
 
     def _is_beyond_training(self, report: RoundReport) -> bool:
         """The weights are not finite, or are so large that no honest client's update is."""

@@ -10,8 +10,9 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from byzlab.config.aliases import ROOT_MODULES, current_name, root_file, users_spec
+from byzlab.config.aliases import ROOT_MODULES, current_name, own_name, root_file, users_spec
 from byzlab.config.components import resolve
+from byzlab.core.edits import patches
 from byzlab.runs.loaded_code import describe_loaded, was_loaded_from
 
 logger = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ def _hash(targets: Sequence[str]) -> str:
             part = resolve(target)
         except Exception:
             continue  # Building the part reports this; a failed cell still needs a name.
+        digests += _patches(part)
         named_in = target.replace(":", ".").rpartition(".")[0]
         homes = [named_in, getattr(part, "__module__", None) or named_in]
         if "__main__" in homes:  # A notebook has no file, and a script's also holds its calls.
@@ -76,6 +78,21 @@ def _hash(targets: Sequence[str]) -> str:
                 digests.append(source.digest)
                 pending += source.imports
     return _digest(" ".join(sorted(digests)))[:12]
+
+
+def _patches(part: Any) -> list[str]:
+    """A hash of each method that was replaced in memory, and of each setting in a class of ours.
+
+    Other attributes of a user's own class are as likely to be counters.
+    """
+    if not isinstance(part, type):
+        return []
+    is_ours = own_name(part.__module__).startswith("byzlab.")
+    return [
+        name + describe_loaded([value], getattr(value, "__module__", None) or "__main__")[0]
+        for name, value in patches(part).items()
+        if is_ours or callable(value)
+    ]
 
 
 def _source(name: str, packages: frozenset[str]) -> _Source | None:

@@ -1,5 +1,6 @@
 """A run's numbers as TensorBoard scalars."""
 
+import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from byzlab.config.hydra_errors import missing_extra
 from byzlab.runs.folder import RunFolder
 
 # Fields that hold named numbers; the other mappings are by client, and would be a chart for each.
-_NESTED = ("attack", "client_accuracy")
+_NESTED = re.compile("attack|defence|client_(?!tests).*")
 _NOT_SCALARS = ("round", "format_version")
 
 
@@ -26,7 +27,8 @@ def scalar_log(folder: RunFolder) -> Iterator[Callable[[Mapping[str, Any]], None
     from torch.utils.tensorboard import SummaryWriter
 
     def write(row: Mapping[str, Any]) -> None:
-        nested = {f"{key}/{name}": v for key in _NESTED for name, v in (row.get(key) or {}).items()}
+        named = [key for key in row if _NESTED.fullmatch(key) and isinstance(row[key], Mapping)]
+        nested = {f"{key}/{name}": value for key in named for name, value in row[key].items()}
         for tag, value in {**row, **nested}.items():
             if isinstance(value, Real) and tag not in _NOT_SCALARS:
                 writer.add_scalar(tag, float(value), row["round"])

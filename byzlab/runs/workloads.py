@@ -5,6 +5,7 @@ from functools import partial
 import torch
 from torch import nn
 
+from byzlab.algorithms.base import build_algorithm, payload_sizes
 from byzlab.config.components import build, call
 from byzlab.config.settings import Settings
 from byzlab.core.layout import Layout
@@ -19,17 +20,29 @@ from byzlab.engines.dropout import key_dropout
 from byzlab.engines.traits import inspect_model
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
+from byzlab.objectives import Objective
 from byzlab.runs.device import open_device
 
 
 def load_workload(settings: Settings) -> Workload:
     keys, device = Keys(settings.seed), open_device(settings.device)
-    dataset = load_dataset(settings.dataset, resolve_data_dir(settings.data_dir), device)
+    objective = build(settings.objective, "objective")
+    if not isinstance(objective, Objective):
+        raise InputError(f"{type(objective).__name__} must subclass byzlab.objectives.Objective")
+    data_dir = resolve_data_dir(settings.data_dir)
+    loaded = load_dataset(settings.dataset, data_dir, device, objective.numeric_labels)
+    dataset = call(
+        lambda: objective.prepare(loaded), {}, f"objective={settings.objective.get('name')}"
+    )
     data = _partition(settings, dataset, keys)
     model = _model(settings, dataset, keys).to(device)
-    layout, traits = Layout(model), inspect_model(model, dataset)
+    layout, traits = Layout(model), inspect_model(model, dataset.train, objective)
     program = choose_program(settings.engine, model, layout, dataset.train.inputs)
-    return Workload(model, layout, traits, data, settings.local, settings.finetune, keys, program)
+    sizes = payload_sizes(build_algorithm(settings.algorithm), layout.read(model).weights)
+    local, finetune = settings.local, settings.finetune
+    return Workload(
+        model, layout, objective, traits, data, local, finetune, keys, program, max(sizes)
+    )
 
 
 def _partition(settings: Settings, dataset: Dataset, keys: Keys) -> FederatedData:

@@ -7,7 +7,9 @@ from pathlib import Path
 from byzlab.config.composition import Config
 from byzlab.errors import InputError
 from byzlab.runs.assembly import assemble
-from byzlab.runs.folder import RunFolder
+from byzlab.runs.caveats import warnings_of
+from byzlab.runs.display import shown
+from byzlab.runs.folder import RunFolder, headline_of
 from byzlab.runs.identity import identify
 from byzlab.runs.runner import Observer, Result, describe, execute, record_failure, stored_result
 
@@ -19,9 +21,10 @@ class Ending:
     """How a cell ended, in brief."""
 
     status: str
-    accuracy: float | None = None
+    score: str | None = None  # its headline metric
     reused: bool = False
     error: str | None = None
+    warnings: Sequence[str] = ()
 
 
 def run_cell(config: Config, observers: Sequence[Observer] = ()) -> Ending:
@@ -58,7 +61,9 @@ def results_dir(config: Config) -> Path:
 
 
 def _ending(result: Result) -> Ending:
-    return Ending(result.summary["status"], result.summary["accuracy"], result.reused)
+    name = headline_of(result.summary)
+    score = None if result.summary[name] is None else shown(name, result.summary[name])
+    return Ending(result.summary["status"], score, result.reused, None, warnings_of(result.summary))
 
 
 def _receipt(config: Config) -> Path:

@@ -12,6 +12,8 @@ from byzlab.config.composition import Cell
 from byzlab.runs.simulation import Row
 from byzlab.sweeps.cells import Ending
 
+_WARNINGS_SHOWN = 5
+
 
 class SweepDisplay:
     def __init__(self, cells: Sequence[Cell]) -> None:
@@ -53,6 +55,11 @@ class SweepDisplay:
             f"{len(self._cells)} {noun} in {self._cells[0].config['results_dir']}: {line}"
         )
         errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        doubtful = [(n, ending) for n, ending in sorted(self._endings.items()) if ending.warnings]
+        for number, ending in doubtful[:_WARNINGS_SHOWN]:
+            errors.print(f"warning: {self._label(number)}: {'; '.join(ending.warnings)}")
+        if len(doubtful) > _WARNINGS_SHOWN:
+            errors.print(f"warning: {len(doubtful) - _WARNINGS_SHOWN} more; tables mark them all")
         for number, ending in self.failures.items():
             errors.print(f"failed: {self._label(number)}: {ending.error}")
 
@@ -66,7 +73,7 @@ class SweepDisplay:
         else:
             self._bar.update(self._task, advance=1, description="")
         total = str(len(self._cells))
-        result = f"{ending.accuracy:.2%}" if ending.status == "finished" else ending.status
+        result = (ending.status == "finished" and ending.score) or ending.status
         line = f"{len(self._endings):>{len(total)}}/{total} {result:>8}  {self._label(number)}"
         self._console.print(line + " (stored)" * ending.reused)
 

@@ -154,6 +154,7 @@ def test_the_kit_refuses_what_it_cannot_check():
 def test_importing_the_package_loads_no_rule_no_kit_and_no_sklearn():
     script = "import sys, aggregators; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    ours = {name.split(".")[1] for name in loaded if name.startswith("aggregators.")}
-    assert ours == {"base", "defence", "kernels"}
+    plain = [name.removeprefix("byzlab.") for name in loaded]
+    ours = {name.split(".")[1] for name in plain if name.startswith("aggregators.")}
+    assert ours == {"base", "defence", "kernels", "standalone", "toy"}
     assert "sklearn" not in loaded

@@ -46,5 +46,5 @@ def test_a_missing_target_is_named():
 
 
 def test_a_module_of_the_same_name_is_pointed_out():
-    with pytest.raises(InputError, match=r"attacks.__init__\.py: if you meant another"):
+    with pytest.raises(InputError, match=r"attacks.__init__\.py"):
         build({"_target_": "attacks.Mine"}, "attack")

@@ -1,3 +1,5 @@
+import shutil
+
 from byzlab.config import composition
 from byzlab.config.composition import compose_config
 
@@ -10,6 +12,7 @@ def test_a_recalled_composition_keeps_nothing_of_an_earlier_run():
 
 
 def test_an_edited_file_is_composed_again(tmp_path, monkeypatch):
+    shutil.copytree(composition.packaged_configs(), tmp_path, dirs_exist_ok=True)
     monkeypatch.setattr(composition, "packaged_configs", lambda: tmp_path)
     monkeypatch.setattr(composition, "_recalled", {})
     for text in ("a: 1", "a: 1", "a: 2"):

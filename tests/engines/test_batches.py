@@ -32,11 +32,13 @@ def test_batch_lengths(size, instruction, overrides, lengths):
 
 
 def test_each_epoch_and_round_is_a_new_permutation():
-    first, second = (batches_of(20, Instruction(0.1, 6), round_number=r) for r in (1, 2))
-    orders = [tuple(np.concatenate(b.next_epoch())) for b in (first, first, second)]
+    first, second = (batches_of(20, Instruction(0.1, 6, epochs=2), round_number=r) for r in (1, 2))
+    orders = [
+        tuple(np.concatenate(s)) for s in (first.steps[:4], first.steps[4:], second.steps[:4])
+    ]
     assert len(set(orders)) == 3
     assert all(sorted(order) == list(range(100, 120)) for order in orders)
 
 
 def test_a_share_of_the_batches():
-    assert len(batches_of(40, Instruction(0.1, 4), batch_share=0.3).next_epoch()) == 3
+    assert len(batches_of(40, Instruction(0.1, 4), batch_share=0.3).steps) == 3

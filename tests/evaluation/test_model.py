@@ -3,7 +3,7 @@ import torch
 from sklearn.metrics import confusion_matrix, log_loss, precision_recall_fscore_support
 
 import byzlab
-from byzlab.evaluation.model import class_scores
+from byzlab.objectives.classification import class_scores
 
 FLIP_AND_BACKDOOR = [
     "scenario=custom",

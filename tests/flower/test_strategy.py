@@ -185,7 +185,7 @@ def test_the_server_trains_for_a_rule_with_a_root_set():
         ({"selection": "power_of_choise"}, "did you mean 'power_of_choice'"),
         ({"selection": {"d": 2}}, "needs the name"),
         ({"selection": {"name": "power_of_choice", "d": 9}}, "selection.d = 9"),
-        ({"selection": Fixed([7])}, "client 7, which is not available"),
+        ({"selection": Fixed([7])}, "no client has the id 7"),
         ({"defence": aggregators.create("krum", f=1)}, r"n >= 2f \+ 3"),
         ({"defence": aggregators.create("mean").rule}, "must come from aggregators.create"),
         ({"train_root": print}, "no root set"),

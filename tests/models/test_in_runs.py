@@ -18,10 +18,10 @@ class Net(nn.Module):
 
 
 @pytest.mark.parametrize("norm", ["group", "batch"])
-@pytest.mark.parametrize("lanes", ["one client each", "stacked"])
-def test_resnet_agrees_between_engines(norm, lanes, monkeypatch):
-    if lanes == "stacked":  # as on a GPU
-        monkeypatch.setattr("byzlab.engines.batched.BatchedEngine._lane_width", lambda *_: 3)
+@pytest.mark.parametrize("stacks", ["one client each", "stacked"])
+def test_resnet_agrees_between_engines(norm, stacks, monkeypatch):
+    if stacks == "stacked":  # as on a GPU
+        monkeypatch.setattr("byzlab.engines.batched.BatchedEngine._stack_height", lambda *_: 3)
 
     def updates(engine):
         model = ["model=resnet18", f"model.norm={norm}", "model.width=4", f"engine={engine}"]

@@ -23,8 +23,8 @@ from aggregators.centered_clipping import CenteredClipping
 class Mine(CenteredClipping):
     def aggregate(self, updates, context):
         if context.round == 3 and "KILL_AT" in os.environ:
-            import byzlab.runs.folder as folder
-            flush = folder.flush_to_disk
+            import byzlab.core.files as files
+            flush = files.flush_to_disk
 
             def flush_or_die(file):
                 if os.environ["KILL_AT"] in file.name:
@@ -32,7 +32,7 @@ class Mine(CenteredClipping):
                     os.kill(os.getpid(), signal.SIGKILL)
                 flush(file)
 
-            folder.flush_to_disk = flush_or_die
+            files.flush_to_disk = flush_or_die
         return super().aggregate(updates, context)
 """
 

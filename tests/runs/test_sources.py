@@ -164,7 +164,11 @@ def test_a_run_depends_on_its_own_parts_only(monkeypatch, caplog):
     config = compose_config(["aggregator=krum", "attack=alie"])
     monkeypatch.setattr(sources, "_seen", {})
     identify(config)
-    assert {"aggregators.krum", "attacks.alie", "server", "clients"} <= set(sources._seen)
-    unrelated = ("aggregators.mudhog", "attacks.labels", "byzlab.runs.display", "byzlab.report")
-    assert not [name for name in sources._seen if name.startswith((*unrelated, "byzlab.sweeps"))]
+    assert {
+        f"byzlab.{n}" for n in ("aggregators.krum", "attacks.alie", "server", "clients")
+    } <= set(sources._seen)
+    unrelated = ("aggregators.mudhog", "attacks.labels", "runs.display", "report", "sweeps")
+    assert not [
+        name for name in sources._seen if name.removeprefix("byzlab.").startswith(unrelated)
+    ]
     assert not caplog.messages

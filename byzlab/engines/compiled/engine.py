@@ -5,21 +5,22 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from byzlab.core.state import Stateful
 from byzlab.core.tasks import Task
 from byzlab.core.threads import PerThread, kernel_map, parallel_map
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Batches, longest_first
 from byzlab.engines.compiled.machine import Machine, as_array, floats
 from byzlab.engines.compiled.program import Program
-from byzlab.engines.corrections import correct, is_corrected
+from byzlab.engines.corrections import correct, is_corrected, project
 from byzlab.engines.dropout import layer_key
+from byzlab.engines.momentum import KeepsVelocities
 from byzlab.engines.workload import Workload
+from byzlab.objectives.classification import is_cross_entropy
 
 _NOTHING = np.zeros(0, np.float32)
 
 
-class CompiledEngine(Stateful):
+class CompiledEngine(KeepsVelocities):
     """A client's update depends on neither its cohort nor the number of threads."""
 
     name = "compiled"
@@ -27,13 +28,14 @@ class CompiledEngine(Stateful):
     def __init__(self, workload: Workload, program: Program) -> None:
         from byzlab.kernels.descent import descend
 
+        super().__init__(workload.layout)
         self._workload, self._program, self._descend = workload, program, descend
-        self._machines = PerThread(lambda: Machine(program))
+        self._loss = None if is_cross_entropy(workload.objective) else workload.objective.loss
+        self._machines = PerThread(lambda: Machine(program, self._loss))
         size, has_momentum = workload.layout.size, workload.local.momentum > 0
         self._vectors = PerThread(lambda: (floats(size), floats(size if has_momentum else 0)))
         train = workload.data.dataset.train
         self._data = self._machines.mine().checked(train.inputs, train.labels)
-        self.state["velocities"] = {}
 
     def train(self, tasks: Mapping[int, Task], into: Updates) -> None:
         workload, deltas = self._workload, into.deltas.numpy()
@@ -44,12 +46,14 @@ class CompiledEngine(Stateful):
             into.losses[row] = self._train(batches, deltas[row])
             into.samples[row] = batches.samples_drawn
 
-        if any(
-            batches.alters or is_corrected(workload.local, batches.task) for _, batches in clients
-        ):
+        if self._loss or any(self._uses_torch(batches) for _, batches in clients):
             parallel_map(train, clients, workload.device)
         else:
             kernel_map(train, clients)
+
+    def _uses_torch(self, batches: Batches) -> bool:
+        task, local = batches.task, self._workload.local
+        return batches.alters or is_corrected(local, task) or task.projection is not None
 
     def _train(self, batches: Batches, delta: np.ndarray) -> float:
         """Returns the mean loss. Between steps, `delta` holds the weights."""
@@ -73,17 +77,21 @@ class CompiledEngine(Stateful):
             keys = np.array([layer_key(seed, layer, step) for layer in dropouts], np.int64)
             losses += machine.differentiate(weights, data, samples, keys, gradient)
             if is_corrected(local, task):
-                correct(local, [task], *map(torch.from_numpy, (weights[None], gradient[None])))
-            is_last = step == len(batches.steps) - 1
-            self._descend(weights, gradient, velocity, rates, delta, start if is_last else _NOTHING)
+                correct(local, [batches], *map(torch.from_numpy, (weights[None], gradient[None])))
+            ends = step == len(batches.steps) - 1 and task.projection is None
+            self._descend(weights, gradient, velocity, rates, delta, start if ends else _NOTHING)
             weights = delta
+            if task.projection is not None:
+                project(task, torch.from_numpy(weights))
+        if task.projection is not None:
+            delta -= start
         return losses / len(batches.steps)
 
     def _vectors_for(self, client: int) -> tuple[np.ndarray, np.ndarray]:
         """Room for the gradient, and the velocity that the client starts with."""
         local, (gradient, velocity) = self._workload.local, self._vectors.mine()
         if local.momentum and local.keep_state:
-            kept = self.state["velocities"]
+            kept = self._velocities
             if client not in kept:
                 kept[client] = torch.zeros(len(gradient), dtype=torch.float32)
             return gradient, kept[client].numpy()

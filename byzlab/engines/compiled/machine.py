@@ -1,5 +1,7 @@
 """The memory that one thread runs a program in. The kernels check no bounds, so this does."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,14 +10,18 @@ from byzlab.engines.compiled.program import Program
 from byzlab.errors import InputError
 from byzlab.kernels.layers import CONVOLUTION, LINEAR, TILE, mixing_scratch
 
-_NO_KEYS = np.zeros(0, np.int64)
+_NONE = np.zeros(0, np.int64)
 
 
 class Machine:
-    def __init__(self, program: Program) -> None:
+    """Without a `loss` for each sample, it takes the kernels' own cross-entropy."""
+
+    def __init__(
+        self, program: Program, loss: Callable[[Tensor, Tensor], Tensor] | None = None
+    ) -> None:
         from byzlab.kernels import passes
 
-        self._program, self._passes = program, passes
+        self._program, self._passes, self._loss = program, passes, loss
         self._classes = int(program.layers[-1]["outputs"])
         is_convolutional = CONVOLUTION in program.layers["kind"]
         self._indices = np.zeros(program.scratch, np.int32) if is_convolutional else None
@@ -23,10 +29,8 @@ class Machine:
 
     def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
         batch = len(inputs)
-        self._forward(as_array(weights), self.rows(inputs), np.arange(batch), _NO_KEYS)
-        start = self._program.layers[-1]["target"] * batch
-        logits = self._arena[start : start + batch * self._classes]
-        return torch.from_numpy(logits.reshape(batch, self._classes).copy())
+        self._forward(as_array(weights), self.rows(inputs), np.arange(batch), _NONE)
+        return self._last(self._arena, batch).clone()
 
     def differentiate(
         self,
@@ -40,11 +44,20 @@ class Machine:
         (inputs, labels), program = data, self._program
         self._forward(weights, inputs, samples, keys)
         memory = self._arena, self._scratch, self._indices, self._slopes
-        return self._passes.backward(
+        own_loss = 0.0
+        if self._loss is not None:
+            with torch.enable_grad():
+                outputs = self._last(self._arena, len(samples)).clone().requires_grad_()
+                loss = self._loss(outputs, torch.from_numpy(labels[samples])).mean()
+                self._last(self._slopes, len(samples)).copy_(torch.autograd.grad(loss, outputs)[0])
+            own_loss, labels = loss.item(), _NONE
+        return own_loss + self._passes.backward(
             program.layers, program.tables, weights, labels, samples, keys, *memory, gradient
         )
 
     def checked(self, inputs: Tensor, labels: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        if self._loss is not None:
+            return self.rows(inputs), as_array(labels)
         numbers = as_array(labels.long())
         if numbers.shape != (len(inputs),) or numbers.min() < 0 or numbers.max() >= self._classes:
             raise InputError(f"each sample needs one label, from 0 to {self._classes - 1}")
@@ -55,6 +68,10 @@ class Machine:
             wanted = list(self._program.input_shape)
             raise InputError(f"the model takes inputs of shape {wanted}, not {list(shape)}")
         return as_array(inputs.float().flatten(1))
+
+    def _last(self, memory: np.ndarray, batch: int) -> Tensor:
+        start = self._program.layers[-1]["target"] * batch
+        return torch.from_numpy(memory[start : start + batch * self._classes]).view(batch, -1)
 
     def _forward(
         self, weights: np.ndarray, inputs: np.ndarray, samples: np.ndarray, keys: np.ndarray

@@ -1,7 +1,7 @@
 """One line for each method, with a band of one standard deviation over its seeds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from byzlab.report.figures.style import Legend, add_legend, canvas, line_styles,
 from byzlab.report.grouping import Labels, differing, seeds_of_one_setup, split
 from byzlab.report.keys import Where, check_keys, group_of, label_of, sort_key
 from byzlab.report.loading import Source, gather
-from byzlab.report.metrics import Metric, is_share, lookup
+from byzlab.report.metrics import Metric, headline, is_share, lookup
 from byzlab.report.names import Names, field_title
 from byzlab.report.reading import Run
 from byzlab.report.versions import group_by
@@ -45,7 +45,7 @@ class Chart:
 def curves(
     source: Source,
     lines: str | Sequence[str] = "aggregator",
-    field: str = "accuracy",
+    field: str | None = None,
     x: str = "round",
     *,
     where: Where | None = None,
@@ -54,13 +54,14 @@ def curves(
 ) -> Axes:
     """A per-round field against `round` or `simulated_seconds`."""
     runs, keys = _runs_and_keys(source, lines, where)
-    return _plot(curve_chart(runs, keys, field, x, labels or {}), runs, keys, where, labels, ax)
+    chart = curve_chart(runs, keys, field or headline(runs), x, labels or {})
+    return _plot(chart, runs, keys, where, labels, ax)
 
 
 def attacker_share(
     source: Source,
     lines: str | Sequence[str] = "aggregator",
-    metric: str = "accuracy",
+    metric: str | None = None,
     *,
     where: Where | None = None,
     labels: Mapping[str, str] | None = None,
@@ -69,7 +70,7 @@ def attacker_share(
     """A metric against the attackers' share of the clients. Runs with no attack give the zero."""
     everything = gather(source)
     runs, keys = _runs_and_keys(everything, lines, where)
-    titled = replace(Metric.parse(metric), label=(labels or {}).get(metric))
+    titled = Metric.of(metric, runs, labels or {})
     chart = share_chart(runs, keys, titled, everything)
     return _plot(chart, runs, keys, where, labels, ax)
 

@@ -23,7 +23,7 @@ def heatmap(
     source: Source,
     rows: str | Sequence[str] = "aggregator",
     cols: str | Sequence[str] = "attack",
-    metric: str = "accuracy",
+    metric: str | None = None,
     *,
     where: Where | None = None,
     labels: Mapping[str, str] | None = None,

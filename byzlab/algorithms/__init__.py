@@ -1,0 +1,5 @@
+"""Local algorithms. Subclass `Algorithm` to add one."""
+
+from byzlab.algorithms.base import Algorithm, LocalRound
+
+__all__ = ["Algorithm", "LocalRound"]

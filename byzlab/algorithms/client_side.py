@@ -1,0 +1,56 @@
+"""A local algorithm at work on one host's clients."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
+from byzlab.algorithms.base import Algorithm, LocalRound
+from byzlab.core.edits import patches
+from byzlab.core.tasks import Batch, Task
+from byzlab.core.updates import Updates
+from byzlab.engines.workload import Engine, Workload
+from byzlab.errors import InputError
+
+
+class ClientSide:
+    def __init__(self, algorithm: Algorithm, workload: Workload) -> None:
+        self._algorithm, self._keys, self._model = algorithm, workload.keys, workload.function()
+        self.shapes = {k: tuple(s) for k, s in algorithm.reply_shapes(workload.layout.size).items()}
+        self.states: dict[int, dict[str, Any]] = {}  # by client id
+
+    def train(self, engine: Engine, tasks: Mapping[int, Task], into: Updates) -> None:
+        """As `Engine.train`, with the corrections, and with each row's payload filled in too."""
+        if type(self._algorithm) is Algorithm and not patches(Algorithm):
+            engine.train(tasks, into)
+            return
+        rounds = {row: self._open(task) for row, task in tasks.items()}
+        engine.train(
+            {
+                row: replace(r.task, correction=partial(self._correct, r))
+                for row, r in rounds.items()
+            },
+            into,
+        )
+        for row, local in rounds.items():
+            payload = self._algorithm.reply(into.deltas[row], local) or {}
+            found = {name: tuple(getattr(values, "shape", "?")) for name, values in payload.items()}
+            if found != self.shapes:
+                name = type(self._algorithm).__name__
+                raise InputError(f"{name}.reply gave {found}, but reply_shapes says {self.shapes}")
+            for name, values in payload.items():
+                into.payloads[name][row] = values.detach()
+
+    def _open(self, task: Task) -> LocalRound:
+        model = self._model.with_buffers(task.start.buffers)
+        return LocalRound(task, self.states.setdefault(task.client, {}), model, self._keys)
+
+    def _correct(
+        self, local: LocalRound, gradient: Tensor, weights: Tensor, batch: Batch
+    ) -> Tensor:
+        local.weights, local.batch = weights, batch
+        corrected = self._algorithm.correct(gradient, local)
+        local.steps += 1
+        return corrected

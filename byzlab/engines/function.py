@@ -1,0 +1,186 @@
+"""A model as a function of its flat weights, for evaluation, defences and attacks."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy, deepcopy
+from functools import partial
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+from byzlab.core.layout import Layout, ModelState
+from byzlab.core.threads import PerThread, parallel_map
+from byzlab.data.dataset import Split
+from byzlab.engines.compiled.machine import Machine
+from byzlab.engines.compiled.program import Program
+from byzlab.engines.replicas import replicas
+from byzlab.engines.traits import Traits
+from byzlab.errors import InputError
+from byzlab.objectives import Objective
+
+Samples = Split | tuple[Tensor, Tensor]
+
+_CPU_CHUNK_BYTES = 16 << 20
+_GPU_CHUNK_BYTES = 1 << 30
+_UNTRIED_SAMPLE_BYTES = 1 << 16
+
+
+class ModelFunction:
+    """Each method takes `[d]` weights, or `[k, d]` for k models at once, in evaluation mode.
+
+    Models and samples go through in pieces of a bounded size. `loss` and `predict` can be
+    differentiated with respect to weights or inputs that require a gradient.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        objective: Objective,
+        traits: Traits | None = None,
+        program: Program | None = None,
+    ) -> None:
+        self.objective, self.layout = objective, Layout(model)
+        self._model, self._traits = model, traits
+        self._like = next(p for p in model.parameters() if p.requires_grad).detach()
+        state = model.state_dict()
+        self.buffers: Mapping[str, Tensor] = {n: state[n] for n in self.layout.buffer_names}
+        self._replicas = replicas(model, training=False)
+        self._machines = None if program is None else PerThread(lambda: Machine(program))
+
+    def __deepcopy__(self, _: dict[int, Any]) -> Self:
+        return self  # A rule that holds on to it is copied for every rehearsal.
+
+    def with_buffers(self, buffers: Mapping[str, Tensor]) -> Self:
+        other = copy(self)
+        other.buffers = buffers
+        return other
+
+    def predict(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        """The model's outputs, such as logits: `[samples, ...]`, or `[k, samples, ...]`."""
+        pieces = self._pieces(weights, inputs, lambda outputs, _: outputs)
+        outputs = _joined([_joined(parts, 1) for parts in pieces], 0)
+        return outputs if weights.ndim == 2 else outputs[0]
+
+    def loss(self, weights: Tensor, samples: Samples) -> Tensor:
+        """The objective's mean loss: a scalar, or `[k]`. It is infinite where it would be NaN."""
+        inputs, labels = _pair(samples)
+
+        def sums(outputs: Tensor, part: slice) -> Tensor:
+            losses = [self.objective.loss(own, labels[part]) for own in outputs]
+            return torch.stack(losses).sum(dim=1, dtype=torch.float64)
+
+        totals = torch.cat([torch.stack(p).sum(dim=0) for p in self._pieces(weights, inputs, sums)])
+        # Sorting and argmin would otherwise take a model that has overflowed for the best.
+        means = torch.where(totals.isnan(), torch.inf, totals / len(labels)).to(weights.dtype)
+        return means if weights.ndim == 2 else means[0]
+
+    def gradient(self, weights: Tensor, samples: Samples) -> Tensor:
+        """The gradient of `loss`, in the shape of `weights`."""
+        inputs, labels = _pair(samples)
+        rows, chunk = self._rows(weights, inputs), self._chunk
+
+        @torch.enable_grad()
+        def gradient_at(row: Tensor) -> Tensor:
+            # One leaf for each parameter: autograd would fill a whole vector for each view.
+            leaves = {n: p.requires_grad_() for n, p in self.layout.unflatten(row).items()}
+            for part in zip(inputs.detach().split(chunk), labels.split(chunk), strict=True):
+                losses = self.objective.loss(self._forward(leaves, self._own(part[0])), part[1])
+                (losses.sum() / len(labels)).backward(inputs=list(leaves.values()))
+            found = {name: leaf.grad for name, leaf in leaves.items() if leaf.grad is not None}
+            return self.layout.gather(found, row)
+
+        gradients = parallel_map(gradient_at, rows.detach(), rows.device)
+        return torch.stack(gradients).to(weights.dtype).view_as(weights)
+
+    def module(self, weights: Tensor) -> nn.Module:
+        """A copy of the model with these `[d]` weights, for the caller to use as it likes."""
+        if len(self._rows(weights)) != 1:
+            raise InputError(f"a module holds one model's weights, not {len(weights)}")
+        module = deepcopy(self._model).eval()
+        self.layout.write(module, ModelState(weights.detach().reshape(-1), self.buffers))
+        return module
+
+    def outputs(self, state: ModelState, inputs: Tensor) -> Tensor:
+        return self.with_buffers(state.buffers).predict(state.weights, inputs)
+
+    def by_shard(
+        self, state: ModelState, split: Split, shards: Sequence[np.ndarray], scored: bool = True
+    ) -> dict[str, np.ndarray]:
+        """Each shard's mean `loss` and, if `scored`, its headline metric; NaN for an empty one."""
+        objective, sizes = self.objective, np.array([len(shard) for shard in shards], int)
+        if not sizes.any():
+            return dict.fromkeys((objective.headline, "loss"), np.full(len(shards), np.nan))
+        samples = split.take(np.concatenate(shards))
+        outputs = self.outputs(state, samples.inputs)
+        losses = objective.loss(outputs, samples.labels).double().cpu().numpy()
+        sums = np.bincount(np.repeat(np.arange(len(shards)), sizes), losses, len(shards))
+        means = {"loss": sums / np.where(sizes > 0, sizes, np.nan)}
+        if not scored:
+            return means
+        parts = zip(*(v.split(sizes.tolist()) for v in (outputs, samples.labels)), strict=True)
+        scores = [objective.score(*part) if len(part[1]) else np.nan for part in parts]
+        return {objective.headline: np.array(scores), **means}
+
+    @property
+    def _chunk(self) -> int:
+        """How many samples, over all its models, one piece may have."""
+        budget = _CPU_CHUNK_BYTES if self._like.device.type == "cpu" else _GPU_CHUNK_BYTES
+        each = _UNTRIED_SAMPLE_BYTES if self._traits is None else self._traits.activation_bytes
+        return max(16, budget // max(1, each))
+
+    def _pieces(
+        self, weights: Tensor, inputs: Tensor, finish: Callable[[Tensor, slice], Tensor]
+    ) -> list[list[Tensor]]:
+        """`finish` of the outputs for each group of models, and each part of the samples."""
+        rows, chunk, traits = self._rows(weights, inputs), self._chunk, self._traits
+        tracks = torch.is_grad_enabled() and (weights.requires_grad or inputs.requires_grad)
+        machines = None if tracks else self._machines
+        # On a CPU, stacked convolutions lose to one model on each thread.
+        stacks = traits and not (traits.unbatchable or (traits.convolutional and rows.is_cpu))
+        height = max(1, chunk // len(inputs)) if stacks else 1
+
+        def run(piece: tuple[Tensor, slice]) -> Tensor:
+            group, part = piece
+            with torch.set_grad_enabled(tracks):
+                if machines is not None:
+                    own = [machines.mine().logits(row, inputs[part]) for row in group]
+                    return finish(_joined([outputs[None] for outputs in own], 0), part)
+                forward = partial(self._forward, inputs=self._own(inputs[part]))
+                if len(group) == 1:
+                    return finish(forward(self.layout.unflatten(group[0]))[None], part)
+                return finish(vmap(forward)(self.layout.unflatten(group)), part)
+
+        parts = [slice(start, start + chunk) for start in range(0, len(inputs), chunk)]
+        pieces = list(product(rows.split(height), parts))
+        done = list(map(run, pieces)) if tracks else parallel_map(run, pieces, rows.device)
+        return [done[start : start + len(parts)] for start in range(0, len(done), len(parts))]
+
+    def _forward(self, parameters: dict[str, Tensor], inputs: Tensor) -> Tensor:
+        return functional_call(self._replicas.mine(), {**parameters, **self.buffers}, (inputs,))
+
+    def _own(self, inputs: Tensor) -> Tensor:
+        """A copy, since a `forward` may edit its input in place."""
+        arranged = inputs if self._traits is None else self._traits.arrange(inputs)
+        return inputs.clone() if arranged is inputs else arranged
+
+    def _rows(self, weights: Tensor, inputs: Tensor | None = None) -> Tensor:
+        size = self.layout.size
+        found = list(weights.shape) if isinstance(weights, Tensor) else type(weights).__name__
+        if not isinstance(found, list) or found[-1:] != [size] or len(found) > 2 or 0 in found:
+            raise InputError(f"the model's weights are [{size}] or [k, {size}], not {found}")
+        if inputs is not None and not (isinstance(inputs, Tensor) and len(inputs)):
+            raise InputError("the model needs a tensor of one or more inputs")
+        return weights.to(self._like).reshape(-1, size)
+
+
+def _pair(samples: Samples | None) -> tuple[Tensor, Tensor]:
+    if samples is None:
+        raise InputError("there are no samples: a rule gets context.root_data if it sets root_size")
+    return (samples.inputs, samples.labels) if isinstance(samples, Split) else samples
+
+
+def _joined(parts: list[Tensor], dim: int) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim)

@@ -1,0 +1,54 @@
+"""The one place that defines a run's loss and metrics. Everything else asks for them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from byzlab.data.dataset import Dataset
+from byzlab.errors import InputError
+
+
+class Objective:
+    """A loss for each sample, metrics for a set of them, and the metric that a table shows."""
+
+    headline = "loss"  # `loss`, or a key of `metrics`
+    higher_is_better = False
+    numeric_labels = False  # the loaders read labels as [samples, targets] numbers, not as classes
+
+    def prepare(self, dataset: Dataset) -> Dataset:
+        """Called once. Returns the data to train on, or raises a `ValueError` if it won't do."""
+        return dataset
+
+    def check_outputs(self, outputs: Tensor, samples: int) -> None:
+        """Raise an `InputError` if these can't be the model's outputs for so many samples."""
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """`[samples]`. Several threads may call it at once."""
+        raise InputError(f"{type(self).__name__} must define loss(outputs, labels)")
+
+    def metrics(self, outputs: Tensor, labels: Tensor) -> dict[str, Any]:
+        """Numbers, or lists of them, that go into an evaluated round beside the mean `loss`."""
+        return {}
+
+    def score(self, outputs: Tensor, labels: Tensor) -> float:
+        """The headline metric alone."""
+        if self.headline == "loss":
+            return float(self.loss(outputs, labels).double().mean())
+        return float(self.metrics(outputs, labels)[self.headline])
+
+    def pool(self, scores: Sequence[float], sizes: Sequence[int]) -> float:
+        """The headline metric of several clients' samples together, from each client's."""
+        return sum(score * size for score, size in zip(scores, sizes, strict=True)) / sum(sizes)
+
+    def success(self, outputs: Tensor, wanted: Tensor) -> float:
+        """The share of samples that get the answer that an attack wants."""
+        raise InputError(f"{type(self).__name__} doesn't say when a targeted attack has succeeded")
+
+    def when_diverged(self) -> float | None:
+        """The headline metric of a model that has been destroyed, if there is such a value."""
+        return None
+
+    def facts(self) -> dict[str, Any]:
+        """What `prepare` learnt, for the summary. A server and its workers must agree on it."""
+        return {}

@@ -1,0 +1,73 @@
+"""One class for each sample."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional
+
+from byzlab.data.dataset import Dataset
+from byzlab.errors import InputError
+from byzlab.objectives.base import Objective
+
+
+class Classification(Objective):
+    """Cross-entropy, so a model returns logits or log-probabilities."""
+
+    headline = "accuracy"
+    higher_is_better = True
+    num_classes: int
+
+    loss = staticmethod(partial(functional.cross_entropy, reduction="none"))
+
+    def prepare(self, dataset: Dataset) -> Dataset:
+        if dataset.train.labels.is_floating_point():
+            raise ValueError("the labels are real numbers, not classes: set objective=regression")
+        self.num_classes = dataset.num_classes
+        return dataset
+
+    def check_outputs(self, outputs: Tensor, samples: int) -> None:
+        shape, wanted = list(outputs.shape), [samples, self.num_classes]
+        if len(shape) != 2 or shape[0] != samples or shape[1] < self.num_classes:
+            raise InputError(f"the model must return logits of shape {wanted}, not {shape}")
+
+    def metrics(self, outputs: Tensor, labels: Tensor) -> dict[str, Any]:
+        predicted = outputs[:, : self.num_classes].argmax(dim=1)
+        by_class = class_scores(predicted, labels, self.num_classes)
+        return {"accuracy": self.success(outputs, labels), **by_class}
+
+    def score(self, outputs: Tensor, labels: Tensor) -> float:
+        if self.headline == "accuracy" and type(self).metrics is Classification.metrics:
+            return self.success(outputs, labels)  # without a confusion matrix for each client
+        return super().score(outputs, labels)
+
+    def success(self, outputs: Tensor, wanted: Tensor) -> float:
+        return int((outputs.argmax(dim=1) == wanted).sum()) / len(wanted)
+
+    def when_diverged(self) -> float | None:
+        """Chance level, so that a table's worst case shows the defence's failure."""
+        return 1 / self.num_classes if self.headline == "accuracy" else None
+
+
+def is_cross_entropy(objective: Objective) -> bool:
+    """Whether its loss is torch's cross-entropy with no options, which has a compiled kernel."""
+    loss = objective.loss
+    return isinstance(loss, partial) and (loss.func, loss.args, loss.keywords) == (
+        functional.cross_entropy,
+        (),
+        {"reduction": "none"},
+    )
+
+
+def class_scores(predicted: Tensor, labels: Tensor, num_classes: int) -> dict[str, Any]:
+    """Precision, recall and F1 by class, 0 where undefined, and counts by [true][predicted]."""
+    cells = (labels * num_classes + predicted).cpu().numpy()
+    confusion = np.bincount(cells, minlength=num_classes**2).reshape(num_classes, num_classes)
+    hits, claimed, actual = confusion.diagonal(), confusion.sum(axis=0), confusion.sum(axis=1)
+    return {
+        "precision": (hits / claimed.clip(min=1)).tolist(),
+        "recall": (hits / actual.clip(min=1)).tolist(),
+        "f1": (2 * hits / (claimed + actual).clip(min=1)).tolist(),
+        "confusion": confusion.tolist(),
+    }

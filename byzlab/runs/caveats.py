@@ -1,0 +1,67 @@
+"""What a summary counts so that a run that did not do its job can't look like one that did."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+
+class Caveat(NamedTuple):
+    field: str  # of the summary; it holds a count or a list
+    mark: str  # in a table
+    footnote: str
+    warning: str  # may name the field's {count} and the run's {rounds}
+
+
+CAVEATS = (
+    Caveat(
+        "rounds_skipped",
+        "ᵃ",
+        "some rounds were skipped, with too few replies for the rule",
+        "{count} of {rounds} rounds were skipped: see `skipped` in rounds.jsonl",
+    ),
+    Caveat(
+        "rounds_idle",
+        "ᵇ",
+        "in some rounds the model did not move",
+        "in {count} of {rounds} rounds the step was zero: no update had both a weight and a length",
+    ),
+    Caveat(
+        "replies_missing",
+        "ᶜ",
+        "some clients' replies were lost",
+        "{count} replies never came: see `missing` in rounds.jsonl",
+    ),
+    Caveat(
+        "rounds_f_exceeded",
+        "ᵈ",
+        "in some rounds there were more attackers than the rule was told",
+        "in {count} of {rounds} rounds the attackers outnumbered f",
+    ),
+    Caveat(
+        "code_changed",
+        "ᵉ",
+        "the code changed while a run was under way",
+        "the code changed during this run: see `code_changed` in summary.json",
+    ),
+)
+
+
+def count_mishaps(rows: Iterable[Mapping[str, Any]]) -> dict[str, int]:
+    counts = dict.fromkeys(("rounds_skipped", "rounds_idle", "replies_missing"), 0)
+    counts["rounds_f_exceeded"] = 0
+    for row in rows:
+        counts["rounds_skipped"] += "skipped" in row
+        counts["rounds_idle"] += "idle" in row
+        counts["replies_missing"] += len(row.get("missing", ()))
+        counts["rounds_f_exceeded"] += row.get("f_exceeded", 0)
+    return counts
+
+
+def caveats_of(summary: Mapping[str, Any]) -> list[Caveat]:
+    return [caveat for caveat in CAVEATS if summary.get(caveat.field)]
+
+
+def warnings_of(summary: Mapping[str, Any]) -> list[str]:
+    return [
+        caveat.warning.format(count=summary[caveat.field], rounds=summary["rounds"])
+        for caveat in caveats_of(summary)
+    ]

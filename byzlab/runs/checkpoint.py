@@ -1,0 +1,53 @@
+"""A run's checkpoint: the simulation's state, and the story of how it got there."""
+
+import logging
+from dataclasses import asdict, dataclass, field, replace
+from typing import IO, Any
+
+from byzlab.core.archive import read_archive, write_archive
+from byzlab.core.files import flush_to_disk, replacing
+from byzlab.errors import InputError
+from byzlab.runs.folder import RunFolder
+from byzlab.runs.identity import Identity
+from byzlab.runs.simulation import Simulation
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Progress:
+    source_hash: str
+    data: str | None = None  # the fingerprint of a user's own
+    seconds: float = 0.0
+    logged_bytes: int = 0
+    code_changed: list[dict[str, Any]] = field(default_factory=list)
+
+
+def restore(simulation: Simulation, folder: RunFolder, identity: Identity) -> Progress:
+    """Load the checkpoint, if there is one, and note whether other code or data made it."""
+    data, named_for = identity.sources.get("data"), folder.path.resolve().name.rpartition("-")[2]
+    progress = Progress(named_for, data)
+    if folder.checkpoint.exists():
+        saved = read_archive(folder.checkpoint)
+        state = saved.pop("simulation")
+        progress = replace(progress, **saved)
+        if not folder.rounds.exists() or folder.rounds.stat().st_size < progress.logged_bytes:
+            raise InputError(f"{folder.rounds} has lost rounds: delete the folder to start over")
+        if progress.data != data:
+            raise InputError(f"{folder.path} began on other data than its files now hold")
+        if state["server"]["weights"].shape != simulation.server.model.weights.shape:
+            raise InputError(f"{folder.path} began with a model of another size than today's")
+        simulation.load_state_dict(state)
+        logger.info("resuming %s at round %d", folder.path, simulation.server.round)
+    if progress.source_hash != identity.source_hash:
+        change = {"from": progress.source_hash, "to": identity.source_hash}
+        progress.code_changed.append({"round": simulation.server.round, **change})
+        progress.source_hash = identity.source_hash
+    return progress
+
+
+def save(simulation: Simulation, folder: RunFolder, log: IO[bytes], progress: Progress) -> None:
+    flush_to_disk(log)
+    progress.logged_bytes = log.tell()
+    with replacing(folder.checkpoint) as file:
+        write_archive(file, {**asdict(progress), "simulation": simulation.state_dict()})

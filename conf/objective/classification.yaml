@@ -1,0 +1,5 @@
+# @package _global_
+objective:
+  _target_: byzlab.objectives.Classification
+evaluation:
+  metric: accuracy

@@ -1,0 +1,3 @@
+_target_: byzlab.objectives.Regression
+mean: null # what targets are standardised by; null: the training set's
+std: null
