@@ -7,6 +7,7 @@ from torch import nn
 import aggregators
 from byzlab import InputError
 from byzlab.config.options import option_names
+from byzlab.objectives import Regression
 
 pytest.importorskip("flwr")
 from tests.flower.federation import Node, column, federate, shifted, value
@@ -81,3 +82,24 @@ def test_a_schedule_decays_a_table():
     federate(nodes, rounds=2, instructions={"name": "step_decay", "every": 1, "base": table})
     told = [[(config["lr"], config["epochs"]) for config in node.configs()] for node in nodes]
     assert told == [[(0.1, 1), (0.05, 1)], [(0.4, 8), (0.2, 8)]]
+
+
+class LowestLoss(aggregators.Aggregator):
+    root_size = 1
+
+    def broadcast(self, weights, context):
+        return weights + 10
+
+    def aggregate(self, updates, context):
+        losses = context.model.loss(context.weights + updates.deltas, context.root_data)
+        context.log["losses"] = losses.tolist()
+        return updates.deltas[losses.argmin()]
+
+
+def test_a_rule_runs_the_model_that_it_broadcast():
+    # Clients start from 10. The output is then 3 x (10 + shift), and the target is 36.
+    root = torch.ones(1, 2), torch.full((1, 1), 36.0)
+    defence = aggregators.create(f"{__name__}.LowestLoss")
+    result = federate(shifted(1.0, 2.0, 4.0), defence, root_data=root, objective=Regression())
+    assert column(result, "defence-losses") == [[9, 0, 36]]
+    assert value(result) == 12

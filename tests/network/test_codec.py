@@ -10,7 +10,7 @@ from byzlab.network import codec
 from byzlab.protocol import messages
 
 LIMITS = codec.Limits(10_000, 8 << 20, torch.device("cpu"))
-REPORT = "byzlab.protocol.messages.Report"
+REPORT = "byzlab.Report"
 
 
 def decode(frames):

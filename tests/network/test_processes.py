@@ -24,7 +24,7 @@ address, settings, fault = sys.argv[1:]
 outbox = queue.SimpleQueue()
 
 def send(serial, kind=None, **fields):
-    header = {"kind": f"byzlab.protocol.messages.{kind}", "arrays": [], "fields": fields}
+    header = {"kind": f"byzlab.{kind}", "arrays": [], "fields": fields}
     text = json.dumps(header).encode() if kind else b""
     for frame in filter(None, [struct.pack("<4sQQ", b"byz1", serial, len(text)), text]):
         outbox.put(frame)
@@ -35,10 +35,10 @@ try:
     for frame in channel.stream_stream("/byzlab.Federation/Session")(iter(outbox.get, None)):
         if frame.startswith(b"byz1"):
             serial = struct.unpack("<4sQQ", frame)[1]
-        elif b"messages.Train" in frame and fault == "noise":
+        elif b"byzlab.Train" in frame and fault == "noise":
             outbox.put(os.urandom(1000))
         elif frame.startswith(b'{"kind"'):
-            for _ in range(2 if b"messages.Train" in frame else 1):
+            for _ in range(2 if b"byzlab.Train" in frame else 1):
                 send(serial)
 except grpc.RpcError:
     os._exit(0)

@@ -7,6 +7,7 @@ import torch
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Outcome, Verdict
 from byzlab.protocol.plan import RoundReport
+from byzlab.runs.caveats import count_mishaps
 from byzlab.runs.detection import judge_round, judge_run
 
 RATES = (
@@ -83,7 +84,7 @@ def test_the_summary_pools_client_rounds():
     assert rates(summary) == pytest.approx([3 / 4, 3 / 6, 1 / 10, (0.5 + 0.1) / 2, 6 / 10])
     assert summary["detection_ratio"] == {"flip": 3 / 4, "noise": 0, "poor": 1 / 2}
     assert summary["first_detected"] == {"flip": 2, "noise": None, "poor": 2}
-    assert summary["rounds_f_exceeded"] == 2
+    assert count_mishaps(rows)["rounds_f_exceeded"] == 2
 
 
 def test_a_run_with_the_oracle_detects_everything(run):
