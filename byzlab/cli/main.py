@@ -8,13 +8,13 @@ import argparse
 import logging
 import os
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import hydra
 from hydra._internal.utils import get_args_parser
 from hydra.types import RunMode
 
+from byzlab.cli.subcommands import SUBCOMMANDS, run_subcommand
 from byzlab.config.composition import Composer, admit_modules
 from byzlab.config.hydra_errors import plain_errors
 from byzlab.config.options import packaged_configs
@@ -23,7 +23,6 @@ from byzlab.runs.messages import show_messages
 
 logger = logging.getLogger(__name__)
 
-_SUBCOMMANDS = ("report", "resume")
 _HONOURED = ("hydra/launcher", "hydra.launcher", "hydra.sweeper", "hydra.mode", "hydra.searchpath")
 
 
@@ -31,8 +30,8 @@ def main() -> None:
     if sys.version_info >= (3, 14):  # Its argparse fails on a lazy help text of Hydra 1.3's.
         argparse.HelpFormatter._get_help_string = lambda _, action: str(action.help)  # type: ignore[method-assign,unused-ignore]
     try:
-        if len(sys.argv) > 1 and sys.argv[1] in _SUBCOMMANDS:
-            import_module(f"byzlab.cli.{sys.argv[1]}").main(sys.argv[2:])
+        if len(sys.argv) > 1 and sys.argv[1] in SUBCOMMANDS:
+            run_subcommand(sys.argv[1], sys.argv[2:])
             return
         arguments = get_args_parser().parse_intermixed_args()
         with plain_errors():
