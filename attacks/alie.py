@@ -11,7 +11,8 @@ from torch import Tensor
 
 from byzlab.config.ranges import Finite
 
-from .base import Attack, Sees, View
+from .base import View
+from .knowledge import FullKnowledge, PartialKnowledge
 
 logger = logging.getLogger(__name__)
 
@@ -27,14 +28,11 @@ def default_z(n: int, f: int) -> float:
     return NormalDist().inv_cdf(others / honest)
 
 
-class Alie(Attack):
+class Alie(FullKnowledge):
     """Sends mean + z * deviation of the honest deltas, coordinate by coordinate.
 
     A delta is minus a gradient, so this is the authors' mean - z * deviation of gradients.
     """
-
-    sees = Sees.ALL_UPDATES
-    trains = False
 
     def __init__(self, z: Finite | None = None) -> None:
         self.z = z
@@ -47,5 +45,9 @@ class Alie(Attack):
             message = "ALIE's z is %.3f, not positive, with %d attackers in %d: set attack.z"
             logger.warning(message, z, len(view.ids), view.n)
         view.log["z"] = z
-        mean, deviation = view.honest_moments()
+        mean, deviation = self._known_moments(view)
         return mean + z * deviation
+
+
+class AliePartial(PartialKnowledge, Alie):
+    """With the mean and deviation of the attackers' own updates, as in the paper."""

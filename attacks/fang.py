@@ -1,4 +1,4 @@
-"""Attacks tailored to Krum and to the trimmed mean, with full knowledge of the honest updates.
+"""Attacks tailored to Krum and to the trimmed mean, with full or partial knowledge.
 
 Fang, Cao, Jia and Gong, "Local Model Poisoning Attacks to Byzantine-Robust Federated Learning",
 USENIX Security 2020.
@@ -16,25 +16,26 @@ from byzlab.config.ranges import Positive
 
 from ..aggregators.kernels.distances import cosines, row_norms, squared_distances
 from .base import Attack, Sees, View
+from .knowledge import FullKnowledge, PartialKnowledge
 
 
-class FangKrum(Attack):
+class FangKrum(FullKnowledge):
     """Sends -lambda * sign(honest mean), halving lambda from an upper bound until Krum picks it.
 
     It assumes Krum, whatever the defence is, and gives up once lambda is below `threshold`.
     """
 
-    sees = Sees.ALL_UPDATES
-    trains = False
-
     def __init__(self, threshold: Positive = 1e-5) -> None:
         self.threshold = threshold
 
     def craft(self, view: View) -> Tensor:
-        honest, attackers = view.honest, len(view.ids)
-        push = -view.honest_moments()[0].sign()
+        push = -self._known_moments(view)[0].sign()
         if not push.any():
             return push
+        scale = view.log["lambda"] = self._lambda(self._known_rows(view), push, len(view.ids))
+        return scale * push
+
+    def _lambda(self, honest: Tensor, push: Tensor, attackers: int) -> float:
         among, norms = squared_distances(honest), row_norms(honest)
         length = math.sqrt(int(push.count_nonzero()))
         along = cosines(honest, push) * norms
@@ -51,8 +52,17 @@ class FangKrum(Attack):
             if _nearest_sums(squared, neighbours).argmin() >= len(honest):
                 break
             scale /= 2
-        view.log["lambda"] = scale
-        return scale * push
+        return scale
+
+
+class FangKrumPartial(PartialKnowledge, FangKrum):
+    """Plays Krum on the attackers' own updates and one crafted row, or more until one is picked."""
+
+    def _lambda(self, honest: Tensor, push: Tensor, attackers: int) -> float:
+        for copies in range(1, attackers + 1):
+            if (scale := super()._lambda(honest, push, copies)) >= self.threshold:
+                break
+        return scale
 
 
 def _nearest_sums(distances: np.ndarray, neighbours: int) -> np.ndarray:
@@ -81,3 +91,16 @@ class FangTrim(Attack):
         edge, far = view.reduce_honest(interval)
         uniform = torch.special.ndtr(view.noise())
         return edge.lerp(far, uniform)
+
+
+class FangTrimPartial(PartialKnowledge):
+    """Sends values 3 to 4 deviations from the mean of the attackers' updates, against its sign."""
+
+    def craft(self, view: View) -> Tensor:
+        mean, deviation = self._known_moments(view)
+        against = torch.where(mean > 0, -deviation, deviation)
+        rows = mean.new_empty(len(view.ids), len(mean))
+        for row, client in zip(rows, view.ids, strict=True):
+            uniform = torch.from_numpy(view.rng(client).random(len(mean), np.float32)).to(mean)
+            torch.addcmul(mean, uniform.add_(3), against, out=row)
+        return rows

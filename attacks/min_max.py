@@ -10,30 +10,41 @@ import numpy as np
 from torch import Tensor
 
 from ..aggregators.kernels.distances import cosines, row_norms, squared_distances
-from .base import Attack, Sees, View
+from .base import View
+from .knowledge import FullKnowledge, PartialKnowledge
+
+Direction = Literal["std", "unit", "sign"]
 
 
-class _Perturbation(Attack):
-    """Sends mean + gamma * p, for the largest gamma that a constraint allows, solved exactly.
+def perturbation(direction: Direction, mean: Tensor, deviation: Tensor) -> Tensor:
+    """The deviation (the paper subtracts it from gradients), or minus the mean's unit or sign."""
+    if direction == "unit":
+        return -mean / (float(row_norms(mean[None])[0]) or 1.0)
+    return deviation if direction == "std" else -mean.sign()
 
-    p is the honest deviation (`std`; the paper subtracts it from gradients), or minus the mean's
-    unit vector (`unit`) or sign (`sign`).
+
+def reach_within_diameter(radii: np.ndarray, along: np.ndarray, diameter_squared: float) -> float:
+    """How far a point can move from some rows' mean, and stay within their diameter of each.
+
+    The rows lie `radii` from the mean, and `along` ahead of it in the direction of the move.
     """
+    # For each row, the larger root in t of t^2 - 2 t along + radius^2 = diameter^2.
+    roots = along + np.sqrt((along**2 + diameter_squared - radii**2).clip(min=0))
+    return max(0.0, float(roots.min()))
 
-    sees = Sees.ALL_UPDATES
-    trains = False
 
-    def __init__(self, direction: Literal["std", "unit", "sign"] = "std") -> None:
+class _Perturbation(FullKnowledge):
+    """Sends mean + gamma * p, for the largest gamma that a constraint allows, solved exactly."""
+
+    def __init__(self, direction: Direction = "std") -> None:
         self.direction = direction
 
     def craft(self, view: View) -> Tensor:
-        mean, push = view.honest_moments()
-        if self.direction == "sign":
-            push = -mean.sign()
-        elif self.direction == "unit":
-            push = -mean / (float(row_norms(mean[None])[0]) or 1.0)
+        mean, deviation = self._known_moments(view)
+        push = perturbation(self.direction, mean, deviation)
         length = float(row_norms(push[None])[0])
-        gamma = self._reach(view.honest, mean, push) / length if 0 < length < np.inf else 0.0
+        rows = self._known_rows(view)
+        gamma = self._reach(rows, mean, push) / length if 0 < length < np.inf else 0.0
         view.log["gamma"] = gamma
         return mean + gamma * push
 
@@ -48,10 +59,7 @@ class MinMax(_Perturbation):
     def _reach(self, honest: Tensor, mean: Tensor, push: Tensor) -> float:
         centred = honest - mean
         radii, diameter_squared = row_norms(centred), squared_distances(centred).max()
-        along = cosines(centred, push) * radii
-        # For each row, the larger root in t of t^2 - 2 t along + radius^2 = diameter^2.
-        roots = along + np.sqrt((along**2 + diameter_squared - radii**2).clip(min=0))
-        return max(0.0, float(roots.min()))
+        return reach_within_diameter(radii, cosines(centred, push) * radii, diameter_squared)
 
 
 class MinSum(_Perturbation):
@@ -60,3 +68,11 @@ class MinSum(_Perturbation):
     def _reach(self, honest: Tensor, mean: Tensor, push: Tensor) -> float:
         # Any point's sum is a constant plus n times its squared distance from the mean.
         return float(row_norms(honest, mean).max())
+
+
+class MinMaxPartial(PartialKnowledge, MinMax):
+    """With the attackers' own updates in place of the honest ones."""
+
+
+class MinSumPartial(PartialKnowledge, MinSum):
+    """With the attackers' own updates in place of the honest ones."""

@@ -4,6 +4,7 @@ import torch
 
 import byzlab
 from attacks import View
+from byzlab.core.layout import ModelState
 from byzlab.core.randomness import Keys
 from byzlab.core.updates import Updates
 
@@ -12,12 +13,15 @@ from byzlab.core.updates import Updates
 def craft():
     """An attack's answer and log, when its clients follow the `honest` rows."""
 
-    def craft(attack, honest, attackers=1, own=None, ids=None, round=1, rehearse=None):
+    def craft(
+        attack, honest, attackers=1, own=None, ids=None, round=1, rehearse=None, weights=None
+    ):
         honest = torch.as_tensor(honest, dtype=torch.float32)
         own = torch.zeros(attackers, honest.shape[1]) if own is None else own
         updates = Updates.of(torch.cat([honest, own]), ids)
         honest_rows, rows = np.split(np.arange(len(updates)), [len(honest)])
-        view = View(round, Keys(0), attack, updates, rows, honest_rows, rehearse)
+        model = None if weights is None else ModelState(weights, {})
+        view = View(round, Keys(0), attack, updates, rows, honest_rows, rehearse, model)
         return attack.craft(view), view.log
 
     return craft

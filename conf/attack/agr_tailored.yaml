@@ -1,0 +1,7 @@
+_target_: byzlab.attacks.agr_tailored.AgrTailored
+direction: sign # std, unit or sign
+limit: 100.0 # the longest push tried, in lengths of the honest deviation
+grid: 7
+refinements: 4
+size_factor: 1.0
+loss_factor: 1.0

@@ -1,0 +1,3 @@
+_target_: byzlab.attacks.fang.FangTrimPartial
+size_factor: 1.0
+loss_factor: 1.0
