@@ -14,7 +14,7 @@ import torch
 
 from byzlab.config.ranges import Finite, Positive
 from byzlab.data.augmentation import CropAndFlip
-from byzlab.data.dataset import Dataset, Split
+from byzlab.data.dataset import Dataset, Split, scaling
 from byzlab.data.download import download
 from byzlab.errors import InputError
 
@@ -86,6 +86,7 @@ def cifar_dataset(
         names,
         fingerprint=digest.hexdigest()[:12],
         files=[source, *(source / name for name in edition.files)],
+        preprocessing=scaling(255, mean, std),
     )
 
 

@@ -1,9 +1,10 @@
 """A dataset, held whole as tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +13,13 @@ from torch import Tensor
 Augment = Callable[[Tensor, np.random.Generator], Tensor]
 
 _QUANTILES = 10
+
+
+def scaling(
+    divisor: float, mean: Sequence[float], std: Sequence[float], **more: Any
+) -> dict[str, Any]:
+    """The `preprocessing` of inputs that are (value / divisor - mean) / std, by channel."""
+    return {"kind": "scaling", "divisor": divisor, "mean": [*mean], "std": [*std], **more}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +54,8 @@ class Dataset:
     fingerprint: str | None = None  # of a user's own data, so that editing it gives a new run
     # A process reuses the dataset while these are unchanged. None: it is loaded for every run.
     files: Sequence[Path] | None = None
+    # How raw values became inputs, in JSON's types. None: they are the inputs, or it is unknown.
+    preprocessing: Mapping[str, Any] | None = None
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -82,6 +92,19 @@ class Dataset:
                     digest.update(f"{values.dtype}{values.shape}".encode())
                     digest.update(np.ascontiguousarray(values).data)
         return replace(self, fingerprint=digest.hexdigest()[:12])
+
+    def describe(self) -> dict[str, Any]:
+        """What is needed to feed a trained model elsewhere, and to read its outputs."""
+        return {
+            "input_shape": list(self.input_shape),
+            "dtype": str(self.train.inputs.dtype).removeprefix("torch."),
+            "preprocessing": self.preprocessing,
+            "class_names": self.class_names,
+        }
+
+    def with_inputs(self, dtype: torch.dtype) -> "Dataset":
+        train, test = (replace(s, inputs=s.inputs.to(dtype)) for s in (self.train, self.test))
+        return replace(self, train=train, test=test)
 
     def to(self, device: torch.device) -> "Dataset":
         return replace(self, train=self.train.to(device), test=self.test.to(device))

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from byzlab.data.dataset import Dataset, Split
+from byzlab.data.dataset import Dataset, Split, scaling
 
 _MEAN, _STD = 0.305, 0.376
 _TEST_EVERY = 5
@@ -19,4 +19,5 @@ def digits() -> Dataset:
     held_out = np.zeros(len(labels), bool)
     held_out[np.argsort(labels, kind="stable")[::_TEST_EVERY]] = True
     train, test = (everything.take(np.flatnonzero(side)) for side in (~held_out, held_out))
-    return Dataset(train, test, num_classes=10, mean=(_MEAN,), std=(_STD,), files=())
+    mean, std = (_MEAN,), (_STD,)
+    return Dataset(train, test, 10, mean, std, files=(), preprocessing=scaling(16, mean, std))

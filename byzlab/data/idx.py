@@ -12,8 +12,9 @@ import torch
 from torch.nn import functional
 
 from byzlab.config.ranges import Finite, Positive, PositiveCount
-from byzlab.data.dataset import Dataset, Split
+from byzlab.data.dataset import Dataset, Split, scaling
 from byzlab.data.download import download
+from byzlab.data.limits import check_fits
 from byzlab.errors import InputError
 
 _FILES = (
@@ -50,11 +51,16 @@ def idx_dataset(
             raise InputError(f"{raw} has images of {images.shape} but labels of {labels.shape}")
         pixels = torch.from_numpy(images.astype(np.float32)).unsqueeze(1)
         if resize is not None:
+            size = 4 * len(images) * resize**2
+            check_fits(f"{len(images):,} images of {resize}x{resize}", size, "lower dataset.resize")
             pixels = functional.interpolate(pixels, resize, mode="bilinear", antialias=True)
         inputs = pixels.div_(255).sub_(mean).div_(std)
         splits.append(Split(inputs, torch.from_numpy(labels.astype(np.int64))))
     num_classes = int(max(arrays[1].max(), arrays[3].max())) + 1
-    dataset = Dataset(splits[0], splits[1], num_classes, mean=(mean,), std=(std,), files=paths)
+    steps = scaling(255, [mean], [std], resize=resize)
+    dataset = Dataset(
+        splits[0], splits[1], num_classes, (mean,), (std,), files=paths, preprocessing=steps
+    )
     return dataset if sha256s else dataset.fingerprinted()
 
 
@@ -63,15 +69,19 @@ def read_idx(path: Path, checksum: str | None = None) -> np.ndarray:
         return InputError(f"{path} {how}: replace it, or delete it to download it again")
 
     try:
-        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            content = file.read(4)
+            if len(content) < 4 or content[:3] != _UNSIGNED_BYTES:
+                raise damaged("is truncated or not an IDX file of bytes")
+            header = 4 + 4 * content[3]
+            content += file.read(header - 4)
+            shape = [int.from_bytes(content[at : at + 4], "big") for at in range(4, header, 4)]
+            check_fits(f"the values that {path} claims", 4 * prod(shape), "replace it")
+            content += file.read(prod(shape) + 1)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise damaged(f"is truncated or damaged ({error})") from error
     except OSError as error:
         raise damaged(f"cannot be read ({error.strerror})") from error
-    if len(content) < 4 or content[:3] != _UNSIGNED_BYTES:
-        raise damaged("is truncated or not an IDX file of bytes")
-    header = 4 + 4 * content[3]
-    shape = [int.from_bytes(content[at : at + 4], "big") for at in range(4, header, 4)]
     expected = header + prod(shape)
     if len(content) != expected:
         raise damaged(f"is truncated or damaged ({len(content):,} bytes, not {expected:,})")

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from byzlab.config.ranges import Finite, Positive, PositiveCount
-from byzlab.data.dataset import Dataset
+from byzlab.data.dataset import Dataset, scaling
 from byzlab.data.download import find
+from byzlab.data.limits import check_fits
 from byzlab.data.samples import dataset_of
 from byzlab.errors import InputError
 
@@ -69,6 +70,9 @@ def leaf_dataset(
         class_names=alphabet or dataset.class_names,
         owner_groups=[user.group for user in train],
         files=[*folders, *files[0], *files[1]],
+        preprocessing={"kind": "characters", "alphabet": alphabet}
+        if alphabet
+        else scaling(1, [mean], [std]),
     ).fingerprinted()
 
 
@@ -76,6 +80,8 @@ def _read_side(folder: Path, files: Sequence[Path]) -> list[_User]:
     """The users that have samples, in order of name."""
     users: dict[str, _User] = {}
     for file in files:
+        if file.is_file():
+            check_fits(str(file), file.stat().st_size, "divide its users among several files")
         for user in _read_file(file):
             if user.name in users:
                 raise InputError(f"{file}: user {user.name} appears twice in {folder}")
@@ -88,6 +94,8 @@ def _read_side(folder: Path, files: Sequence[Path]) -> list[_User]:
 def _read_file(file: Path) -> list[_User]:
     try:
         content = json.loads(file.read_bytes())
+    except RecursionError as error:
+        raise InputError(f"{file} is not in LEAF's format: it is nested too deeply") from error
     except (OSError, ValueError) as error:
         raise InputError(f"{file} is truncated or not JSON: {error}") from error
     try:
@@ -101,7 +109,7 @@ def _read_file(file: Path) -> list[_User]:
         ]
     except KeyError as error:
         raise InputError(f"{file} is not in LEAF's format: it lacks the key {error}") from error
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"{file} is not in LEAF's format: {error}") from error
 
 

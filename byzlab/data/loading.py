@@ -9,6 +9,7 @@ from byzlab.config.components import Node, build
 from byzlab.core.randomness import Keys
 from byzlab.data.dataset import Dataset
 from byzlab.data.torch_datasets import from_torch
+from byzlab.errors import InputError
 
 _KEPT = 2
 
@@ -23,7 +24,10 @@ def load_dataset(
     key = json.dumps(node), data_dir, device, numeric_labels
     dataset, stamps = _loaded.pop(key, (None, None))
     if dataset is None or stamps != _stamps(dataset):
-        dataset = _read(node, data_dir, numeric_labels).to(device)
+        try:
+            dataset = _read(node, data_dir, numeric_labels).to(device)
+        except (MemoryError, torch.OutOfMemoryError) as error:
+            raise InputError("the dataset does not fit in memory: use a part of it") from error
     if dataset.files is not None:
         _loaded[key] = dataset, _stamps(dataset)
         for oldest in list(_loaded)[:-_KEPT]:

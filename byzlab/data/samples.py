@@ -1,5 +1,6 @@
 """From a user's arrays to a `Dataset`. Every loader of their own data ends here."""
 
+import logging
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -7,13 +8,17 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from byzlab.data.dataset import Dataset, Split
+from byzlab.data.dataset import Dataset, Split, scaling
+from byzlab.data.labels import as_targets, number_classes, number_clients
 from byzlab.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 TestShare = Annotated[float, Field(gt=0, lt=1)] | None
 
 _TEST_SHARE = 0.2
 _CHANNEL_COUNTS = (1, 3, 4)
+_MOST_DIMENSIONS = 8
 
 
 def dataset_of(
@@ -34,20 +39,23 @@ def dataset_of(
         raise InputError(f"dataset.test_share has no effect, since {source} has a test set")
     if len(labels) == 0:
         raise InputError(f"{source} has no samples")
+    if numeric_labels and num_classes is not None:
+        raise InputError("dataset.num_classes has no effect, since the labels are read as numbers")
     values = _as_inputs(source, inputs)
     if numeric_labels:
-        labels, names = _as_targets(source, labels), None
+        labels, names = as_targets(source, labels), None
         classes, count = np.zeros(len(labels), np.int64), labels.shape[1]
     else:
-        classes, names = _number_classes(source, labels, num_classes)
+        classes, names = number_classes(source, labels, num_classes)
         labels, count = classes, num_classes or int(classes.max()) + 1
-    owners = None if clients is None else _number(clients)[0]
+    owners = None if clients is None else number_clients(source, clients)
     if num_test is None:
         is_test = _hold_out(classes, owners, test_share or _TEST_SHARE)
     else:
         is_test = np.arange(len(labels)) >= len(labels) - num_test
     if is_test.all() or not is_test.any():
         raise InputError(f"{source} has too few samples for both a training set and a test set")
+    _check_test_classes(source, classes[~is_test], classes[is_test], names)
     test_owners = None
     if owners is not None:
         owners, test_owners = _number_owners(owners[~is_test], owners[is_test])
@@ -55,11 +63,19 @@ def dataset_of(
         Split(torch.from_numpy(values[side]), torch.from_numpy(labels[side]), owned)
         for side, owned in ((~is_test, owners), (is_test, test_owners))
     )
-    return Dataset(train, test, count, class_names=names)
+    preprocessing = None
+    if is_image_bytes(inputs):
+        preprocessing = scaling(255, [0.0], [1.0], channels_last=_is_channels_last(inputs))
+    return Dataset(train, test, count, class_names=names, preprocessing=preprocessing)
 
 
 def is_image_bytes(inputs: np.ndarray) -> bool:
     return inputs.dtype == np.uint8 and inputs.ndim in (3, 4)
+
+
+def _is_channels_last(images: np.ndarray) -> bool:
+    shape = images.shape
+    return len(shape) == 4 and shape[3] in _CHANNEL_COUNTS and shape[1] not in _CHANNEL_COUNTS
 
 
 def _as_inputs(source: object, inputs: np.ndarray) -> np.ndarray:
@@ -68,10 +84,12 @@ def _as_inputs(source: object, inputs: np.ndarray) -> np.ndarray:
         raise InputError(f"{source} has inputs of type {inputs.dtype}, not numbers")
     if inputs.size == 0:
         raise InputError(f"{source} has samples without any values")
+    if inputs.ndim > 1 + _MOST_DIMENSIONS:
+        raise InputError(f"{source} has samples of over {_MOST_DIMENSIONS} dimensions")
     if is_image_bytes(inputs):
         if inputs.ndim == 3:
             inputs = inputs[:, None]
-        elif inputs.shape[3] in _CHANNEL_COUNTS and inputs.shape[1] not in _CHANNEL_COUNTS:
+        elif _is_channels_last(inputs):
             inputs = inputs.transpose(0, 3, 1, 2)
         return np.divide(inputs, 255, dtype=np.float32, order="C")
     if inputs.ndim == 1:
@@ -86,57 +104,23 @@ def _as_inputs(source: object, inputs: np.ndarray) -> np.ndarray:
     return values
 
 
-def _as_targets(source: object, labels: np.ndarray) -> np.ndarray:
-    if labels.dtype.kind not in "biuf":
-        raise InputError(f"{source} has labels such as {str(labels.flat[0])!r}, not numbers")
-    targets = labels.astype(np.float64).reshape(len(labels), -1)
-    if not (is_finite := np.isfinite(targets).all(axis=1)).all():
-        raise InputError(f"{source}: the label of sample {is_finite.argmin()} is not finite")
-    return targets
-
-
-def _number_classes(
-    source: object, labels: np.ndarray, num_classes: int | None
-) -> tuple[np.ndarray, Sequence[str] | None]:
-    """Whole numbers from 0 are class numbers already. Other labels are numbered in order."""
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.ndim != 1:
-        raise InputError(f"{source} needs one label a sample, not {list(labels.shape[1:])}")
-    classes, distinct = _number(labels)
-    if len(distinct) < 2:
-        raise InputError(f"{source} has the one label {distinct[0]}, and needs two or more")
-    if distinct.dtype.kind == "U":
-        if num_classes is not None:
-            raise InputError(f"dataset.num_classes is for numbers, and {source} has text labels")
-        return classes, distinct.tolist()
-    is_whole = np.isfinite(distinct) & (distinct == np.round(distinct))
-    if not is_whole.all():
+def _check_test_classes(
+    source: object, train: np.ndarray, test: np.ndarray, names: Sequence[str] | None
+) -> None:
+    """A test set that spells its labels in another way would score 0%."""
+    unseen = test[~np.isin(test, train)]
+    if len(unseen) == 0:
+        return
+    tested, trained = (names[found[0]] if names else str(found[0]) for found in (unseen, train))
+    if len(unseen) == len(test) and len(np.unique(unseen)) > 1:
         raise InputError(
-            f"{source} has the label {distinct[~is_whole][0]}, which is not a class: "
-            "to predict a number, set objective=regression"
+            f"{source} has training labels such as {trained!r} and test labels such as "
+            f"{tested!r}, with none in common: spell them in one way"
         )
-    if num_classes is not None and not 0 <= distinct[0] <= distinct[-1] < num_classes:
-        raise InputError(f"{source} has labels outside 0 to {num_classes - 1} (num_classes)")
-    if num_classes is not None or (distinct[0] == 0 and distinct[-1] < len(labels)):
-        return distinct.astype(np.int64)[classes], None
-    return classes, [str(int(label)) for label in distinct]
-
-
-def _number(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each value's rank among the distinct ones, and those. Text that is all numbers is numbers."""
-    if values.dtype.kind not in "iuf":
-        values = values.astype(np.int64 if values.dtype.kind == "b" else str)
-    distinct, ranks = np.unique(values, return_inverse=True)
-    if distinct.dtype.kind == "U" and all(map(_is_number, distinct.tolist())):
-        distinct, reranks = np.unique(distinct.astype(float), return_inverse=True)
-        ranks = reranks[ranks]
-    return ranks, distinct
-
-
-def _is_number(text: str) -> bool:
-    # Longer ones are identifiers, which a float would round into one another.
-    return len(text) <= 15 and text.removeprefix("-").replace(".", "", 1).isdecimal()
+    logger.warning(
+        "%s: no training sample has the label of %d of the %d test samples, such as %r",
+        *(source, len(unseen), len(test), tested),
+    )
 
 
 def _hold_out(classes: np.ndarray, owners: np.ndarray | None, share: float) -> np.ndarray:

@@ -1,111 +1,191 @@
 """A CSV file with a label column, an optional client column, and features."""
 
-from collections.abc import Sequence
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 import torch
 
+from byzlab.config.ranges import PositiveCount
+from byzlab.data.columns import Kind, kind_of, read_names, read_numbers
 from byzlab.data.dataset import Dataset
 from byzlab.data.download import find
+from byzlab.data.features import Step, encode
+from byzlab.data.headers import Column
+from byzlab.data.labels import GAPS
 from byzlab.data.samples import TestShare, dataset_of
-from byzlab.data.sheets import UNNAMED, Sheet, column_key, read_sheet
-from byzlab.errors import InputError, unknown
+from byzlab.data.sheets import Dialect, Sheet
+from byzlab.errors import InputError
 
-_MOST_CATEGORIES = 1000
+logger = logging.getLogger(__name__)
+
+_LISTED = 12  # columns in a message
 
 
 def csv_dataset(
     data_dir: Path,
     path: str,
-    label_column: str = "label",
-    client_column: str | None = None,
-    categorical: Sequence[str] = (),
-    ignore: Sequence[str] = (),
+    label_column: Column = "label",
+    client_column: Column | None = None,
+    categorical: Sequence[Column] = (),
+    ignore: Sequence[Column] = (),
     test_path: str | None = None,
     test_share: TestShare = None,
     standardize: bool = True,
     encoding: str = "utf-8",
     decimal: Literal[".", ","] | None = None,
+    header: bool = True,
+    numeric: Sequence[Column] = (),
+    gaps: Sequence[str | int | float] = GAPS,
+    drop_gaps: Sequence[Column] = (),
+    num_classes: PositiveCount | None = None,
     numeric_labels: bool = False,
 ) -> Dataset:
-    """Every column that is not named here is a number. Columns' names match in any letter case."""
-    label, client = column_key(label_column), client_column and column_key(client_column)
-    categorical, ignore = (list(map(column_key, names)) for names in (categorical, ignore))
-    named = [label, *([client] if client else []), *categorical, *ignore]
-    if len(set(named)) < len(named):
-        raise InputError(
-            f"the dataset's settings name column '{max(named, key=named.count)}' twice"
-        )
+    """A column that is not named here is numbers or categories, as its cells show."""
     files = [find(name, data_dir) for name in (path, test_path) if name is not None]
-    sheets = [read_sheet(file, label, named, encoding, decimal) for file in files]
-    features = _features(sheets, named, ignore)
+    dialect = Dialect(encoding, decimal, header, sorted({"", *map(str, gaps)}))
+    first = Sheet(files[0], label_column, dialect)
+    label = first.key(label_column)
+    client = None if client_column in (None, "") else first.key(client_column or 0)
+    roles = [label] if client is None else [label, client]
+    listed, ignored, numerics, required = (
+        list(map(first.key, columns)) for columns in (categorical, ignore, numeric, drop_gaps)
+    )
+    twice, count = Counter([*roles, *listed, *ignored, *numerics]).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"the dataset's settings name column '{twice}' twice")
 
-    columns = [np.concatenate([sheet.numbers(name) for sheet in sheets]) for name in features]
-    for name in categorical:
-        values, ranks = np.unique(_names(sheets, name), return_inverse=True)
-        if len(values) > _MOST_CATEGORIES:
-            raise InputError(
-                f"column '{name}' has {len(values)} values, and a categorical one may have "
-                f"{_MOST_CATEGORIES}: list it in dataset.ignore"
-            )
-        columns += [ranks == rank for rank in range(len(values))]
-    if not columns:
-        raise InputError(f"{files[0]} has no feature columns")
-    dataset = dataset_of(
+    first.settle([*roles, *listed], ignored, label if numeric_labels else None)
+    kinds = _kinds(first, [*roles, *ignored], listed, numerics)
+    numbered, named = ([n for n in kinds if kinds[n] == kind] for kind in ("number", "category"))
+    sheets = [first]
+    if test_path is not None:
+        sheets.append(Sheet(files[1], label, dialect))
+        _check_same_columns(first, sheets[1], [*roles, *numbered, *named, *required])
+        unused = set(sheets[1].cells) - {*roles, *numbered, *named}
+        sheets[1].settle([*roles, *named], unused, label if numeric_labels else None)
+    for sheet in sheets:
+        _drop_or_refuse_gaps(sheet, required, roles)
+
+    if numeric_labels:
+        labels = np.concatenate([read_numbers(sheet, label, is_label=True) for sheet in sheets])
+    else:
+        labels = read_names(sheets, label)
+    # The rows are divided first, so that only the training ones shape the inputs.
+    rows = dataset_of(
         files[0],
-        np.stack(columns, axis=1, dtype=np.float32),
-        np.concatenate([s.numbers(label) for s in sheets])
-        if numeric_labels
-        else _names(sheets, label),
-        _names(sheets, client) if client else None,
+        np.arange(len(labels)),
+        labels,
+        None if client is None else read_names(sheets, client),
         None if test_path is None else len(sheets[1].cells),
         test_share,
-        numeric_labels=numeric_labels,
+        num_classes,
+        numeric_labels,
     )
-    if standardize:
-        _standardize(dataset, len(features))
-    return replace(dataset, files=files).fingerprinted()
+    training, testing = (split.inputs[:, 0].numpy() for split in (rows.train, rows.test))
+    numbers = {name: np.concatenate([read_numbers(s, name) for s in sheets]) for name in numbered}
+    for name in numbered:
+        if np.isnan(numbers[name][training]).all():
+            kinds[name] = "empty"
+            del numbers[name]
+    categories = {name: read_names(sheets, name) for name in named}
+    _report_left_out(first, kinds)
+    if not numbers and not categories:
+        raise InputError(f"{files[0]} has no feature columns")
+    inputs, steps = encode(files[0], numbers, categories, training, standardize)
+    _report_inputs(files[0], {**numbers, **categories}, steps, listed)
+
+    headings = first.header.headings
+    written = {key: headings[key] if header else int(key) for key in headings}
+    return replace(
+        rows,
+        train=replace(rows.train, inputs=torch.from_numpy(inputs[training])),
+        test=replace(rows.test, inputs=torch.from_numpy(inputs[testing])),
+        files=files,
+        preprocessing={
+            "kind": "table",
+            "gaps": list(dialect.gaps),
+            "columns": [{**step, "name": written[step["name"]]} for step in steps],
+        },
+    ).fingerprinted()
 
 
-def _features(sheets: Sequence[Sheet], named: Sequence[str], ignore: Sequence[str]) -> list[str]:
-    """The numeric columns, once every sheet is known to have what it needs."""
-    features = [name for name in sheets[0].cells if name not in named]
-    for sheet in sheets:
-        if sheet.cells.empty:
-            raise InputError(f"{sheet.path} has no rows below its header")
-        for name in (*named, *features):
-            if name not in sheet.cells and (sheet is sheets[0] or name not in ignore):
-                raise InputError(f"{sheet.path}: {unknown('column', name, sheet.cells.columns)}")
-    for name in features:
-        if name.startswith(UNNAMED):  # Often row numbers, which give away sorted labels.
-            raise InputError(
-                f"{sheets[0].path} has a column without a name: name it, "
-                f"or set dataset.ignore=[{name}]"
+def _kinds(
+    sheet: Sheet, unused: Sequence[str], categorical: Sequence[str], numeric: Sequence[str]
+) -> dict[str, Kind]:
+    """Of the features: the listed categories first, and the rest in the file's order."""
+    kinds: dict[str, Kind] = dict.fromkeys(categorical, "category")
+    for name in sheet.cells:
+        if name not in unused and name not in kinds and not sheet.is_spare(name):
+            kinds[name] = "number" if name in numeric else kind_of(sheet, name)
+    return kinds
+
+
+def _check_same_columns(first: Sheet, test: Sheet, needed: Sequence[str]) -> None:
+    if first.dialect.has_header:
+        for name in needed:
+            test.key(name)
+    elif first.key(-1) != test.key(-1):
+        widths = [int(sheet.key(-1)) + 1 for sheet in (test, first)]
+        raise InputError(f"{test.path} has {widths[0]} columns, but {first.path} has {widths[1]}")
+
+
+def _drop_or_refuse_gaps(sheet: Sheet, dropping: Sequence[str], roles: Sequence[str]) -> None:
+    """A label or a client can't be filled in."""
+    is_dropped = np.zeros(len(sheet.cells), bool)
+    for name in dropping:
+        is_dropped |= sheet.is_gap(name)
+    if is_dropped.all():
+        raise InputError(f"dataset.drop_gaps leaves no row of {sheet.path}")
+    if is_dropped.any():
+        counts = f"{is_dropped.sum():,} of {len(is_dropped):,}"
+        logger.info("%s: dataset.drop_gaps left out %s rows", sheet.path, counts)
+        sheet.cells = sheet.cells[~is_dropped]
+    for name in roles:
+        if (is_gap := sheet.is_gap(name)).any():
+            advice = (
+                f"fill it, or drop such rows ({is_gap.sum():,}) with dataset.drop_gaps=[{name}]"
             )
-    return features
+            if sheet.cells[name].iloc[is_gap.argmax()]:
+                advice += "; if it is a name, leave it out of dataset.gaps"
+            raise sheet.error(name, is_gap, f", a gap: {advice}")
 
 
-def _names(sheets: Sequence[Sheet], column: str) -> np.ndarray:
-    """Labels, clients or categories. Two that look like spellings of one word are refused."""
-    texts = np.concatenate([sheet.texts(column) for sheet in sheets])
-    spellings: dict[str, str] = {}
-    for text in np.unique(texts).tolist():
-        key = column_key(text).removesuffix(".") if len(text) > 1 else text  # a and A may differ
-        if (other := spellings.setdefault(key, text)) != text:
-            raise InputError(
-                f"{sheets[0].path}: column '{column}' has both {other!r} and {text!r}: "
-                "use one spelling, or names that differ more"
-            )
-    return texts
+def _report_left_out(sheet: Sheet, kinds: Mapping[str, Kind]) -> None:
+    for kind, why in (
+        ("identifier", "as identifiers (dataset.numeric or dataset.categorical keeps one)"),
+        ("empty", "having no value in any training row"),
+    ):
+        if names := [f"'{name}'" for name in kinds if kinds[name] == kind]:
+            logger.warning("%s: columns left out %s: %s", sheet.path, why, _some(names))
 
 
-def _standardize(dataset: Dataset, count: int) -> None:
-    """Centre and scale the first `count` columns in place, by the training set's statistics."""
-    training = dataset.train.inputs[:, :count].numpy()
-    mean, std = training.mean(axis=0, dtype=float), training.std(axis=0, dtype=float)
-    for split in (dataset.train, dataset.test):
-        scaled = (split.inputs[:, :count].numpy() - mean) / np.where(std > 0, std, 1)
-        split.inputs[:, :count] = torch.from_numpy(scaled)
+def _report_inputs(
+    path: Path, columns: Mapping[str, np.ndarray], steps: Sequence[Step], listed: Sequence[str]
+) -> None:
+    found, gaps, unseen = {}, {}, {}
+    for step in steps:
+        name, cells = step["name"], columns[step["name"]]
+        if step["kind"] == "number":
+            gaps[name] = np.isnan(cells).sum()
+        else:
+            found[name] = 0 if name in listed else len(step["categories"])
+            gaps[name] = (cells == "").sum()
+            unseen[name] = (~pd.Series(cells, dtype=object).isin(step["categories"])).sum()
+    for level, what, counts in (
+        (logging.INFO, "text columns read as categories", found),
+        (logging.WARNING, "gaps filled with the training median, or as a category", gaps),
+        (logging.WARNING, "test cells of a category that training lacks, read as none", unseen),
+    ):
+        if names := [f"'{name}' ({count:,})" for name, count in counts.items() if count]:
+            logger.log(level, "%s: %s: %s", path, what, _some(names))
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
+    return ", ".join(names[:_LISTED]) + more

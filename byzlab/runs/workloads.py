@@ -20,6 +20,7 @@ from byzlab.engines.dropout import key_dropout
 from byzlab.engines.traits import inspect_model
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
+from byzlab.models.inputs import typed_for
 from byzlab.objectives import Objective
 from byzlab.runs.device import open_device
 
@@ -34,8 +35,9 @@ def load_workload(settings: Settings) -> Workload:
     dataset = call(
         lambda: objective.prepare(loaded), {}, f"objective={settings.objective.get('name')}"
     )
-    data = _partition(settings, dataset, keys)
     model = _model(settings, dataset, keys).to(device)
+    dataset = typed_for(model, dataset)
+    data = _partition(settings, dataset, keys)
     layout, traits = Layout(model), inspect_model(model, dataset.train, objective)
     program = choose_program(settings.engine, model, layout, dataset.train.inputs)
     sizes = payload_sizes(build_algorithm(settings.algorithm), layout.read(model).weights)

@@ -4,3 +4,4 @@ train:
   _target_: ???
 test: null # another Dataset with its _target_; null: hold out a share of train
 test_share: null # null: 0.2
+num_classes: null # null: from the labels

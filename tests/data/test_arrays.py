@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch import nn
 from torch.utils.data import IterableDataset, TensorDataset
 
 import byzlab
@@ -42,6 +43,8 @@ def test_keras_arrays_become_images(npz):
     assert dataset.input_shape == (3, 5, 6)
     assert dataset.train.inputs[1, 2, 3, 4] == pytest.approx(images[1, 3, 4, 2] / 255)
     assert dataset.test.labels.tolist() == [1]
+    scaling = {"kind": "scaling", "divisor": 255, "mean": [0], "std": [1], "channels_last": True}
+    assert dataset.preprocessing == scaling
     assert npz(x=images[..., 0].repeat(5, axis=0), y=Y).input_shape == (1, 5, 6)
 
 
@@ -56,7 +59,43 @@ def test_the_test_set_is_a_share_of_each_class_of_each_client(npz):
     ]
     everything = torch.cat([dataset.train.inputs, dataset.test.inputs])
     assert sorted(everything[:, 0].tolist()) == list(range(121))
-    assert everything.dtype == torch.float32
+    assert not everything.is_floating_point()
+
+
+def embedding():
+    return nn.Sequential(nn.Embedding(20, 3), nn.Flatten(), nn.Linear(6, 2))
+
+
+class Centred(nn.Linear):
+    def __init__(self):
+        super().__init__(2, 2)
+
+    def forward(self, inputs):
+        assert (inputs - 128).max() < 0
+        return super().forward((inputs - 128) / 128)
+
+
+@pytest.mark.parametrize("stored", ["uint8", "uint16", "int64", "uint64"])
+@pytest.mark.parametrize("model", ["embedding", "Centred", "mlp"])
+def test_integers_reach_a_model_as_it_takes_them(model, stored, tmp_path):
+    np.savez(tmp_path / "d.npz", x=X.astype(stored), y=Y)
+    own = [] if model == "mlp" else ["model=custom", f"model._target_={__name__}.{model}"]
+    overrides = ["dataset=npz", f"dataset.path={tmp_path}/d.npz", "num_clients=2", "engine=loop"]
+    simulation = byzlab.build([*overrides, *own])
+    assert simulation.workload.data.dataset.train.inputs.is_floating_point() == (model == "mlp")
+    assert np.isfinite(simulation.step()["loss"])
+
+
+def test_only_values_tell_two_files_apart(npz):
+    assert npz(x=X, y=Y).fingerprint == npz(x=X.astype(int), y=Y).fingerprint
+    vast = X.astype(int) + 2**40
+    assert npz(x=vast, y=Y).fingerprint != npz(x=vast + 1, y=Y).fingerprint
+
+
+def test_num_classes_says_that_labels_are_class_numbers(load, tmp_path):
+    np.savez(tmp_path / "d.npz", x=X, y=Y * 99)
+    dataset = load("npz", path="d.npz", num_classes=120)
+    assert (dataset.num_classes, dataset.train.labels.unique().tolist()) == (120, [0, 99])
 
 
 def test_a_client_keeps_a_training_sample(npz):
@@ -72,10 +111,13 @@ def test_a_client_keeps_a_training_sample(npz):
         ([1, -1, 1, 1], [1, 0, 1, 1], ["-1", "1"]),
         (["10", "9", "2", "9"], [2, 1, 0, 1], ["2", "9", "10"]),
         ([0, 10**9, 0, 0], [0, 1, 0, 0], ["0", "1000000000"]),
+        ([0, 1] * 99 + [99, 0], [0, 1] * 99 + [2, 0], ["0", "1", "99"]),
+        ([0, 1] * 9 + [9, 0], [0, 1] * 9 + [2, 0], ["0", "1", "9"]),
+        ([0, 7] * 9, [0, 7] * 9, None),
     ],
 )
 def test_labels_are_numbered(labels, classes, names):
-    dataset = dataset_of("data", X[:4], np.array(labels), num_test=1)
+    dataset = dataset_of("data", np.zeros(len(labels)), np.array(labels), num_test=1)
     assert dataset.train.labels.tolist() + dataset.test.labels.tolist() == classes
     assert (dataset.class_names, dataset.num_classes) == (names, max(classes) + 1)
 
@@ -91,6 +133,10 @@ def test_labels_are_numbered(labels, classes, names):
         ({"x": X, "y": Y, "test_share": 1}, "test_share should be less than 1"),
         ({"x": np.where(X == 7, np.nan, X), "y": Y}, "sample 3 holds NaN"),
         ({"x": X, "y": Y / 2}, "the label 0.5, which is not a class"),
+        ({"x": np.zeros(40), "y": np.arange(40) ** 2}, "like a quantity.*objective=regression"),
+        ({"x": X, "y": np.where(Y, 1, np.nan)}, "label that is NaN"),
+        ({"x": X, "y": list("ababab?aba")}, r"y of sample 6 is '\?', a gap"),
+        ({"x": X, "y": Y, "client": np.where(Y, np.nan, 1)}, "client of sample 1 is NaN"),
         ({"x": X, "y": np.eye(2)[Y]}, "one label a sample"),
         ({"x": X, "y": Y * 0}, "two or more"),
         ({"x": X[:2], "y": Y[:2]}, "too few samples"),
@@ -141,6 +187,8 @@ def test_an_iterable_dataset_that_reuses_its_buffer_keeps_its_integers():
     [
         (TensorDataset(torch.zeros(3, 2)), "must be a pair"),
         ([([1.0], 0), ([1.0, 2.0], 1)], r"mixes samples of shapes \(1,\) and \(2,\)"),
+        ([((torch.ones(3), torch.tensor(3)), 0)], "input of list must be one tensor, not a tuple"),
+        ([({"ids": torch.ones(3)}, 0)], "must be one tensor, not a dict"),
         ([], "has no samples"),
         (None, "a NoneType is not a torch Dataset"),
     ],

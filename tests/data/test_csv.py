@@ -4,7 +4,7 @@ import pytest
 import byzlab
 
 CLEAN = (
-    "width,depth,label,site\n1.5,10,cat,A\n2.25,-20,dog,A\n3,30,cat,B\n4.5,4e1,NA,B\n5,50,dog,B\n"
+    "width,depth,label,site\n1.5,10,cat,A\n2.25,-20,dog,A\n3,30,cat,B\n4.5,4e1,Ant,B\n5,50,dog,B\n"
 )
 
 
@@ -20,7 +20,7 @@ def read(load, tmp_path):
 def test_values_labels_and_clients(read):
     dataset = read(CLEAN, test_path="d.csv", standardize=False)
     assert dataset.train.inputs.tolist() == [[1.5, 10], [2.25, -20], [3, 30], [4.5, 40], [5, 50]]
-    assert dataset.class_names == ["NA", "cat", "dog"]
+    assert dataset.class_names == ["Ant", "cat", "dog"]
     assert dataset.train.labels.tolist() == [1, 2, 1, 0, 2]
     assert dataset.train.owners.tolist() == [0, 0, 1, 1, 1]
 
@@ -29,8 +29,8 @@ def test_standardising_uses_the_training_rows_and_categories_are_one_hot(read, t
     (tmp_path / "test.csv").write_text("label,site,fixed,x\n1,C,8,7\n")
     options = {"client_column": None, "categorical": ["site"], "test_path": "test.csv"}
     dataset = read("x,fixed,site,label\n1,7,A,0\n5,7,B,1\n", **options)
-    assert dataset.train.inputs.tolist() == [[-1, 0, 1, 0, 0], [1, 0, 0, 1, 0]]
-    assert dataset.test.inputs.tolist() == [[2, 1, 0, 0, 1]]
+    assert dataset.train.inputs.tolist() == [[-1, 0, 1, 0], [1, 0, 0, 1]]
+    assert dataset.test.inputs.tolist() == [[2, 1, 0, 0]]
 
 
 SAVED_AS = {
@@ -57,7 +57,7 @@ def test_a_file_as_spreadsheets_save_it_is_the_same_data(form, read):
 
 def test_an_accent_is_the_same_however_it_was_typed(read):
     content = CLEAN.replace("cat,A", "ka\u0308t,A").replace("cat", "k\u00e4t")
-    assert read(content).class_names == ["NA", "dog", "k\u00e4t"]
+    assert read(content).class_names == ["Ant", "dog", "k\u00e4t"]
 
 
 def test_an_encoding_and_a_decimal_mark_can_be_given(read):
@@ -70,11 +70,10 @@ def test_an_encoding_and_a_decimal_mark_can_be_given(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN.replace("-20", ""), "row 3: column 'depth' is empty"),
-        ("Title\n\n" + CLEAN.replace("\n3,30", "\n\n3, "), "row 7: column 'depth' is empty"),
-        (CLEAN.replace("NA", ""), "row 5: column 'label' is empty"),
-        (CLEAN.replace("dog,B", "dog"), "row 6: column 'site' is empty"),
-        (CLEAN.replace("-20", "NaN"), "row 3: column 'depth' holds 'NaN', not a usable number"),
+        ("Title\n\n" + CLEAN.replace("\n3,30", "\n\n3,x"), "row 7: column 'depth' holds 'x'"),
+        (CLEAN.replace("Ant", ""), "row 5: column 'label' is empty"),
+        (CLEAN.replace("dog,B", "dog"), "row 6: it has 3 of the 4 cells"),
+        (CLEAN.replace("dog,B", "dog,"), "row 6: column 'site' is empty"),
         (CLEAN.replace("-20", "inf"), "row 3: column 'depth' holds 'inf'"),
         (CLEAN.replace("-20", "1e300"), "row 3: column 'depth' holds '1e.300'"),
         (CLEAN.replace("-20", "#DIV/0!"), "holds '#DIV/0!'.*dataset.ignore"),

@@ -1,0 +1,33 @@
+"""Refusing data that can't fit in memory, before any is spent on it."""
+
+import os
+import sys
+from pathlib import Path
+
+from byzlab.errors import InputError
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_COPIES = 3  # Loading holds the data as read, as converted, and as split.
+
+
+def check_fits(what: str, size: int, remedy: str = "use a part of it") -> None:
+    """`size` is in bytes, of one copy."""
+    memory = host_memory()
+    if memory is not None and size > memory / _COPIES:
+        amount = f"{size / 1e9:,.1f} GB" if size < 1e18 else "over a billion GB"
+        raise InputError(
+            f"{what} would take {amount}, and data may take a third of the "
+            f"{memory / 1e9:,.1f} GB of memory: {remedy}"
+        )
+
+
+def host_memory() -> int | None:
+    """In bytes, within a container's and a process's limit; None where the system doesn't say."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    limits = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.is_file()]
+    limits.append(str(resource.getrlimit(resource.RLIMIT_AS)[0]))
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([physical, *(int(limit) for limit in limits if limit.isdigit())])
