@@ -24,6 +24,7 @@ class RunFolder:
         self.summary = path / "summary.json"
         self.checkpoint = path / "checkpoint.npz"
         self.model = path / "model.npz"
+        self.inputs = path / "inputs.json"
         self.traceback = path / "traceback.txt"
         self.tensorboard = path / "tensorboard"
         self.lock = path / ".lock"

@@ -69,6 +69,9 @@ def execute(
             model = simulation.workload.layout.named(simulation.server.model)
             with replacing(folder.model) as file:
                 np.savez(file, **{name: value.cpu().numpy() for name, value in model.items()})  # type: ignore[arg-type]
+            with replacing(folder.inputs) as file:
+                work = simulation.workload
+                file.write(json_line(work.data.dataset.describe() | work.objective.facts()))
             summary = simulation.summarise(folder.read_rounds())
             summary |= count_mishaps(folder.read_rounds()) | {"seconds": progress.seconds}
         except Exception as error:

@@ -275,3 +275,18 @@ def test_the_record_turns_raw_rows_into_the_same_inputs(published, load):
         else:
             parts += [cells.fillna("") == category for category in column["categories"]]
     np.testing.assert_allclose(dataset.test.inputs, np.stack(parts, axis=1), atol=1e-5)
+
+
+def test_a_runs_folder_is_enough_to_predict_from_a_raw_row(run, tmp_path):
+    rows = table(
+        x=range(0, 120, 3), pet=["cat", "dog"] * 20, y=[5 * at + at % 2 * 40 for at in range(40)]
+    )
+    (tmp_path / "d.csv").write_text(rows)
+    data = "dataset=csv", f"dataset.path={tmp_path}/d.csv", "dataset.label_column=y"
+    folder = run(*data, "objective=regression", "model=logreg", "num_clients=2", "rounds=60").path
+    record, model = json.loads((folder / "inputs.json").read_text()), np.load(folder / "model.npz")
+    x, pet = record["preprocessing"]["columns"]
+    inputs = [(30 - x["mean"]) / x["std"], *(name == "dog" for name in pet["categories"])]
+    output = model["1.weight"] @ inputs + model["1.bias"]
+    assert (record["input_shape"], record["dtype"]) == ([3], "float32")
+    assert output * record["target_std"] + record["target_mean"] == pytest.approx([90], abs=0.5)
