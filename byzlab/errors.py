@@ -12,6 +12,17 @@ class TooFewRows(InputError):
     """A rule's condition on n and f fails: an error at start-up, a skipped round later."""
 
 
+class Damaged(InputError):
+    """A stored file is not as it was written. Without a reason, it is missing."""
+
+    def __init__(self, file: object, reason: str | None = None) -> None:
+        super().__init__(file, reason)
+
+    def __str__(self) -> str:
+        file, reason = self.args
+        return f"{file} is missing" if reason is None else f"{file} is damaged ({reason})"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest known one or else all of them."""
     names = sorted(known)

@@ -92,6 +92,7 @@ experiment: {}
 data_dir: null # null: $BYZLAB_DATA, else the user's cache
 results_dir: results
 checkpoint_seconds: 30
+redo_damaged: false # run again if the stored folder is damaged, and keep that under .damaged
 progress: true
 tensorboard: false
 

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -15,7 +16,14 @@ from byzlab.report.loading import gather
 from byzlab.report.metrics import Metric
 from byzlab.report.reading import Run
 from byzlab.report.spec import table_spec
-from byzlab.report.writing import RUN_FIGURES, TABLE_FIGURES, Section, Writer, plan_sections
+from byzlab.report.writing import (
+    RUN_FIGURES,
+    TABLE_FIGURES,
+    Section,
+    Writer,
+    plan_sections,
+    show_tables,
+)
 
 _FIGURES = (*TABLE_FIGURES, *RUN_FIGURES)
 
@@ -87,6 +95,11 @@ def _report(arguments: argparse.Namespace) -> None:
     sections = plan_sections(runs, asked)
     if arguments.export is not None:
         _export(runs, sections, results, arguments.export.expanduser())
+        return
+    if arguments.out is None and not os.access(results, os.W_OK):
+        for section in sections:
+            show_tables(section, Console())
+        logging.warning("%s is read-only, so no file was written: give --out FOLDER", results)
         return
     writer = Writer((arguments.out or results / "report").expanduser(), Console())
     for section in sections:

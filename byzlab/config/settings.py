@@ -1,7 +1,10 @@
 """The config's keys with their types and ranges. Defaults live in conf/config.yaml."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from hashlib import sha256
+from typing import Any, Literal
 
 from byzlab.config.components import Node
 from byzlab.config.ranges import BelowOne, Count, NonNegative, Positive, PositiveCount
@@ -133,6 +136,7 @@ class Settings:
     checkpoint_seconds: NonNegative
     progress: bool
     tensorboard: bool
+    redo_damaged: bool = False
     config_dir: str | None = None  # as the command was given it, for a resume to import from
 
 
@@ -146,5 +150,27 @@ INCIDENTAL_KEYS = frozenset(
         "tensorboard",
         "experiment",
         "config_dir",
+        "redo_damaged",
     }
 )
+
+
+def decisive(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if key not in INCIDENTAL_KEYS}
+
+
+def settings_hash(config: Mapping[str, Any]) -> str:
+    return digest(decisive(config))[:12]
+
+
+def digest(value: Any) -> str:
+    return sha256(json.dumps(_canonical(value), default=str).encode()).hexdigest()
+
+
+def _canonical(value: Any) -> Any:
+    """Key order doesn't count, and 1.0 is 1. The order of `pre` lives in its name."""
+    if isinstance(value, dict):
+        return {str(key): _canonical(value[key]) for key in sorted(value, key=str)}
+    if isinstance(value, list):
+        return [_canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 import torch
 
-from byzlab.errors import InputError
+from byzlab.errors import Damaged, InputError
 
 FORMAT_VERSION = 1
 
@@ -32,8 +32,8 @@ def read_archive(file: Path | IO[bytes]) -> Any:
             return _decode(structure["state"], arrays)
     except InputError:
         raise
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
-        raise InputError(f"{file} is damaged ({error}): delete it to start the run over") from error
+    except (zipfile.BadZipFile, EOFError, KeyError, ValueError, RecursionError) as error:
+        raise Damaged(file, str(error)) from error
 
 
 def _encode(value: Any, arrays: dict[str, Any], path: str) -> Any:

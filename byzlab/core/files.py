@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -11,9 +11,14 @@ from typing import IO
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Write a file that appears whole or not at all. The caller is its only writer."""
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        yield file
-        flush_to_disk(file)
+    try:
+        with partial.open("wb") as file:
+            yield file
+            flush_to_disk(file)
+    except Exception:
+        with suppress(OSError):
+            partial.unlink()  # On a full disk it holds the last of the room.
+        raise
     partial.replace(path)
 
 

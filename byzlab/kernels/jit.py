@@ -1,6 +1,7 @@
 """How kernels are compiled and cached."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -33,4 +34,7 @@ def entry(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that Python calls. It releases the GIL, and is cached on disk."""
     # Numba's cache is named after the function, and misses edits to the files that it calls.
     function.__qualname__ += f"_{_VERSION}"
-    return njit(function, nogil=True, cache=True, **_OPTIONS)
+    dispatcher = njit(function, nogil=True, **_OPTIONS)
+    with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
+        dispatcher.enable_caching()
+    return dispatcher

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from byzlab.config.settings import settings_hash
 from byzlab.errors import InputError
 from byzlab.protocol.costs import COST_NAMES
 from byzlab.report.grouping import differing
@@ -27,6 +28,9 @@ def write_small_copies(metrics: Mapping[Run, Sequence[Metric]], destination: Pat
         copy.write_config({k: v for k, v in run.config.items() if k not in _LOCAL_PATHS})
         copy.requested.write_text(f"{run.requested}\n")
         summary = {name: value for name, value in run.summary.items() if name not in _BULKY_FIELDS}
+        summary.pop("rounds_sha256", None)
+        if "settings_hash" in summary:  # The copy of an earlier release's config is upgraded.
+            summary["settings_hash"] = settings_hash(copy.read_config())
         if not run.failed:
             summary = count_mishaps(run.rounds()) | summary
             copy.rounds.write_bytes(b"".join(map(json_line, _thin(run, its_metrics))))

@@ -12,21 +12,22 @@ from typing import Any
 
 import yaml
 
+from byzlab.config.documents import MOST_BYTES, YAML_LOADER, check_yaml, reason_of
 from byzlab.config.migration import upgraded
-from byzlab.config.settings import INCIDENTAL_KEYS
-from byzlab.errors import InputError
+from byzlab.config.settings import INCIDENTAL_KEYS, settings_hash
+from byzlab.errors import Damaged, InputError
 from byzlab.runs.caveats import Caveat, caveats_of, count_mishaps
 from byzlab.runs.folder import FORMAT_VERSION, RunFolder
+from byzlab.runs.integrity import check_log
 
 logger = logging.getLogger(__name__)
 
 Row = dict[str, Any]
 
 OUTPUT_MARKER = ".byzlab-report"  # lies in each folder that a report wrote
-_STATUSES = ("finished", "diverged", "failed")
 _RUN_FILES = {"config.yaml", "summary.json", "rounds.jsonl"}
 _WARNINGS_SHOWN = 5
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_REDO = "restore it, or add redo_damaged=true to the run's command"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +59,21 @@ class Run:
     def caveats(self) -> list[Caveat]:
         if "rounds_skipped" in self.summary or not RunFolder(self.path).rounds.exists():
             return caveats_of(self.summary)
-        return caveats_of({**count_mishaps(self.rounds()), **self.summary})  # b3707c3 counted less.
+        try:  # b3707c3 counted less.
+            return caveats_of({**count_mishaps(self.rounds()), **self.summary})
+        except InputError as error:
+            logger.warning("%s", error)
+            return caveats_of(self.summary)
 
     def rounds(self) -> list[Row]:
         folder = RunFolder(self.path)
         try:
+            check_log(folder, self.summary)
             return list(folder.read_rounds())
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot read {folder.rounds}: {error}") from error
+        except Damaged as damage:
+            raise InputError(f"{damage}: {_REDO}") from damage
+        except OSError as error:
+            raise InputError(f"cannot read {folder.rounds}: {error.strerror}") from error
 
 
 def read_runs(results_dir: str | Path) -> list[Run]:
@@ -73,16 +81,20 @@ def read_runs(results_dir: str | Path) -> list[Run]:
     root = Path(results_dir).expanduser()
     if not root.is_dir():
         raise InputError(f"{root} is not a folder")
-    runs, skipped = [], []
+    runs, faults = [], []
     for path in _candidates(root):
         try:
             runs.append(_read(path))
-        except (OSError, ValueError, yaml.YAMLError) as error:
-            skipped.append(f"skipped {path}: {' '.join(str(error).split())[:200]}")
-    for message in skipped[:_WARNINGS_SHOWN]:
+            if runs[-1].summary.get("config_edited"):
+                faults.append(f"{path / 'config.yaml'} was changed after the run: {_REDO}")
+        except Damaged as damage:
+            faults.append(f"skipped a run, since {damage}: {_REDO}")
+        except (OSError, ValueError) as error:
+            faults.append(f"skipped {path}: {reason_of(error)}")
+    for message in faults[:_WARNINGS_SHOWN]:
         logger.warning(message)
-    if len(skipped) > _WARNINGS_SHOWN:
-        logger.warning("skipped %d more folders", len(skipped) - _WARNINGS_SHOWN)
+    if len(faults) > _WARNINGS_SHOWN:
+        logger.warning("%d more folders have such faults", len(faults) - _WARNINGS_SHOWN)
     return runs
 
 
@@ -115,41 +127,49 @@ def _read(path: Path) -> Run:
         raise ValueError("it has no config.yaml, so it is not a run")
     if (summary := folder.read_summary()) is None:
         raise ValueError("it has no summary.json: the run is in progress, or was interrupted")
-    config, settings = _parse_config(folder.config.read_text(encoding="utf-8"))
-    if not isinstance(summary, dict) or summary.get("status") not in _STATUSES:
-        raise ValueError("its summary.json has no known status, so it is not a run")
-    for version in (config.get("format_version"), summary.get("format_version")):
-        if not isinstance(version, int):
-            raise ValueError("it has no format_version, so it is not a run")
-        if version > FORMAT_VERSION:
-            raise ValueError(f"its format_version is {version}: it needs a newer byzlab")
-    if folder.requested.exists():
+    try:
+        stored, config, settings = _parse_config(folder.config.read_text(encoding="utf-8-sig"))
+    except (ValueError, yaml.YAMLError) as error:
+        raise Damaged(folder.config, reason_of(error)) from error
+    if not isinstance(version := stored.pop("format_version", None), int):
+        raise ValueError("its config.yaml has no format_version, so it is not a run")
+    if version > FORMAT_VERSION:
+        raise ValueError(f"its format_version is {version}: it needs a newer byzlab")
+    if "settings_hash" in summary and summary["settings_hash"] != settings_hash(stored):
+        parts = set(summary.get("sources", ())) - {"data"}
+        if lost := sorted(part for part in parts if not config.get(part)):
+            raise Damaged(folder.config, f"it has no `{lost[0]}`")
+        summary["config_edited"] = True
+    try:
         requested = float(folder.requested.read_bytes())
-    else:
+    except (FileNotFoundError, ValueError):
         requested = folder.summary.stat().st_mtime
     return Run(path, config, settings, summary, requested)
 
 
-def _parse_config(text: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Parsing dominates loading, and a sweep's configs share most top-level entries."""
-    has_anchors = re.search(r"[:-] &\w", text)  # They may tie one entry to another.
+def _parse_config(text: str) -> tuple[dict[str, Any], ...]:
+    """As it is stored, as today's code would store it, and by dotted key.
+
+    Parsing dominates loading, and a sweep's configs share most top-level entries.
+    """
+    is_whole = re.search(r"[:-] &\w", text) or len(text) > MOST_BYTES  # Anchors tie entries.
     is_upgraded = bool(re.search(r"(?m)^objective:", text))
-    config, settings = {}, {}
-    for entry in [text] if has_anchors else re.split(r"(?m)^(?=\w)", text):
-        nested, flat = _parse_entry(entry, is_upgraded)
-        config.update(nested)
-        settings.update(flat)
-    return config, settings
+    forms: tuple[dict[str, Any], ...] = {}, {}, {}
+    for entry in [text] if is_whole else re.split(r"(?m)^(?=\w)", text):
+        for form, part in zip(forms, _parse_entry(entry, is_upgraded), strict=True):
+            form.update(part)
+    return forms
 
 
 @lru_cache(maxsize=4096)
-def _parse_entry(text: str, is_upgraded: bool) -> tuple[dict[str, Any], dict[str, Any]]:
-    nested = yaml.load(text, _LOADER) or {}
-    if not isinstance(nested, dict):
-        raise ValueError("its config.yaml is not a run's config")
-    nested = nested if is_upgraded else upgraded(nested)
+def _parse_entry(text: str, is_upgraded: bool) -> tuple[dict[str, Any], ...]:
+    check_yaml(text)
+    stored = yaml.load(text, YAML_LOADER) or {}
+    if not isinstance(stored, dict):
+        raise ValueError("it is not a run's config")
+    nested = stored if is_upgraded else upgraded(stored)
     decisive = {k: v for k, v in nested.items() if k not in INCIDENTAL_KEYS | {"format_version"}}
-    return nested, {key: _hashable(value) for key, value in flatten(decisive).items()}
+    return stored, nested, {key: _hashable(value) for key, value in flatten(decisive).items()}
 
 
 def _hashable(value: Any) -> Any:

@@ -57,24 +57,27 @@ def plan_sections(runs: Sequence[Run], asked: TableSpec) -> list[Section]:
     return sections
 
 
+def show_tables(section: Section, console: Console) -> None:
+    if section.table is None:
+        logger.warning("%s: no run has %s", section.name, describe(section.spec.where))
+    for part in [part for part in (section.table, section.comparison) if part is not None]:
+        show(part.sheet(paper=False), console)
+        console.print()
+
+
 class Writer:
     def __init__(self, folder: Path, console: Console) -> None:
         self._folder, self._console = folder, console
         self._written: list[Path] = []
 
     def tables(self, section: Section) -> None:
-        if (table := section.table) is None:
-            logger.warning("%s: no run has %s", section.name, describe(section.spec.where))
-        else:
-            show(table.sheet(paper=False), self._console)
-            self._console.print()
+        show_tables(section, self._console)
+        if (table := section.table) is not None:
             self._save(f"{section.name}.md", table.to_markdown())
             self._save(f"{section.name}.csv", table.to_csv())
             self._save(f"{section.name}.tex", table.to_latex(section.name))
         if (comparison := section.comparison) is not None:
             name = f"{section.name}-published"
-            show(comparison.sheet(paper=False), self._console)
-            self._console.print()
             self._save(f"{name}.md", markdown(comparison.sheet(paper=False)))
             self._save(f"{name}.csv", comparison.to_csv())
             self._save(f"{name}.tex", latex(comparison.sheet(paper=True), name))

@@ -1,6 +1,7 @@
 """Running from a script or notebook."""
 
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from byzlab.runs.assembly import assemble
 from byzlab.runs.caveats import warnings_of
 from byzlab.runs.display import round_progress
 from byzlab.runs.folder import RunFolder
-from byzlab.runs.runner import Result, execute, stored_result
+from byzlab.runs.integrity import check_config
+from byzlab.runs.runner import Result, execute, offering_redo, stored_result
 from byzlab.runs.simulation import Simulation
 
 logger = logging.getLogger(__name__)
@@ -33,10 +35,13 @@ def resume(folder: str | Path, config_dir: str | Path | None = None) -> Result:
     `config_dir` is where the run's own modules are, if not where they were when it began.
     """
     stored = RunFolder(Path(folder).expanduser())
-    config = upgraded(stored.read_config())
-    config["results_dir"] = str(stored.path.resolve().parent)
-    if result := stored_result(stored, config):
-        return _warned(result)
+    with offering_redo():
+        config = upgraded(stored.read_config())
+        config |= {"results_dir": str(stored.path.resolve().parent), "redo_damaged": False}
+        if result := stored_result(stored, config):
+            return _warned(result)
+        if named := re.search(r"-([0-9a-f]{12})-[0-9a-f]{8}$", stored.path.resolve().name):
+            check_config(stored, named[1])
     if (modules := config_dir or config.get("config_dir")) is not None:
         admit_modules(Path(modules).expanduser())
     config["resources"] = dict(config["resources"])

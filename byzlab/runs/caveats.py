@@ -42,6 +42,12 @@ CAVEATS = (
         "the code changed while a run was under way",
         "the code changed during this run: see `code_changed` in summary.json",
     ),
+    Caveat(
+        "config_edited",  # which a report finds out
+        "ᶠ",
+        "a run's config.yaml was changed afterwards, so it may belong to other settings",
+        "config.yaml was changed after the run",
+    ),
 )
 
 

@@ -2,11 +2,12 @@
 
 import logging
 from dataclasses import asdict, dataclass, field, replace
+from itertools import islice
 from typing import IO, Any
 
 from byzlab.core.archive import read_archive, write_archive
 from byzlab.core.files import flush_to_disk, replacing
-from byzlab.errors import InputError
+from byzlab.errors import Damaged, InputError
 from byzlab.runs.folder import RunFolder
 from byzlab.runs.identity import Identity
 from byzlab.runs.simulation import Simulation
@@ -19,7 +20,6 @@ class Progress:
     source_hash: str
     data: str | None = None  # the fingerprint of a user's own
     seconds: float = 0.0
-    logged_bytes: int = 0
     code_changed: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -30,9 +30,11 @@ def restore(simulation: Simulation, folder: RunFolder, identity: Identity) -> Pr
     if folder.checkpoint.exists():
         saved = read_archive(folder.checkpoint)
         state = saved.pop("simulation")
-        progress = replace(progress, **saved)
-        if not folder.rounds.exists() or folder.rounds.stat().st_size < progress.logged_bytes:
-            raise InputError(f"{folder.rounds} has lost rounds: delete the folder to start over")
+        saved.pop("logged_bytes", None)  # b3707c3 found its place in the log by that.
+        progress, played = replace(progress, **saved), state["server"]["round"] - 1
+        logged = [row["round"] for row in islice(folder.read_rounds(), played)]
+        if logged != list(range(1, played + 1)):
+            raise Damaged(folder.rounds, f"it lacks some of the checkpoint's {played} rounds")
         if progress.data != data:
             raise InputError(f"{folder.path} began on other data than its files now hold")
         if state["server"]["weights"].shape != simulation.server.model.weights.shape:
@@ -48,6 +50,5 @@ def restore(simulation: Simulation, folder: RunFolder, identity: Identity) -> Pr
 
 def save(simulation: Simulation, folder: RunFolder, log: IO[bytes], progress: Progress) -> None:
     flush_to_disk(log)
-    progress.logged_bytes = log.tell()
     with replacing(folder.checkpoint) as file:
         write_archive(file, {**asdict(progress), "simulation": simulation.state_dict()})

@@ -1,19 +1,31 @@
 """A run's files. Each is replaced whole or appended to, so a kill at any moment loses nothing."""
 
+import codecs
 import json
 import math
 import shutil
 import time
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from byzlab.config.documents import YAML_LOADER, check_depth, check_yaml, reason_of
 from byzlab.core.files import replacing
-from byzlab.errors import InputError
+from byzlab.errors import Damaged, InputError
 
 FORMAT_VERSION = 1
+
+_STATUSES = ("finished", "diverged", "failed")
+_SUMMARY_TYPES = {
+    **dict.fromkeys(("rounds", "rounds_skipped", "rounds_idle", "replies_missing"), (int,)),
+    **dict.fromkeys(("headline", "settings_hash", "source_hash", "error"), (str,)),
+    **dict.fromkeys(("sources", "roles"), (dict,)),
+    **dict.fromkeys(("byzantine", "thinned_for"), (list,)),
+    "seconds": (int, float),
+}
 
 
 class RunFolder:
@@ -38,13 +50,16 @@ class RunFolder:
 
     def read_config(self) -> dict[str, Any]:
         try:
-            stored = yaml.safe_load(self.config.read_bytes())
+            check_yaml(text := self.config.read_bytes())
+            stored = yaml.load(text, YAML_LOADER)
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{self.path} is not a run's folder: it has no config.yaml") from None
-        except (OSError, yaml.YAMLError) as error:
-            raise InputError(f"cannot read {self.config}: {error}") from error
+        except OSError as error:
+            raise InputError(f"cannot read {self.config}: {error.strerror}") from error
+        except (ValueError, yaml.YAMLError) as error:
+            raise Damaged(self.config, reason_of(error)) from error
         if not isinstance(stored, dict) or not isinstance(stored.get("format_version"), int):
-            raise InputError(f"{self.config} is not a run's config")
+            raise Damaged(self.config, "it is not a run's config")
         if stored.pop("format_version") > FORMAT_VERSION:
             raise InputError(f"{self.config} was written by a newer byzlab")
         return stored
@@ -60,10 +75,21 @@ class RunFolder:
     def read_summary(self) -> dict[str, Any] | None:
         try:
             summary: dict[str, Any] = json.loads(self.summary.read_bytes())
-        except FileNotFoundError:
+            check_depth(summary)
+        except (FileNotFoundError, NotADirectoryError):
             return None
-        except ValueError as error:
-            raise InputError(f"{self.summary} is damaged: delete it to run again") from error
+        except OSError as error:
+            raise InputError(f"cannot read {self.summary}: {error.strerror}") from error
+        except (ValueError, RecursionError) as error:
+            raise Damaged(self.summary, reason_of(error)) from error
+        if not isinstance(summary, dict) or summary.get("status") not in _STATUSES:
+            raise Damaged(self.summary, "it has no known status, so it is not a run's summary")
+        if not isinstance(summary.get("format_version"), int):
+            raise Damaged(self.summary, "it has no format_version")
+        if summary["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{self.summary} was written by a newer byzlab")
+        if (fault := _fault_in(summary)) is not None:
+            raise Damaged(self.summary, fault)
         return summary
 
     def mark_requested(self) -> None:
@@ -73,9 +99,51 @@ class RunFolder:
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
 
+    def set_aside(self) -> Path:
+        """Move the files to where no report looks. The lock stays, since its holder calls this."""
+        kept = self.path.parent / ".damaged" / f"{self.path.name}-{time.time_ns()}"
+        kept.mkdir(parents=True)
+        # The summary goes first, so that a kill halfway leaves a run that hasn't ended.
+        for path in sorted(self.path.iterdir(), key=lambda path: path != self.summary):
+            if path != self.lock:
+                shutil.move(path, kept)
+        return kept
+
+    def log_lines(self) -> Iterator[bytes]:
+        """The lines as they were written, even if an editor or git has saved them since."""
+        try:
+            with self.rounds.open("rb") as file:
+                for line in file:
+                    if text := line.removeprefix(codecs.BOM_UTF8).strip():
+                        yield text + b"\n"
+        except FileNotFoundError:
+            raise Damaged(self.rounds) from None
+
     def read_rounds(self) -> Iterator[dict[str, Any]]:
-        with self.rounds.open("rb") as file:
-            yield from map(json.loads, file)
+        for number, line in enumerate(self.log_lines(), start=1):
+            try:
+                row = json.loads(line)
+            except (ValueError, RecursionError) as error:
+                reason = error.msg if isinstance(error, json.JSONDecodeError) else reason_of(error)
+                raise Damaged(self.rounds, f"line {number}: {reason}") from error
+            if not isinstance(row, dict) or not isinstance(row.get("round"), int):
+                raise Damaged(self.rounds, f"line {number} is not a round")
+            yield row
+
+    def keep_rounds(self, count: int) -> None:
+        """Cut the log back to a checkpoint."""
+        with replacing(self.rounds) as file:
+            file.writelines(islice(self.log_lines(), count))
+
+
+def _fault_in(summary: Mapping[str, Any]) -> str | None:
+    kinds: dict[str, tuple[type, ...]] = {**_SUMMARY_TYPES}
+    if summary["status"] != "failed":
+        kinds[headline_of(summary)] = (int, float, type(None))
+        for name in {"rounds", headline_of(summary)}.difference(summary):
+            return f"it has no `{name}`"
+    wrong = (name for name in kinds if not isinstance(summary.get(name), kinds[name]))
+    return next((f"`{name}` is of the wrong type" for name in wrong if name in summary), None)
 
 
 def headline_of(summary: Mapping[str, Any]) -> str:

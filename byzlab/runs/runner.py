@@ -1,5 +1,6 @@
 """Running a simulation into its folder: skip it if finished, resume it if not."""
 
+import errno
 import logging
 import platform
 import signal
@@ -7,8 +8,8 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -19,18 +20,22 @@ import torch
 from filelock import FileLock, Timeout
 
 from byzlab.config.composition import Config
+from byzlab.config.settings import settings_hash
 from byzlab.core.files import flush_to_disk, replacing
-from byzlab.errors import InputError
+from byzlab.errors import Damaged, InputError
 from byzlab.runs import checkpoint
 from byzlab.runs.caveats import count_mishaps
 from byzlab.runs.folder import RunFolder, json_line
 from byzlab.runs.identity import Identity, identify
+from byzlab.runs.integrity import check_folder, log_digest
 from byzlab.runs.simulation import Row, Simulation
 from byzlab.runs.tensorboard import require_tensorboard, scalar_log
 
 logger = logging.getLogger(__name__)
 
 Observer = Callable[[Row], None]
+
+_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Pause(KeyboardInterrupt):
@@ -56,13 +61,27 @@ def execute(
         require_tensorboard()
     identity = identify(simulation.config, simulation.workload.data.dataset.fingerprint)
     folder = folder or RunFolder(identity.folder)
-    with _claim(folder):
-        if stored := _reuse(folder, simulation.config):
-            return stored
-        progress = checkpoint.restore(simulation, folder, identity)
+    with offering_redo(), _explaining_full_disk(folder), ExitStack() as claim:
+        # To be redone, a damaged folder is met again below, under the lock.
+        with suppress(*[Damaged] * simulation.settings.redo_damaged):
+            if stored := stored_result(folder, simulation.config):
+                return stored
+        claim.enter_context(_claim(folder))
+        try:
+            if stored := _read_result(folder, simulation.config):  # another process's
+                _note_request(folder, simulation.config)
+                return stored
+            progress = checkpoint.restore(simulation, folder, identity)
+        except Damaged as damage:
+            if not simulation.settings.redo_damaged:
+                raise
+            logger.warning("%s; the folder's files are now in %s", damage, folder.set_aside())
+            progress = checkpoint.restore(simulation, folder, identity)
         if folder.path == identity.folder:
             _point_out_orphans(folder)
             folder.write_config(simulation.config)
+        else:
+            identity = replace(identity, settings_hash=settings_hash(folder.read_config()))
         _begin(folder)
         try:
             _play(simulation, folder, progress, observers)
@@ -74,6 +93,7 @@ def execute(
                 file.write(json_line(work.data.dataset.describe() | work.objective.facts()))
             summary = simulation.summarise(folder.read_rounds())
             summary |= count_mishaps(folder.read_rounds()) | {"seconds": progress.seconds}
+            summary["rounds_sha256"] = log_digest(folder)[1]
         except Exception as error:
             _fail(folder, identity, error)
             raise
@@ -85,11 +105,22 @@ def execute(
 
 
 def stored_result(folder: RunFolder, config: Config) -> Result | None:
-    """The result in `folder`, if its run has ended."""
-    if not _has_ended(folder):
-        return None
-    with _claim(folder):
-        return _reuse(folder, config)
+    """The result in `folder`, if its run has ended. The folder may be read-only."""
+    if result := _read_result(folder, config):
+        with suppress(OSError), FileLock(folder.lock):
+            _note_request(folder, config)
+    return result
+
+
+@contextmanager
+def offering_redo() -> Iterator[None]:
+    try:
+        yield
+    except Damaged as damage:
+        raise InputError(
+            f"{damage}: restore it, or add redo_damaged=true to the run's command, which sets "
+            "the folder aside and runs it again"
+        ) from damage
 
 
 def record_failure(config: Config, error: Exception) -> None:
@@ -114,9 +145,14 @@ def _has_ended(folder: RunFolder) -> bool:
     return summary is not None and summary["status"] != "failed"
 
 
-def _reuse(folder: RunFolder, config: Config) -> Result | None:
-    if not _has_ended(folder):
+def _read_result(folder: RunFolder, config: Config) -> Result | None:
+    if (summary := folder.read_summary()) is None or summary["status"] == "failed":
         return None
+    check_folder(folder, summary)
+    return Result(folder.path, config, summary, reused=True)
+
+
+def _note_request(folder: RunFolder, config: Config) -> None:
     folder.mark_requested()
     folder.checkpoint.unlink(missing_ok=True)  # left by a kill just after the summary
     if config["experiment"]:  # A report lays its tables out by the experiment that last asked.
@@ -124,7 +160,19 @@ def _reuse(folder: RunFolder, config: Config) -> Result | None:
     if config["tensorboard"] and not folder.tensorboard.exists():
         with scalar_log(folder):
             pass
-    return Result(folder.path, config, folder.read_summary() or {}, reused=True)
+
+
+@contextmanager
+def _explaining_full_disk(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _OUT_OF_ROOM:
+            raise
+        raise InputError(
+            f"cannot write {error.filename or folder.path}: {error.strerror}. Make room, and the "
+            "same command resumes the run"
+        ) from error
 
 
 def _point_out_orphans(folder: RunFolder) -> None:
@@ -141,6 +189,8 @@ def _begin(folder: RunFolder) -> None:
 
 
 def _fail(folder: RunFolder, identity: Identity, error: Exception) -> None:
+    if isinstance(error, OSError) and error.errno in _OUT_OF_ROOM:
+        return  # The run was interrupted, and a record of that would need room too.
     if not isinstance(error, InputError):
         folder.traceback.write_text("".join(traceback.format_exception(error)), encoding="utf-8")
     folder.write_summary({"status": "failed", "error": describe(error)} | _provenance(identity))
@@ -191,8 +241,8 @@ def _play(
 ) -> None:
     with ExitStack() as stack:
         stack.callback(simulation.close)
+        folder.keep_rounds(simulation.server.round - 1)  # Any later ones are played again.
         log = stack.enter_context(folder.rounds.open("ab"))
-        log.truncate(progress.logged_bytes)  # Rounds after the checkpoint are played again.
         if simulation.settings.tensorboard:
             observers = [stack.enter_context(scalar_log(folder)), *observers]
         observers = [*observers, stack.enter_context(_pause_on_interrupt())]

@@ -1,11 +1,11 @@
 """Running one cell of a sweep, so that whatever goes wrong in it stays in it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from byzlab.config.composition import Config
-from byzlab.errors import InputError
 from byzlab.runs.assembly import assemble
 from byzlab.runs.caveats import warnings_of
 from byzlab.runs.display import shown
@@ -39,8 +39,9 @@ def run_cell(config: Config, observers: Sequence[Observer] = ()) -> Ending:
         result = execute(simulation, observers)
         _withdraw_failure(config)
         if not _rests_on_files(config, result):
-            receipt.parent.mkdir(parents=True, exist_ok=True)
-            receipt.write_text(result.path.name, encoding="utf-8")
+            with suppress(OSError):  # It only saves time, and the folder may be read-only.
+                receipt.parent.mkdir(parents=True, exist_ok=True)
+                receipt.write_text(result.path.name, encoding="utf-8")
     except Exception as error:
         return Ending("failed", error=describe(error))
     return _ending(result)
@@ -51,7 +52,7 @@ def stored_ending(config: Config) -> Ending | None:
     try:
         name = _receipt(config).read_text(encoding="utf-8")
         result = stored_result(RunFolder(results_dir(config) / name), config) if name else None
-    except (OSError, InputError):  # Running the cell reports it.
+    except (OSError, ValueError):  # Running the cell reports it.
         return None
     return None if result is None else _ending(result)
 

@@ -41,9 +41,12 @@ def launch(
     folder = results_dir(jobs[0].config).resolve() / ".sweeps" / stamp
     config, mailbox = _launcher_config(hydra, folder), Mailbox(folder / "cells")
     batch_size, threads = _divide_machine(config.hydra, len(jobs))
-    mailbox.path.mkdir(parents=True)
-    for job, cell in enumerate(jobs):
-        mailbox.post_config(job, cell.config)
+    try:
+        mailbox.path.mkdir(parents=True)
+        for job, cell in enumerate(jobs):
+            mailbox.post_config(job, cell.config)
+    except OSError as error:
+        raise InputError(f"cannot write under results_dir: {error}") from error
     launcher = Plugins.instance().instantiate_launcher(
         HydraContext(_AlreadyComposed(), Callbacks()),  # type: ignore[arg-type]
         _Job(mailbox, list(sys.path), threads),

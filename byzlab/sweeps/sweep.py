@@ -1,5 +1,6 @@
 """A whole sweep: report what is stored, run the rest, and list what failed."""
 
+import os
 from collections.abc import Sequence
 
 from omegaconf import DictConfig
@@ -22,12 +23,17 @@ def run_sweep(cells: Sequence[Cell], hydra: DictConfig) -> bool:
                 display.cell_ended(number, ending)
             else:
                 missing[number] = cell
-        if hydra.runtime.choices["hydra/launcher"] == "basic":
+        if hydra.runtime.choices["hydra/launcher"] == "basic" or _is_read_only(cells[0]):
             for number, cell in missing.items():
                 display.cell_ended(number, run_cell(cell.config, [display.round_ended]))
         elif missing:
             launch(missing, hydra, display.cell_ended)
     return not display.failures
+
+
+def _is_read_only(cell: Cell) -> bool:
+    """A launcher needs to write there, but stored results can still be found without one."""
+    return not os.access(results_dir(cell.config), os.W_OK)
 
 
 def _check(cells: Sequence[Cell], hydra: DictConfig) -> None:

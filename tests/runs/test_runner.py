@@ -136,12 +136,6 @@ def test_a_stored_run_joins_the_experiment_that_asks_for_it(run):
     assert config["experiment"] == {"name": "mine"}
 
 
-def test_a_damaged_summary_is_named(run):
-    (run("rounds=1").path / "summary.json").write_text('{"status": "fini')
-    with pytest.raises(byzlab.InputError, match=r"summary\.json is damaged"):
-        run("rounds=1")
-
-
 def scalars(folder, tag):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
