@@ -217,6 +217,8 @@ class Population:
         self._function = workload.function()
         self.engine = self._new_engine()
         self.follow(Algorithm())
+        if adversary is not None:
+            adversary.borrow_engines(lambda: type(self)(workload, client, self.engine.name).engine)
 
     @property
     def is_resident(self) -> bool:
@@ -269,6 +271,9 @@ class Population:
         losses = self._function.by_shard(
             state, self.workload.data.dataset.train, shards, scored=False
         )["loss"]
+        is_fake = np.isin(ids, self.workload.data.fakes)
+        if is_fake.any() and not is_fake.all():
+            losses[is_fake] = np.median(losses[~is_fake])
         return self._reported_losses(round_number, ids, losses), np.array(list(map(len, shards)))
 
     def test(self, ids: Sequence[int], models: Models, which: HeldOut) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """Who attacks, how and when."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -14,7 +15,7 @@ from byzlab.core.randomness import Keys
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.data.dataset import Split
-from byzlab.engines.workload import Workload
+from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import InputError
 
 from .base import Attack, Scene, Sees, View
@@ -35,10 +36,11 @@ class Adversary:
         data = workload.data
         # `num_byzantine` is what the defence is told, unless f is set.
         self.groups, self.num_byzantine = read_groups(
-            attack, scenario, num_byzantine, data.num_clients, keys
+            attack, scenario, num_byzantine, data.num_clients, keys, data.fakes
         )
         self.log: dict[str, Any] = {}  # what the attacks noted in the latest round
-        self._keys = keys
+        self._keys, self._data = keys, data
+        self._new_engine: Callable[[], Engine] | None = None
         self._is_scenario = bool(parameters_of(scenario))
         self._rehearse: Callable[[Updates], Tensor] | None = None
         self._function = workload.function()
@@ -47,9 +49,8 @@ class Adversary:
         for group in self.groups:
             where = f"scenario.{group.name}" if self._is_scenario else f"attack={group.name}"
             members = sorted(group.members)
-            scene = Scene(
-                data.dataset, workload.layout, data.num_clients, members, self._function, data
-            )
+            lent = self._function, data, keys, self._train_aside
+            scene = Scene(data.dataset, workload.layout, data.num_clients, members, *lent)
             group.attack.scene = scene
             try:
                 group.attack.prepare(scene)
@@ -60,6 +61,10 @@ class Adversary:
     def watch_defence(self, rehearse: Callable[[Updates], Tensor]) -> None:
         """Receive the way to ask what the defence would answer, which leaves it untouched."""
         self._rehearse = rehearse
+
+    def borrow_engines(self, new_engine: Callable[[], Engine]) -> None:
+        """Receive the way to make an engine that shares no state with the run's."""
+        self._new_engine = new_engine
 
     @property
     def roles(self) -> dict[int, str]:
@@ -137,6 +142,8 @@ class Adversary:
                 fill_rows(updates.deltas, positions, rows)
 
     def reported_size(self, round_number: int, client: int, size: float) -> float:
+        if client in self._data.fakes:  # It claims to be a typical client.
+            size = self._typical_size
         group = self._acting_group(client, round_number)
         return size if group is None else group.attack.report_size(size) * group.lies.size_factor
 
@@ -150,6 +157,17 @@ class Adversary:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for group in self.groups:
             group.attack.load_state_dict(state[group.name])
+
+    @cached_property
+    def _typical_size(self) -> float:
+        return float(np.median([len(s) for s in self._data.shards[: self._data.fakes.start]]))
+
+    def _train_aside(self, tasks: Sequence[Task]) -> Tensor:
+        if self._new_engine is None:
+            raise InputError("scene.train works once the run has begun, and so not in prepare")
+        updates = Updates.blank(range(len(tasks)), tasks[0].start)
+        self._new_engine().train(dict(enumerate(tasks)), updates)
+        return updates.deltas
 
     def _craft_payload(self, attack: Attack, view: View, updates: Updates) -> None:
         if payload := {name: values[view._index] for name, values in updates.payloads.items()}:

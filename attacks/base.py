@@ -1,6 +1,6 @@
 """An attack's hooks, and what each of them is shown."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -42,14 +42,20 @@ class Scene:
     members: list[int]  # the clients that run this attack
     model: ModelFunction = None  # type: ignore[assignment]  # with the global model's buffers
     _federation: FederatedData = None  # type: ignore[assignment]
+    keys: Keys = None  # type: ignore[assignment]
+    _train: Callable[[Sequence[Task]], Tensor] = None  # type: ignore[assignment]
 
     def data(self, *clients: int) -> Split:
         """The training samples of these members."""
-        if not clients or not set(clients) <= set(self.members):
-            raise InputError(f"an attack has the data of its members only, not of {list(clients)}")
+        self._require_members(clients)
         return self.dataset.train.take(
             np.concatenate([self._federation.shards[c] for c in clients])
         )
+
+    def train(self, tasks: Sequence[Task]) -> Tensor:
+        """`[len(tasks), d]`: members' deltas, trained on the side, with a new optimiser each."""
+        self._require_members([task.client for task in tasks])
+        return self._train(tasks)
 
     def require_classes(self) -> None:
         if not self.dataset.has_classes:
@@ -68,6 +74,10 @@ class Scene:
         if len(shape) != 3 or not self.dataset.train.inputs.is_floating_point():
             raise ValueError(f"it needs [channels, height, width] images, not {list(shape)} inputs")
         return shape
+
+    def _require_members(self, clients: Sequence[int]) -> None:
+        if not clients or not set(clients) <= set(self.members):
+            raise InputError(f"an attack has the data of its members only, not of {list(clients)}")
 
 
 @dataclass(frozen=True)
@@ -195,6 +205,7 @@ class Attack(Stateful):
     sees = Sees.OWN_DATA
     malicious = True
     trains = True  # False if `craft` ignores `view.own`, which saves training those clients
+    measures_unpoisoned = False  # True: by default, success is also measured without the attack
     scene: Scene  # set before `prepare` is called
 
     def prepare(self, scene: Scene) -> None:

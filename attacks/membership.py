@@ -45,19 +45,26 @@ class Membership:
 
 
 def assign(
-    sizes: Mapping[str, int], pinned: Mapping[str, Sequence[int]], num_clients: int, keys: Keys
+    sizes: Mapping[str, int],
+    pinned: Mapping[str, Sequence[int]],
+    num_clients: int,
+    keys: Keys,
+    fakes: int = 0,
 ) -> dict[str, list[int]]:
     """Each group's clients: those that it pins, or else its hand from one keyed permutation.
 
     The permutation is dealt round the groups like cards, so that one group's size doesn't move
     another's members. A group that outgrows its hand takes the last of the unclaimed clients.
+    The last `fakes` ids can only be pinned.
     """
     if sum(sizes.values()) > num_clients:
         terms = " + ".join(f"{size} {name}" for name, size in sizes.items())
         raise InputError(f"the scenario's groups ({terms}) exceed the {num_clients} clients")
     owners = _owners(pinned, num_clients)
-    order = keys.rng("attackers").permutation(num_clients).tolist()
+    order = keys.rng("attackers").permutation(num_clients - fakes).tolist()
     deck = [client for client in order if client not in owners]
+    if (wanted := sum(sizes.values()) - len(owners)) > len(deck):
+        raise InputError(f"the scenario draws {wanted} real clients, and {len(deck)} are free")
     drawn = sorted(set(sizes) - set(pinned))
     members = {name: deck[seat :: len(drawn)][: sizes[name]] for seat, name in enumerate(drawn)}
     claimed = {client for hand in members.values() for client in hand}

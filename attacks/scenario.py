@@ -39,13 +39,20 @@ class _Shared(Timing):
 
 
 def read_groups(
-    attack: Node, scenario: Node, num_byzantine: int, num_clients: int, keys: Keys
+    attack: Node,
+    scenario: Node,
+    num_byzantine: int,
+    num_clients: int,
+    keys: Keys,
+    fakes: range = range(0),
 ) -> tuple[list[Group], int]:
     """The groups, and the number of Byzantine clients that the run declares."""
     if num_byzantine > num_clients:
         raise InputError(f"num_byzantine = {num_byzantine} exceeds the {num_clients} clients")
     if _is_none(scenario) and not parameters_of(scenario):
-        return _single_group(attack, num_byzantine, num_clients, keys), num_byzantine
+        groups = _single_group(attack, num_byzantine, num_clients, keys, fakes)
+        _check_fakes(groups, fakes)
+        return groups, num_byzantine
     if not _is_none(attack):
         raise InputError(
             f"a scenario would ignore attack={attack['name']}: "
@@ -53,7 +60,8 @@ def read_groups(
         )
     if key := _first_change(attack):
         raise InputError(f"a scenario would ignore attack.{key}: set it under scenario")
-    groups, declared = _scenario_groups(scenario, num_clients, keys)
+    groups, declared = _scenario_groups(scenario, num_clients, keys, fakes)
+    _check_fakes(groups, fakes)
     if num_byzantine not in (0, declared):
         raise InputError(
             f"num_byzantine = {num_byzantine}, but the scenario has {declared} malicious clients: "
@@ -62,20 +70,43 @@ def read_groups(
     return groups, declared
 
 
-def _single_group(attack: Node, count: int, num_clients: int, keys: Keys) -> list[Group]:
+def _check_fakes(groups: list[Group], fakes: range) -> None:
+    for fake in fakes:
+        group = next((group for group in groups if fake in group.members), None)
+        if group is None:
+            raise InputError(
+                f"the fake client {fake} runs no attack: list it in scenario.GROUP.ids"
+            )
+        if group.attack.trains:
+            raise InputError(
+                f"{group.name} trains on its clients' data, and fake clients have none"
+            )
+        if group.timing != Timing():
+            raise InputError(
+                f"{group.name} has fake clients, which have nothing to send while it is off: "
+                "drop its timing, and use start_from.path to attack a trained model"
+            )
+
+
+def _single_group(
+    attack: Node, count: int, num_clients: int, keys: Keys, fakes: range
+) -> list[Group]:
     if _is_none(attack):
         if key := _first_change(attack):
             raise InputError(f"attack=none takes no settings, but attack.{key} is set")
         return []
     name = attack["name"]
-    members = assign({name: count}, {}, num_clients, keys)[name]
+    compromised = assign({name: count - len(fakes)}, {}, num_clients - len(fakes), keys)[name]
+    members = [*compromised, *fakes]
     group = _group(name, attack, members, Timing(), "attack")
     if count == 0:
         raise InputError(f"attack={name} has no attackers: set num_byzantine above 0")
     return [group]
 
 
-def _scenario_groups(scenario: Node, num_clients: int, keys: Keys) -> tuple[list[Group], int]:
+def _scenario_groups(
+    scenario: Node, num_clients: int, keys: Keys, fakes: range
+) -> tuple[list[Group], int]:
     nodes = {name: node for name, node in scenario.items() if isinstance(node, Mapping)}
     scalars = {key: value for key, value in parameters_of(scenario).items() if key not in nodes}
     shared: _Shared = call(_Shared, scalars, "scenario")
@@ -91,7 +122,7 @@ def _scenario_groups(scenario: Node, num_clients: int, keys: Keys) -> tuple[list
             pinned[name] = membership.ids
     if shared.level is not None and not has_levels:
         raise InputError("scenario.level is set, but no group's count is a list: make it null")
-    members = assign(sizes, pinned, num_clients, keys)
+    members = assign(sizes, pinned, num_clients, keys, len(fakes))
 
     groups = []
     for name in sorted(nodes):

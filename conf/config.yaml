@@ -26,6 +26,7 @@ seed: 0
 rounds: 30
 num_clients: 20
 num_byzantine: 0
+num_fake: 0 # attackers that are added to num_clients, with no data
 f: null # what the defence is told; null: num_byzantine
 per_round: null # null: every client
 eval_every: 1
@@ -33,6 +34,10 @@ eval_from: 1 # no earlier round is evaluated
 engine: auto # auto, compiled, batched or loop
 device: cpu
 baseline: none # local: every client learns alone; global: one learner has all the data
+
+start_from:
+  path: null # a run's folder, an .npz file or a saved state_dict; null: a new model
+  file_sha256: null # the run fills it in
 
 local:
   lr: 0.1
@@ -60,6 +65,10 @@ attack:
   stop: null # its last round
   on_rounds: null
   off_rounds: null
+
+success: # of an attack with a target
+  unpoisoned: null # also measure it in the same run without the attack; null: as the attack says
+  threshold: 0.5 # its lifespan ends under this
 
 evaluation:
   validation: 0.0 # the share of each client's training samples that is held out

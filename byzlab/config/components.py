@@ -15,7 +15,7 @@ from byzlab.errors import InputError, unknown
 
 Node = Mapping[str, Any]
 
-_NOT_PARAMETERS = ("_target_", "name")
+_NOT_PARAMETERS = ("_target_", "name", "file_sha256")
 
 
 def locate(node: Node, where: str) -> Callable[..., Any]:

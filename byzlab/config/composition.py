@@ -232,7 +232,7 @@ def _named(config: Config, choices: Mapping[str, Any]) -> Config:
     config["pre"]["name"] = "+".join(config["pre"]) or "none"
     for group, option in choices.items():
         node: Any = config
-        for key in group.rpartition("@")[2].split("."):
+        for key in group.rpartition("@")[2].replace("/", ".").split("."):
             node = node.get(key) if isinstance(node, dict) else None
         if isinstance(node, dict) and isinstance(option, str) and group != "pre":
             node["name"] = option

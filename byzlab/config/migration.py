@@ -9,6 +9,9 @@ from byzlab.config.aliases import own_name
 ADDED_GROUPS = {
     "objective": {"_target_": "byzlab.objectives.Classification", "name": "classification"},
     "algorithm": {"_target_": "byzlab.algorithms.Algorithm", "name": "plain"},
+    "num_fake": 0,
+    "start_from": {"path": None, "file_sha256": None},
+    "success": {"unpoisoned": None, "threshold": 0.5},
 }
 
 

@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Any, Literal
 
 from byzlab.config.components import Node
-from byzlab.config.ranges import BelowOne, Count, NonNegative, Positive, PositiveCount
+from byzlab.config.ranges import BelowOne, Count, NonNegative, Positive, PositiveCount, Share
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,12 @@ class EvaluationSettings:
     validation: BelowOne
     unseen: BelowOne
     metric: str | None
+
+
+@dataclass(frozen=True)
+class SuccessSettings:
+    unpoisoned: bool | None = None
+    threshold: Share = 0.5
 
 
 @dataclass(frozen=True)
@@ -137,6 +143,9 @@ class Settings:
     progress: bool
     tensorboard: bool
     redo_damaged: bool = False
+    num_fake: Count = 0
+    start_from: Node | None = None
+    success: SuccessSettings = SuccessSettings()
     config_dir: str | None = None  # as the command was given it, for a resume to import from
 
 

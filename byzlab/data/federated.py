@@ -51,10 +51,17 @@ class FederatedData:
     shards: Shards  # by client id; an entry may be replaced between rounds
     keys: Keys
     validation_shards: dict[int, np.ndarray] = field(default_factory=dict)
+    fakes: range = range(0)  # the last ids: clients that an attacker has added, with no samples
 
     @property
     def num_clients(self) -> int:
         return len(self.shards)
+
+    def add_fakes(self, count: int) -> None:
+        empty = [np.empty(0, np.int64)] * count
+        self.test_shards = [*self.test_shards, *empty]
+        self.fakes = range(self.num_clients, self.num_clients + count)
+        self.shards = [*self.shards, *empty]
 
     def class_counts(self) -> np.ndarray:
         """`[clients, classes]`: training samples."""
@@ -84,7 +91,11 @@ class FederatedData:
         return self.dataset.train, [self.validation_shards[client] for client in ids]
 
     def group(self, client: int) -> str | None:
-        if self._natural_owners is None or self.dataset.owner_groups is None:
+        if (
+            self._natural_owners is None
+            or self.dataset.owner_groups is None
+            or client in self.fakes
+        ):
             return None
         return self.dataset.owner_groups[self._natural_owners[client]]
 

@@ -21,6 +21,6 @@ def evaluate(model: ModelFunction, state: ModelState, test: Split) -> dict[str, 
     return {objective.headline: None, "loss": float(losses.double().mean()), **metrics}
 
 
-def success_fields(by_group: Mapping[str, float]) -> dict[str, Any]:
-    fields: dict[str, Any] = {"attack_success": fmean(by_group.values())} if by_group else {}
-    return fields | ({"attack_success_by_group": by_group} if len(by_group) > 1 else {})
+def success_fields(by_group: Mapping[str, float], name: str = "attack_success") -> dict[str, Any]:
+    fields: dict[str, Any] = {name: fmean(by_group.values())} if by_group else {}
+    return fields | ({f"{name}_by_group": by_group} if len(by_group) > 1 else {})

@@ -37,6 +37,7 @@ class Cell:
     def measure(cls, metric: Metric, runs: Sequence[Run]) -> "Cell":
         runs = seeds_of_one_setup(runs) if runs else runs
         measured = [metric.measure(run) for run in runs if not run.failed]
+        caveats = (caveat for run in runs if not run.failed for caveat in run.caveats)
         return cls(
             metric,
             values=tuple(v for v in measured if v is not None and math.isfinite(v)),
@@ -44,7 +45,7 @@ class Cell:
             diverged=sum(run.status == "diverged" for run in runs),
             failed=sum(run.failed for run in runs),
             unreached=measured.count(math.inf),
-            caveats=frozenset(c for run in runs if not run.failed for c in run.caveats),
+            caveats=frozenset(c for c in caveats if metric.field.startswith(c.concerns)),
         )
 
     @property

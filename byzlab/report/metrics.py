@@ -19,7 +19,7 @@ _SYNTAX = re.compile(
 _SHARES = re.compile(r"accuracy|success|precision|recall|f1|_rate|_share|_ratio|_gap")
 _LOWER_IS_BETTER = re.compile(
     r"loss|success|false_alarm|attacker_|first_detected|seconds|bytes|computations|round|_gap"
-    r"|missing|(^|_)(rmse|mae)$"
+    r"|missing|lifespan|(^|_)(rmse|mae)$"
 )
 _OF_HEADLINE = "((best|last|validation|finetuned|seen|unseen|client)_)*"
 _NEEDS_NO_MODEL = re.compile(r"attack_success|attacker_|detect|false_alarm")
@@ -133,7 +133,7 @@ class Metric:
         size = abs(value if beside is None else beside)
         if size >= 1e6:
             return f"{value:.2e}"
-        if is_share(self.field) or self.field.startswith(("round", "first_detected")):
+        if is_share(self.field) or self.field.startswith(("round", "first_detected", "lifespan")):
             return f"{value:.1f}"
         decimals = 2 - math.floor(math.log10(size)) if size else 0  # three significant digits
         return f"{value:.{max(decimals, 0)}f}"

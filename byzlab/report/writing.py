@@ -21,7 +21,7 @@ from byzlab.report.versions import group_by
 
 logger = logging.getLogger(__name__)
 
-TABLE_FIGURES = ("curves", "heatmap", "attacker_share")
+TABLE_FIGURES = ("curves", "heatmap", "attacker_share", "lifespan")
 RUN_FIGURES = ("verdicts", "norms", "selection_counts", "class_mix", "confusion")
 _MOST_RUNS_DRAWN = 20
 _FAILURES_SHOWN = 5
@@ -162,13 +162,15 @@ class Writer:
 
 
 def _suited_figures(table: Table) -> Iterator[str]:
+    if lasts := any(c.values and c.metric.field == "lifespan" for c in table.cells.values()):
+        yield "lifespan"
     if len(table.metrics) > 1 or not any(cell.values for cell in table.cells.values()):
         return
-    if table.spec.worst_case != "only":
+    if table.spec.worst_case != "only" and not lasts:
         yield "curves"
     if len(table.cells) > 1:
         yield "heatmap"
-    if "num_byzantine" in table.row_keys + table.col_keys:
+    if {"num_byzantine", "num_fake"} & {*table.row_keys, *table.col_keys}:
         yield "attacker_share"
 
 

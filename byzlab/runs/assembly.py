@@ -21,9 +21,12 @@ from byzlab.protocol.plan import Plan, Root
 from byzlab.protocol.pool import Pool
 from byzlab.protocol.resources import Resources
 from byzlab.protocol.secret_sharing import SecretShared
+from byzlab.runs.backdoor_measures import Unpoisoned, needs_unpoisoned, without_attack
 from byzlab.runs.baselines import Isolated, pool_data
 from byzlab.runs.conflicts import refuse_conflicts, refuse_exposure
+from byzlab.runs.fake_clients import add_fake_clients
 from byzlab.runs.memory import check_memory
+from byzlab.runs.pinning import pinned
 from byzlab.runs.simulation import Simulation
 from byzlab.runs.workloads import load_workload
 
@@ -47,6 +50,7 @@ class Parties:
 
 
 def assemble(config: Config) -> Simulation:
+    config = pinned(config)
     settings: Settings = call(Settings, config, "")
     workload = load_workload(settings)
     parties = assemble_parties(settings, workload)
@@ -93,12 +97,18 @@ def assemble(config: Config) -> Simulation:
         settings, plan, schedule, server.history.keep, is_resident, model.nbytes, workload.device
     )
     adversary.watch_defence(server.rehearse)
-    config = config | _derived(config, parties, num_clients)
-    return Simulation(config, settings, workload, server, parties.host, adversary, parties.unseen)
+    config = config | _derived(config, parties, num_clients - len(workload.data.fakes))
+    simulation = Simulation(
+        config, settings, workload, server, parties.host, adversary, parties.unseen
+    )
+    if needs_unpoisoned(settings.success, adversary):
+        simulation.unpoisoned = Unpoisoned(assemble(without_attack(config, settings)).server)
+    return simulation
 
 
 def assemble_parties(settings: Settings, workload: Workload, shares_root: bool = True) -> Parties:
     """`shares_root` is false for a worker with its own data, of which the server takes none."""
+    declared = add_fake_clients(settings, workload.data)
     wiring, num_clients = settings.wiring, workload.data.num_clients
     if settings.f is not None and settings.f > num_clients:
         raise InputError(f"f = {settings.f} exceeds the {num_clients} clients")
@@ -108,7 +118,7 @@ def assemble_parties(settings: Settings, workload: Workload, shares_root: bool =
         "wiring.adversary",
         attack=settings.attack,
         scenario=settings.scenario,
-        num_byzantine=settings.num_byzantine,
+        num_byzantine=declared,
         workload=workload,
         keys=workload.keys.branch("adversary"),
     )

@@ -9,6 +9,7 @@ class Caveat(NamedTuple):
     mark: str  # in a table
     footnote: str
     warning: str  # may name the field's {count} and the run's {rounds}
+    concerns: str = ""  # how the names of the metrics that it marks begin
 
 
 CAVEATS = (
@@ -47,6 +48,13 @@ CAVEATS = (
         "ᶠ",
         "a run's config.yaml was changed afterwards, so it may belong to other settings",
         "config.yaml was changed after the run",
+    ),
+    Caveat(
+        "lifespan_censored",
+        "⁺",
+        "the backdoor outlived a run, so its lifespan is longer than this",
+        "the backdoor outlived the run's {rounds} rounds, so its lifespan is a lower bound",
+        "lifespan",
     ),
 )
 

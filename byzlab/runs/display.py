@@ -59,9 +59,12 @@ def closing_summary(result: Result) -> str:
         )
     if summary.get("attack_success") is not None:
         lines["attack success"] = f"{summary['attack_success']:.2%}"
+    if summary.get("unpoisoned_success") is not None:
+        lines["attack success"] += f" ({summary['unpoisoned_success']:.2%} without the attack)"
+    if "lifespan" in summary:
+        lines["lifespan"] = "over " * summary["lifespan_censored"] + f"{summary['lifespan']} rounds"
     if summary["byzantine"]:
-        lines["attackers"] = (
-            f"{len(summary['byzantine'])} of {result.config['num_clients']} clients"
-        )
+        everyone = result.config["num_clients"] + result.config.get("num_fake", 0)
+        lines["attackers"] = f"{len(summary['byzantine'])} of {everyone} clients"
     lines["folder"] = str(result.path)
     return "\n".join(f"{name:<15} {value}" for name, value in lines.items())

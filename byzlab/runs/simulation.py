@@ -10,6 +10,7 @@ from torch import nn
 
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
+from byzlab.core.layout import ModelState
 from byzlab.core.state import Checkpointed
 from byzlab.engines.workload import Workload
 from byzlab.evaluation.clients import history_norms
@@ -19,6 +20,7 @@ from byzlab.protocol.costs import COST_NAMES, total_costs
 from byzlab.protocol.messages import AskSuccess
 from byzlab.protocol.plan import RoundReport
 from byzlab.protocol.pool import column
+from byzlab.runs.backdoor_measures import Unpoisoned, lifespans
 from byzlab.runs.client_evaluation import ClientEvaluation
 from byzlab.runs.detection import judge_round, judge_run
 
@@ -47,6 +49,7 @@ class Simulation:
         self.config, self.settings, self.workload = config, settings, workload
         self.server, self.host, self.adversary = server, host, adversary
         self.population = host.population
+        self.unpoisoned: Unpoisoned | None = None
         self._by_client = ClientEvaluation(settings, workload.objective, server, unseen)
         self._function = workload.function()
         self._progress: dict[str, Any] = {
@@ -136,11 +139,14 @@ class Simulation:
                 summary["attack_success"] = 1.0  # The worst case: diverging never flatters a rule.
         else:
             summary |= evaluation
+        rows = list(rows) if any(g.timing.stop for g in self.adversary.targeted) else rows
+        threshold = self.settings.success.threshold
         return {
             **summary,
             "headline": objective.headline,
             "higher_is_better": objective.higher_is_better,
             **objective.facts(),
+            **lifespans(rows, self.adversary, threshold, self._progress["diverged"]),
             **judge_run(rows, self.adversary),
             **self._by_client.summarise(),
             **self._progress["costs"],
@@ -165,23 +171,26 @@ class Simulation:
             "population": self.server.pool,
             "adversary": self.adversary,
             "assessor": self._by_client,
+            **({} if self.unpoisoned is None else {"unpoisoned": self.unpoisoned}),
         }
 
     def _attack_success(self) -> Row:
+        fields = success_fields(self._success_on(self.server.model))
+        if self.unpoisoned and (model := self.unpoisoned.model_at(self.server.round)):
+            fields |= success_fields(self._success_on(model), "unpoisoned_success")
+        return fields
+
+    def _success_on(self, model: ModelState) -> dict[str, float]:
         """The attackers' hosts measure it, since only they hold a trigger that has been learnt."""
         groups = {group.name: sorted(group.members) for group in self.adversary.targeted}
         asked = sorted(client for members in groups.values() for client in members)
-        reports = (
-            self.server.pool.send(AskSuccess(clients=asked, model=self.server.model))
-            if asked
-            else []
-        )
+        reports = self.server.pool.send(AskSuccess(clients=asked, model=model)) if asked else []
         by_group = {}
         for name, members in groups.items():
             rates = column(reports, "success", members)
             if len(known := rates[rates >= 0]):
                 by_group[name] = mean(known.tolist())
-        return success_fields(by_group)
+        return by_group
 
     def _is_beyond_training(self, report: RoundReport) -> bool:
         """The weights are not finite, or are so large that no honest client's update is."""

@@ -29,6 +29,7 @@ from byzlab.network.transport import Save, refuse_informed_attacks
 from byzlab.protocol.messages import Assign, Finish, Join, Message, Refuse, Share, Train
 from byzlab.runs.assembly import assemble_parties
 from byzlab.runs.own_data import load_own_data
+from byzlab.runs.pinning import pinned
 from byzlab.runs.workloads import load_workload
 
 logger = logging.getLogger(__name__)
@@ -61,7 +62,7 @@ class Worker:
         self._greeting: dict[str, str] = {}
         self._session: str | None = None
         self._assemble()
-        hashes = agreement(config, self._workload).items()
+        hashes = agreement(pinned(config), self._workload).items()
         self._agreement = {k: v for k, v in hashes if not (own_data and k in OWN_DATA_KEYS)}
 
     def serve(self) -> None:

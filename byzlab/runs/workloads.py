@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from byzlab.algorithms.base import build_algorithm, payload_sizes
-from byzlab.config.components import build, call
+from byzlab.config.components import build, call, parameters_of
 from byzlab.config.settings import Settings
 from byzlab.core.layout import Layout
 from byzlab.core.randomness import Keys
@@ -23,6 +23,7 @@ from byzlab.errors import InputError
 from byzlab.models.inputs import typed_for
 from byzlab.objectives import Objective
 from byzlab.runs.device import open_device
+from byzlab.runs.stored_model import load_stored_model
 
 
 def load_workload(settings: Settings) -> Workload:
@@ -71,4 +72,5 @@ def _model(settings: Settings, dataset: Dataset, keys: Keys) -> nn.Module:
     if not isinstance(model, nn.Module):
         raise InputError(f"model._target_ gave a {type(model).__name__}, not an nn.Module")
     key_dropout(model)
+    call(partial(load_stored_model, model), parameters_of(settings.start_from or {}), "start_from")
     return model

@@ -197,7 +197,7 @@ def _roles(run: Run) -> dict[int, str]:
     groups, names = run.summary["roles"], Names()
     return {
         client: names.option("attack", groups.get(str(client), HONEST))
-        for client in range(run.settings["num_clients"])
+        for client in range(run.settings["num_clients"] + run.settings.get("num_fake", 0))
     }
 
 

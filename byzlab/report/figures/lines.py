@@ -1,7 +1,7 @@
 """One line for each method, with a band of one standard deviation over its seeds."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,11 @@ from byzlab.report.names import Names, field_title
 from byzlab.report.reading import Run
 from byzlab.report.versions import group_by
 
-SHARE_KEYS = ("num_byzantine", "f")  # what moves along the axis of the attackers' share
+SHARE_KEYS = ("num_byzantine", "num_fake", "f")  # what moves along the axis of the attackers' share
 _MARKERS_PER_LINE = 5
 _DIVERGED: dict[str, Any] = {"marker": "x", "markersize": 5, "linestyle": "", "zorder": 4}
+_UNPOISONED: dict[str, Any] = {"linestyle": ":", "linewidth": 0.8}
+_THRESHOLD: dict[str, Any] = {"color": "0.6", "linewidth": 0.6, "zorder": 1}
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Chart:
     y_title: str
     is_share: bool
     is_sparse: bool = False  # every point gets a marker
+    unpoisoned: Mapping[Labels, Line] = field(default_factory=dict)
+    thresholds: Collection[float] = ()
 
 
 def curves(
@@ -128,6 +132,10 @@ def draw_chart(ax: Axes, chart: Chart, styles: Mapping[Labels, dict[str, Any]]) 
         ax.fill_between(line.x, low, high, color=style["color"], alpha=0.15, linewidth=0)
         if places := list(line.diverged):
             ax.plot(line.x[places], line.mean[places], color=style["color"], **_DIVERGED)
+        if (clean := chart.unpoisoned.get(labels)) is not None:
+            ax.plot(clean.x, clean.mean, color=style["color"], **_UNPOISONED)
+    for threshold in chart.thresholds:
+        ax.axhline(threshold, **_THRESHOLD)
     ax.set(xlabel=plain(chart.x_title), ylabel=plain(chart.y_title))
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     ax.grid(axis="y", color="0.9", linewidth=0.5)
@@ -155,6 +163,10 @@ def legend_for(
     entries = [(Line2D([], [], **style), names.phrase(keys, at)) for at, style in styles.items()]
     if any(line.diverged for chart in charts for line in chart.lines.values()):
         entries.append((Line2D([], [], color="black", **_DIVERGED), "A run diverged"))
+    if any(chart.unpoisoned for chart in charts):
+        entries.append((Line2D([], [], color="black", **_UNPOISONED), "Never poisoned"))
+    if any(chart.thresholds for chart in charts):
+        entries.append((Line2D([], [], **_THRESHOLD), "Threshold"))
     return [entry for entry in entries if entry[1]]
 
 
@@ -215,7 +227,8 @@ def _average(traces: Sequence[_Trace]) -> Line:
 def _share(run: Run) -> float:
     if label_of(run, "attack") == "none":
         return 0.0
-    return float(100 * len(run.summary["byzantine"]) / run.settings["num_clients"])
+    everyone = run.settings["num_clients"] + run.settings.get("num_fake", 0)
+    return float(100 * len(run.summary["byzantine"]) / everyone)
 
 
 def _peacetime(run: Run) -> frozenset[tuple[str, Any]]:

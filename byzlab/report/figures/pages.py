@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from byzlab.errors import InputError
 from byzlab.report.figures import clients
+from byzlab.report.figures.lifespans import lifespan_chart
 from byzlab.report.figures.lines import (
     SHARE_KEYS,
     Chart,
@@ -60,6 +61,8 @@ def table_figure(
         if kind == "curves":
             field = metric.traced.removeprefix("best_")
             charts[labels] = curve_chart(panels[labels], lines, field, x, shown.spec.labels)
+        elif kind == "lifespan":
+            charts[labels] = lifespan_chart(panels[labels], lines, shown.spec.labels)
         else:
             charts[labels] = share_chart(panels[labels], lines, metric, baselines)
     return _panels(charts, runs, lines, panel_keys, shown)

@@ -1,0 +1,105 @@
+"""What a success rate must be read beside: its rate without poison, and how long it lasts."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from byzlab.config.composition import Config
+from byzlab.config.options import option_node
+from byzlab.config.settings import Settings, SuccessSettings
+from byzlab.core.layout import ModelState
+from byzlab.errors import InputError
+
+if TYPE_CHECKING:
+    from attacks.adversary import Adversary
+    from server import Server
+
+
+class Unpoisoned:
+    """The server of the same run without any attack. It plays its rounds when asked for a model."""
+
+    def __init__(self, server: "Server") -> None:
+        self._server = server
+
+    def model_at(self, round_number: int) -> ModelState | None:
+        """As that round starts. None once it has diverged."""
+        server = self._server
+        while server.round < round_number and server.model.is_finite():
+            server.run_round()
+        return server.model if server.model.is_finite() else None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"server": self._server.state_dict(), "population": self._server.pool.state_dict()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._server.load_state_dict(state["server"])
+        self._server.pool.load_state_dict(state["population"])
+
+
+def needs_unpoisoned(success: SuccessSettings, adversary: "Adversary") -> bool:
+    """It also refuses settings under `success` that the attacks would ignore."""
+    targeted = adversary.targeted
+    if adversary.groups and not targeted and success.unpoisoned:
+        raise InputError("success.unpoisoned has no effect: no attack has a target")
+    is_tuned = success.threshold != SuccessSettings.threshold
+    if adversary.groups and is_tuned and not _stops(adversary):
+        raise InputError("success.threshold has no effect until an attack with a target has a stop")
+    if success.unpoisoned is None:
+        return any(group.attack.measures_unpoisoned for group in targeted)
+    return success.unpoisoned and bool(targeted)
+
+
+def without_attack(config: Config, settings: Settings) -> Config:
+    """From a config with its derived values. The defence, its f and every keyed draw stay."""
+    per_round = settings.per_round and min(settings.per_round, config["num_clients"])
+    return config | {
+        "attack": {"name": "none"},
+        "scenario": {"name": "none"},
+        "transport": {**option_node("transport", "in_process"), "name": "in_process"},
+        "num_byzantine": 0,
+        "num_fake": 0,
+        "f": max(0, config["f"] - settings.num_fake),
+        "per_round": per_round,
+    }
+
+
+def lifespans(
+    rows: Iterable[Mapping[str, Any]], adversary: "Adversary", threshold: float, diverged: bool
+) -> dict[str, Any]:
+    """The summary's fields, for the attacks with a target that stopped before the run did."""
+    if diverged or not (stops := _stops(adversary)):
+        return {}
+    courses: dict[str, dict[int, float]] = {n: {} for n in adversary.success_sets() if n in stops}
+    for row in (row for row in rows if "attack_success" in row):
+        rates = row.get("attack_success_by_group") or dict.fromkeys(stops, row["attack_success"])
+        for name in courses.keys() & rates.keys():
+            courses[name][row["round"]] = rates[name]
+    spans = {
+        name: lifespan(course, stops[name], threshold)
+        for name, course in courses.items()
+        if course and max(course) > stops[name]
+    }
+    if not spans:
+        return {}
+    by_group = {name: rounds for name, (rounds, _) in spans.items()}
+    return {
+        "lifespan": max(by_group.values()),
+        "lifespan_censored": any(is_censored for _, is_censored in spans.values()),
+        "last_attack_round": {name: stops[name] for name in spans},
+        **({"lifespan_by_group": by_group} if len(spans) > 1 else {}),
+    }
+
+
+def lifespan(course: Mapping[int, float], stop: int, threshold: float) -> tuple[int, bool]:
+    """Rounds from `stop` until success is seen under the threshold, and whether it never is."""
+    earlier = [rate for number, rate in course.items() if number <= stop]
+    was_alive = bool(earlier) and earlier[-1] >= threshold
+    for number, rate in course.items():
+        if number >= stop:
+            if rate < threshold:
+                return (number - stop if was_alive else 0), False
+            was_alive = True
+    return max(course) - stop, True
+
+
+def _stops(adversary: "Adversary") -> dict[str, int]:
+    return {g.name: g.timing.stop for g in adversary.targeted if g.timing.stop is not None}
