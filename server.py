@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from statistics import median
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -26,6 +25,7 @@ from byzlab.protocol.optimizer import ServerOptimizer
 from byzlab.protocol.plan import Plan, Root, RoundReport
 from byzlab.protocol.pool import Pool
 from byzlab.protocol.probe import Probe, capped
+from byzlab.protocol.root_work import root_instruction
 from byzlab.protocol.schedules import Schedule
 from byzlab.selection.base import Selector
 
@@ -135,7 +135,7 @@ class Server:
         tasks = [Task(client, self.round, probe.state, instructions[client]) for client in ids]
         for task, forecast in zip(tasks, probe.forecast(instructions).values(), strict=True):
             self._schedule.dispatch(task, forecast.seconds, draws[task.client])
-        self._rates += [instruction.lr for instruction in instructions.values()]
+        self._instructed |= instructions
         self._meter.charge(ids, read=self.plan.model_bytes + self.plan.payload_bytes[0])
         return tasks
 
@@ -240,7 +240,7 @@ class Server:
     def _open_round(self) -> None:
         self.updates, self._meter = [], CostMeter()
         self._infos: dict[int, ClientInfo] = {}
-        self._rates: list[float] = []  # as instructed in this round
+        self._instructed: dict[int, Instruction] = {}
         self._root_delta: Tensor | None = None
         self._log: dict[str, Any] = {}
         self._broadcast: tuple[ModelState, ModelState] | None = None  # a model, and as it is sent
@@ -286,11 +286,17 @@ class Server:
 
     def _context(self, n: int, log: dict[str, Any]) -> Context:
         if self._root and self._root.train and self._root_delta is None:
-            # The root's norm sets the step, so its rate must follow any schedule of the clients'.
-            default = self.plan.default_instruction
-            typical = replace(default, lr=median(self._rates or [default.lr]))
+            typical = root_instruction(self.plan, self._instructed, self._known_sizes())
             self._root_delta = self._root.train(self.round, self._sent(), typical)
         return self._context_at(self._sent(), n, log)
+
+    def _known_sizes(self) -> dict[int, float]:
+        """As clients described themselves; Flower's nodes give a size only with an update."""
+        sizes: dict[int, float] = {}
+        for part in map(self._with_capped_sizes, self.updates):
+            sizes.update(zip(part.ids.tolist(), part.sizes.tolist(), strict=True))
+        described = {client: info.num_train_samples for client, info in self._infos.items()}
+        return sizes | {client: size for client, size in described.items() if size}
 
     def _context_at(self, model: ModelState, n: int, log: dict[str, Any]) -> Context:
         function = self.plan.function

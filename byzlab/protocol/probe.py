@@ -75,14 +75,14 @@ class Probe:
         forecasts = {}
         for client, instruction in instructions.items():
             info = self.infos[client]
-            samples, batch = _work(instruction, info.num_train_samples, self.plan.drop_last)
+            samples, batch = work_of(instruction, info.num_train_samples, self.plan.drop_last)
             compute = _PASSES_PER_SAMPLE * samples * info.seconds_per_sample
             transfer = (2 * self.plan.model_bytes + sum(self.plan.payload_bytes)) / info.bandwidth
             forecasts[client] = Forecast(samples, batch, compute, transfer)
         return forecasts
 
 
-def _work(instruction: Instruction, size: int, drop_last: bool) -> tuple[int, int]:
+def work_of(instruction: Instruction, size: int, drop_last: bool) -> tuple[int, int]:
     """The samples that an instruction asks of a client of this size, and its batch size."""
     if instruction.minibatch is not None:
         batch = max(1, int(instruction.minibatch * size))

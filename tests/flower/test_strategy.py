@@ -176,6 +176,19 @@ def test_the_server_trains_for_a_rule_with_a_root_set():
         federate(shifted(9), aggregators.Defence(Trusting()))
 
 
+def test_the_root_follows_the_nodes_steps_and_rates():
+    told = []
+    federate(
+        [Node(client, size=size) for client, size in enumerate([8, 41, 4000])],
+        "fltrust",
+        2,
+        config={"lr": 0.4, "batch_size": 4, "epochs": 2},
+        instructions={"name": "step_decay", "every": 1, "factor": 0.5},
+        train_root=lambda _, instruction: told.append((instruction.lr, instruction.steps)),
+    )
+    assert told == [(0.4, 22), (0.2, 22)]
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
