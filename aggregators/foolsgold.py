@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 
 from byzlab.config.ranges import Positive
-from byzlab.core.layout import Layout
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context
 
 from .base import Aggregator, outlier_verdicts
 from .kernels.distances import cosines_from_gram, gram
 from .kernels.means import weighted_mean
+from .output_layer import find_output_layer
 
 _ROUNDING = 1e-5  # Histories this close to parallel are copies.
 
@@ -39,7 +39,7 @@ class FoolsGold(Aggregator):
         self.confidence, self.features = confidence, features
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
-        histories = context.history.long(updates.ids.tolist())[:, self._columns(context.layout)]
+        histories = context.history.long(updates.ids.tolist())[:, self._columns(context)]
         similarity = cosines_from_gram(gram(histories)).clip(min=0)
         np.fill_diagonal(similarity, 0)
         closest = similarity.max(axis=1)
@@ -54,8 +54,8 @@ class FoolsGold(Aggregator):
             weights = (self.confidence * (np.log(novelty / (1 - novelty)) + 0.5)).clip(0, 1)
         return Aggregate(weighted_mean(updates.deltas, weights), weights, outlier_verdicts(weights))
 
-    def _columns(self, layout: Layout | None) -> slice:
-        if self.features == "all" or layout is None:
+    def _columns(self, context: Context) -> slice:
+        if self.features == "all":
             return slice(None)
-        layers = [layout.slices[name] for name, shape in layout.shapes.items() if len(shape) > 1]
-        return layers[-1] if layers else slice(None)
+        layer = find_output_layer(context, otherwise="all coordinates are compared")
+        return slice(None) if layer is None else layer.weight

@@ -5,9 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from byzlab.core.layout import Layout
-
 from ..kernels.distances import row_norms
+from ..output_layer import OutputLayer
 from .usual_range import UsualRange
 
 _RIDGE = 0.3  # times the features' mean variance
@@ -15,14 +14,10 @@ _CONFIRMATION = 2 / 3  # of the deviations: what the latest update must show by 
 
 
 class MarginTest:
-    """Finds label flips. It finds nothing without a layout that ends in two classes or more."""
+    """Finds label flips. It finds nothing without an output layer of two classes or more."""
 
-    def __init__(self, layout: Layout | None, deviations: float, clip: float) -> None:
-        self._deviations, self._clip = deviations, clip
-        self._classes, self._columns = 0, slice(0)
-        if layout and (matrices := [k for k, shape in layout.shapes.items() if len(shape) > 1]):
-            self._classes = layout.shapes[matrices[-1]][0]
-            self._columns = layout.slices[matrices[-1]]
+    def __init__(self, layer: OutputLayer | None, deviations: float, clip: float) -> None:
+        self._layer, self._deviations, self._clip = layer, deviations, clip
 
     def suspects(
         self, short: Tensor, latest: Tensor, course: Tensor, trusted: np.ndarray
@@ -32,7 +27,7 @@ class MarginTest:
         The latest update must confirm the short history, so a client that stops is let back in
         before its window has emptied.
         """
-        if self._classes < 2 or not trusted.any():
+        if self._layer is None or self._layer.outputs < 2 or not trusted.any():
             return np.zeros(len(short), bool), np.zeros(len(short), bool)
         lasting, if_negated = self._scores(short, course, trusted)
         now, _ = self._scores(latest, course, trusted)
@@ -46,10 +41,8 @@ class MarginTest:
         norms = row_norms(rows)
         typical = float(np.median(norms[trusted])) or 1.0
         lengths = np.minimum(norms, self._clip * typical) / typical
-        return lengths * pulls(self._layer(rows), self._layer(course), trusted)
-
-    def _layer(self, rows: Tensor) -> Tensor:
-        return rows[..., self._columns].unflatten(-1, (self._classes, -1))
+        assert self._layer is not None
+        return lengths * pulls(self._layer.matrices(rows), self._layer.matrices(course), trusted)
 
 
 def pulls(layers: Tensor, learnt: Tensor, trusted: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from ..base import Aggregator
 from ..kernels.distances import row_norms
 from ..kernels.means import clipping_scales, combine, normalised, scale_rows
 from ..kernels.order import coordinate_median
+from ..output_layer import find_output_layer
 from .copies import copies
 from .margins import MarginTest
 from .noise import noisy
@@ -58,7 +59,8 @@ class HistoryGuard(Aggregator):
         panel.convict(copies(units, orientation.habits, self.copy_distance), Verdict.OUTLIER)
         panel.convict(noisy(units, panel.trusted, self.deviations), Verdict.NOISE)
         flipped = orientation.flipped(panel.trusted)
-        pulling, unexplained = MarginTest(context.layout, self.deviations, self.clip).suspects(
+        layer = find_output_layer(context, otherwise="label flips are not looked for")
+        pulling, unexplained = MarginTest(layer, self.deviations, self.clip).suspects(
             context.history.short(ids), rows, course, panel.trusted & ~flipped
         )
         # Either attack can fail both tests.

@@ -44,6 +44,7 @@ class ModelFunction:
     ) -> None:
         self.objective, self.layout = objective, Layout(model)
         self._model, self._traits = model, traits
+        self.output_weights = None if traits is None else traits.output_weights
         self._like = next(p for p in model.parameters() if p.requires_grad).detach()
         state = model.state_dict()
         self.buffers: Mapping[str, Tensor] = {n: state[n] for n in self.layout.buffer_names}

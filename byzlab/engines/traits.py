@@ -13,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from byzlab.core.randomness import Keys
 from byzlab.data.dataset import Split
+from byzlab.engines.last_matrix import output_weights
 from byzlab.errors import InputError, unknown
 from byzlab.objectives import Objective
 
@@ -28,6 +29,7 @@ class Traits:
     channels_last: bool  # it is convolutional, and accepts that memory format
     mixes_samples: bool  # as BatchNorm does, so its batches can't be padded
     unbatchable: str | None  # why `vmap` can't train it
+    output_weights: tuple[str, ...] | None = None  # its output layer's matrix, if that was traced
 
     def arrange(self, inputs: Tensor) -> Tensor:
         """A batch in the memory format that the model runs fastest on."""
@@ -55,6 +57,7 @@ def inspect_model(model: nn.Module, samples: Split, objective: Objective) -> Tra
             unbatchable="a sample's loss depends on its batch"
             if loss_mixes_samples
             else _failure(lambda: _train_stacked(deepcopy(model), inputs)),
+            output_weights=output_weights(deepcopy(model), inputs),
         )
 
 
