@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -45,6 +46,7 @@ class HonestMajority(Stage):
 
 class Aggregator(Stage, ABC):
     follows_clients = False  # it remembers or judges clients, so their rows can't be merged
+    warmup_rounds = 0  # it judges nobody in this many, so a run that is no longer is warned
     averages_buffers = False  # combine buffers and payloads by its weights, not by median
 
     @abstractmethod
@@ -66,6 +68,11 @@ class PreAggregator(Stage, ABC):
     @abstractmethod
     def transform(self, updates: Updates, context: Context) -> tuple[Updates, np.ndarray | None]:
         """New rows, and the `[new, old]` share of each old row in them (None if one to one)."""
+
+
+def by_client(updates: Updates, values: np.ndarray | Tensor) -> dict[int, Any]:
+    """One value for each row, as `context.log` should hold them."""
+    return dict(zip(updates.ids.tolist(), values.tolist(), strict=True))
 
 
 def outlier_verdicts(weights: np.ndarray) -> list[Verdict]:

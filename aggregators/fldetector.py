@@ -15,7 +15,7 @@ from torch import Tensor
 from byzlab.config.ranges import Count, PositiveCount
 from byzlab.core.matrices import empty_matrix
 from byzlab.core.updates import Updates
-from byzlab.protocol.judgement import Aggregate, Context
+from byzlab.protocol.judgement import Aggregate, Context, Verdict
 
 from .base import Aggregator, outlier_verdicts
 from .kernels.distances import gram, inner_products, row_norms
@@ -27,13 +27,13 @@ _REFERENCE_SETS = 10
 _ROUNDING = 1e-6
 
 
-class FLDetector(Aggregator):
-    """Excludes the clients whose deltas are hardest to predict, and aggregates the rest.
+class FLDetectorNoRestart(Aggregator):
+    """FLDetector's scores, acted on round by round: an approximation that never restarts.
 
     A client's prediction is its last delta plus H times the model's movement since then, with H
     the L-BFGS estimate from the last `window` rounds. Its score is the mean of its last `window`
     normalised errors. If the gap statistic finds more than one cluster of scores, the higher of
-    two is excluded for this round. The paper restarts training at that point. It doesn't use f.
+    two is excluded for this round. It doesn't use f.
     """
 
     claims = ("anonymous", "unanimous")
@@ -46,24 +46,31 @@ class FLDetector(Aggregator):
         rest: Literal["median", "mean"] = "median",
     ) -> None:
         self.window, self.warmup, self.rest = window, warmup, rest
+        self.warmup_rounds = max(2, warmup) + window - 1
+        self._forget()
+
+    def aggregate(self, updates: Updates, context: Context) -> Aggregate:
+        model = self._model(updates, context)
+        self._record_errors(updates, model, context)
+        answer = self._of_the_rest(updates, context, ~self._suspects(updates.ids.tolist(), context))
+        self._remember(updates, model, answer.delta, context.round)
+        return answer
+
+    def _forget(self) -> None:
         self.state.update(
             last_seen={},  # id -> (round, delta)
             errors={},  # id -> its latest normalised errors
             models={},  # round -> the model, while some client was last seen then
-            changes=deque(maxlen=window),  # (of the model, of the aggregate)
+            changes=deque(maxlen=self.window),  # (of the model, of the aggregate)
             previous=None,  # (model, aggregate)
         )
 
-    def aggregate(self, updates: Updates, context: Context) -> Aggregate:
-        rows, model = updates.deltas, self._model(updates, context)
-        self._record_errors(updates, model, context)
-        kept = ~self._suspects(updates.ids.tolist(), context.rng)
-        if self.rest == "median":
-            weights, delta = kept, coordinate_median(rows, np.flatnonzero(kept))
+    def _of_the_rest(self, updates: Updates, context: Context, kept: np.ndarray) -> Aggregate:
+        if self.rest == "median" and kept.any():
+            weights, delta = kept, coordinate_median(updates.deltas, np.flatnonzero(kept))
         else:
             weights = mean_weights(updates, context, "auto") * kept
-            delta = weighted_mean(rows, weights)
-        self._remember(updates, model, delta, context.round)
+            delta = weighted_mean(updates.deltas, weights)
         return Aggregate(delta, weights, outlier_verdicts(kept))
 
     def _model(self, updates: Updates, context: Context) -> Tensor:
@@ -97,12 +104,14 @@ class FLDetector(Aggregator):
         for client, error in zip(scored, errors.tolist(), strict=True):
             self.state["errors"].setdefault(client, deque(maxlen=self.window)).append(error)
 
-    def _suspects(self, ids: list[int], rng: np.random.Generator) -> np.ndarray:
+    def _suspects(self, ids: list[int], context: Context) -> np.ndarray:
         errors = [self.state["errors"].get(client, ()) for client in ids]
         judged = [row for row, latest in enumerate(errors) if len(latest) == self.window]
         suspects = np.zeros(len(ids), bool)
         if len(judged) >= 3:
-            suspects[judged] = _upper_cluster(np.mean([errors[row] for row in judged], axis=1), rng)
+            scores = np.mean([errors[row] for row in judged], axis=1)
+            context.log["scores"] = {ids[row]: s for row, s in zip(judged, scores, strict=True)}
+            suspects[judged] = _upper_cluster(scores, context.rng)
         return suspects
 
     def _remember(self, updates: Updates, model: Tensor, delta: Tensor, now: int) -> None:
@@ -116,6 +125,39 @@ class FLDetector(Aggregator):
             state["last_seen"][client] = now, row.clone()
         models = state["models"] | {now: model}
         state["models"] = {then: models[then] for then, _ in state["last_seen"].values()}
+
+
+class FLDetector(FLDetectorNoRestart):
+    """As published: the first clients to be detected are removed for good, and training restarts.
+
+    The next broadcast is the first round's weights, and the rounds that are left train from there.
+    Detection then ends, as it does in the authors' code.
+    """
+
+    def __init__(
+        self,
+        window: PositiveCount = 10,
+        warmup: Count = 50,
+        rest: Literal["median", "mean"] = "median",
+    ) -> None:
+        super().__init__(window, warmup, rest)
+
+    def broadcast(self, weights: Tensor, context: Context) -> Tensor:
+        first: Tensor = self.state.setdefault("first_weights", weights)
+        if not self.state.pop("must_restart", False):
+            return weights
+        context.log["restarted"] = True
+        return first
+
+    def aggregate(self, updates: Updates, context: Context) -> Aggregate:
+        if removed := self.state.get("removed"):
+            return self._of_the_rest(updates, context, ~np.isin(updates.ids, removed))
+        answer = super().aggregate(updates, context)
+        if removed := updates.ids[np.array(answer.verdicts) == Verdict.OUTLIER].tolist():
+            self._forget()
+            self.state.update(removed=removed, must_restart=True)
+            context.log["removed"] = removed
+        return answer
 
 
 class _Hessian:

@@ -15,7 +15,7 @@ from byzlab.errors import InputError
 from byzlab.report.loading import gather
 from byzlab.report.reading import Run
 
-RULES = ("history_guard", "mudhog", "foolsgold", "fldetector", "trimmed_mean")
+RULES = ("history_guard", "mudhog", "foolsgold", "fldetector_no_restart", "trimmed_mean")
 LEVELS = (1, 3, 6)
 ATTACKS = ("alie", "ipm", "min_max", "mimic", "adaptive_alie", "adaptive_ipm")
 FIRST_COUNTED = 4  # an attack's round; the count starts again each time that it switches on

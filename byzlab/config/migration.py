@@ -14,11 +14,16 @@ ADDED_GROUPS = {
     "success": {"unpoisoned": None, "threshold": 0.5},
 }
 
+_FLDETECTOR = "byzlab.aggregators.fldetector.FLDetector"  # b3707c3's never restarted
+
 
 def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
     if "objective" in stored:
         return dict(stored)
-    return respelt({**stored, **ADDED_GROUPS}, own_name)
+    config = respelt({**stored, **ADDED_GROUPS}, own_name)
+    if (rule := config.get("aggregator")) and rule.get("_target_") == _FLDETECTOR:
+        rule.update(_target_=f"{_FLDETECTOR}NoRestart", name="fldetector_no_restart")
+    return config
 
 
 def respelt(node: Any, spell: Callable[[str], str]) -> Any:

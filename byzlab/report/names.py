@@ -15,6 +15,7 @@ _OPTIONS = {
         "dnc": "DnC",
         "flame": "FLAME",
         "fldetector": "FLDetector",
+        "fldetector_no_restart": "FLDetector, no restart",
         "fltrust": "FLTrust",
         "foolsgold": "FoolsGold",
         "geometric_median": "Geometric median",

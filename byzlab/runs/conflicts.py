@@ -36,6 +36,9 @@ def refuse_conflicts(
         raise InputError("early stopping never looks at test data: set evaluation.validation=0.1")
     if settings.baseline != "none":
         _check_baseline(settings, defence, adversary)
+    if settings.rounds <= (warmup := defence.rule.warmup_rounds):
+        message = "%s judges nobody in its first %d rounds, and this run has %d"
+        logger.warning(message, type(defence.rule).__name__, warmup, settings.rounds)
     for group in adversary.groups:
         if (start := group.timing.start) > settings.rounds:
             message = "%s never acts: it starts in round %d of %d"

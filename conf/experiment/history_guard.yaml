@@ -26,7 +26,7 @@ experiment:
     rule:
       - { aggregator: "history_guard,mudhog,foolsgold" }
       # Its default warm-up and window would take two thirds of the run.
-      - { aggregator: fldetector, aggregator.window: 2, aggregator.warmup: 1 }
+      - { aggregator: fldetector_no_restart, aggregator.window: 2, aggregator.warmup: 1 }
       - { aggregator: trimmed_mean, pre: nnm }
     threat:
       - { scenario: none }

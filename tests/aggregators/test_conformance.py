@@ -14,6 +14,7 @@ from byzlab.config.options import option_names
 PARAMETERS = {
     "oracle": {"malicious": [7]},
     "fldetector": {"window": 1, "warmup": 0},
+    "fldetector_no_restart": {"window": 1, "warmup": 0},
     "mudhog": {"warmup": 1},
     "mudhog_released": {"warmup": 1},
 }

@@ -157,7 +157,7 @@ def test_fldetector_finds_the_clients_that_a_quadratic_cannot_explain():
     rng = np.random.default_rng(0)
     # Honest clients differ far more from each other than the attackers' noise does.
     optima, model = 1 + 5 * rng.normal(size=(12, 30)), np.full(30, 100.0)
-    defence, excluded = create("fldetector", window=3, warmup=2, rest="mean"), []
+    defence, excluded = create("fldetector_no_restart", window=3, warmup=2, rest="mean"), []
     for number in range(12):
         ids = np.delete(np.arange(12), 4 + number % 8)
         deltas = 0.1 * (optima[ids] - model)
@@ -167,6 +167,29 @@ def test_fldetector_finds_the_clients_that_a_quadratic_cannot_explain():
     assert excluded[:4] == [[]] * 4
     assert excluded[4] == [0, 1]
     assert defence.outcome.verdicts[10] == Verdict.BENIGN
+
+
+def test_fldetector_removes_for_good_and_restarts_once():
+    defence, sent = create("fldetector", window=1, warmup=0), []
+    steps = torch.linspace(-1, 1, 21)[:, None]
+    for number in range(6):
+        sent.append(defence.broadcast(torch.tensor([number + 7.0])).item())
+        rows = steps * number
+        rows[[0, 20] if number == 3 else [1, 19]] *= 50 if number >= 3 else 1
+        defence(rows)
+        assert defence.outcome.excluded == ([0, 20] if number >= 3 else [])
+    assert sent == [7, 8, 9, 10, 7, 12]
+    assert defence(torch.ones(2, 1), ids=[0, 20]).item() == 0
+
+
+@pytest.mark.parametrize(("warmup", "first"), [(0, 4), (3, 5)])
+def test_a_run_that_ends_before_fldetector_judges_is_warned(warmup, first, run, caplog):
+    early = ["aggregator=fldetector", f"aggregator.warmup={warmup}", "aggregator.window=2"]
+    rows = (run(*early, f"rounds={first}").path / "rounds.jsonl").read_text().splitlines()
+    assert ['"scores"' in row for row in rows] == [False] * (first - 1) + [True]
+    assert "judges nobody" not in caplog.text
+    run(*early, f"rounds={first - 1}")
+    assert f"judges nobody in its first {first - 1} rounds" in caplog.text
 
 
 def test_fldetector_accuses_nobody_when_errors_are_spread_evenly():

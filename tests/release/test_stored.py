@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import byzlab
+from byzlab.config.migration import upgraded
 from byzlab.report.tables import table
 from tests.release.conftest import RELEASE
 from tests.release.record import HALF_FINISHED
@@ -39,3 +40,12 @@ def test_old_and_new_runs_of_one_setting_are_versions_of_one_cell(tmp_path, reco
 def test_an_old_spelling_of_a_target_is_the_same_run(run):
     old = "wiring.host._target_=byzlab.protocol.host.Host", "client._target_=clients.Client"
     assert run("rounds=1", *old).path == run("rounds=1").path
+
+
+def test_the_releases_fldetector_is_the_one_that_never_restarts():
+    rule = {"_target_": "aggregators.fldetector.FLDetector", "warmup": 10, "name": "fldetector"}
+    assert upgraded({"aggregator": rule})["aggregator"] == {
+        "_target_": "byzlab.aggregators.fldetector.FLDetectorNoRestart",
+        "warmup": 10,
+        "name": "fldetector_no_restart",
+    }
