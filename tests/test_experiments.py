@@ -38,7 +38,8 @@ def test_two_rounds_and_a_verdict(name, data, overrides, attackers, run, request
     assert (result.summary["status"], result.summary["rounds"]) == ("finished", 2)
     assert len(result.summary["byzantine"]) == attackers
     report([str(result.path.parent), "--figures", "none"])
-    assert "not run" in capsys.readouterr().out
+    out = " ".join(capsys.readouterr().out.split())
+    assert "0 match, 0 miss" in out and "rounds=2 (published: " in out
 
 
 @pytest.mark.parametrize(

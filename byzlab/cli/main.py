@@ -5,7 +5,6 @@ Hydra's composes every cell twice and stops at the first failure.
 """
 
 import argparse
-import logging
 import os
 import sys
 from pathlib import Path
@@ -15,15 +14,12 @@ from hydra._internal.utils import get_args_parser
 from hydra.types import RunMode
 
 from byzlab.cli.subcommands import SUBCOMMANDS, run_subcommand
-from byzlab.config.composition import Composer, admit_modules
+from byzlab.config.composition import Composer, admit_modules, own_folder
+from byzlab.config.files import careful_reading
 from byzlab.config.hydra_errors import plain_errors
 from byzlab.config.options import packaged_configs
 from byzlab.errors import InputError
 from byzlab.runs.messages import show_messages
-
-logger = logging.getLogger(__name__)
-
-_HONOURED = ("hydra/launcher", "hydra.launcher", "hydra.sweeper", "hydra.mode", "hydra.searchpath")
 
 
 def main() -> None:
@@ -37,7 +33,8 @@ def main() -> None:
         with plain_errors():
             if _only_asks(arguments):
                 os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves its errors to us.
-                hydra.main(str(packaged_configs()), "config", version_base="1.3")(print)()
+                with careful_reading(own_folder(arguments.config_dir)):
+                    hydra.main(str(packaged_configs()), "config", version_base="1.3")(print)()
             else:
                 sys.exit(_run(arguments))
     except InputError as error:
@@ -66,9 +63,7 @@ def _run(arguments: argparse.Namespace) -> int:
     )
     admit_modules(Path.cwd())
     settings = composer.hydra_settings()
-    for override in composer.typed:
-        if override.is_hydra_override() and not override.key_or_group.startswith(_HONOURED):
-            logger.warning("%s has no effect on byzlab's runs", override.key_or_group)
+    os.environ.update({name: str(value) for name, value in settings.job.env_set.items()})
 
     # The rest is imported late, so that --help and a misspelt option don't wait for torch.
     if arguments.multirun or (settings.mode is RunMode.MULTIRUN and not arguments.run):

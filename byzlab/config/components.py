@@ -10,7 +10,8 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from byzlab.config.aliases import own_name
+from byzlab.config.aliases import current_name, own_name
+from byzlab.config.limits import check_limit
 from byzlab.errors import InputError, unknown
 
 Node = Mapping[str, Any]
@@ -77,6 +78,8 @@ def checked_arguments(
     for name, value in configured.items():
         if name in named:
             arguments[name] = _checked(value, named[name].annotation, prefix + name, offered)
+            if current_name(getattr(target, "__module__", None) or "").startswith("byzlab."):
+                check_limit(prefix + name, arguments[name])
         elif takes_anything:
             arguments[name] = value
         else:

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,11 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import ConfigAttributeError
 
 from byzlab.config.aliases import current_name
+from byzlab.config.departures import as_published, departures, has_published_numbers
+from byzlab.config.files import EXPERIMENT_KEYS, careful_reading, point_out_namesakes
 from byzlab.config.grid import Choice, Grid, expand, is_under, parse, read_grid
-from byzlab.config.hydra_errors import explain, plain_errors
+from byzlab.config.hydra_errors import explain, how_to_quote, plain_errors
+from byzlab.config.limits import check_cells
 from byzlab.config.migration import respelt
 from byzlab.config.options import packaged_configs
 from byzlab.errors import InputError, unknown
@@ -35,6 +39,20 @@ logger = logging.getLogger(__name__)
 
 _NOTICEABLE_CELLS = 50
 _MOST_RECALLED = 64
+_HONOURED = (
+    *("hydra/launcher", "hydra.launcher", "hydra.sweeper", "hydra.mode", "hydra.searchpath"),
+    *("hydra.job.env_set", "hydra.job.env_copy", "hydra.job.name"),
+)
+# Runs have their own folders and logs, so these keep their values whatever a user gives.
+_PINNED: dict[str, Any] = {
+    "hydra.job.chdir": None,
+    "hydra.run.dir": ".",
+    "hydra.sweep.dir": ".",
+    "hydra.sweep.subdir": ".",
+    "hydra.output_subdir": None,
+    "hydra.verbose": False,
+    "hydra.callbacks": {},
+}
 
 
 @dataclass(frozen=True)
@@ -57,7 +75,10 @@ def compose_config(overrides: Sequence[str], config_dir: str | Path | None = Non
     if isinstance(overrides, str):
         raise InputError(f"overrides must be a list of strings, such as {overrides.split()}")
     with plain_errors():
-        return Composer(overrides, config_dir).single()
+        composer = Composer(overrides, config_dir)
+        if any(override.is_hydra_override() for override in composer.typed):
+            composer.hydra_settings()  # which warns of those that have no effect
+        return composer.single()
 
 
 class Composer:
@@ -70,16 +91,19 @@ class Composer:
         setup_globals()
         search_path = create_config_search_path(f"file://{packaged_configs()}")
         self._origin: Config = {}
-        if config_dir is not None:
-            folder = Path(config_dir).expanduser().resolve()
-            _admit_config_dir(folder)
+        self._folder = folder = own_folder(config_dir)
+        if folder is not None:
+            admit_modules(folder)
+            point_out_namesakes(folder)
             self._origin["config_dir"] = str(folder)
             search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
         self.typed = [parse(line) for line in overrides]
         # Only the packaged files are watched for edits, and Hydra's own settings can add others.
         is_packaged = config_dir is None and not any(o.is_hydra_override() for o in self.typed)
         self._files = _packaged_stamp() if is_packaged else None
-        self._loader, self._name = ConfigLoaderImpl(search_path), name
+        with careful_reading(folder):
+            self._loader, self._name = ConfigLoaderImpl(search_path), name
+        self._grid_of = cache(lambda lines: self._grid(tuple(map(parse, lines))))
         self._compose = cache(self._compose_afresh)
         self._is_group = cache(self._loader.repository.group_exists)
         self._resolver_cache: dict[str, Any] = {}  # so that ${now:...} is the same in every cell
@@ -89,27 +113,36 @@ class Composer:
         for override in self.typed:
             if override.is_hydra_override() and override.is_sweep_override():
                 raise InputError(f"{override.input_line}: a sweep has one launcher and one grid")
-        return self._frame(expand(self.typed, self._loader)[0]).whole.hydra
+        shaping = expand(filter(_shapes_sweep, self.typed), self._loader)[0]
+        whole = deepcopy(self._frame(shaping).whole)
+        ignored = [o.key_or_group for o in self.typed if o.is_hydra_override()]
+        for key, value in _PINNED.items():
+            given = OmegaConf.select(whole, key, throw_on_resolution_failure=False)
+            if given not in (value, False, ".hydra"):  # The last is Hydra's own default.
+                ignored.append(key)
+            OmegaConf.update(whole, key, value, merge=False)
+        for key in dict.fromkeys(key for key in ignored if not key.startswith(_HONOURED)):
+            logger.warning("%s has no effect on byzlab's runs: results go to results_dir", key)
+        return whole.hydra
 
     def single(self) -> Config:
         for override in self.typed:
             if override.is_sweep_override():
                 raise InputError(
                     f"{override.input_line} gives several values: add -m to sweep them, "
-                    "or use [a,b] for a list"
+                    "or use [a,b] for a list; "
+                    + how_to_quote(*str(override.input_line).split("=", 1))
                 )
         typed = tuple(self.typed)
         (cell,) = self._distinct([self._grid(typed).single_cell(typed)])
         return cell.config
 
     def sweep(self) -> list[Cell]:
-        combinations = expand(self.typed, self._loader)
-        grid_of = cache(lambda lines: self._grid(tuple(map(parse, lines))))
-        choices = {
-            _lines(choice): choice
-            for typed in combinations
-            for choice in grid_of(_lines(filter(_shapes_sweep, typed))).cells(typed)
-        }
+        choices: dict[Hashable, Choice] = {}
+        for typed in expand(self.typed, self._loader):
+            for choice in self._grid_of(_lines(filter(_shapes_sweep, typed))).cells(typed):
+                choices[_lines(choice)] = choice
+                check_cells(len(choices))
         if len(choices) > _NOTICEABLE_CELLS:
             logger.info("composing %d configs", len(choices))
         return self._distinct(list(choices.values()))
@@ -122,6 +155,8 @@ class Composer:
         for choice in choices:
             config, errors = self._configure(choice)
             applied = [override for override in choice if override.key_or_group not in errors]
+            if has_published_numbers(config["experiment"]):
+                config["experiment"]["departures"] = self._departures(tuple(applied), config)
             cell = Cell(_lines(applied), config)
             cells.setdefault(json.dumps(config, default=str), cell)
             used.update(override.key_or_group for override in applied)
@@ -133,6 +168,11 @@ class Composer:
             elif key in typed_keys or not is_under(key, self.typed):
                 raise error  # An experiment's own parameter may go with the option it was for.
         return list(cells.values())
+
+    def _departures(self, choice: Choice, config: Config) -> list[str]:
+        named = tuple(o for o in choice if o.key_or_group in ("experiment", "hydra.searchpath"))
+        reference = (*named, *as_published(choice, self._grid_of(_lines(named)).cells(())))
+        return departures(config, self._configure(reference)[0])
 
     def _configure(self, choice: Choice) -> tuple[Config, dict[str, InputError]]:
         """The resolved config, and an error for each key that it doesn't have."""
@@ -180,8 +220,10 @@ class Composer:
             is_named = override.is_delete() or isinstance(override.value(), str | list | dict)
             if not is_named and self._is_group(group):
                 raise unknown(group, str(override.value()), self._loader.get_group_options(group))
-        whole = self._loader.load_configuration(self._name, list(lines), RunMode.RUN)
+        with careful_reading(self._folder):
+            whole = self._loader.load_configuration(self._name, list(lines), RunMode.RUN)
         unresolved: Any = OmegaConf.to_container(whole)
+        _check_experiment(unresolved)
         task = OmegaConf.create({key: unresolved[key] for key in unresolved if key != "hydra"})
         OmegaConf.set_struct(task, True)
         return _Composed(whole, task)
@@ -202,15 +244,24 @@ def admit_modules(folder: Path) -> None:
         sys.path.append(str(folder.resolve()))
 
 
-def _admit_config_dir(folder: Path) -> None:
-    """Make a user's Python files importable, and warn of YAML files that Hydra will ignore."""
-    if not folder.is_dir():
+def own_folder(config_dir: str | Path | None) -> Path | None:
+    folder = None if config_dir is None else Path(config_dir).expanduser().resolve()
+    if folder is not None and not folder.is_dir():
         raise InputError(f"the config folder {folder} does not exist")
-    admit_modules(folder)
-    packaged = packaged_configs().resolve()
-    for path in sorted(packaged.rglob("*.yaml")):
-        if folder != packaged and (own := folder / path.relative_to(packaged)).exists():
-            logger.warning("%s is ignored, since byzlab ships a file of that name: rename it", own)
+    return folder
+
+
+def _check_experiment(config: Config) -> None:
+    """The node may hold a user's own notes, but no setting that was meant to take effect."""
+    if not isinstance(experiment := config.get("experiment", {}), dict):
+        raise InputError(f"`experiment` must hold cases, baselines or a report, not {experiment!r}")
+    for key in set(map(str, experiment)) - EXPERIMENT_KEYS:
+        if key in config:
+            raise InputError(f"experiment.{key} would have no effect: {key} belongs at the top")
+        if get_close_matches(key.lower(), EXPERIMENT_KEYS, cutoff=0.8):
+            raise unknown(
+                "setting", f"experiment.{key}", (f"experiment.{k}" for k in EXPERIMENT_KEYS)
+            )
 
 
 def _packaged_stamp() -> Hashable:

@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import chain, product
+from itertools import accumulate, chain, islice, product
+from math import prod
 from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, RangeSweep
 
+from byzlab.config.documents import MOST_DEPTH
+from byzlab.config.limits import MOST_CELLS, check_cells
 from byzlab.errors import InputError
 
 Choice = tuple[Override, ...]  # overrides with one value each
@@ -42,7 +45,11 @@ def read_grid(
     def axis(cases: Any, where: str) -> Axis:
         if not isinstance(cases, list) or not all(isinstance(c, dict) and c for c in cases):
             raise InputError(f"experiment.{where} must be a list of mappings of overrides")
-        return [choice for case in cases for choice in expand(_overrides(case), loader)]
+        choices: Axis = []
+        for case in cases:
+            choices += expand(_overrides(case), loader)
+            check_cells(len(choices), f"experiment.{where}")
+        return choices
 
     cases = experiment.get("cases") or {}
     if not isinstance(cases, dict):
@@ -56,28 +63,37 @@ def read_grid(
 
 @cache
 def parse(line: str) -> Override:
+    if max(accumulate((c in "[{(") - (c in ")}]") for c in line or " ")) > MOST_DEPTH:
+        raise InputError(f"{line[:40]}... is nested more than {MOST_DEPTH} deep")
     return OverridesParser.create().parse_overrides([line])[0]
 
 
 def expand(overrides: Iterable[Override], loader: ConfigLoader) -> Axis:
     """Every combination of the overrides' values."""
-    return list(product(*(_values(override, loader) for override in overrides)))
+    axes = [_lines(override, loader) for override in overrides]
+    check_cells(prod(map(len, axes)))
+    return list(product(*(map(parse, lines) for lines in axes)))
 
 
 def is_under(key: str, parents: Iterable[Override]) -> bool:
     return any(key.startswith(f"{parent.key_or_group}.") for parent in parents)
 
 
-def _values(override: Override, loader: ConfigLoader) -> list[Override]:
+def _lines(override: Override, loader: ConfigLoader) -> list[str]:
+    """The override once for each of its values."""
+    line, values = str(override.input_line), override.value()
     if not override.is_sweep_override():
-        return [override]
+        return [line]
     if not override.is_discrete_sweep():
-        raise InputError(f"{override.input_line} is not a list of values; try range(...)")
+        raise InputError(f"{line} is not a list of values; try range(...)")
+    if isinstance(values, RangeSweep):  # Hydra would write a shuffled one out whole.
+        if values.step == 0:
+            raise InputError(f"{line} has a step of 0")
+        check_cells(sum(1 for _ in islice(values.range(), MOST_CELLS + 1)), line)
     sweep = replace(override, config_loader=loader)  # with which glob(...) lists a group
-    values = [parse(f"{sweep.get_key_element()}={v}") for v in sweep.sweep_string_iterator()]
-    if not values:
-        raise InputError(f"{override.input_line} gives no values")
-    return values
+    if not (lines := [f"{sweep.get_key_element()}={v}" for v in sweep.sweep_string_iterator()]):
+        raise InputError(f"{line} gives no values")
+    return lines
 
 
 def _overrides(mapping: Mapping[str, Any]) -> list[Override]:

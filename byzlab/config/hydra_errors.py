@@ -1,10 +1,12 @@
 """The errors of Hydra, OmegaConf and YAML, each as one line."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import yaml
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import ConfigAttributeError, MissingMandatoryValue, OmegaConfBaseException
 
@@ -27,6 +29,8 @@ def plain_errors() -> Iterator[None]:
 
 
 def explain(error: BaseException) -> InputError:
+    if isinstance(error, InputError):
+        return error
     if isinstance(error, MissingConfigException) and error.missing_cfg_file:
         group, _, option = error.missing_cfg_file.rpartition("/")
         if extra := _EXTRAS.get(error.missing_cfg_file):
@@ -34,6 +38,9 @@ def explain(error: BaseException) -> InputError:
         if error.options:
             return unknown(group, option, error.options)
     if isinstance(error, OverrideParseException) and "See http" in str(error):
+        key, equals, value = str(error.override).partition("=")
+        if equals and re.fullmatch(r"[+~]*[\w./@-]+", key, re.ASCII):
+            return InputError(f"cannot read the value of {key}: {how_to_quote(key, value)}")
         reason = str(error).partition("\n")[0]
         return InputError(f"cannot read {error.override!r} as key=value: {reason}")
     if isinstance(error, MissingMandatoryValue):
@@ -50,6 +57,12 @@ def explain(error: BaseException) -> InputError:
         return explain(error.__cause__)
     message = re.split(r"\n\s*(?:Config search path|See https?://|full_key:)", str(error))[0]
     return InputError(" ".join(message.split()))
+
+
+def how_to_quote(key: str, value: str) -> str:
+    """Hydra wants quotes of its own, which the shell must be made to pass on."""
+    quoted = QuotedString(value, Quote.double).with_quotes()
+    return f"if it is text, quote it twice, as in {shlex.quote(f'{key}={quoted}')}"
 
 
 def missing_extra(feature: str, extra: str) -> InputError:

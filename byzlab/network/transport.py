@@ -46,6 +46,8 @@ class Grpc:
         self._blocks = self._deal(adversary.roles)
         self._hub: Hub | None = None
         self._spawned: LocalWorkers | None = None
+        self.restarts = 0  # of spawned workers, in this process
+        self._awaited: set[tuple[int, ...]] = set()  # the clients of those that are starting
         self._announced = 0  # the absent clients at the latest note that we are waiting
         self._opened = ExitStack()
         weakref.finalize(self, self._opened.close)
@@ -59,7 +61,10 @@ class Grpc:
             logger.info("waiting at %s; clients without a worker: %d", hub.address, absent)
         while True:
             if self._spawned is not None:
-                self._spawned.check(wait)
+                revived = self._spawned.revive()
+                self.restarts += len(revived)
+                self._awaited.update(map(tuple, revived))
+                wait = wait or bool(self._awaited)  # No round goes on without its clients.
             try:
                 link = hub.joining.get(block=wait, timeout=0.2)
             except queue.Empty:
@@ -73,6 +78,7 @@ class Grpc:
             else:
                 if link.is_open and self._agrees(link):
                     hub.links.append(link)
+                    self._awaited.discard(tuple(link.join.clients))
                     return [link]
 
     @property
@@ -83,6 +89,7 @@ class Grpc:
     def close(self) -> None:
         self._opened.close()
         self._hub = self._spawned = None
+        self._awaited.clear()
 
     def state_dict(self) -> dict[str, Any]:
         if self._hub is not None:

@@ -13,6 +13,7 @@ from byzlab.report.names import Names
 from byzlab.report.reading import Run
 from byzlab.report.spec import Published, PublishedCell, TableSpec, Tolerance
 
+_OTHER_SETUP = "other set-up"
 _ROUNDING = 1e-9  # so that a difference equal to the tolerance matches, whatever floats make of it
 
 
@@ -21,11 +22,14 @@ class Claim:
     published: PublishedCell
     measured: Cell
     allowed: float
+    departures: tuple[str, ...] = ()  # of its runs, from the published set-up
 
     @property
     def verdict(self) -> str:
         if self.measured.status in ("missing", "failed"):
             return "not run"
+        if self.departures:
+            return _OTHER_SETUP
         if self.measured.mean is None or self.measured.unreached:
             return "miss"
         distance = abs(self.measured.mean - self.published.value)
@@ -38,6 +42,9 @@ class Comparison:
     ) -> None:
         self._spec, self._source, self._tolerance = spec, published.source, tolerance
         self._keys = list(dict.fromkeys(key for cell in published.cells for key in cell.where))
+        self._notes = ["some runs did not record whether they kept to the published set-up"] * any(
+            run.departures is None for run in runs
+        )
         self.claims = [self._judge(runs, cell) for cell in published.cells]
 
     def sheet(self, *, paper: bool) -> Sheet:
@@ -45,6 +52,11 @@ class Comparison:
         names = Names(titles | self._spec.labels, paper=paper)
         verdicts = [claim.verdict for claim in self.claims]
         tally = ", ".join(f"{verdicts.count(v)} {v}" for v in ("match", "miss", "not run"))
+        departed = list(dict.fromkeys(d for claim in self.claims for d in claim.departures))
+        if departed:
+            tally += (
+                f", {verdicts.count(_OTHER_SETUP)} of another set-up, with {', '.join(departed)}"
+            )
         rule = f"{self._tolerance.absolute:g} of the published value"
         if self._tolerance.deviations:
             rule += f", or within {self._tolerance.deviations:g} times its deviation"
@@ -58,7 +70,7 @@ class Comparison:
             stubs=[list(map(names.option, self._keys, self._labels(c))) for c in self.claims],
             entries=[_entries(claim) for claim in self.claims],
             legend=[f"{mark} {text}" for mark, text in MARK_MEANINGS.items() if mark in marks],
-            notes=[],
+            notes=self._notes,
         )
 
     def to_csv(self) -> str:
@@ -70,11 +82,12 @@ class Comparison:
             raise InputError(f"the published cell {describe(where)} must name its metric")
         metric = Metric.of(where.pop("metric", self._spec.metric[0]), runs, {})
         try:
-            measured = Cell.measure(metric, matching(runs, where))
+            measured = Cell.measure(metric, members := matching(runs, where))
         except InputError as error:
             raise InputError(f"the published cell {describe(where)}: {error}") from error
         spread = self._tolerance.deviations * (cell.deviation or 0)
-        return Claim(cell, measured, max(self._tolerance.absolute, spread))
+        departures = tuple(d for run in members if not run.failed for d in run.departures or ())
+        return Claim(cell, measured, max(self._tolerance.absolute, spread), departures)
 
     def _labels(self, claim: Claim) -> list[str]:
         return [spell(claim.published.where.get(key, ABSENT)) for key in self._keys]
@@ -91,6 +104,8 @@ class Comparison:
             "allowed": claim.allowed,
             "verdict": claim.verdict,
             "source": self._source,
+            "departures": "; ".join(dict.fromkeys(claim.departures)),
+            "caveats": " ".join(sorted(caveat.field for caveat in claim.measured.caveats)),
         }
 
 

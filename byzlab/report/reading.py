@@ -50,6 +50,11 @@ class Run:
     def sources(self) -> Mapping[str, str]:
         return self.summary.get("sources") or {"all": self.summary.get("source_hash", "")}
 
+    @property
+    def departures(self) -> list[str] | None:
+        """From its experiment's published set-up; None if that wasn't recorded."""
+        return (self.config.get("experiment") or {}).get("departures")
+
     @cached_property
     def setup(self) -> frozenset[tuple[str, Any]]:
         """What the seeds of one experiment have in common."""

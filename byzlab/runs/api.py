@@ -26,7 +26,7 @@ def run(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> 
 
 def build(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> Simulation:
     """The same experiment, to be driven by hand through its `server`. Nothing is written."""
-    return assemble(compose_config(overrides, config_dir))
+    return assemble(compose_config(overrides, config_dir), by_hand=True)
 
 
 def resume(folder: str | Path, config_dir: str | Path | None = None) -> Result:

@@ -17,6 +17,7 @@ from byzlab.data.holdout import choose_unseen, withhold_validation
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 from byzlab.network.host import Host
+from byzlab.protocol.judgement import cohort_f
 from byzlab.protocol.plan import Plan, Root
 from byzlab.protocol.pool import Pool
 from byzlab.protocol.resources import Resources
@@ -24,8 +25,9 @@ from byzlab.protocol.secret_sharing import SecretShared
 from byzlab.runs.backdoor_measures import Unpoisoned, needs_unpoisoned, without_attack
 from byzlab.runs.baselines import Isolated, pool_data
 from byzlab.runs.conflicts import refuse_conflicts, refuse_exposure
+from byzlab.runs.deadlines import refuse_impossible_deadline
 from byzlab.runs.fake_clients import add_fake_clients
-from byzlab.runs.memory import check_memory
+from byzlab.runs.memory import check_batches, check_memory
 from byzlab.runs.pinning import pinned
 from byzlab.runs.simulation import Simulation
 from byzlab.runs.workloads import load_workload
@@ -49,7 +51,8 @@ class Parties:
     unseen: list[int]
 
 
-def assemble(config: Config) -> Simulation:
+def assemble(config: Config, by_hand: bool = False) -> Simulation:
+    """A server that is driven `by_hand` may ask for other work than the settings do."""
     config = pinned(config)
     settings: Settings = call(Settings, config, "")
     workload = load_workload(settings)
@@ -79,6 +82,7 @@ def assemble(config: Config) -> Simulation:
     pool = Pool(num_clients, transport, headline)
     if settings.baseline == "local":
         pool = Isolated(num_clients, transport, headline, model)
+    policy = build(settings.instructions, "instructions")
     server = build(
         settings.wiring.server,
         "wiring.server",
@@ -87,7 +91,7 @@ def assemble(config: Config) -> Simulation:
         pool=pool,
         defence=defence,
         selector=selector,
-        policy=build(settings.instructions, "instructions"),
+        policy=policy,
         schedule=schedule,
         collection=collection,
         root=parties.root,
@@ -96,13 +100,22 @@ def assemble(config: Config) -> Simulation:
     check_memory(
         settings, plan, schedule, server.history.keep, is_resident, model.nbytes, workload.device
     )
+    check_batches(settings, workload.data, schedule.rows)
+
+    def check_rows(n: int) -> None:
+        collection.check(defence.check, n, cohort_f(defence.f, n, len(plan.participants)))
+
+    if not by_hand:
+        refuse_impossible_deadline(settings, plan, parties.host, pool, model, policy, check_rows)
     adversary.watch_defence(server.rehearse)
     config = config | _derived(config, parties, num_clients - len(workload.data.fakes))
     simulation = Simulation(
         config, settings, workload, server, parties.host, adversary, parties.unseen
     )
     if needs_unpoisoned(settings.success, adversary):
-        simulation.unpoisoned = Unpoisoned(assemble(without_attack(config, settings)).server)
+        simulation.unpoisoned = Unpoisoned(
+            assemble(without_attack(config, settings), by_hand).server
+        )
     return simulation
 
 

@@ -1,5 +1,6 @@
 """What a summary counts so that a run that did not do its job can't look like one that did."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ CAVEATS = (
         "rounds_idle",
         "ᵇ",
         "in some rounds the model did not move",
-        "in {count} of {rounds} rounds the step was zero: no update had both a weight and a length",
+        "in {count} of {rounds} rounds the model did not move: its step or every weight was 0",
     ),
     Caveat(
         "replies_missing",
@@ -50,24 +51,39 @@ CAVEATS = (
         "config.yaml was changed after the run",
     ),
     Caveat(
+<<<<<<< HEAD
         "lifespan_censored",
         "⁺",
         "the backdoor outlived a run, so its lifespan is longer than this",
         "the backdoor outlived the run's {rounds} rounds, so its lifespan is a lower bound",
         "lifespan",
+=======
+        "workers_restarted",
+        "ᵍ",
+        "a worker died, and its clients went on from their last checkpoint",
+        "dead workers were started again {count} times: see `workers_restarted` in rounds.jsonl",
+    ),
+    Caveat(
+        "attack_idle",
+        "ʰ",
+        "in some runs no attacker ever took part while its attack was on",
+        "no attacker took part while its attack was on, so this is the result without one",
+>>>>>>> d7dff73 (Refuse slips and silent settings, and mark more mishaps)
     ),
 )
 
 
-def count_mishaps(rows: Iterable[Mapping[str, Any]]) -> dict[str, int]:
-    counts = dict.fromkeys(("rounds_skipped", "rounds_idle", "replies_missing"), 0)
-    counts["rounds_f_exceeded"] = 0
+def count_mishaps(rows: Iterable[Mapping[str, Any]], has_attackers: bool = False) -> dict[str, int]:
+    counts: dict[str, int] = defaultdict(int)
+    is_attack_idle = has_attackers
     for row in rows:
         counts["rounds_skipped"] += "skipped" in row
         counts["rounds_idle"] += "idle" in row
         counts["replies_missing"] += len(row.get("missing", ()))
         counts["rounds_f_exceeded"] += row.get("f_exceeded", 0)
-    return counts
+        counts["workers_restarted"] += row.get("workers_restarted", 0)
+        is_attack_idle = is_attack_idle and row.get("attackers") == []
+    return {**counts, "attack_idle": is_attack_idle}
 
 
 def caveats_of(summary: Mapping[str, Any]) -> list[Caveat]:

@@ -12,6 +12,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from byzlab.runs.caveats import caveats_of
 from byzlab.runs.folder import headline_of
 from byzlab.runs.runner import Observer, Result
 from byzlab.runs.simulation import Row, Simulation
@@ -52,6 +53,7 @@ def closing_summary(result: Result) -> str:
     summary = result.summary
     lines = {"status": f"{summary['status']} after {summary['rounds']} rounds"}
     lines["status"] += " (stored result)" if result.reused else f" in {summary['seconds']:.1f} s"
+    lines["status"] += ", with warnings" * bool(caveats_of(summary))
     name = headline_of(summary)
     if summary[name] is not None:
         lines[name] = shown(name, summary[name]) + " (chance level)" * (

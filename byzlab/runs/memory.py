@@ -1,12 +1,18 @@
 """Refusing a run whose state can't fit, before it has used the time to find out."""
 
 import os
-from collections.abc import Collection
+import re
+import sys
+import threading
+from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch import nn
 
 from byzlab.config.settings import Settings
+from byzlab.data.federated import FederatedData
 from byzlab.errors import InputError
 from byzlab.protocol.plan import Plan
 from byzlab.protocol.schedules import Schedule
@@ -14,6 +20,73 @@ from byzlab.protocol.schedules import Schedule
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # A resident client's model, gradient, starting weights, delta, two histories and their ledger.
 _RESIDENT_COPIES = 10
+_MOST_BATCH_BYTES = 4e9
+_BYTES_PER_BATCH = 120  # a NumPy array, without its contents
+_ALL_TRAINABLE = re.compile(r"byzlab\.models\.(dense|convolutional|recurrent|resnet)\.")
+_TOO_LARGE = re.compile(r"can't allocate memory|size calculation overflowed|Overflow when unpack")
+
+
+def model_within_memory(make: Callable[[], Any], settings: Settings, num_clients: int) -> Any:
+    """Build the model, but stop at a layer that can't fit, before its weights are drawn."""
+    available, rows = (
+        device_memory(torch.device(settings.device)),
+        _fewest_rows(settings, num_clients),
+    )
+    # A user's constructor may go on to freeze a layer, of which no copy is then made.
+    early_rows = rows if _ALL_TRAINABLE.match(str(settings.model.get("_target_"))) else 0
+    sizes: dict[tuple[int, str], int] = {}
+    thread = threading.get_ident()
+
+    def refuse_beyond_memory(size: int, rows: int) -> None:
+        if available is not None and (rows + 1) * size > available:
+            raise InputError(
+                f"with a model of {size / 1e9:.3g} GB or more, the run needs about "
+                f"{(rows + 1) * size / 1e9:.3g} GB, but {settings.device} has "
+                f"{available / 1e9:.3g} GB: choose a smaller model"
+                + ", or lower per_round"
+                * (rows > 1)
+            )
+
+    def count(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
+        if threading.get_ident() == thread and not nn.parameter.is_lazy(parameter):
+            sizes[id(module), name] = parameter.nbytes
+            refuse_beyond_memory(sum(sizes.values()), early_rows)
+
+    try:
+        with nn.modules.module.register_module_parameter_registration_hook(count):
+            model = make()
+    except (RuntimeError, TypeError) as error:
+        if not _TOO_LARGE.search(str(error)):
+            raise
+        raise InputError("the model has a layer too large for memory: check its sizes") from error
+    if isinstance(model, nn.Module):
+        trained = (p for p in model.parameters() if p.requires_grad and not nn.parameter.is_lazy(p))
+        refuse_beyond_memory(sum(parameter.nbytes for parameter in trained), rows)
+    return model
+
+
+def check_batches(settings: Settings, data: FederatedData, rows: int) -> None:
+    """An engine draws the sample numbers of all of a round's batches beforehand."""
+    local, size = settings.local, sum(map(len, data.shards)) / data.num_clients
+    batch = max(1, min(local.batch_size, size))
+    steps = local.steps or local.epochs * size / batch
+    needed = rows * steps * (8 * batch + _BYTES_PER_BATCH)
+    if needed > _MOST_BATCH_BYTES:
+        raise InputError(
+            f"a round's {rows * steps:,.0f} batches need about {needed / 1e9:.3g} GB to list, "
+            f"past the limit of {_MOST_BATCH_BYTES / 1e9:g}: lower per_round, or "
+            f"local.{'steps' if local.steps else 'epochs'}"
+        )
+
+
+def _fewest_rows(settings: Settings, num_clients: int) -> int:
+    """No more updates than the run will hold at once, from the settings alone."""
+    if settings.baseline == "global" or settings.transport.get("name") == "grpc":
+        return 0  # A worker holds only its own.
+    cohort = min(
+        settings.per_round or num_clients, int(num_clients * (1 - settings.evaluation.unseen))
+    )
+    return cohort if settings.schedule.get("name") == "synchronous" else 1
 
 
 def check_memory(
@@ -37,13 +110,17 @@ def check_memory(
 
 
 def device_memory(device: torch.device) -> int | None:
-    """In bytes, within a container's limit; None where the system doesn't say."""
+    """In bytes, within a container's or shell's limit; None where the system doesn't say."""
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory)
     if not hasattr(os, "sysconf"):
         return None
     limits = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.is_file()]
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if sys.platform != "win32":
+        import resource
+
+        limits.append(str(resource.getrlimit(resource.RLIMIT_AS)[0]))  # -1 without `ulimit -v`
     return min([physical, *(int(limit) for limit in limits if limit.isdigit())])
 
 

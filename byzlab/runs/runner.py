@@ -92,7 +92,8 @@ def execute(
                 work = simulation.workload
                 file.write(json_line(work.data.dataset.describe() | work.objective.facts()))
             summary = simulation.summarise(folder.read_rounds())
-            summary |= count_mishaps(folder.read_rounds()) | {"seconds": progress.seconds}
+            summary |= count_mishaps(folder.read_rounds(), bool(summary["byzantine"]))
+            summary["seconds"] = progress.seconds
             summary["rounds_sha256"] = log_digest(folder)[1]
         except Exception as error:
             _fail(folder, identity, error)

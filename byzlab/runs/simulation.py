@@ -64,13 +64,20 @@ class Simulation:
         is_over = self.server.round > self.settings.rounds or not self.server.participants
         return self._progress["diverged"] or is_over
 
+    @property
+    def _restarts(self) -> int:
+        return int(getattr(self.server.pool.transport, "restarts", 0))
+
     def step(self) -> Row:
         """Play one round, and return its line for rounds.jsonl."""
+        restarts = self._restarts
         try:
             row = self._play()
         except BaseException:
             self.close()
             raise
+        if self._restarts > restarts:
+            row["workers_restarted"] = self._restarts - restarts
         if self.done:
             self.server.pool.finish(self.server.model)
             self.close()
@@ -81,6 +88,7 @@ class Simulation:
         self.server.pool.close()
 
     def _play(self) -> Row:
+        before = self.server.model.weights
         report, log = self.server.run_round(), self.settings.log
         costs = total_costs(report.costs)
         for name, spent in costs.items():
@@ -90,7 +98,9 @@ class Simulation:
         self._progress["simulated_seconds"] = row.get("simulated_seconds")
         if report.skipped is not None:
             row["skipped"] = report.skipped
-        if report.outcome is not None and not report.outcome.delta.any():
+        if report.outcome is not None and (
+            not report.outcome.delta.any() or before.equal(self.server.model.weights)
+        ):
             row["idle"] = True
         if report.log:
             row["defence"] = report.log

@@ -23,7 +23,11 @@ from byzlab.errors import InputError
 from byzlab.models.inputs import typed_for
 from byzlab.objectives import Objective
 from byzlab.runs.device import open_device
+<<<<<<< HEAD
 from byzlab.runs.stored_model import load_stored_model
+=======
+from byzlab.runs.memory import model_within_memory
+>>>>>>> d7dff73 (Refuse slips and silent settings, and mark more mishaps)
 
 
 def load_workload(settings: Settings) -> Workload:
@@ -68,7 +72,8 @@ def _partition(settings: Settings, dataset: Dataset, keys: Keys) -> FederatedDat
 def _model(settings: Settings, dataset: Dataset, keys: Keys) -> nn.Module:
     sizes = {"input_shape": dataset.input_shape, "num_classes": dataset.num_classes}
     with keys.global_torch(torch.device("cpu"), "model"):
-        model = build(settings.model, "model", **sizes)
+        make = partial(build, settings.model, "model", **sizes)
+        model = model_within_memory(make, settings, settings.num_clients or dataset.num_owners or 1)
     if not isinstance(model, nn.Module):
         raise InputError(f"model._target_ gave a {type(model).__name__}, not an nn.Module")
     key_dropout(model)
