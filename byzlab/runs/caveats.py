@@ -51,24 +51,23 @@ CAVEATS = (
         "config.yaml was changed after the run",
     ),
     Caveat(
-<<<<<<< HEAD
         "lifespan_censored",
         "⁺",
         "the backdoor outlived a run, so its lifespan is longer than this",
         "the backdoor outlived the run's {rounds} rounds, so its lifespan is a lower bound",
         "lifespan",
-=======
+    ),
+    Caveat(
         "workers_restarted",
-        "ᵍ",
+        "ʰ",
         "a worker died, and its clients went on from their last checkpoint",
         "dead workers were started again {count} times: see `workers_restarted` in rounds.jsonl",
     ),
     Caveat(
         "attack_idle",
-        "ʰ",
+        "ⁱ",
         "in some runs no attacker ever took part while its attack was on",
         "no attacker took part while its attack was on, so this is the result without one",
->>>>>>> d7dff73 (Refuse slips and silent settings, and mark more mishaps)
     ),
 )
 

@@ -23,11 +23,8 @@ from byzlab.errors import InputError
 from byzlab.models.inputs import typed_for
 from byzlab.objectives import Objective
 from byzlab.runs.device import open_device
-<<<<<<< HEAD
-from byzlab.runs.stored_model import load_stored_model
-=======
 from byzlab.runs.memory import model_within_memory
->>>>>>> d7dff73 (Refuse slips and silent settings, and mark more mishaps)
+from byzlab.runs.stored_model import load_stored_model
 
 
 def load_workload(settings: Settings) -> Workload:
