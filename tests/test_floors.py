@@ -6,6 +6,7 @@ from pathlib import Path
 
 import grimp
 import pytest
+from importlinter.configuration import configure
 from importlinter.contracts.forbidden import ForbiddenContract
 from importlinter.contracts.layers import LayersContract
 
@@ -19,6 +20,7 @@ KINDS = {"layers": LayersContract, "forbidden": ForbiddenContract}
 
 @pytest.fixture
 def graph(monkeypatch):
+    configure()
     # As the linter sees them: byzlab's import hook would offer each under another name.
     monkeypatch.setattr(sys, "meta_path", [f for f in sys.meta_path if f is not Finder])
     for name in ROOTS[:-1]:

@@ -29,7 +29,7 @@ def test_lowest_loss_logs_each_candidates_loss_on_samples_that_no_client_has(min
 
 
 def test_rehearsals_leave_no_trace_in_the_log(mine, run):
-    (mine / "counting.py").write_text(
+    (mine / "counting_rule.py").write_text(
         "from lowest_loss import LowestLoss\n"
         "class Counting(LowestLoss):\n"
         "    def aggregate(self, updates, context):\n"
@@ -38,7 +38,7 @@ def test_rehearsals_leave_no_trace_in_the_log(mine, run):
         "        return super().aggregate(updates, context)\n"
     )
     attack = "attack=adaptive_ipm", "num_byzantine=4", "rounds=2"
-    rule = "aggregator=lowest_loss", "aggregator._target_=counting.Counting"
+    rule = "aggregator=lowest_loss", "aggregator._target_=counting_rule.Counting"
     lines = (run(*rule, *attack, config_dir=mine).path / "rounds.jsonl").read_text().splitlines()
     assert [json.loads(line)["defence"]["calls"] for line in lines] == [1, 1]
 

@@ -71,7 +71,8 @@ class Machine:
 
     def _last(self, memory: np.ndarray, batch: int) -> Tensor:
         start = self._program.layers[-1]["target"] * batch
-        return torch.from_numpy(memory[start : start + batch * self._classes]).view(batch, -1)
+        values = torch.from_numpy(memory[start : start + batch * self._classes])
+        return values.view(batch, self._classes)
 
     def _forward(
         self, weights: np.ndarray, inputs: np.ndarray, samples: np.ndarray, keys: np.ndarray
