@@ -15,10 +15,8 @@ _NOT_ACCUSED = (Verdict.BENIGN, Verdict.UNRELIABLE)
 
 def judge_round(report: RoundReport, truth: "Adversary") -> dict[str, Any]:
     arrived = report.updates.ids.tolist()
-    # A stale update is an attack if its client was attacking when it trained.
-    trained_in = (report.round - report.updates.staleness).tolist()
-    at_large = {number: truth.attackers_in(number) for number in set(trained_in)}
-    attackers = sorted(c for c, at in zip(arrived, trained_in, strict=True) if c in at_large[at])
+    # Even a stale row is poisoned and crafted in the round that it arrives in.
+    attackers = sorted(truth.attackers_in(report.round).intersection(arrived))
     fields: dict[str, Any] = {
         "excluded": arrived if report.outcome is None else report.outcome.excluded,
         "attackers": attackers,

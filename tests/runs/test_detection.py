@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+import byzlab
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Outcome, Verdict
 from byzlab.protocol.plan import RoundReport
@@ -70,8 +71,12 @@ def test_a_client_drawn_twice_holds_two_seats():
     assert judged(2, selected=[0, 0, 4])["attacker_selection_share"] == 2 / 3
 
 
-def test_an_update_from_before_the_attack_is_not_an_attack():
-    assert judged(2, staleness=[1, 0, 0, 0, 0, 0])["attackers"] == [1, 2]
+def test_an_asynchronous_run_logs_as_attackers_those_whose_rows_were_crafted():
+    settings = ["schedule=asynchronous", "attack=nonfinite", "num_byzantine=6", "attack.start=3"]
+    simulation = byzlab.build([*settings, "attack.stop=6", "resources=lognormal", "rounds=12"])
+    rows = [simulation.step() for _ in range(12)]
+    assert any(row["attackers"] for row in rows)
+    assert [row["attackers"] for row in rows] == [row.get("dropped", []) for row in rows]
 
 
 def test_the_summary_pools_client_rounds():
