@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,7 @@ from byzlab.algorithms.client_side import ClientSide
 from byzlab.config.components import Node, locate, parameters_of
 from byzlab.core.edits import definition_digest, patches
 from byzlab.core.history import History
-from byzlab.core.layout import Layout, Models, ModelState, model_of
+from byzlab.core.layout import Layout, Models, ModelState, model_of, saved_tensors
 from byzlab.core.matrices import fill_rows
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Instruction, Task
@@ -124,10 +125,11 @@ class Client(Stateful):
         """Take the delta of the last `train`. One that is not finite stays out of the histories."""
         if not self.isTrained:
             raise RuntimeError(f"client {self.cid} has no new delta: call train() before update()")
-        trained = self.model.state_dict()
+        trained = saved_tensors(self.model)
         self.stateChange = {
             name: trained[name] ^ start if start.dtype == torch.bool else trained[name] - start
             for name, start in self.originalState.items()
+            if torch.is_tensor(start)
         }
         self._history.window = self.K_avg
         self._history.record([0], self._layout.flatten(self.stateChange)[None])
@@ -173,13 +175,13 @@ class Client(Stateful):
         vars(self).update(state["attributes"])
 
     def _zeros(self) -> States:
-        return {name: torch.zeros_like(value) for name, value in self.model.state_dict().items()}
+        return {name: torch.zeros_like(value) for name, value in saved_tensors(self.model).items()}
 
     def _by_name(self, vector: Tensor) -> States:
         views = self._layout.unflatten(vector)
         return {
             name: views[name] if name in views else torch.zeros_like(value)
-            for name, value in self.originalState.items()
+            for name, value in self.stateChange.items()
         }
 
 
@@ -187,14 +189,15 @@ _HISTORY_ATTRIBUTES = ("stateChange", "avg_delta", "sum_hog", "hog_avg")
 
 
 def _copied(states: Mapping[str, Tensor]) -> States:
-    return {name: value.clone() for name, value in states.items()}
+    return {name: v.clone() if torch.is_tensor(v) else deepcopy(v) for name, v in states.items()}
 
 
 # After a change to `Client` that the fast engines make too, put its new digest here.
-_IS_AS_SHIPPED = definition_digest(__file__, "Client") == "8369c0aa1cd91780"
+_IS_AS_SHIPPED = definition_digest(__file__, "Client") == "7f0f3a3de0b77d67"
 
 
-def _customisation(client_class: type) -> str | None:
+def customisation(client_class: object) -> str | None:
+    """How it differs from the client that the fast engines stand for, if it does."""
     if client_class is not Client:
         return "the client is a subclass of Client"
     if patched := patches(Client):
@@ -301,7 +304,7 @@ class Population:
 
     def _new_engine(self) -> Engine:
         make_client = client_factory(self._client_class, parameters_of(self._client), Client)
-        customised = _customisation(self._client_class)
+        customised = customisation(self._client_class)
         return choose_engine(self._wanted_engine, self.workload, make_client, customised)
 
     def _tuned(self, ids: Sequence[int], models: Models) -> dict[int, ModelState]:

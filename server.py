@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -72,9 +73,16 @@ class Server:
         collection.check(defence.check, schedule.rows, self._cohort_f(schedule.rows))
 
     def run_round(self) -> RoundReport:
-        self.select_clients()
-        self.train_model()
-        return self.update_model()
+        with self.keyed("select"):
+            self.select_clients()
+        with self.keyed("train"):
+            self.train_model()
+        with self.keyed("update"):
+            return self.update_model()
+
+    def keyed(self, step: str) -> AbstractContextManager[None]:
+        """Within this, users' code that draws from a global generator follows the seed."""
+        return self.plan.keys.global_generators(self.model.weights.device, "step", step, self.round)
 
     def select_clients(
         self, possible_clients: Iterable[int] | None = None, num_clients: int | None = None
@@ -219,7 +227,7 @@ class Server:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.round = state["round"]
-        self.model = ModelState(state["weights"], state["buffers"])
+        self.model = self.plan.layout.travelling(ModelState(state["weights"], state["buffers"]))
         self.participants = list(state["participants"])
         self._reported_losses = dict(state["reported_losses"])
         for name, part in self._parts().items():

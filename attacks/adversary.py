@@ -128,12 +128,13 @@ class Adversary:
 
     def craft(self, round_number: int, updates: Updates) -> None:
         """Overwrite the attackers' rows. A wave's rows are written once all of them are crafted."""
-        self.log = {}
+        self.log, device = {}, updates.deltas.device
         for _, wave in groupby(sorted(self._active(round_number), key=_wave), key=_wave):
             crafted = []
             for group in wave:
                 prefix = f"{group.name}." if self._is_scenario else ""
                 for view in self._views(group, round_number, updates):
+                    self._keys.seed_global_generators(device, "global", view.ids[0], round_number)
                     if (rows := group.attack.craft(view)) is not None:
                         crafted.append((view._rows, view._checked(rows)))
                     self._craft_payload(group.attack, view, updates)

@@ -32,3 +32,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     else:
         hint = f"choose from {', '.join(names)}" if names else "there are none to set"
     return InputError(f"unknown {kind} '{name}'; {hint}")
+
+
+def first_line(error: Exception) -> str:
+    """The first sentence of another library's message."""
+    return str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__

@@ -47,7 +47,7 @@ def test_an_edit_to_the_file_takes_effect(tmp_path):
     ("old", "new", "counts"),
     [
         ("self.K_avg = 3", "self.K_avg = 4", True),
-        ("value.clone() for name", "value for name", True),
+        ("v.clone() if", "v if", True),
         ("from torch.nn import functional", "from mine import functional", True),
         ("the moving average's window", "reworded", False),
         ("The number of training samples.", "Reworded.", False),

@@ -1,7 +1,7 @@
 """A model's trainable parameters as one vector, with its buffers kept beside it."""
 
-from collections.abc import Container, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Container, Mapping
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 
 import torch
@@ -43,10 +43,24 @@ def model_of(models: Models, client: int) -> ModelState:
     return models if isinstance(models, ModelState) else models[client]
 
 
-class Layout:
-    """Where each trainable parameter lies in the vector."""
+def saved_tensors(model: nn.Module) -> dict[str, Tensor]:
+    """Its `state_dict`, without any extra state of other types."""
+    return {name: value for name, value in model.state_dict().items() if torch.is_tensor(value)}
 
-    def __init__(self, model: nn.Module) -> None:
+
+def masks_of(model: nn.Module) -> frozenset[str]:
+    """The buffers that are tables with infinite entries, as attention masks are."""
+    tables = ((name, b) for name, b in model.named_buffers() if b.ndim > 1)
+    return frozenset(name for name, table in tables if table.to_dense().isinf().any())
+
+
+class Layout:
+    """Where each trainable parameter lies in the vector, and which buffers travel with it.
+
+    `constants` are the buffers that stay at home; if they aren't known, the masks do.
+    """
+
+    def __init__(self, model: nn.Module, constants: Collection[str] | None = None) -> None:
         self.shapes = {name: p.shape for name, p in model.named_parameters() if p.requires_grad}
         if not self.shapes:
             raise InputError("the model has no trainable parameters")
@@ -55,8 +69,10 @@ class Layout:
         for name, shape in self.shapes.items():
             self.slices[name] = slice(self.size, self.size + shape.numel())
             self.size += shape.numel()
-        saved = model.state_dict()
-        self.buffer_names = [name for name, _ in model.named_buffers() if name in saved]
+        saved, constants = model.state_dict(), masks_of(model) if constants is None else constants
+        buffers = [name for name, _ in model.named_buffers() if name in saved]
+        self.buffer_names = [name for name in buffers if name not in constants]
+        self.constant_names = [name for name in buffers if name in constants]
 
     def flatten(self, tensors: Mapping[str, Tensor]) -> Tensor:
         return torch.cat([tensors[name].detach().reshape(-1) for name in self.shapes])
@@ -73,7 +89,7 @@ class Layout:
         """Gradients in the form of the weights `like`, with zeros for a parameter that has none."""
         flat = torch.empty_like(like)
         for name, part in self.unflatten(flat).items():
-            part.copy_(gradients[name]) if name in gradients else part.zero_()
+            part.copy_(gradients[name].to_dense()) if name in gradients else part.zero_()
         return flat
 
     def scatter(self, flat: Tensor, had_gradients: Container[str]) -> dict[str, Tensor]:
@@ -83,6 +99,11 @@ class Layout:
 
     def named(self, state: ModelState) -> dict[str, Tensor]:
         return {**self.unflatten(state.weights), **state.buffers}
+
+    def travelling(self, state: ModelState) -> ModelState:
+        """Without the constant buffers, which the checkpoints of earlier releases hold."""
+        kept = {name: b for name, b in state.buffers.items() if name not in self.constant_names}
+        return replace(state, buffers=kept)
 
     def read(self, model: nn.Module) -> ModelState:
         tensors = model.state_dict()

@@ -1,5 +1,7 @@
 """Keyed randomness: every draw is a function of the seed, a purpose, and ids such as the round."""
 
+import pickle
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,6 +9,9 @@ from hashlib import blake2b
 
 import numpy as np
 import torch
+from numpy.random import mtrand
+
+_SPARE: list[np.random.MT19937] = []
 
 
 @dataclass(frozen=True)
@@ -31,16 +36,41 @@ class Keys:
         return Keys(self.integer(purpose, *ids))
 
     @contextmanager
-    def global_torch(self, device: torch.device, purpose: str, *ids: int | str) -> Iterator[None]:
-        """Key torch's global stream for code that takes no generator, and restore it after."""
+    def global_generators(
+        self, device: torch.device, purpose: str, *ids: int | str
+    ) -> Iterator[None]:
+        """Key the global streams, for code that takes no generator, and restore them after."""
+        # Swapping NumPy's generator takes a hundredth of the time of copying its state.
+        outer, python_state = mtrand.get_bit_generator(), random.getstate()
+        mtrand.set_bit_generator(inner := _SPARE.pop() if _SPARE else np.random.MT19937())
+        try:
+            with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+                self.seed_global_generators(device, purpose, *ids)
+                yield
+        finally:
+            mtrand.set_bit_generator(outer)
+            _SPARE.append(inner)
+            random.setstate(python_state)
+
+    global_torch = global_generators  # its name in earlier releases
+
+    def seed_global_generators(self, device: torch.device, purpose: str, *ids: int | str) -> None:
+        """Those of torch, NumPy and Python."""
         seed = self.integer(purpose, *ids)
-        gpus = [device] if device.type == "cuda" else []
-        with torch.random.fork_rng(devices=gpus):
-            torch.default_generator.manual_seed(seed)
-            for gpu in gpus:
-                with torch.cuda.device(gpu):
-                    torch.cuda.manual_seed(seed)
-            yield
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        np.random.seed(seed >> 31)  # Given torch's lower 32 bits, it would repeat torch's stream.
+        random.seed(seed)
+
+
+def global_states(device: torch.device) -> tuple[object, ...]:
+    """Something that changes with any draw from a global generator."""
+    states = [torch.get_rng_state()]
+    states += [torch.cuda.get_rng_state(device)] if device.type == "cuda" else []
+    of_torch = (state.numpy().tobytes() for state in states)
+    return pickle.dumps(np.random.get_state()), random.getstate(), *of_torch
 
 
 def normal_like(like: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:

@@ -37,7 +37,7 @@ def load_dataset(
 
 def _read(node: Node, data_dir: Path, numeric_labels: bool) -> Dataset:
     # Data that is generated or transformed at random is the same for every seed.
-    with Keys(0).global_torch(torch.device("cpu"), "dataset"):
+    with Keys(0).global_generators(torch.device("cpu"), "dataset"):
         made = build(node, "dataset", data_dir=data_dir, numeric_labels=numeric_labels)
         dataset = (
             made if isinstance(made, Dataset) else from_torch(made, None, None, numeric_labels)

@@ -11,9 +11,9 @@ from byzlab.core.tasks import Task
 from byzlab.core.threads import parallel_map
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Batches, longest_first
+from byzlab.engines.copies import replicas
 from byzlab.engines.lockstep import Lockstep
 from byzlab.engines.momentum import KeepsVelocities
-from byzlab.engines.replicas import replicas
 from byzlab.engines.stacked_linear import for_stacking
 from byzlab.engines.workload import Workload
 
@@ -68,6 +68,7 @@ class BatchedEngine(KeepsVelocities):
         models = self._alone if len(tasks) == 1 else self._stacked
         stack = Lockstep(self._workload, models.mine(), clients, velocity)
         stack.train()
+        self._workload.check_constants(models.mine())
         for at, (row, task) in enumerate(zip(rows, tasks, strict=True)):
             torch.sub(stack.weights[at], task.start.weights, out=into.deltas[row])
             if velocity is not None and local.keep_state:

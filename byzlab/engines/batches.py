@@ -1,6 +1,9 @@
 """One client's batches for one round. Every engine draws them here, so all see the same ones."""
 
+import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +13,18 @@ from torch.utils.data import Subset, TensorDataset
 from byzlab.core.tasks import Batch, Task
 from byzlab.engines.workload import Workload
 
+_GLOBAL_GENERATORS = threading.RLock()
+
 
 class Batches:
-    """Stands in for a `DataLoader`: each pass over it is the task's next epoch."""
+    """Stands in for a `DataLoader`: each pass over it is the task's next epoch.
 
-    def __init__(self, workload: Workload, task: Task) -> None:
-        self._workload = workload
+    `model_draws` says that the model may be using the global generators between the hooks' calls.
+    """
+
+    def __init__(self, workload: Workload, task: Task, model_draws: bool = False) -> None:
+        self._workload, self._model_draws = workload, model_draws
+        self._calls: Counter[str] = Counter()
         self.task = task
         self._shard = workload.data.shards[task.client]
         self._order = workload.keys.rng("batches", task.client, task.round)
@@ -38,8 +47,9 @@ class Batches:
         return Subset(TensorDataset(train.inputs, train.labels), self._shard.tolist())
 
     def __len__(self) -> int:
-        # BatchNorm has no statistics for a batch of one.
-        smallest = 2 if self._workload.traits.mixes_samples else 1
+        # A stray last sample would give BatchNorm poor statistics, if any.
+        traits, wants_one = self._workload.traits, self.task.instruction.batch_size == 1
+        smallest = 1 if traits.takes_one_sample and (wants_one or not traits.mixes_samples) else 2
         if self.batch_size < smallest:
             return 0
         whole, rest = divmod(len(self._shard), self.batch_size)
@@ -79,11 +89,30 @@ class Batches:
     def alter(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Augment, then poison."""
         if (augment := self._workload.data.dataset.augment) is not None:
-            inputs = augment(inputs, self._augment_rng)
+            with self.hook("augment"):
+                inputs = augment(inputs, self._augment_rng)
         if self.task.poison is not None:
-            inputs, labels = self.task.poison(inputs, labels, self._poison_rng)
+            with self.hook("poison"):
+                inputs, labels = self.task.poison(inputs, labels, self._poison_rng)
         self.latest = inputs, labels
         return self.latest
+
+    @contextmanager
+    def hook(self, purpose: str) -> Iterator[None]:
+        """Around a call of code that may be a user's, and may draw from the global generators.
+
+        Clients train on several threads, so each call has those to itself, freshly keyed.
+        """
+        self._calls[purpose] += 1
+        keys, device = self._workload.keys, self._workload.device
+        ids = "hook", purpose, self.task.client, self.task.round, self._calls[purpose]
+        if self._model_draws:
+            with keys.global_generators(device, *ids):
+                yield
+        else:
+            with _GLOBAL_GENERATORS:
+                keys.seed_global_generators(device, *ids)
+                yield
 
     @cached_property
     def _augment_rng(self) -> np.random.Generator:

@@ -27,11 +27,12 @@ def correct(
     for batches, at, gradient in zip(clients, weights, gradients, strict=True):
         task = batches.task
         if task.extra_loss is not None:
-            with torch.enable_grad():
+            with torch.enable_grad(), batches.hook("extra loss"):
                 leaf = at.clone().requires_grad_()
                 gradient += _slope(task.extra_loss(leaf, batches.latest), leaf)
         if task.correction is not None:
-            corrected = task.correction(gradient.clone(), at.clone(), batches.latest)
+            with batches.hook("correction"):
+                corrected = task.correction(gradient.clone(), at.clone(), batches.latest)
             gradient.copy_(_vector(corrected, at, "a local algorithm's correct"))
         if local.proximal:
             gradient.add_(task.start.weights - at, alpha=-local.proximal)
@@ -42,10 +43,11 @@ def correct(
 
 
 @torch.no_grad()
-def project(task: Task, weights: Tensor) -> None:
+def project(batches: Batches, weights: Tensor) -> None:
     """In place, after a step."""
-    if task.projection is not None:
-        weights.copy_(_vector(task.projection(weights.clone()), weights, "a projection"))
+    if (projection := batches.task.projection) is not None:
+        with batches.hook("projection"):
+            weights.copy_(_vector(projection(weights.clone()), weights, "a projection"))
 
 
 def _slope(loss: object, weights: Tensor) -> Tensor:

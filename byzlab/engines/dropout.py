@@ -10,20 +10,17 @@ from byzlab.kernels.splitmix import GOLDEN, MIXERS
 _NEXT_CALL = 0x2545F4914F6CDD1D
 _NEXT_LAYER = 0x5851F42D4C957F2D
 
-# How many trailing dimensions share one draw.
-_SHARED_DIMENSIONS = {nn.Dropout: 0, nn.Dropout1d: 1, nn.Dropout2d: 2, nn.Dropout3d: 3}
-
 
 class KeyedDropout(nn.Module):
     """Draws by hashing a key with each element's position, which `vmap` can do row by row."""
 
     key: Tensor
+    p: float
+    inplace: bool
 
-    def __init__(self, p: float, shared_dimensions: int) -> None:
-        super().__init__()
-        self.p = p
-        self.shared_dimensions = shared_dimensions
-        self.register_buffer("key", torch.zeros((), dtype=torch.long), persistent=False)
+    def drawn_dimensions(self, ndim: int) -> int:
+        """How many leading dimensions have draws of their own, as torch's layer has it."""
+        return ndim
 
     @property
     def threshold(self) -> int:
@@ -33,25 +30,49 @@ class KeyedDropout(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         if not self.training or self.p == 0:
             return inputs
+        scale = inputs.mul_ if self.inplace else inputs.mul
         if self.p == 1:
-            return inputs * 0
-        drawn = inputs.shape[: inputs.ndim - self.shared_dimensions]
+            return scale(0)
+        drawn = inputs.shape[: self.drawn_dimensions(inputs.ndim)]
         bits = torch.arange(drawn.numel(), device=inputs.device) * GOLDEN + self.key
         self.key.add_(_NEXT_CALL)
         for shift, multiplier in MIXERS:
             bits = (bits ^ ((bits >> shift) & ((1 << 64 - shift) - 1))) * multiplier
-        kept = (bits >= self.threshold).view(drawn + (1,) * self.shared_dimensions)
-        return inputs * (kept.to(inputs.dtype) / (1 - self.p))
+        kept = (bits >= self.threshold).view(drawn + (1,) * (inputs.ndim - len(drawn)))
+        return scale(kept.to(inputs.dtype) / (1 - self.p))
+
+
+# Each is still an instance of torch's class, for code that looks for those.
+class _Dropout(KeyedDropout, nn.Dropout):
+    pass
+
+
+class _Dropout1d(KeyedDropout, nn.Dropout1d):
+    def drawn_dimensions(self, ndim: int) -> int:
+        return 2 if ndim == 3 else 1
+
+
+class _Dropout2d(KeyedDropout, nn.Dropout2d):
+    def drawn_dimensions(self, ndim: int) -> int:
+        return 2
+
+
+class _Dropout3d(KeyedDropout, nn.Dropout3d):
+    def drawn_dimensions(self, ndim: int) -> int:
+        return 2 if ndim == 5 else 1
+
+
+_KEYED = {keyed.__bases__[1]: keyed for keyed in (_Dropout, _Dropout1d, _Dropout2d, _Dropout3d)}
 
 
 def key_dropout(model: nn.Module) -> None:
-    """Replace the model's dropout layers with keyed ones."""
-    for parent in list(model.modules()):
-        # Unlike named_children, this lists a layer at every place where it is reused.
-        for name, layer in list(parent._modules.items()):
-            if layer is not None and type(layer) in _SHARED_DIMENSIONS:
-                keyed = KeyedDropout(float(layer.p), _SHARED_DIMENSIONS[type(layer)])  # type: ignore[arg-type, index]
-                setattr(parent, name, keyed)
+    """Turn the model's dropout layers into keyed ones."""
+    device = next((parameter.device for parameter in model.parameters()), None)
+    for layer in model.modules():
+        if type(layer) in _KEYED:
+            layer.__class__ = _KEYED[type(layer)]
+            key = torch.zeros((), dtype=torch.long, device=device)
+            layer.register_buffer("key", key, persistent=False)
 
 
 def dropout_keys(model: nn.Module, seeds: Sequence[int], device: torch.device) -> dict[str, Tensor]:

@@ -1,7 +1,7 @@
 """A model as a function of its flat weights, for evaluation, defences and attacks."""
 
-from collections.abc import Callable, Mapping, Sequence
-from copy import copy, deepcopy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from functools import partial
 from itertools import product
 from typing import Any, Self
@@ -16,7 +16,8 @@ from byzlab.core.threads import PerThread, parallel_map
 from byzlab.data.dataset import Split
 from byzlab.engines.compiled.machine import Machine
 from byzlab.engines.compiled.program import Program
-from byzlab.engines.replicas import replicas
+from byzlab.engines.copies import copy_of, replicas
+from byzlab.engines.plain import PlainForward
 from byzlab.engines.traits import Traits
 from byzlab.errors import InputError
 from byzlab.objectives import Objective
@@ -42,13 +43,16 @@ class ModelFunction:
         traits: Traits | None = None,
         program: Program | None = None,
     ) -> None:
-        self.objective, self.layout = objective, Layout(model)
+        self.objective, self.layout = objective, Layout(model, traits.constants if traits else None)
         self._model, self._traits = model, traits
         self.output_weights = None if traits is None else traits.output_weights
         self._like = next(p for p in model.parameters() if p.requires_grad).detach()
         state = model.state_dict()
         self.buffers: Mapping[str, Tensor] = {n: state[n] for n in self.layout.buffer_names}
         self._replicas = replicas(model, training=False)
+        self._plain = None
+        if traits is None or traits.unbatchable:
+            self._plain = PlainForward(model, is_stateful=traits is not None and traits.stateful)
         self._machines = None if program is None else PerThread(lambda: Machine(program))
 
     def __deepcopy__(self, _: dict[int, Any]) -> Self:
@@ -93,14 +97,14 @@ class ModelFunction:
             found = {name: leaf.grad for name, leaf in leaves.items() if leaf.grad is not None}
             return self.layout.gather(found, row)
 
-        gradients = parallel_map(gradient_at, rows.detach(), rows.device)
+        gradients = self._map(gradient_at, rows.detach())
         return torch.stack(gradients).to(weights.dtype).view_as(weights)
 
     def module(self, weights: Tensor) -> nn.Module:
         """A copy of the model with these `[d]` weights, for the caller to use as it likes."""
         if len(self._rows(weights)) != 1:
             raise InputError(f"a module holds one model's weights, not {len(weights)}")
-        module = deepcopy(self._model).eval()
+        module = copy_of(self._model, training=False)
         self.layout.write(module, ModelState(weights.detach().reshape(-1), self.buffers))
         return module
 
@@ -156,11 +160,19 @@ class ModelFunction:
 
         parts = [slice(start, start + chunk) for start in range(0, len(inputs), chunk)]
         pieces = list(product(rows.split(height), parts))
-        done = list(map(run, pieces)) if tracks else parallel_map(run, pieces, rows.device)
+        done = list(map(run, pieces)) if tracks else self._map(run, pieces)
         return [done[start : start + len(parts)] for start in range(0, len(done), len(parts))]
 
     def _forward(self, parameters: dict[str, Tensor], inputs: Tensor) -> Tensor:
-        return functional_call(self._replicas.mine(), {**parameters, **self.buffers}, (inputs,))
+        tensors = {**parameters, **self.buffers}
+        if self._plain is not None:
+            return self._plain(tensors, inputs)
+        return functional_call(self._replicas.mine(), tensors, (inputs,))
+
+    def _map(self, work: Callable[[Any], Tensor], pieces: Iterable[Any]) -> list[Tensor]:
+        if self._traits is not None and self._traits.draws_in_evaluation:
+            return list(map(work, pieces))  # Threads would take their draws in any order.
+        return parallel_map(work, pieces, self._like.device)
 
     def _own(self, inputs: Tensor) -> Tensor:
         """A copy, since a `forward` may edit its input in place."""

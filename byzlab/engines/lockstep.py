@@ -30,7 +30,7 @@ class Lockstep:
     ) -> None:
         self._workload, self._model, self._clients = workload, model, clients
         layout, device = workload.layout, workload.device
-        self._tasks = tasks = [batches.task for batches in clients]
+        tasks = [batches.task for batches in clients]
         self.weights = torch.stack([task.start.weights for task in tasks])
         self.buffers = {
             name: torch.stack([task.start.buffers[name] for task in tasks])
@@ -60,15 +60,15 @@ class Lockstep:
                     gradients = self._corrected(gradients, rows)
                 self._descend(gradients, rows)
                 for row in range(rows.start, rows.stop) if self._is_projected else ():
-                    project(self._tasks[row], self.weights[row])
+                    project(self._clients[row], self.weights[row])
 
     def _stackable_rows(self, step: int) -> Iterator[slice]:
         lengths = self._lengths[step][self._lengths[step] > 0]
-        if not self._workload.traits.mixes_samples:
+        if self._workload.traits.takes_padding:
             yield slice(0, len(lengths))
             return
         start = 0
-        for _, equal in groupby(lengths):  # Padding would leak into batch statistics.
+        for _, equal in groupby(lengths):  # Padding could leak into the real samples.
             stop = start + len(list(equal))
             yield slice(start, stop)
             start = stop

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from copy import deepcopy
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +14,7 @@ from byzlab.config.components import build
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Batches
+from byzlab.engines.copies import copy_of, seed_own_generators
 from byzlab.engines.dropout import dropout_keys
 from byzlab.engines.momentum import optimizer_states
 from byzlab.engines.supervision import BackwardLosses, corrected_steps
@@ -61,7 +61,7 @@ class LoopEngine:
         self.resident = resident
         self._clients: dict[int, ClientLike] = {}
         self._optimizer_states: dict[int, Any] = {}
-        self._shared_model = deepcopy(workload.model)
+        self._shared_model = copy_of(workload.model)
         self._initial = workload.layout.read(workload.model)
         self._step_losses: list[Tensor] = []
         self._client(0)  # A bad optimiser or client setting fails before any training.
@@ -75,10 +75,11 @@ class LoopEngine:
     def train(self, tasks: Mapping[int, Task], into: Updates) -> None:
         workload = self._workload
         for row, task in tasks.items():
-            client, batches = self._client(task.client), Batches(workload, task)
-            with workload.keys.global_torch(workload.device, "train", task.client, task.round):
+            client, batches = self._client(task.client), Batches(workload, task, model_draws=True)
+            with workload.keys.global_generators(workload.device, "train", task.client, task.round):
                 self._run(client, task, batches)
-            delta = client.getDelta()
+                delta = client.getDelta()
+            workload.check_constants(client.model)
             into.deltas[row] = workload.layout.flatten(delta)
             for name, start in task.start.buffers.items():
                 is_difference = name in delta and start.dtype != torch.bool
@@ -101,6 +102,8 @@ class LoopEngine:
         workload.layout.write(self._shared_model, task.start)
         self._restore_optimizer(client.optimizer, task.client)  # which the client may then clear
         client.setModelParameter(self._shared_model.state_dict())
+        if workload.traits.stateful:
+            seed_own_generators(client.model, workload.keys.branch("own", task.client, task.round))
         keys = dropout_keys(client.model, [workload.dropout_seed(task)], workload.device)
         for name, key in keys.items():
             client.model.get_buffer(name).copy_(key[0])
@@ -138,8 +141,9 @@ class LoopEngine:
         if cid in self._clients:
             return self._clients[cid]
         workload = self._workload
-        model = deepcopy(workload.model) if self.resident else self._shared_model
-        with workload.keys.global_torch(workload.device, "client", cid):
+        is_shared = not (self.resident or workload.traits.stateful)
+        model = self._shared_model if is_shared else copy_of(workload.model)
+        with workload.keys.global_generators(workload.device, "client", cid):
             client = self._make_client(
                 cid,
                 model,
@@ -155,7 +159,7 @@ class LoopEngine:
 
     def _idle_batches(self, cid: int) -> Batches:
         task = Task(cid, 0, self._initial, self._workload.default_instruction)
-        return Batches(self._workload, task)
+        return Batches(self._workload, task, model_draws=True)
 
     def _new_optimizer(self, model: nn.Module) -> Optimizer:
         local = self._workload.local

@@ -1,8 +1,8 @@
 """A linear layer that trains faster under `vmap`."""
 
-from copy import deepcopy
-
 from torch import Tensor, nn
+
+from byzlab.engines.copies import copy_of
 
 
 class _WeightFirstLinear(nn.Linear):
@@ -21,7 +21,7 @@ class _WeightFirstLinear(nn.Linear):
 
 def for_stacking(model: nn.Module) -> nn.Module:
     """A copy of the model, with the same parameters' names and the same function."""
-    copy = deepcopy(model)
+    copy = copy_of(model)
     for layer in copy.modules():
         if type(layer) is nn.Linear:
             layer.__class__ = _WeightFirstLinear

@@ -45,7 +45,7 @@ def corrected_steps(workload: Workload, model: nn.Module, batches: Batches) -> I
 
     def after(optimizer: Optimizer, *_: Any) -> None:
         if task.projection is not None and is_ours(optimizer):
-            project(task, weights := layout.flatten(parameters))
+            project(batches, weights := layout.flatten(parameters))
             for name, values in layout.unflatten(weights).items():
                 parameters[name].data.copy_(values)
 

@@ -1,19 +1,21 @@
 """What a model can be trained with, found by trying it on a few samples."""
 
-import warnings
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, vmap
 from torch.utils.flop_counter import FlopCounterMode
 
+from byzlab.core.layout import masks_of
 from byzlab.core.randomness import Keys
 from byzlab.data.dataset import Split
+from byzlab.engines.adoption import first_copy, unfit
+from byzlab.engines.copies import copy_of
+from byzlab.engines.habits import Habits, is_stock, tampering, watch
 from byzlab.engines.last_matrix import output_weights
+from byzlab.engines.trial import mismatch
 from byzlab.errors import InputError, unknown
 from byzlab.objectives import Objective
 
@@ -27,8 +29,13 @@ class Traits:
     activation_bytes: int  # per sample, saved for the backward pass
     convolutional: bool
     channels_last: bool  # it is convolutional, and accepts that memory format
-    mixes_samples: bool  # as BatchNorm does, so its batches can't be padded
-    unbatchable: str | None  # why `vmap` can't train it
+    mixes_samples: bool  # as BatchNorm does
+    takes_one_sample: bool  # as a batch, in training
+    takes_padding: bool  # samples that count for nothing can be added to a batch
+    stateful: bool  # running it changes something that doesn't travel with its weights
+    draws_in_evaluation: bool
+    constants: frozenset[str]  # the buffers that training leaves alone
+    unbatchable: str | None  # why only plain torch may run it
     output_weights: tuple[str, ...] | None = None  # its output layer's matrix, if that was traced
 
     def arrange(self, inputs: Tensor) -> Tensor:
@@ -36,29 +43,74 @@ class Traits:
         return _channels_last(inputs) if self.channels_last else inputs
 
 
+def trial_samples(samples: Split) -> Split:
+    return samples.take(np.arange(_TRIAL_SAMPLES) % len(samples))
+
+
 def inspect_model(model: nn.Module, samples: Split, objective: Objective) -> Traits:
     """The model's traits; an `InputError` if it doesn't fit the data or the objective."""
-    tried = samples.take(np.arange(_TRIAL_SAMPLES) % len(samples))
+    tried = trial_samples(samples)
     inputs = tried.inputs
-    with Keys(0).global_torch(inputs.device, "trial"), torch.enable_grad():
-        outputs, forward_flops, training_flops, saved = _measure(deepcopy(model), inputs)
+    with Keys(0).global_generators(inputs.device, "trial"), torch.enable_grad():
+        model.zero_grad()
+        outputs, forward_flops, training_flops, saved = _measure(first_copy(model), inputs)
+        _refuse_shared_weights(model)
         loss_mixes_samples = _try_objective(objective, outputs, tried.labels)
+        training, testing = (watch(model, inputs, mode) for mode in (True, False))
+        obstacle = tampering(model) or training.obstacle or testing.obstacle
+        if loss_mixes_samples:
+            obstacle = "a sample's loss depends on its batch"
         convolutional = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
+        channels_last = (
+            convolutional
+            and inputs.ndim == 4
+            and not any(map(_crashes_channels_last, model.modules()))
+            and _accepts(model, _channels_last(inputs), outputs.shape)
+        )
+        arrange: Callable[[Tensor], Tensor] = _channels_last if channels_last else torch.clone
+        obstacle = obstacle or mismatch(model, inputs, arrange)
+        mixes_samples = _mixes_samples(model, inputs)
         return Traits(
             forward_flops // len(inputs),
             training_flops // len(inputs),
             saved // len(inputs),
             convolutional,
-            channels_last=convolutional
-            and inputs.ndim == 4
-            and not any(map(_crashes_channels_last, model.modules()))
-            and _failure(lambda: deepcopy(model)(_channels_last(inputs)).sum().backward()) is None,
-            mixes_samples=_mixes_samples(model, inputs),
-            unbatchable="a sample's loss depends on its batch"
-            if loss_mixes_samples
-            else _failure(lambda: _train_stacked(deepcopy(model), inputs)),
-            output_weights=output_weights(deepcopy(model), inputs),
+            channels_last and obstacle is None,
+            mixes_samples,
+            takes_one_sample=_accepts(model, inputs[:1].clone(), (1, *outputs.shape[1:])),
+            takes_padding=is_stock(model) and not mixes_samples,
+            stateful=bool(training.keeps or testing.keeps),
+            draws_in_evaluation=testing.draws,
+            constants=_constants(model, training),
+            unbatchable=obstacle,
+            output_weights=output_weights(copy_of(model), inputs.clone()),
         )
+
+
+def _refuse_shared_weights(template: nn.Module) -> None:
+    for name, parameter in template.named_parameters():
+        if parameter.grad is not None:
+            raise InputError(
+                f"a copy of the model still uses the original's {name}, so no client could train "
+                "it: a lambda or an inner function holds on to that layer; make it a method"
+            )
+
+
+def _constants(model: nn.Module, training: Habits) -> frozenset[str]:
+    """A model that counts its steps may write to any buffer later, so only its masks are safe."""
+    untouched = frozenset(name for name, _ in model.named_buffers()) - training.written
+    owners = (model.get_submodule(name.rpartition(".")[0]) for name in training.written)
+    may_count = training.keeps or not all(map(is_stock, owners))
+    return untouched & masks_of(model) if may_count else untouched
+
+
+def _accepts(template: nn.Module, inputs: Tensor, shape: tuple[int, ...]) -> bool:
+    try:
+        outputs = copy_of(template, training=True)(inputs)
+        outputs.sum().backward()
+    except Exception:  # A user's module can fail in any way.
+        return False
+    return bool(outputs.shape == shape)
 
 
 def _channels_last(inputs: Tensor) -> Tensor:
@@ -82,19 +134,21 @@ def _measure(model: nn.Module, inputs: Tensor) -> tuple[Tensor, int, int, int]:
 
     def count(tensor: Tensor) -> Tensor:
         nonlocal saved_bytes
-        saved_bytes += 0 if tensor.data_ptr() in weights else tensor.nbytes
+        if tensor.layout == torch.strided and tensor.data_ptr() not in weights:
+            saved_bytes += tensor.nbytes
         return tensor
 
     with FlopCounterMode(display=False) as counter:
         try:
             with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
-                outputs = model.train()(inputs)
+                outputs = model(inputs.clone())
         except (RuntimeError, IndexError, ValueError, TypeError) as error:
-            given = f"{inputs.dtype} inputs of shape {list(inputs.shape[1:])}"
-            raise InputError(f"the model fails on {given}: {_first_line(error)}") from error
+            raise unfit(inputs, error) from error
         if not isinstance(outputs, Tensor):
             raise InputError(f"the model must return a tensor, not {type(outputs).__name__}")
         forward_flops = counter.get_total_flops()
+        if not outputs.requires_grad:
+            raise InputError("the model's outputs don't depend on any of its trainable parameters")
         outputs.sum().backward()
     return outputs.detach(), forward_flops, counter.get_total_flops(), saved_bytes
 
@@ -116,32 +170,9 @@ def _try_objective(objective: Objective, outputs: Tensor, labels: Tensor) -> boo
 def _mixes_samples(model: nn.Module, inputs: Tensor) -> bool:
     """Whether a sample's output, or a buffer, depends on the rest of its batch."""
     results = []
-    for batch in (inputs, inputs[:1].expand_as(inputs).contiguous()):
-        with Keys(0).global_torch(inputs.device, "trial"), torch.no_grad():
-            trial = deepcopy(model).train()
-            results.append([trial(batch)[0], *trial.buffers()])
+    for batch in (inputs, inputs[:1].expand_as(inputs)):
+        with Keys(0).global_generators(inputs.device, "trial"), torch.no_grad():
+            trial = copy_of(model, training=True)
+            outputs = trial(batch.clone(memory_format=torch.contiguous_format))
+            results.append([outputs[0], *(buffer.to_dense() for buffer in trial.buffers())])
     return not all(map(torch.equal, *results))
-
-
-def _train_stacked(model: nn.Module, inputs: Tensor) -> None:
-    def forward(tensors: dict[str, Tensor], batch: Tensor) -> Tensor:
-        return functional_call(model.train(), tensors, (batch,))
-
-    named = (*model.named_parameters(), *model.named_buffers())
-    with warnings.catch_warnings():
-        # Without a batching rule, vmap loops over rows and is slower than the loop engine.
-        warnings.filterwarnings("error", "There is a performance drop")
-        stacked = {name: torch.stack([tensor] * 2) for name, tensor in named}
-        vmap(forward)(stacked, torch.stack([inputs] * 2)).sum().backward()
-
-
-def _failure(attempt: Callable[[], object]) -> str | None:
-    try:
-        attempt()
-    except Exception as error:  # A user's module can fail in any way under a transform.
-        return _first_line(error)
-    return None
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__

@@ -17,6 +17,7 @@ from byzlab.data.federated import FederatedData
 from byzlab.engines.compiled.program import Program
 from byzlab.engines.function import ModelFunction
 from byzlab.engines.traits import Traits
+from byzlab.errors import InputError
 from byzlab.objectives import Objective
 
 
@@ -35,6 +36,14 @@ class Workload:
 
     def function(self) -> ModelFunction:
         return ModelFunction(self.model, self.objective, self.traits, self.program)
+
+    def check_constants(self, trained: nn.Module) -> None:
+        for name in self.layout.constant_names:
+            if not torch.equal(trained.get_buffer(name), self.model.get_buffer(name)):
+                raise InputError(
+                    f"the buffer {name} changed in training, but the model's first step left it "
+                    "alone, so it isn't sent: write to it in every step, if only its old value"
+                )
 
     @property
     def device(self) -> torch.device:

@@ -1,7 +1,6 @@
 """Between Flower's array records and our vectors and buffers."""
 
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 
 import numpy as np
 import torch
@@ -10,6 +9,8 @@ from torch import Tensor, nn
 
 from byzlab.core.layout import Layout, ModelState
 from byzlab.core.updates import Updates
+from byzlab.engines.adoption import check_types
+from byzlab.engines.copies import copy_of
 from byzlab.errors import InputError
 from byzlab.flower.messages import LOSS, SIZE, logger, number
 
@@ -18,7 +19,8 @@ class GlobalModel:
     """A private copy of the module, which knows parameters from buffers, tied and frozen ones."""
 
     def __init__(self, module: nn.Module) -> None:
-        self._module = deepcopy(module)
+        check_types(module)
+        self._module = copy_of(module)
         self.layout = Layout(self._module)
         self.initial = self.layout.read(self._module)
         self._kinds = {
@@ -39,7 +41,7 @@ class GlobalModel:
 
     def delta_from(self, start: ModelState, train: Callable[[nn.Module], object]) -> Tensor:
         """The change that `train` makes to a copy of this model."""
-        self.layout.write(module := deepcopy(self._module), start)
+        self.layout.write(module := copy_of(self._module), start)
         train(module)
         return self.layout.read(module).weights - start.weights
 

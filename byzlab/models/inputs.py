@@ -22,7 +22,7 @@ def typed_for(model: nn.Module, dataset: Dataset) -> Dataset:
 
 def _accepts(model: nn.Module, inputs: Tensor) -> bool:
     try:
-        with Keys(0).global_torch(inputs.device, "trial"), torch.no_grad():
+        with Keys(0).global_generators(inputs.device, "trial"), torch.no_grad():
             deepcopy(model)(inputs)
     except Exception:  # If no type will do, the model's inspection reports why.
         return False

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
+from byzlab.core.layout import saved_tensors
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 from byzlab.protocol.messages import Message
@@ -38,7 +39,7 @@ class Limits:
     @classmethod
     def of(cls, workload: Workload, clients: int) -> Self:
         """Room for a model of 64-bit numbers for each of these clients, and a little more."""
-        tensors = workload.model.state_dict().values()
+        tensors = saved_tensors(workload.model).values()
         each = 8 * (sum(tensor.numel() for tensor in tensors) + workload.payload_size) + 1024
         header = (1024 + 256 * len(tensors)) * workload.data.num_clients
         return cls(_SPARE_BYTES + header, _SPARE_BYTES + each * clients, workload.device)

@@ -54,6 +54,13 @@ class Host(Handlers):
     def set_up(self) -> None:
         """Called once, with the built-in handlers in place."""
 
+    def handle(self, message: messages.Message) -> Any:
+        if isinstance(message, messages.Share):  # It comes on a thread of its own, at any time.
+            return super().handle(message)
+        workload, number = self.population.workload, message.round or self.round
+        with workload.keys.global_generators(workload.device, type(message).__name__, number):
+            return super().handle(message)
+
     def state_dict(self) -> dict[str, Any]:
         return {"host": super().state_dict(), "population": self.population.state_dict()}
 

@@ -14,6 +14,7 @@ from pydantic import Field
 from byzlab.config.composition import Config
 from byzlab.config.ranges import Count
 from byzlab.config.settings import INCIDENTAL_KEYS
+from byzlab.core.layout import saved_tensors
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 
@@ -97,7 +98,7 @@ def is_loopback(address: str) -> bool:
 def agreement(config: Config, workload: Workload) -> dict[str, str]:
     """A hash of each setting that a worker and its server must have in common."""
     shared = {key: value for key, value in config.items() if key not in _PER_MACHINE_KEYS}
-    tensors = workload.model.state_dict().items()
+    tensors = saved_tensors(workload.model).items()
     shared["the model's shapes"] = {name: list(tensor.shape) for name, tensor in tensors}
     shared["objective.mean and std, or what else it derives"] = workload.objective.facts()
     texts = {key: json.dumps(value, sort_keys=True) for key, value in shared.items()}

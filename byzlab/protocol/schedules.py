@@ -36,6 +36,7 @@ class Schedule(ABC):
     def __init__(self, plan: Plan, concurrency: int, dropout: float) -> None:
         self.now = 0.0
         self._keys, self._concurrency, self._dropout = plan.keys, concurrency, dropout
+        self._layout = plan.layout
         self._flights: list[Reply] = []  # a heap
         self._sent: set[int] = set()  # in this round
         self._notes: dict[str, Any] = {}
@@ -82,7 +83,7 @@ class Schedule(ABC):
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        models = {sent: ModelState(*model) for sent, model in state["models"].items()}
+        models = {r: self._layout.travelling(ModelState(*m)) for r, m in state["models"].items()}
         self.now = state["now"]
         self._flights = [
             Reply(due, client, Task(client, sent, models[sent], Instruction(*how)), draws)

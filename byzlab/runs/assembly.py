@@ -57,6 +57,13 @@ def assemble(config: Config, by_hand: bool = False) -> Simulation:
     settings: Settings = call(Settings, config, "")
     workload = load_workload(settings)
     parties = assemble_parties(settings, workload)
+    with workload.keys.global_generators(workload.device, "server"):
+        return _simulation(config, settings, workload, parties)
+
+
+def _simulation(
+    config: Config, settings: Settings, workload: Workload, parties: Parties
+) -> Simulation:
     adversary, defence, num_clients = parties.adversary, parties.defence, workload.data.num_clients
     model = workload.layout.read(workload.model)
     plan = _plan(settings, workload, parties.participants, model, defence)
@@ -121,6 +128,11 @@ def assemble(config: Config, by_hand: bool = False) -> Simulation:
 
 def assemble_parties(settings: Settings, workload: Workload, shares_root: bool = True) -> Parties:
     """`shares_root` is false for a worker with its own data, of which the server takes none."""
+    with workload.keys.global_generators(workload.device, "parties"):
+        return _parties(settings, workload, shares_root)
+
+
+def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parties:
     declared = add_fake_clients(settings, workload.data)
     wiring, num_clients = settings.wiring, workload.data.num_clients
     if settings.f is not None and settings.f > num_clients:

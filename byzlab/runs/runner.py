@@ -28,6 +28,7 @@ from byzlab.runs.caveats import count_mishaps
 from byzlab.runs.folder import RunFolder, json_line
 from byzlab.runs.identity import Identity, identify
 from byzlab.runs.integrity import check_folder, log_digest
+from byzlab.runs.saved_model import write_model
 from byzlab.runs.simulation import Row, Simulation
 from byzlab.runs.tensorboard import require_tensorboard, scalar_log
 
@@ -85,9 +86,7 @@ def execute(
         _begin(folder)
         try:
             _play(simulation, folder, progress, observers)
-            model = simulation.workload.layout.named(simulation.server.model)
-            with replacing(folder.model) as file:
-                np.savez(file, **{name: value.cpu().numpy() for name, value in model.items()})  # type: ignore[arg-type]
+            write_model(simulation.model(), folder.model)
             with replacing(folder.inputs) as file:
                 work = simulation.workload
                 file.write(json_line(work.data.dataset.describe() | work.objective.facts()))

@@ -1,7 +1,6 @@
 """One experiment in memory: it plays rounds and measures them, and touches no file."""
 
 from collections.abc import Iterable, Mapping
-from copy import deepcopy
 from statistics import mean
 from typing import TYPE_CHECKING, Any
 
@@ -129,14 +128,14 @@ class Simulation:
         if self.settings.baseline == "local":  # There is no global model to speak of.
             own = self._by_client.test()
             return own if np.isfinite(own["loss"]) else None
-        fields = evaluate(self._function, self.server.model, self.workload.data.dataset.test)
+        with self.server.keyed("evaluate"):
+            fields = evaluate(self._function, self.server.model, self.workload.data.dataset.test)
         return fields and fields | self._attack_success() | self._by_client.test()
 
     def model(self) -> nn.Module:
         """A copy of the global model."""
-        model = deepcopy(self.workload.model)
-        self.workload.layout.write(model, self.server.model)
-        return model.eval()
+        model = self.server.model
+        return self._function.with_buffers(model.buffers).module(model.weights)
 
     def summarise(self, rows: Iterable[Row]) -> Row:
         dataset, evaluation = self.workload.data.dataset, self._progress["evaluation"]

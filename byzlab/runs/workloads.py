@@ -1,23 +1,24 @@
 """From settings to the data, its partition and the initial model."""
 
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import nn
 
 from byzlab.algorithms.base import build_algorithm, payload_sizes
-from byzlab.config.components import build, call, parameters_of
+from byzlab.config.components import build, call, locate, parameters_of, resolve
 from byzlab.config.settings import Settings
-from byzlab.core.layout import Layout
+from byzlab.core.layout import Layout, masks_of
 from byzlab.core.randomness import Keys
 from byzlab.data.dataset import Dataset
 from byzlab.data.download import resolve_data_dir
 from byzlab.data.federated import FederatedData, divide
 from byzlab.data.loading import load_dataset
 from byzlab.data.partitions import NAMED_CLIENTS
+from byzlab.engines.adoption import adopt, size_lazy_layers
 from byzlab.engines.choice import choose_program
-from byzlab.engines.dropout import key_dropout
-from byzlab.engines.traits import inspect_model
+from byzlab.engines.traits import inspect_model, trial_samples
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 from byzlab.models.inputs import typed_for
@@ -29,6 +30,11 @@ from byzlab.runs.stored_model import load_stored_model
 
 def load_workload(settings: Settings) -> Workload:
     keys, device = Keys(settings.seed), open_device(settings.device)
+    with keys.global_generators(device, "workload"):
+        return _load(settings, keys, device)
+
+
+def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
     objective = build(settings.objective, "objective")
     if not isinstance(objective, Objective):
         raise InputError(f"{type(objective).__name__} must subclass byzlab.objectives.Objective")
@@ -37,16 +43,31 @@ def load_workload(settings: Settings) -> Workload:
     dataset = call(
         lambda: objective.prepare(loaded), {}, f"objective={settings.objective.get('name')}"
     )
-    model = _model(settings, dataset, keys).to(device)
+    model = _model(settings, dataset, keys, device)
     dataset = typed_for(model, dataset)
+    size_lazy_layers(model, trial_samples(dataset.train).inputs)
+    call(partial(load_stored_model, model), parameters_of(settings.start_from or {}), "start_from")
     data = _partition(settings, dataset, keys)
-    layout, traits = Layout(model), inspect_model(model, dataset.train, objective)
+    traits = inspect_model(model, dataset.train, objective)
+    if locate(settings.client, "client") is not resolve("byzlab.clients.Client"):
+        traits = replace(traits, constants=traits.constants & masks_of(model))  # It may write any.
+    if not traits.takes_one_sample:
+        _refuse_batches_of_one(settings, data)
+    layout = Layout(model, traits.constants)
     program = choose_program(settings.engine, model, layout, dataset.train.inputs)
     sizes = payload_sizes(build_algorithm(settings.algorithm), layout.read(model).weights)
     local, finetune = settings.local, settings.finetune
     return Workload(
         model, layout, objective, traits, data, local, finetune, keys, program, max(sizes)
     )
+
+
+def _refuse_batches_of_one(settings: Settings, data: FederatedData) -> None:
+    reason = "the model can't train on a batch of one sample, as BatchNorm can't"
+    if settings.local.batch_size == 1:
+        raise InputError(f"{reason}: set local.batch_size to 2 or more")
+    if max(map(len, data.shards)) < 2:
+        raise InputError(f"{reason}, and no client holds two: lower num_clients")
 
 
 def _partition(settings: Settings, dataset: Dataset, keys: Keys) -> FederatedData:
@@ -66,13 +87,12 @@ def _partition(settings: Settings, dataset: Dataset, keys: Keys) -> FederatedDat
     return FederatedData(dataset, shards, keys)
 
 
-def _model(settings: Settings, dataset: Dataset, keys: Keys) -> nn.Module:
+def _model(settings: Settings, dataset: Dataset, keys: Keys, device: torch.device) -> nn.Module:
     sizes = {"input_shape": dataset.input_shape, "num_classes": dataset.num_classes}
-    with keys.global_torch(torch.device("cpu"), "model"):
+    with keys.global_generators(device, "model"):
         make = partial(build, settings.model, "model", **sizes)
         model = model_within_memory(make, settings, settings.num_clients or dataset.num_owners or 1)
     if not isinstance(model, nn.Module):
         raise InputError(f"model._target_ gave a {type(model).__name__}, not an nn.Module")
-    key_dropout(model)
-    call(partial(load_stored_model, model), parameters_of(settings.start_from or {}), "start_from")
+    adopt(model.to(device))
     return model

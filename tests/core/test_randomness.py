@@ -13,13 +13,13 @@ def test_keys_that_numpy_would_confuse_differ():
 def test_a_seeds_upper_bits_count_for_torch():
     draws = set()
     for seed in (1, 1 + 2**32):
-        with Keys(seed).global_torch(CPU, "model"):
+        with Keys(seed).global_generators(CPU, "model"):
             draws.add(torch.rand(()).item())
     assert len(draws) == 2
 
 
 def test_the_global_stream_is_restored():
     before = torch.get_rng_state()
-    with Keys(0).global_torch(CPU, "model"):
+    with Keys(0).global_generators(CPU, "model"):
         torch.rand(3)
     assert torch.equal(torch.get_rng_state(), before)

@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 import torch
 from torch import nn
@@ -31,3 +33,25 @@ def test_channel_dropout_drops_whole_channels():
 
 def test_evaluation_drops_nothing():
     assert keyed(nn.Dropout(0.5)).eval()(torch.ones(50)).tolist() == [1] * 50
+
+
+@pytest.mark.filterwarnings("ignore:dropout.d")
+@pytest.mark.parametrize(
+    ("kind", "ndim"),
+    [(nn.Dropout1d, 2), (nn.Dropout1d, 3), *product((nn.Dropout2d, nn.Dropout3d), (2, 3, 4, 5))],
+)
+def test_values_share_a_draw_along_the_same_dimensions_as_in_torch(kind, ndim):
+    def varies(layer):
+        outputs = layer(torch.ones(30, 10, 2, 2, 2)[(..., *[0] * (5 - ndim))])
+        return [bool(outputs.diff(dim=dim).any()) for dim in range(ndim)]
+
+    assert varies(keyed(kind(0.5))) == varies(kind(0.5))
+
+
+def test_a_keyed_layer_is_still_the_users_layer():
+    layer, ones = nn.Dropout(0.5, inplace=True), torch.ones(100)
+    layer.register_forward_hook(lambda _, __, outputs: outputs + 1)
+    model = keyed(layer)
+    assert isinstance(model[0], nn.Dropout)
+    assert model(ones).unique().tolist() == [1, 3]
+    assert ones.unique().tolist() == [0, 2]

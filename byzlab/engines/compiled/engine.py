@@ -82,7 +82,7 @@ class CompiledEngine(KeepsVelocities):
             self._descend(weights, gradient, velocity, rates, delta, start if ends else _NOTHING)
             weights = delta
             if task.projection is not None:
-                project(task, torch.from_numpy(weights))
+                project(batches, torch.from_numpy(weights))
         if task.projection is not None:
             delta -= start
         return losses / len(batches.steps)

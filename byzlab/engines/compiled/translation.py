@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from byzlab.core.layout import Layout
 from byzlab.engines.compiled.program import Program, Writer
 from byzlab.engines.dropout import KeyedDropout
+from byzlab.engines.habits import tampering
 from byzlab.kernels.layers import CONVOLUTION, LINEAR
 
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _LARGEST_IMAGE = 1 << 24  # Pooling notes its winners' offsets as floats.
 
 
@@ -24,6 +24,8 @@ def translate(model: nn.Module, layout: Layout, inputs: Tensor) -> Program:
     _require(inputs.device.type == "cpu", "it runs on the CPU only")
     dtypes = {inputs.dtype, *(parameter.dtype for parameter in model.parameters())}
     _require(dtypes == {torch.float32}, "it takes float32 inputs and weights only")
+    if (obstacle := tampering(model)) is not None:
+        raise Untranslatable(obstacle)
     pending, writer = list(_leaves(model, "")), Writer(tuple(inputs.shape[1:]))
     while pending:
         name, layer = pending.pop(0)
@@ -38,8 +40,8 @@ def translate(model: nn.Module, layout: Layout, inputs: Tensor) -> Program:
             writer.relu()
         elif type(layer) is nn.Flatten and (layer.start_dim, layer.end_dim) == (1, -1):
             writer.flatten()
-        elif type(layer) is KeyedDropout and layer.p < 1 and layer.shared_dimensions <= rank:
-            writer.dropout(layer.p, layer.threshold, layer.shared_dimensions)
+        elif isinstance(layer, KeyedDropout) and layer.p < 1:
+            writer.dropout(layer.p, layer.threshold, rank + 1 - layer.drawn_dimensions(rank + 1))
         else:
             raise Untranslatable(f"it can't run {name or 'the model'}, a {type(layer).__name__}")
     program = writer.finish(layout.size)
@@ -50,8 +52,6 @@ def translate(model: nn.Module, layout: Layout, inputs: Tensor) -> Program:
 
 
 def _leaves(module: nn.Module, name: str) -> Iterator[tuple[str, nn.Module]]:
-    is_patched = "forward" in vars(module) or any(getattr(module, hooks) for hooks in _HOOKS)
-    _require(not is_patched, f"{name or 'the model'} has hooks")
     if type(module) is not nn.Sequential:
         yield name, module
         return

@@ -1,0 +1,95 @@
+"""One step as the fast engines would take it, set against plain torch's."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+from byzlab.engines.copies import copy_of
+from byzlab.errors import first_line
+
+Tensors = dict[str, Tensor]
+
+_OWN_SHARE, _OVERALL_SHARE = 1e-3, 1e-4  # of a tensor's norm, and of the largest of its kind
+
+
+def mismatch(model: nn.Module, inputs: Tensor, arrange: Callable[[Tensor], Tensor]) -> str | None:
+    """Where two clients, with their own weights and batches, would differ from plain torch."""
+    if len({parameter.dtype for parameter in model.parameters() if parameter.requires_grad}) > 1:
+        return "its weights are of several types"
+    batches = [inputs, inputs.flip(0)]
+    starts = [_shaken(model) for _ in batches]
+    try:
+        with warnings.catch_warnings():
+            # Without a batching rule, vmap loops over rows and is slower than the loop engine.
+            warnings.filterwarnings("error", "There is a performance drop")
+            plain = [_plain(model, *client) for client in zip(starts, batches, strict=True)]
+            stacked = {name: torch.stack([start[name] for start in starts]) for name in starts[0]}
+            together = _functional(model, stacked, torch.stack(batches), vmap)
+            alone = _functional(model, starts[0], arrange(inputs), lambda forward: forward)
+    except Exception as error:  # A user's module can fail in any way under a transform.
+        return first_line(error)
+    rows = [{name: values[row] for name, values in together.items()} for row in range(len(plain))]
+    differences = map(_difference, [*rows, alone], [*plain, plain[0]])
+    return next((f"{name} would differ from plain torch's" for name in differences if name), None)
+
+
+def _shaken(model: nn.Module) -> Tensors:
+    """Other weights than the model's, which shows up code that holds on to those."""
+    trained = ((n, p.detach()) for n, p in model.named_parameters() if p.requires_grad)
+    shaken = {n: p * (1 + torch.randn_like(p) / 4) + torch.randn_like(p) / 100 for n, p in trained}
+    return shaken | dict(model.named_buffers())
+
+
+def _plain(template: nn.Module, start: Tensors, inputs: Tensor) -> Tensors:
+    model = copy_of(template, training=True)
+    for name, parameter in model.named_parameters():
+        if name in start:
+            parameter.data.copy_(start[name])
+    outputs = model(inputs.clone())
+    return _results(outputs, dict((*model.named_parameters(), *model.named_buffers())))
+
+
+def _functional(
+    template: nn.Module,
+    start: Tensors,
+    inputs: Tensor,
+    transform: Callable[..., Callable[..., Tensor]],
+) -> Tensors:
+    model, trained = copy_of(template, training=True), dict(template.named_parameters())
+    tensors = {n: tensor.clone().requires_grad_(n in trained) for n, tensor in start.items()}
+    # A dictionary of its own, as in the engine: a buffer that is replaced must not reach ours.
+    outputs = transform(partial(functional_call, model))(dict(tensors), (inputs.clone(),))
+    return _results(outputs, tensors)
+
+
+def _results(outputs: Tensor, tensors: Tensors) -> Tensors:
+    outputs.backward(outputs.detach().cos())
+    found = {"the outputs": outputs.detach()}
+    for name, tensor in tensors.items():
+        if tensor.is_leaf and tensor.grad is not None:
+            found[f"the gradient of {name}"] = tensor.grad
+        elif not isinstance(tensor, nn.Parameter) and not tensor.requires_grad:
+            found[name] = tensor
+    return found
+
+
+def _difference(found: Tensors, expected: Tensors) -> str | None:
+    if odd := found.keys() ^ expected.keys():
+        return min(odd)
+    slopes = [float(v.double().norm()) for n, v in expected.items() if n.startswith("the gradient")]
+    for name, wanted in expected.items():
+        if found[name].shape != wanted.shape:
+            return name
+        if torch.equal(found[name], wanted):
+            continue
+        allowed = _OWN_SHARE * float(wanted.double().norm())
+        if name.startswith("the gradient"):  # One that should be zero is all rounding.
+            allowed += _OVERALL_SHARE * max(slopes)
+        gap = float((found[name].double() - wanted.double()).norm())
+        if not (wanted.is_floating_point() and gap <= allowed):
+            return name
+    return None
