@@ -58,11 +58,11 @@ def assemble(config: Config, by_hand: bool = False) -> Simulation:
     workload = load_workload(settings)
     parties = assemble_parties(settings, workload)
     with workload.keys.global_generators(workload.device, "server"):
-        return _simulation(config, settings, workload, parties)
+        return _simulation(config, settings, workload, parties, by_hand)
 
 
 def _simulation(
-    config: Config, settings: Settings, workload: Workload, parties: Parties
+    config: Config, settings: Settings, workload: Workload, parties: Parties, by_hand: bool
 ) -> Simulation:
     adversary, defence, num_clients = parties.adversary, parties.defence, workload.data.num_clients
     model = workload.layout.read(workload.model)
