@@ -12,7 +12,13 @@ from byzlab.protocol.judgement import Aggregate, Context
 from .base import Aggregator
 from .kernels.distances import squared_distances
 from .kernels.order import mean_near_median
-from .krum import krum_scores
+
+
+def bulyan_picks(squared: np.ndarray, f: int) -> np.ndarray:
+    """Whether each row is picked, from `[problems, n, n]` squared distances."""
+    from byzlab.kernels.picks import successive_krum
+
+    return successive_krum(squared, f, squared.shape[1] - 2 * f)
 
 
 class Bulyan(Aggregator):
@@ -27,11 +33,6 @@ class Bulyan(Aggregator):
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
         n, f = len(updates), context.f
-        squared = squared_distances(updates.deltas)
-        picked = np.zeros(n, bool)
-        for _ in range(n - 2 * f):
-            rest = np.flatnonzero(~picked)
-            scores = krum_scores(squared[np.ix_(rest, rest)], max(1, len(rest) - f - 2))
-            picked[rest[scores.argmin()]] = True
+        (picked,) = bulyan_picks(squared_distances(updates.deltas)[None], f)
         delta = mean_near_median(updates.deltas, n - 4 * f, np.flatnonzero(picked))
         return Aggregate(delta, picked)

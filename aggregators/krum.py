@@ -13,13 +13,14 @@ from byzlab.protocol.judgement import Aggregate, Context
 from .base import Aggregator
 from .kernels.distances import squared_distances
 from .kernels.means import weighted_mean
+from .kernels.scores import lowest
 
 
 def krum_scores(squared: np.ndarray, neighbours: int, power: float = 2) -> np.ndarray:
     """Each row's sum of distance^power to its nearest other rows, from squared distances."""
-    nearest = np.sort(squared, axis=1)[:, 1 : neighbours + 1]
+    nearest = np.sort(squared, axis=-1)[..., 1 : neighbours + 1]
     with np.errstate(over="ignore"):
-        return (nearest ** (power / 2)).sum(axis=1)
+        return (nearest ** (power / 2)).sum(axis=-1)
 
 
 class Krum(Aggregator):
@@ -41,12 +42,14 @@ class Krum(Aggregator):
             self.require(n > self.neighbours, f"n > neighbours = {self.neighbours}", n, f)
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
-        n, f = len(updates), context.f
-        squared = squared_distances(updates.deltas)
+        kept = self.choose(squared_distances(updates.deltas), context.f)
+        return Aggregate(weighted_mean(updates.deltas, kept), kept)
+
+    def choose(self, squared: np.ndarray, f: int) -> np.ndarray:
+        """Whether each row is kept, from `[..., n, n]` squared distances."""
+        n = squared.shape[-1]
         scores = krum_scores(squared, self.neighbours or n - f - 2, self.power)
-        weights = np.zeros(n)
-        weights[np.argsort(scores, kind="stable")[: self._kept(n, f)]] = 1
-        return Aggregate(weighted_mean(updates.deltas, weights), weights)
+        return lowest(scores, self._kept(n, f))
 
     def _kept(self, n: int, f: int) -> int:
         return 1
