@@ -46,6 +46,8 @@ class HonestMajority(Stage):
 
 class Aggregator(Stage, ABC):
     follows_clients = False  # it remembers or judges clients, so their rows can't be merged
+    runs_model = False  # it needs `context.model`, and gets the toy on a bare matrix
+    trusted: int | None = None  # a client that it takes to be honest
     warmup_rounds = 0  # it judges nobody in this many, so a run that is no longer is warned
     averages_buffers = False  # combine buffers and payloads by its weights, not by median
 

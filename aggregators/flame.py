@@ -12,7 +12,7 @@ from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context
 
 from .base import Aggregator, HonestMajority, outlier_verdicts
-from .kernels.clusters import largest_cluster
+from .kernels.clusters import majority_cluster
 from .kernels.distances import cosines_from_gram, gram, inner_products, row_norms
 from .kernels.means import clipping_scales, combine, normalised
 
@@ -33,7 +33,7 @@ class Flame(HonestMajority, Aggregator):
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
         rows, norms = updates.deltas, row_norms(updates.deltas)
         bound = float(np.median(norms))
-        kept = _majority(1 - cosines_from_gram(_model_gram(rows, context.weights)))
+        kept = majority_cluster(1 - cosines_from_gram(_model_gram(rows, context.weights)))
         delta = combine(rows, normalised(kept) * clipping_scales(norms, bound))
         delta += normal_like(delta, context.rng) * (self.noise * bound)
         return Aggregate(delta, kept, outlier_verdicts(kept))
@@ -45,15 +45,3 @@ def _model_gram(deltas: Tensor, start: Tensor | None) -> np.ndarray:
         return gram(deltas)
     along = inner_products(deltas, start)
     return gram(deltas) + (along[:, None] + along[None, :]) + row_norms(start[None])[0] ** 2
-
-
-def _majority(distances: np.ndarray) -> np.ndarray:
-    from sklearn.cluster import HDBSCAN
-
-    n = len(distances)
-    if n <= 2:
-        return np.ones(n, bool)
-    clustering = HDBSCAN(
-        n // 2 + 1, min_samples=1, metric="precomputed", allow_single_cluster=True, copy=True
-    )
-    return largest_cluster(clustering.fit_predict(distances))

@@ -40,3 +40,16 @@ def two_means(squared: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh(-centring @ (squared / squared.max()) @ centring / 2)
     points = vectors * np.sqrt(values.clip(min=0))
     return KMeans(2, n_init=10, tol=0, random_state=0).fit_predict(points)
+
+
+def majority_cluster(distances: np.ndarray) -> np.ndarray:
+    """Whether each row is in HDBSCAN's one cluster of more than half of them."""
+    from sklearn.cluster import HDBSCAN
+
+    n = len(distances)
+    if n <= 2:
+        return np.ones(n, bool)
+    clustering = HDBSCAN(
+        n // 2 + 1, min_samples=1, metric="precomputed", allow_single_cluster=True, copy=True
+    )
+    return largest_cluster(clustering.fit_predict(distances))

@@ -67,6 +67,17 @@ def squared_distances(matrix: Tensor) -> np.ndarray:
     return distances_from_gram(centred_gram(matrix))
 
 
+def manhattan_sums(matrix: Tensor) -> np.ndarray:
+    """Each row's sum of L1 distances to the others."""
+    n = len(matrix)
+    pairs = matrix.new_zeros(n * (n - 1) // 2, dtype=torch.float64)
+    for block in column_blocks(matrix):
+        rows = matrix[:, block].to(torch.promote_types(matrix.dtype, torch.float32)).contiguous()
+        distances = torch.pdist(rows, p=1)
+        pairs += distances if distances.isfinite().all() else torch.pdist(rows.double(), p=1)
+    return sum(np.bincount(ends, pairs.cpu().numpy(), n) for ends in np.triu_indices(n, 1))  # type: ignore[return-value]
+
+
 def inner_products(matrix: Tensor, vector: Tensor) -> np.ndarray:
     """Each row's inner product with `vector`."""
     vector = vector.double()
@@ -92,14 +103,14 @@ def cosines_from_gram(products: np.ndarray) -> np.ndarray:
 
 
 def distances_from_gram(products: np.ndarray) -> np.ndarray:
-    """`[n, n]` squared distances."""
-    norms = products.diagonal()
+    """`[..., n, n]` squared distances."""
+    norms, rows = products.diagonal(axis1=-2, axis2=-1), np.arange(products.shape[-1])
     with np.errstate(over="ignore", invalid="ignore"):
-        sums = norms[:, None] + norms[None, :]
+        sums = norms[..., None] + norms[..., None, :]
         distances = sums - 2 * products
         distances[distances < _ROUNDING * sums] = 0  # Copies of a huge row are no distance apart.
     distances[~np.isfinite(distances)] = np.inf  # float64 rows can overflow even here
-    np.fill_diagonal(distances, 0)
+    distances[..., rows, rows] = 0
     return distances
 
 

@@ -39,18 +39,21 @@ def middle(columns: Tensor) -> Tensor:
 
 def coordinate_median(matrix: Tensor, rows: np.ndarray | None = None) -> Tensor:
     if suits_compiled(matrix):
-        return _compiled_trimmed_mean(
-            matrix, (len(matrix if rows is None else rows) - 1) // 2, rows
-        )
+        n = len(matrix if rows is None else rows)
+        return _compiled_mean_of_ranks(matrix, range((n - 1) // 2, n // 2 + 1), rows)
     return reduce_sorted(matrix, middle, rows)
 
 
 def trimmed_mean(matrix: Tensor, trim: int) -> Tensor:
+    return mean_of_ranks(matrix, range(trim, len(matrix) - trim))
+
+
+def mean_of_ranks(matrix: Tensor, ranks: range) -> Tensor:
+    """Each column's mean over the values that have these ranks, from 0 for the lowest."""
     if suits_compiled(matrix):
-        return _compiled_trimmed_mean(matrix, trim)
-    kept = len(matrix) - 2 * trim
-    shares = matrix.new_full((kept,), 1 / kept)
-    return reduce_sorted(matrix, lambda columns: columns[:, trim : trim + kept] @ shares)
+        return _compiled_mean_of_ranks(matrix, ranks)
+    shares = matrix.new_full((len(ranks),), 1 / len(ranks))
+    return reduce_sorted(matrix, lambda columns: columns[:, ranks.start : ranks.stop] @ shares)
 
 
 def mean_near_median(matrix: Tensor, kept: int, rows: np.ndarray | None = None) -> Tensor:
@@ -72,11 +75,11 @@ def sign_sums(matrix: Tensor) -> Tensor:
     return reduce_columns(matrix, lambda block: block.sign().sum(dim=0, dtype=torch.float32))
 
 
-def _compiled_trimmed_mean(matrix: Tensor, trim: int, rows: np.ndarray | None = None) -> Tensor:
-    from byzlab.kernels.columns import mean_of_ranks
+def _compiled_mean_of_ranks(matrix: Tensor, ranks: range, rows: np.ndarray | None = None) -> Tensor:
+    from byzlab.kernels import columns
 
     positions = np.arange(len(matrix))[slice(None) if rows is None else rows]
-    ranks, means = range(trim, len(positions) - trim), matrix.new_empty(matrix.shape[1])
-    kernel = partial(mean_of_ranks, matrix.numpy(), positions, ranks, means.numpy())
+    means = matrix.new_empty(matrix.shape[1])
+    kernel = partial(columns.mean_of_ranks, matrix.numpy(), positions, ranks, means.numpy())
     run_on_column_blocks(matrix, kernel)
     return means

@@ -30,7 +30,7 @@ from byzlab.config.grid import Choice, Grid, expand, is_under, parse, read_grid
 from byzlab.config.hydra_errors import explain, how_to_quote, plain_errors
 from byzlab.config.limits import check_cells
 from byzlab.config.migration import respelt
-from byzlab.config.options import packaged_configs
+from byzlab.config.options import packaged_configs, with_whole_base
 from byzlab.errors import InputError, unknown
 
 Config = dict[str, Any]
@@ -287,6 +287,8 @@ def _named(config: Config, choices: Mapping[str, Any]) -> Config:
             node = node.get(key) if isinstance(node, dict) else None
         if isinstance(node, dict) and isinstance(option, str) and group != "pre":
             node["name"] = option
+    if isinstance(config.get("aggregator"), dict):
+        config["aggregator"] = with_whole_base(config["aggregator"])
     return config
 
 

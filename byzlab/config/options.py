@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 
 from byzlab.config.aliases import ROOT
 from byzlab.config.components import Node
-from byzlab.errors import unknown
+from byzlab.errors import InputError, unknown
 
 
 def packaged_configs() -> Path:
@@ -25,3 +25,19 @@ def option_node(group: str, name: str) -> Node:
         raise unknown(group, name, option_names(group))
     loaded = OmegaConf.load(packaged_configs() / group / f"{name}.yaml")
     return cast(Node, OmegaConf.to_container(loaded))
+
+
+def rule_node(choice: str | Node) -> Node:
+    """An aggregator's whole node, from its name or from `name` and the parameters to change."""
+    node = {"name": choice} if isinstance(choice, str) else choice
+    if "_target_" not in node:
+        if "name" not in node:
+            raise InputError("aggregator.base needs a name or a _target_")
+        node = {**option_node("aggregator", node["name"]), **node}
+    return with_whole_base(node)
+
+
+def with_whole_base(rule: Node) -> Node:
+    """A packaged rule's `base` written out, so that its code and settings enter a run's name."""
+    base, is_ours = rule.get("base"), str(rule.get("_target_")).startswith("byzlab.")
+    return {**rule, "base": rule_node(base)} if is_ours and isinstance(base, str | dict) else rule

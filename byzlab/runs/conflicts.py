@@ -39,6 +39,12 @@ def refuse_conflicts(
     if settings.rounds <= (warmup := defence.rule.warmup_rounds):
         message = "%s judges nobody in its first %d rounds, and this run has %d"
         logger.warning(message, type(defence.rule).__name__, warmup, settings.rounds)
+    if (trusted := defence.rule.trusted) is not None:
+        trusts = f"{type(defence.rule).__name__} trusts client {trusted}"
+        if trusted >= (count := settings.num_clients or trusted + 1):
+            raise InputError(f"{trusts}, but there are {count}, numbered from 0")
+        if trusted in adversary.byzantine:
+            logger.warning("%s, which is an attacker: set aggregator.trusted", trusts)
     for group in adversary.groups:
         if (start := group.timing.start) > settings.rounds:
             message = "%s never acts: it starts in round %d of %d"

@@ -1,0 +1,3 @@
+_target_: byzlab.aggregators.gas.GradientSplitting
+base: bulyan
+groups: 1000

@@ -1,0 +1,2 @@
+_target_: byzlab.aggregators.monna.MoNNA
+trusted: 0 # a client's id

@@ -1,0 +1,3 @@
+_target_: byzlab.aggregators.sequential_clipping.SequentialClipping
+tau: 1.0
+strata: 3
