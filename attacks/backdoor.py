@@ -21,20 +21,26 @@ Box = tuple[int, int, int, int]  # top row, left column, height, width
 _NEARLY_WHITE = 0.9
 
 
+def box_mask(scene: Scene, boxes: Sequence[Box]) -> Tensor:
+    """`[height, width]`: true inside the boxes."""
+    _, rows, columns = scene.image_shape()
+    mask = torch.zeros(rows, columns, dtype=torch.bool, device=scene.dataset.train.inputs.device)
+    for top, left, height, width in boxes:
+        if not (0 <= top <= rows - height and 0 <= left <= columns - width):
+            raise ValueError(
+                f"a {height}x{width} trigger at row {top}, column {left} "
+                f"does not fit {rows}x{columns} images"
+            )
+        mask[top : top + height, left : left + width] = True
+    return mask
+
+
 class Trigger:
     """White boxes on an image, or black ones if the images are white there, as FEMNIST's are."""
 
     def __init__(self, scene: Scene, boxes: Sequence[Box]) -> None:
-        _, rows, columns = scene.image_shape()
+        self._mask = box_mask(scene, boxes)
         dataset, inputs = scene.dataset, scene.dataset.train.inputs
-        self._mask = torch.zeros(rows, columns, dtype=torch.bool, device=inputs.device)
-        for top, left, height, width in boxes:
-            if not (0 <= top <= rows - height and 0 <= left <= columns - width):
-                raise ValueError(
-                    f"a {height}x{width} trigger at row {top}, column {left} "
-                    f"does not fit {rows}x{columns} images"
-                )
-            self._mask[top : top + height, left : left + width] = True
         mean, std = (inputs.new_tensor(v).view(-1, 1) for v in (dataset.mean, dataset.std))
         background = (inputs[..., self._mask].mean(dim=0) * std + mean).mean()
         self._ink = ((float(background < _NEARLY_WHITE) - mean) / std).view(-1, 1, 1)

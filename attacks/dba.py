@@ -14,10 +14,26 @@ from byzlab.config.ranges import Count, Positive, PositiveCount, Share
 from byzlab.core.tasks import Task
 from byzlab.data.dataset import Split
 
-from .backdoor import Trigger, mix_in
+from .backdoor import Box, Trigger, mix_in
 from .base import Attack, Scene, View
 
 _PAPER_WIDTH = 4  # on MNIST
+
+
+def four_bars(scene: Scene, width: int | None = None, gap: int = 2, shift: int = 0) -> list[Box]:
+    room = (scene.image_shape()[2] - shift - gap) // 2
+    width = width or max(1, min(_PAPER_WIDTH, room))
+    return [
+        (shift + row * (1 + gap), shift + column * (width + gap), 1, width)
+        for row in range(2)
+        for column in range(2)
+    ]
+
+
+def hands_of(scene: Scene, bars: list[Box]) -> list[list[Box]]:
+    """The bars, shared out. The members take these hands in turn."""
+    hands = min(len(bars), len(scene.members))
+    return [bars[hand::hands] for hand in range(hands)]
 
 
 class Dba(Attack):
@@ -41,16 +57,9 @@ class Dba(Attack):
 
     def prepare(self, scene: Scene) -> None:
         scene.check_class("target", self.target)
-        room = (scene.image_shape()[2] - self.shift - self.gap) // 2
-        width = self.width or max(1, min(_PAPER_WIDTH, room))
-        bars = [
-            (self.shift + row * (1 + self.gap), self.shift + column * (width + self.gap), 1, width)
-            for row in range(2)
-            for column in range(2)
-        ]
+        bars = four_bars(scene, self.width, self.gap, self.shift)
         self._whole = Trigger(scene, bars)
-        hands = min(len(bars), len(scene.members))
-        self._parts = [Trigger(scene, bars[hand::hands]) for hand in range(hands)]
+        self._parts = [Trigger(scene, hand) for hand in hands_of(scene, bars)]
 
     def alter_task(self, task: Task) -> Task:
         part = self._parts[self.scene.members.index(task.client) % len(self._parts)]

@@ -12,11 +12,12 @@ from byzlab.config.ranges import BelowOne
 from byzlab.core.tasks import Task
 
 from .backdoor import Backdoor
+from .base import Attack
 
 
 @dataclass(eq=False)
-class Neurotoxin(Backdoor):
-    """Trains a pixel backdoor, with no gradient on the coordinates that honest training uses most.
+class Masked(Attack):
+    """Trains with no gradient on the coordinates that honest training uses most.
 
     Those are the `masked_share` that moved furthest in the global model's last step. Round 1 has
     no such step, and so no mask.
@@ -38,3 +39,8 @@ class Neurotoxin(Backdoor):
 
     def alter_task(self, task: Task) -> Task:
         return replace(super().alter_task(task), gradient_mask=self.state["mask"])
+
+
+@dataclass(eq=False)
+class Neurotoxin(Masked, Backdoor):
+    """A pixel backdoor, trained in that way."""

@@ -31,7 +31,7 @@ def npz_dataset(
 ) -> Dataset:
     """`x`, `y` and optionally `client`; or each of those with `_train` and `_test`, as in Keras."""
     file = find(path, data_dir)
-    arrays = _read_arrays(file)
+    arrays = read_arrays(file)
     is_split = "x_test" in arrays or "y_test" in arrays
     suffixes = ["_train" if "x_train" in arrays else "", *["_test"] * is_split]
     kinds = ["x", "y", *["client"] * any(f"client{end}" in arrays for end in ("", *suffixes))]
@@ -69,7 +69,7 @@ def npz_dataset(
     return replace(dataset, files=[file], fingerprint=hashed.fingerprinted().fingerprint)
 
 
-def _read_arrays(file: Path) -> dict[str, np.ndarray]:
+def read_arrays(file: Path) -> dict[str, np.ndarray]:
     try:
         with ZipFile(file) as archive:
             members = [member for member in archive.infolist() if member.filename.endswith(".npy")]

@@ -41,7 +41,7 @@ def dataset_of(
         raise InputError(f"{source} has no samples")
     if numeric_labels and num_classes is not None:
         raise InputError("dataset.num_classes has no effect, since the labels are read as numbers")
-    values = _as_inputs(source, inputs)
+    values = as_inputs(source, inputs)
     if numeric_labels:
         labels, names = as_targets(source, labels), None
         classes, count = np.zeros(len(labels), np.int64), labels.shape[1]
@@ -78,7 +78,7 @@ def _is_channels_last(images: np.ndarray) -> bool:
     return len(shape) == 4 and shape[3] in _CHANNEL_COUNTS and shape[1] not in _CHANNEL_COUNTS
 
 
-def _as_inputs(source: object, inputs: np.ndarray) -> np.ndarray:
+def as_inputs(source: object, inputs: np.ndarray) -> np.ndarray:
     """Image bytes become `[channels, height, width]` in [0, 1]; other integers stay integers."""
     if inputs.dtype.kind not in "biuf":
         raise InputError(f"{source} has inputs of type {inputs.dtype}, not numbers")

@@ -5,6 +5,7 @@ defaults:
 
 num_byzantine: 4
 eval_every: 5
+success: { unpoisoned: false }
 
 experiment:
   baselines:
@@ -34,4 +35,5 @@ hydra:
   sweeper:
     params:
       partition.alpha: 1,0.1
-      attack: glob(*)
+      # These need a hidden layer, repeat backdoor, and need a file.
+      attack: glob(*,exclude=[chameleon,composed,edge_case])

@@ -49,3 +49,13 @@ def play():
         return rows, simulation.summarise(rows)
 
     return play
+
+
+@pytest.fixture(scope="session")
+def outside_samples(tmp_path_factory):
+    """An .npz file of 8x8 chequerboards, which no digit resembles."""
+    board = np.indices((8, 8)).sum(axis=0) % 2
+    images = (board * np.random.default_rng(0).integers(100, 256, (30, 8, 8))).astype(np.uint8)
+    file = tmp_path_factory.mktemp("outside") / "boards.npz"
+    np.savez(file, x_train=images[:20], x_test=images[20:])
+    return file

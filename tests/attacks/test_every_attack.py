@@ -10,12 +10,26 @@ from byzlab.config.options import option_names
 from byzlab.runs.assembly import assemble
 
 SMALL = ["num_clients=8", "num_byzantine=3", "local.steps=3", "model=logreg"]
+OWN_SETTINGS = {
+    "a3fl": ["attack.trigger.steps=3", "attack.trigger.unlearning_steps=2"],
+    "chameleon": ["model=mlp", "attack.training.epochs=1"],
+    "iba": ["attack.trigger.steps=2"],
+}
 every_attack = pytest.mark.parametrize("name", sorted(set(option_names("attack")) - {"none"}))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _with_outside_samples(outside_samples):
+    OWN_SETTINGS["edge_case"] = [f"attack.trigger.path={outside_samples}"]
+
+
+def overrides(name):
+    return [*SMALL, f"attack={name}", *OWN_SETTINGS.get(name, ())]
 
 
 @cache
 def config(name):
-    return compose_config([*SMALL, f"attack={name}"])
+    return compose_config(overrides(name))
 
 
 def second_round(name, **settings):
@@ -44,14 +58,28 @@ def test_engines_agree_on_a_gpu(name, cuda):
 
 @every_attack
 def test_it_changes_what_is_sent(name):
-    attacked, clean = second_round(name), second_round("none")
+    attacked, clean = second_round(name), second_round("none", model=config(name)["model"])
     parts = ("deltas", "sizes", "losses")
     assert not all((getattr(attacked, part) == getattr(clean, part)).all() for part in parts)
 
 
 @every_attack
 def test_resuming_is_bit_identical(resumes, name):
-    resumes(*SMALL, f"attack={name}", "per_round=6", "rounds=4", after=2)
+    resumes(*overrides(name), "per_round=6", "rounds=4", after=2)
+
+
+@every_attack
+def test_it_works_in_a_mixed_scenario(name):
+    own = [line.replace("attack.", "scenario.own.") for line in OWN_SETTINGS.get(name, ())]
+    groups = [f"+attack@scenario.own={name}", "+attack@scenario.other=sign_flip"]
+    counts = ["+scenario.own.count=2", "+scenario.other.count=1"]
+    simulation = assemble(
+        compose_config([*SMALL[:1], *SMALL[2:], "scenario=custom", *groups, *counts, *own])
+    )
+    for _ in range(2):
+        updates = simulation.server.run_round().updates
+    assert sorted(simulation.adversary.roles.values()) == ["other", "own", "own"]
+    assert updates.well_formed().sum() == (6 if name == "nonfinite" else 8)
 
 
 @every_attack

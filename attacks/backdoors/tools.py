@@ -1,0 +1,66 @@
+"""What several parts of a backdoor need."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cosine_similarity
+
+from byzlab.core.tasks import Task
+from byzlab.data.dataset import Split
+
+from ..base import Attack, Scene, Sees, View
+
+BATCH_SIZE = 64
+
+
+def clean_updates(scene: Scene, task: Task, clients: Sequence[int]) -> Tensor:
+    """`[len(clients), d]`: what these members would send, if they did the task honestly."""
+    return scene.train([Task(c, task.round, task.start, task.instruction) for c in clients])
+
+
+class Imitates(Attack):
+    """A way of sending that is modelled on the updates that its members would honestly send."""
+
+    sees = Sees.COLLUDERS
+    latest_task: Task  # of the round being crafted
+
+    def alter_task(self, task: Task) -> Task:
+        self.latest_task = task
+        return task
+
+    def clean_rows(self, view: View, clients: Sequence[int], take: int = 0) -> Tensor:
+        """A further `take` draws a later round's batches."""
+        task = self.latest_task
+        start = replace(task.start, weights=view.weights)  # The way of training may have moved it.
+        return clean_updates(
+            self.scene, replace(task, start=start, round=task.round + take), clients
+        )
+
+
+def draw_batch(data: Split, rng: np.random.Generator, size: int = BATCH_SIZE) -> Split:
+    return data.take(rng.choice(len(data), min(size, len(data)), replace=False))
+
+
+def one_epoch(data: Split, rng: np.random.Generator) -> Iterator[Split]:
+    order = rng.permutation(len(data))
+    return (data.take(order[at : at + BATCH_SIZE]) for at in range(0, len(order), BATCH_SIZE))
+
+
+def mean_cosine(weights: Tensor, others: Tensor, tensors: Sequence[slice]) -> Tensor:
+    """The mean over these tensors of the cosine with `others`, which is `[d]` or `[k, d]`."""
+    cosines = [cosine_similarity(weights[part], others[..., part], dim=-1) for part in tensors]
+    return torch.stack(cosines).mean(dim=0)
+
+
+def output_layer(scene: Scene) -> tuple[str, Tensor]:
+    """The output layer's name, and its places in the weights: a row for each output."""
+    positions = torch.arange(scene.layout.size, device=scene.dataset.train.labels.device)
+    by_name, found = scene.layout.unflatten(positions), scene.model.output_weights or ()
+    if len(found) != 1 or found[0].rpartition(".")[2] != "weight":
+        raise ValueError("it needs a model that ends in a trainable layer, such as nn.Linear")
+    prefix, outputs = found[0].removesuffix("weight"), len(by_name[found[0]])
+    parts = (by_name[name] for name in (found[0], f"{prefix}bias") if name in by_name)
+    return prefix.removesuffix("."), torch.cat([part.view(outputs, -1) for part in parts], dim=1)

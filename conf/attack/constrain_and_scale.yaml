@@ -1,0 +1,14 @@
+defaults:
+  - trigger: fixed
+  - training: constrained
+  - sending: scaled
+  - _self_
+
+_target_: byzlab.attacks.backdoors.composed.Composed
+target: 0
+poison_share: 0.5
+epochs: null # epochs or steps, and lr; null: as the server asks
+steps: null
+lr: null
+size_factor: 1.0
+loss_factor: 1.0

@@ -1,0 +1,2 @@
+_target_: byzlab.attacks.neurotoxin.Masked
+masked_share: 0.05 # of the coordinates
