@@ -19,7 +19,7 @@ from byzlab.core.updates import Updates
 from byzlab.errors import InputError, TooFewRows
 from byzlab.instructions.base import Briefing, Policy
 from byzlab.protocol.collection import Collection
-from byzlab.protocol.costs import CostMeter, Costs
+from byzlab.protocol.costs import CostMeter, Costs, finished_at
 from byzlab.protocol.judgement import Context, cohort_f
 from byzlab.protocol.messages import ClientInfo
 from byzlab.protocol.optimizer import ServerOptimizer
@@ -165,13 +165,15 @@ class Server:
         if not self.updates:
             raise InputError("there are no updates to apply: call train_model first")
         updates = self._with_capped_sizes(Updates.join(self.updates))
+        started = finished_at(self.model.weights)
         context = self._context(len(updates), self._log)
-        outcome = skipped = None
+        seconds = outcome = skipped = None
         try:
             outcome = self._collection.judge(self._defence.step, updates, context)
         except TooFewRows as error:
             skipped = str(error)
         else:
+            seconds = finished_at(outcome.delta) - started
             weights = self._optimizer.step(self._sent().weights, outcome.delta)
             self.model = ModelState(weights, outcome.buffers)
             share = (len(updates) - len(outcome.dropped)) / len(self.plan.participants)
@@ -186,6 +188,7 @@ class Server:
             self._meter.read(),
             self._schedule.close_round() | self._collection.close_round(),
             context.log,
+            seconds,
         )
         self.round += 1
         self._open_round()

@@ -63,6 +63,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     add_list("--where", "KEY=A,B", "keep these values, in this order; KEY!=A,B drops them")
     add("--worst-case", choices=("show", "hide", "only"), help="over attacks (default: show)")
+    add("--interval", action="store_true", help="show confidence intervals, not deviations")
+    add("--against", metavar="METHOD", help="test every method against this one, seed by seed")
+    add("--alpha", type=float, help="the level of tests and intervals (default: 0.05)")
+    add("--ranks", action="store_true", help="add each method's mean rank over the attacks")
     add_list("--label", "NAME=TEXT", "what to call an option, a key or a metric")
     add_list("--figures", "NAME", f"none, or any of {', '.join(_FIGURES)}")
     add("--x", choices=("round", "simulated_seconds"), default="round", help="the curves' x axis")
@@ -81,10 +85,15 @@ def _report(arguments: argparse.Namespace) -> None:
         "cols": _words(arguments.cols),
         "metric": _words(arguments.metric),
         "where": where,
-        "worst_case": arguments.worst_case,
+        **{
+            name: getattr(arguments, name)
+            for name in ("worst_case", "interval", "against", "alpha", "ranks")
+        },
         "labels": dict(_pairs("--label", arguments.label)),
     }
-    asked = table_spec({name: value for name, value in given.items() if value})
+    asked = table_spec(
+        {name: value for name, value in given.items() if value or isinstance(value, float)}
+    )
     kinds = _words(arguments.figures)
     for kind in set(kinds or ()) - {*_FIGURES, "none"}:
         raise unknown("figure", kind, (*_FIGURES, "none"))

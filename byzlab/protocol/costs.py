@@ -1,7 +1,9 @@
 """Traffic and computation, per client and round."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,3 +38,10 @@ class CostMeter:
 
     def read(self) -> Costs:
         return {c: dict(zip(COST_NAMES, totals, strict=True)) for c, totals in self._totals.items()}
+
+
+def finished_at(tensor: Any) -> float:
+    """The clock's reading once this tensor is computed, which a GPU does in its own time."""
+    if tensor.is_cuda:
+        tensor.sum().item()
+    return time.perf_counter()

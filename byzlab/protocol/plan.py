@@ -62,3 +62,4 @@ class RoundReport:
     costs: Costs
     notes: dict[str, Any] = field(default_factory=dict)  # the schedule's and the collection's
     log: dict[str, Any] = field(default_factory=dict)  # the defence's
+    seconds: float | None = None  # that the defence took, its root's training included

@@ -8,9 +8,11 @@ from statistics import fmean, stdev
 from byzlab.report.grouping import seeds_of_one_setup
 from byzlab.report.metrics import Metric
 from byzlab.report.reading import Run
+from byzlab.report.statistics import PairedTest
 from byzlab.runs.caveats import CAVEATS, Caveat
 
 DIVERGED, FAILED, UNREACHED, INCOMPLETE = "†", "‡", "§", "*"
+BETTER, WORSE = "↑", "↓"
 MARK_MEANINGS = {
     DIVERGED: "includes a diverged run, whose accuracy counts as chance; its errors are left out",
     FAILED: "a failed run is left out",
@@ -24,6 +26,7 @@ MARK_MEANINGS = {
 class Cell:
     metric: Metric
     values: tuple[float, ...] = ()
+    seeds: tuple[int, ...] = ()  # of the values
     runs: int = 0
     diverged: int = 0
     failed: int = 0
@@ -32,21 +35,39 @@ class Cell:
     attack: str | None = None  # in a worst case, the attack that caused it
     incomplete: bool = False
     best: bool = False
+    untested: bool = False  # it has rivals, but too few seeds to tell it from the best
+    test: PairedTest | None = None  # against the table's reference
+    differs: bool = False  # by that test
+    rank: float | None = None  # all that a cell of mean ranks holds
 
     @classmethod
     def measure(cls, metric: Metric, runs: Sequence[Run]) -> "Cell":
         runs = seeds_of_one_setup(runs) if runs else runs
-        measured = [metric.measure(run) for run in runs if not run.failed]
+        measured = [
+            (run.settings.get("seed", 0), metric.measure(run)) for run in runs if not run.failed
+        ]
+        known = [(seed, v) for seed, v in measured if v is not None and math.isfinite(v)]
         caveats = (caveat for run in runs if not run.failed for caveat in run.caveats)
         return cls(
             metric,
-            values=tuple(v for v in measured if v is not None and math.isfinite(v)),
+            values=tuple(value for _, value in known),
+            seeds=tuple(seed for seed, _ in known),
             runs=len(runs),
             diverged=sum(run.status == "diverged" for run in runs),
             failed=sum(run.failed for run in runs),
-            unreached=measured.count(math.inf),
+            unreached=sum(value == math.inf for _, value in measured),
             caveats=frozenset(c for c in caveats if metric.field.startswith(c.concerns)),
         )
+
+    @property
+    def by_seed(self) -> dict[int, float]:
+        return dict(zip(self.seeds, self.values, strict=True))
+
+    @property
+    def arrow(self) -> str:
+        if self.test is None or not self.differs:
+            return ""
+        return BETTER if self.metric.sign * self.test.difference > 0 else WORSE
 
     @property
     def mean(self) -> float | None:
@@ -61,7 +82,7 @@ class Cell:
     def status(self) -> str:
         """`ok`, or why there is no number."""
         reasons = {
-            "ok": self.values,
+            "ok": self.values or self.rank is not None,
             "missing": not self.runs,
             "diverged": self._lost_to_divergence,
             "not reached": self.unreached,

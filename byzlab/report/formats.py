@@ -34,6 +34,9 @@ _LATEX = {
     "–": "--",
     "†": r"$\dagger$",
     "‡": r"$\ddagger$",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
+    "²": r"\textsuperscript{2}",
     "§": r"$\mathsection$",
     **{c.mark: rf"\textsuperscript{{{unicodedata.normalize('NFKC', c.mark)}}}" for c in CAVEATS},
 }
@@ -145,7 +148,7 @@ def latex(sheet: Sheet, label: str) -> str:
     if may_overflow:
         shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
         tabular = [shrink, *tabular[:-1], tabular[-1] + "}"]
-    legend = "".join(f" {line[0]}{line[2:].capitalize()}." for line in sheet.legend)
+    legend = "".join(f" {line[0]}{line[2].upper()}{line[3:]}." for line in sheet.legend)
     lines = [
         rf"% Needs \usepackage{{booktabs{',graphicx' if may_overflow else ''}}}",
         *(f"% Note: {' '.join(note.split())}" for note in sheet.notes),

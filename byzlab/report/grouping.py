@@ -1,6 +1,6 @@
 """Sorting runs into cells, so that nothing but seeds is ever averaged."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from byzlab.errors import InputError
@@ -17,6 +17,10 @@ _ATTACK_KEYS = ("attack", "scenario", "num_byzantine")
 
 def labels_of(run: Run, keys: Sequence[str]) -> Labels:
     return tuple(label_of(run, key) for key in keys)
+
+
+def relabel(keys: Sequence[str], labels: Labels, changes: Mapping[str, str]) -> Labels:
+    return tuple(changes.get(key, label) for key, label in zip(keys, labels, strict=True))
 
 
 def split(runs: Iterable[Run], keys: Sequence[str]) -> dict[Labels, list[Run]]:

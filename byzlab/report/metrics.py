@@ -19,7 +19,7 @@ _SYNTAX = re.compile(
 _SHARES = re.compile(r"accuracy|success|precision|recall|f1|_rate|_share|_ratio|_gap")
 _LOWER_IS_BETTER = re.compile(
     r"loss|success|false_alarm|attacker_|first_detected|seconds|bytes|computations|round|_gap"
-    r"|missing|lifespan|(^|_)(rmse|mae)$"
+    r"|missing|memory|restarted|lifespan|(^|_)(rmse|mae)$"
 )
 _OF_HEADLINE = "((best|last|validation|finetuned|seen|unseen|client)_)*"
 _NEEDS_NO_MODEL = re.compile(r"attack_success|attacker_|detect|false_alarm")

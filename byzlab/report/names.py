@@ -125,6 +125,13 @@ _OPTIONS = {
         "fashion_mnist": "Fashion-MNIST",
         "mnist": "MNIST",
     },
+    "model": {
+        "cnn": "CNN",
+        "lenet": "LeNet",
+        "logreg": "linear",
+        "mlp": "MLP",
+        "resnet18": "ResNet-18",
+    },
     "partition": {"dirichlet": "Dirichlet", "iid": "IID", "shards": "Shards", "sorted": "Sorted"},
     "selection": {
         "afl": "AFL",
@@ -153,13 +160,16 @@ _KEYS = {
 _BARE = re.compile(r"true|false|null|-?[\d.]+(e[-+]\d+)?|\[[^a-z]*\]")
 _FIELDS = {
     "accuracy": "Test accuracy",
+    "aggregation_seconds": "Aggregation time (s a round)",
     "best_accuracy": "Test accuracy at the best validation round",
     "false_alarm_rate": "False-alarm rate",
     "lifespan": "Lifespan (rounds)",
     "loss": "Test loss",
     "mae": "Test MAE",
+    "peak_memory_mb": "Peak memory (MB)",
     "r2": "Test R²",
     "rmse": "Test RMSE",
+    "seconds": "Time in rounds (s)",
     "simulated_seconds": "Simulated time (s)",
     "unpoisoned_success": "Never poisoned",
 }

@@ -42,6 +42,11 @@ class TableSpec(_Strict):
     where: dict[str, Any] = {}
     worst_case: WorstCase = "show"
     labels: dict[str, str] = {}
+    interval: bool = False  # show the confidence interval in place of the deviation
+    against: str | None = None  # the method that all others are tested against
+    alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+    ranks: bool = False
+    emphasise: Keys = []
     published: Published | None = None
     tolerance: Tolerance | None = None
 

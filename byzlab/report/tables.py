@@ -7,12 +7,15 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from byzlab.errors import InputError
-from byzlab.report.cells import INCOMPLETE, MARK_MEANINGS, Cell
+from byzlab.report import captions
+from byzlab.report.cells import BETTER, INCOMPLETE, MARK_MEANINGS, WORSE, Cell
+from byzlab.report.contests import Contests
 from byzlab.report.formats import Entry, Sheet, csv_text, latex, markdown, plain_text
 from byzlab.report.grouping import (
     Labels,
     choose_layout,
     methods_among,
+    relabel,
     split,
     unshown_differences,
 )
@@ -22,12 +25,13 @@ from byzlab.report.metrics import Metric
 from byzlab.report.names import Names
 from byzlab.report.reading import Run
 from byzlab.report.spec import TableSpec, WorstCase, table_spec
+from byzlab.report.statistics import half_interval
 
 if TYPE_CHECKING:
     import pandas as pd
 
 WORST = "worst case"
-_ORACLE = (("aggregator", "oracle"), ("aggregator.name", "oracle"))
+RANK = "mean rank"
 
 
 def table(
@@ -39,9 +43,14 @@ def table(
     where: Where | None = None,
     worst_case: WorstCase = "show",
     labels: Mapping[str, str] | None = None,
+    interval: bool = False,
+    against: str | None = None,
+    alpha: float = 0.05,
+    ranks: bool = False,
 ) -> "Table":
     """The table that `byzlab-report` prints, from a folder or a frame that `byzlab.load` gave."""
-    asked = {"rows": rows, "cols": cols, "worst_case": worst_case}
+    asked: dict[str, Any] = {"rows": rows, "cols": cols, "worst_case": worst_case}
+    asked |= {"interval": interval, "against": against, "alpha": alpha, "ranks": ranks}
     asked |= {} if metric is None else {"metric": metric}
     spec = table_spec(asked | {"where": where or {}, "labels": labels or {}})
     return checked_table(gather(source, where), spec)
@@ -70,6 +79,8 @@ class Table:
     cols: list[Labels]
     cells: dict[tuple[Labels, Labels], Cell]
     notes: list[str]
+    setup: dict[str, str]  # what all its runs share, for the caption
+    reference: dict[str, str]  # the method that the others were tested against, by key
 
     def __repr__(self) -> str:
         return plain_text(self.sheet(paper=False))
@@ -92,13 +103,18 @@ class Table:
 
         return pd.DataFrame(self._records())
 
+    def without_ranks(self) -> "Table":
+        rows, cols = ([at for at in axis if RANK not in at] for axis in (self.rows, self.cols))
+        cells = {place: self.cells[place] for place in product(rows, cols)}
+        return replace(self, rows=rows, cols=cols, cells=cells)
+
     @property
     def title(self) -> str:
         return self.metrics[0].title if len(self.metrics) == 1 else "Results"
 
     def sheet(self, *, paper: bool) -> Sheet:
         titles = {metric.name: metric.title for metric in self.metrics}
-        worst = {WORST: WORST.capitalize() if paper else WORST}
+        worst = {name: name.capitalize() if paper else name for name in (WORST, RANK)}
         names = Names(titles | worst | self.spec.labels, paper=paper)
         counts = Counter(len(cell.values) for cell in self.cells.values() if cell.values)
         seeds = counts.most_common(1)[0][0] if counts else 0
@@ -107,18 +123,28 @@ class Table:
             spelt = names.phrase(list(shared), list(shared.values()))
             caption += f", {spelt if paper else describe(shared)}"
         if seeds:
-            caption += (
-                f": mean ± standard deviation over {seeds} seeds" if seeds > 1 else ": 1 seed"
+            caption += f": {captions.seeds_phrase(seeds, len(counts) > 1, self.spec)}"
+        has_oracle = any("oracle" in labels for labels in self.rows + self.cols)
+        sentences = [
+            f"{caption}.",
+            captions.setup_sentence(self.setup, names),
+            captions.bold_sentence(self.cells.values(), has_oracle, self.spec.alpha),
+        ]
+        if self.reference:
+            method = names.phrase(list(self.reference), list(self.reference.values()))
+            sentences.append(
+                f"{BETTER} and {WORSE}: better and worse than {method} "
+                f"({captions.describe_test(self.spec.alpha)})."
             )
-            caption += ", or over n where shown" if len(counts) > 1 else ""
-        caption += "."
-        if any(cell.best for cell in self.cells.values()):
-            has_oracle = any("oracle" in labels for labels in self.rows + self.cols)
-            caption += f" The best{', the oracle aside,' if has_oracle else ''} is in bold."
+        if any(cell.rank for cell in self.cells.values()):
+            sentences.append(
+                "Ranks, from 1 for the best, are over the attacks that all methods met."
+            )
+        caption = " ".join(filter(None, sentences))
         marks = "".join(cell.marks for cell in self.cells.values())
         heads = [list(map(names.heading, self.col_keys, col)) for col in self.cols]
         if self.spec.worst_case == "only" and "attack" in self.col_keys and len(self.col_keys) > 1:
-            for head in heads:
+            for head in heads if not self.spec.ranks else ():
                 del head[self.col_keys.index("attack")]  # The caption says it once.
         return Sheet(
             caption,
@@ -134,14 +160,19 @@ class Table:
         )
 
     def _entry(self, cell: Cell, usual_seeds: int, names: Names) -> Entry:
+        if cell.rank is not None:
+            return Entry(f"{cell.rank:.2f}")
         remarks = [f"n={len(cell.values)}"] if len(cell.values) not in (0, usual_seeds) else []
         if cell.attack is not None and self.spec.worst_case == "only":
             remarks.append(names.option("attack", cell.attack))
         if cell.mean is None:
             return Entry(cell.status, remark=", ".join(remarks))
-        spread = "" if cell.deviation is None else cell.metric.format(cell.deviation, cell.mean)
+        width = (
+            half_interval(cell.values, self.spec.alpha) if self.spec.interval else cell.deviation
+        )
+        spread = "" if width is None else cell.metric.format(width, cell.mean)
         mean = cell.metric.format(cell.mean)
-        return Entry(mean, spread, cell.marks, ", ".join(remarks), cell.best)
+        return Entry(mean, spread, cell.marks + cell.arrow, ", ".join(remarks), cell.best)
 
     def _records(self) -> Iterator[dict[str, Any]]:
         for row, col in product(self.rows, self.cols):
@@ -149,7 +180,7 @@ class Table:
             yield {
                 **dict(zip(self.row_keys + self.col_keys, row + col, strict=True)),
                 "metric": cell.metric.name,
-                "mean": cell.mean,
+                "mean": cell.mean if cell.rank is None else cell.rank,
                 "deviation": cell.deviation,
                 "seeds": len(cell.values),
                 "status": "incomplete" if INCOMPLETE in cell.marks else cell.status,
@@ -159,6 +190,12 @@ class Table:
                 "best": cell.best,
                 "worst_attack": cell.attack,
                 "caveats": " ".join(sorted(caveat.field for caveat in cell.caveats)),
+                "interval": half_interval(cell.values, self.spec.alpha),
+                **{
+                    name: getattr(cell.test, name, None)
+                    for name in ("difference", "p_value", "p_holm")
+                    if self.reference
+                },
             }
 
 
@@ -177,7 +214,7 @@ def build_table(runs: Sequence[Run], spec: TableSpec) -> Table:
     cells: dict[Labels, Cell] = {}
     for labels, members in split(runs, keys).items():
         for name, metric in metrics.items():
-            place = _relabel(keys, labels, {"metric": name})
+            place = relabel(keys, labels, {"metric": name})
             cells[place] = Cell.measure(metric, members)
     order = {**spec.where, "metric": spec.metric}
     rows = sorted({at[:cut] for at in cells}, key=lambda at: sort_key(row_keys, at, order))
@@ -186,6 +223,9 @@ def build_table(runs: Sequence[Run], spec: TableSpec) -> Table:
         name = dict(zip(keys, row + col, strict=True)).get("metric", spec.metric[0])
         cells.setdefault(row + col, Cell(metrics[name]))
 
+    contests = Contests(keys, methods_among(row_keys, col_keys), spec.alpha)
+    in_order = {row + col: cells[row + col] for row, col in product(rows, cols)}
+    ranks = _ranks(contests, in_order) if spec.ranks else {}
     if spec.worst_case != "hide" and "attack" in col_keys:
         cols, over = _with_worst_cases(col_keys, cols, spec.worst_case)
         for row, (col, attacks) in product(rows, over.items()):
@@ -198,28 +238,59 @@ def build_table(runs: Sequence[Run], spec: TableSpec) -> Table:
         raise InputError("a worst case needs attack among the rows or columns")
 
     shown = {row + col: cells[row + col] for row, col in product(rows, cols)}
-    _mark_best(shown, keys, methods_among(row_keys, col_keys))
-    notes = unshown_differences(runs, keys)
-    by_place = {(at[:cut], at[cut:]): cell for at, cell in shown.items()}
-    return Table(spec, list(metrics.values()), row_keys, col_keys, rows, cols, by_place, notes)
+    contests.mark_best(shown)
+    reference = contests.test_against(shown, spec.against) if spec.against else ()
+    shown |= ranks
+    rows += [row for row in dict.fromkeys(at[:cut] for at in ranks) if RANK in row]
+    cols += [col for col in dict.fromkeys(at[cut:] for at in ranks) if RANK in col]
+    return Table(
+        spec,
+        list(metrics.values()),
+        row_keys,
+        col_keys,
+        rows,
+        cols,
+        {(row, col): shown[row + col] for row, col in product(rows, cols)},
+        unshown_differences(runs, keys),
+        captions.shared_setup(runs),
+        dict(zip(contests.methods, reference, strict=False)),
+    )
 
 
-def _relabel(keys: Sequence[str], labels: Labels, changes: Mapping[str, str]) -> Labels:
-    return tuple(changes.get(key, label) for key, label in zip(keys, labels, strict=True))
+def _ranks(contests: Contests, cells: dict[Labels, Cell]) -> dict[Labels, Cell]:
+    if "attack" not in contests.keys or "attack" in contests.methods:
+        raise InputError(
+            "mean ranks need methods along one side, and attack among the rows or columns"
+        )
+    sets = _over_attacks(contests.keys, list(cells), RANK)
+    ranks = contests.mean_ranks(cells, sets)
+    return {at: Cell(cells[sets[at][0]].metric, runs=1, rank=ranks.get(at)) for at in sets}
+
+
+def _over_attacks(
+    keys: Sequence[str], places: Sequence[Labels], name: str
+) -> dict[Labels, list[Labels]]:
+    """The places that differ only in their attack, under a place whose attack is `name`."""
+    blank = dict.fromkeys(filter(_is_of_attack, keys), ABSENT)
+    sets = defaultdict(list)
+    for labels in places:
+        sets[relabel(keys, labels, blank | {"attack": name})].append(labels)
+    return sets
+
+
+def _is_of_attack(key: str) -> bool:
+    return group_of(key) == "attack" or key == "scenario"
 
 
 def _with_worst_cases(
     keys: Sequence[str], axis: Sequence[Labels], mode: WorstCase
 ) -> tuple[list[Labels], dict[Labels, list[Labels]]]:
     """The axis with a worst case after each set of attacks, and the set that each covers."""
-    blank = {key: ABSENT for key in keys if group_of(key) == "attack" or key == "scenario"}
-    sets = defaultdict(list)
-    for labels in axis:
-        sets[_relabel(keys, labels, blank | {"attack": WORST})].append(labels)
+    sets = _over_attacks(keys, axis, WORST)
     if mode == "only":
         return list(sets), sets
     over = {worst: attacks for worst, attacks in sets.items() if len(attacks) > 1}
-    if any(key not in blank for key in keys[keys.index("attack") :]):
+    if not all(map(_is_of_attack, keys[keys.index("attack") :])):
         return [*axis, *over], over  # The sets are interleaved, so their worst cases go last.
     extended = []
     for worst, attacks in sets.items():
@@ -234,18 +305,3 @@ def _worst(keys: Sequence[str], cells: Mapping[Labels, Cell]) -> Cell:
         return max(cells.values(), key=lambda cell: cell.runs)
     place = min(known, key=lambda at: known[at].merit)
     return replace(known[place], attack=place[keys.index("attack")], incomplete=bool(unknown))
-
-
-def _mark_best(cells: dict[Labels, Cell], keys: Sequence[str], methods: Sequence[str]) -> None:
-    """Methods compete under equal conditions, and all that print the best number win."""
-    contests = defaultdict(list)
-    for place, cell in cells.items():
-        is_oracle = any(pair in _ORACLE for pair in zip(keys, place, strict=True))
-        if cell.values and not cell.incomplete and not is_oracle:
-            contests[_relabel(keys, place, dict.fromkeys(methods, ""))].append(place)
-    for places in contests.values():
-        if len(places) < 2:
-            continue
-        best = max(cells[place].shown_merit for place in places)
-        for place in places:
-            cells[place] = replace(cells[place], best=cells[place].shown_merit == best)

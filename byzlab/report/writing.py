@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 TABLE_FIGURES = ("curves", "heatmap", "attacker_share", "lifespan")
 RUN_FIGURES = ("verdicts", "norms", "selection_counts", "class_mix", "confusion")
+_ADJUSTABLE = {"worst_case", "interval", "against", "alpha", "ranks", "emphasise"}
 _MOST_RUNS_DRAWN = 20
 _FAILURES_SHOWN = 5
 
@@ -46,7 +47,7 @@ def plan_sections(runs: Sequence[Run], asked: TableSpec) -> list[Section]:
             spec = table.spec
             sections.append(Section(_file_name("-".join(spec.metric)), spec, members, table, None))
             continue
-        changes = asked.model_dump(include={"worst_case"}, exclude_unset=True)
+        changes = asked.model_dump(include=_ADJUSTABLE, exclude_unset=True)
         changes |= {"where": stored.where | asked.where, "labels": stored.labels | asked.labels}
         spec, members = stored.model_copy(update=changes), narrow(members, stored.where)
         spec, comparison = spec.with_metric(members), None
@@ -103,7 +104,7 @@ class Writer:
             from byzlab.report.figures.pages import save, table_figure
 
             try:
-                figure = table_figure(kind, table, section.runs, baselines, x)
+                figure = table_figure(kind, table.without_ranks(), section.runs, baselines, x)
             except InputError as error:
                 if kinds is not None:
                     raise InputError(f"{kind}: {error}") from error

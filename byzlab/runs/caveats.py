@@ -59,13 +59,13 @@ CAVEATS = (
     ),
     Caveat(
         "workers_restarted",
-        "ʰ",
+        "ᵍ",
         "a worker died, and its clients went on from their last checkpoint",
         "dead workers were started again {count} times: see `workers_restarted` in rounds.jsonl",
     ),
     Caveat(
         "attack_idle",
-        "ⁱ",
+        "ʰ",
         "in some runs no attacker ever took part while its attack was on",
         "no attacker took part while its attack was on, so this is the result without one",
     ),

@@ -20,6 +20,8 @@ class Progress:
     source_hash: str
     data: str | None = None  # the fingerprint of a user's own
     seconds: float = 0.0
+    aggregation_seconds: list[float] = field(default_factory=list)
+    peak_memory_mb: float | None = None
     code_changed: list[dict[str, Any]] = field(default_factory=list)
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from byzlab.runs.caveats import count_mishaps
 from byzlab.runs.folder import RunFolder, json_line
 from byzlab.runs.identity import Identity, identify
 from byzlab.runs.integrity import check_folder, log_digest
+from byzlab.runs.peak_memory import watch_peak_memory
 from byzlab.runs.saved_model import write_model
 from byzlab.runs.simulation import Row, Simulation
 from byzlab.runs.tensorboard import require_tensorboard, scalar_log
@@ -92,7 +94,7 @@ def execute(
                 file.write(json_line(work.data.dataset.describe() | work.objective.facts()))
             summary = simulation.summarise(folder.read_rounds())
             summary |= count_mishaps(folder.read_rounds(), bool(summary["byzantine"]))
-            summary["seconds"] = progress.seconds
+            summary |= _usage(progress)
             summary["rounds_sha256"] = log_digest(folder)[1]
         except Exception as error:
             _fail(folder, identity, error)
@@ -175,6 +177,16 @@ def _explaining_full_disk(folder: RunFolder) -> Iterator[None]:
         ) from error
 
 
+def _usage(progress: checkpoint.Progress) -> dict[str, float | None]:
+    # The median, since the first round may compile kernels.
+    typical = median(progress.aggregation_seconds) if progress.aggregation_seconds else None
+    return {
+        "seconds": progress.seconds,
+        "aggregation_seconds": typical,
+        "peak_memory_mb": progress.peak_memory_mb,
+    }
+
+
 def _point_out_orphans(folder: RunFolder) -> None:
     if not folder.config.exists():
         same_settings = folder.path.name.rpartition("-")[0]
@@ -246,11 +258,14 @@ def _play(
         if simulation.settings.tensorboard:
             observers = [stack.enter_context(scalar_log(folder)), *observers]
         observers = [*observers, stack.enter_context(_pause_on_interrupt())]
-        last_saved = time.monotonic()
+        last_saved, peak = time.monotonic(), watch_peak_memory(simulation.workload.device)
         while not simulation.done:
             started = time.perf_counter()
             row = simulation.step()
             progress.seconds += time.perf_counter() - started
+            if simulation.aggregation_seconds is not None:
+                progress.aggregation_seconds.append(simulation.aggregation_seconds)
+            progress.peak_memory_mb = max(peak() or 0, progress.peak_memory_mb or 0) or None
             log.write(json_line(row))
             log.flush()
             try:

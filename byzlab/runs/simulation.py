@@ -48,6 +48,7 @@ class Simulation:
         self.config, self.settings, self.workload = config, settings, workload
         self.server, self.host, self.adversary = server, host, adversary
         self.population = host.population
+        self.aggregation_seconds: float | None = None  # the last round's; logs hold no real time
         self.unpoisoned: Unpoisoned | None = None
         self._by_client = ClientEvaluation(settings, workload.objective, server, unseen)
         self._function = workload.function()
@@ -89,6 +90,7 @@ class Simulation:
     def _play(self) -> Row:
         before = self.server.model.weights
         report, log = self.server.run_round(), self.settings.log
+        self.aggregation_seconds = report.seconds
         costs = total_costs(report.costs)
         for name, spent in costs.items():
             self._progress["costs"][name] += spent

@@ -2,12 +2,14 @@ import csv
 import io
 import shutil
 import subprocess
+from itertools import product
 
 import pytest
 from rich.console import Console
 
 from byzlab.report import table
 from byzlab.report.formats import show
+from byzlab.runs.caveats import CAVEATS
 
 NASTY = ["a_b&c%d$e$#", "[x]{y}", "*star", r"\input{z}~^<|>", "=SUM(A1)", "[bold]", "τ=1"]
 
@@ -24,7 +26,7 @@ def test_latex_is_booktabs_with_a_paper_s_names(add, results):
     add("my_rule", "alie", 0.1, status="diverged")
     text = table(results).to_latex()
     assert "\\toprule\nDefence & ALIE \\\\\n\\midrule\n" in text
-    assert r"Multi-Krum & \textbf{60.0}\,{\scriptsize$\pm$\,14.1} \\" in text
+    assert r"Multi-Krum & 60.0\,{\scriptsize$\pm$\,14.1} \\" in text
     assert r"my\_rule & 10.0\textsuperscript{$\dagger$} {\scriptsize(n=1)} \\" in text
     assert "\nOurs & " in table(results, labels={"my_rule": "Ours"}).to_latex()
 
@@ -38,10 +40,26 @@ def test_latex_escapes_names(nasty):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles(nasty, tmp_path):
+    assert_compiles(nasty.to_latex(), tmp_path)
+
+
+def assert_compiles(text, tmp_path):
     preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (tmp_path / "paper.tex").write_text(f"{preamble}\n{nasty.to_latex()}\\end{{document}}", "utf-8")
+    (tmp_path / "paper.tex").write_text(f"{preamble}\n{text}\\end{{document}}", "utf-8")
     subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, input=b"")
     assert "Overfull" not in (tmp_path / "paper.log").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_with_every_mark_and_test(add, results, tmp_path):
+    mishaps = {caveat.field: 1 for caveat in CAVEATS if caveat.field != "config_edited"}
+    for seed, attack in product(range(3), ("none", "alie")):
+        dirichlet = {"partition.name": "dirichlet", "partition.alpha": 0.1}
+        for name, r2 in {"mean": 0.5, "low": -0.1, "high": 0.9}.items():
+            add(name, attack, seed=seed, r2=r2, status="diverged", settings=dirichlet, **mishaps)
+    text = table(results, metric="r2", against="mean", interval=True, ranks=True).to_latex()
+    assert all(sign in text for sign in (r"\uparrow", r"\downarrow", r"\textbf", r"$\alpha$"))
+    assert_compiles(text, tmp_path)
 
 
 def test_csv_defuses_formulas_and_leaves_numbers(add, results):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import byzlab
@@ -10,6 +12,16 @@ def cells(results, *arguments, **options):
     lines = table(results, *arguments, **options).to_markdown().splitlines()
     rows = [line[2:-2].split(" | ") for line in lines if line.startswith("| ")]
     return [rows[0], *rows[2:]]
+
+
+def means(*arguments, **options):
+    return [[re.sub(r" ± 0\.0+", "", text) for text in row] for row in cells(*arguments, **options)]
+
+
+@pytest.fixture
+def twice(add):
+    """Two seeds with the same result, so that any difference between methods is significant."""
+    return lambda *given, **more: [add(*given, seed=seed, **more) for seed in (10, 11)]
 
 
 def test_mean_deviation_bold_and_worst_case(add, results):
@@ -33,36 +45,36 @@ def test_mean_deviation_bold_and_worst_case(add, results):
     assert "over 3 seeds" in str(table(results))
 
 
-def test_lower_is_better_flips_bold_and_worst_case(add, results):
+def test_lower_is_better_flips_bold_and_worst_case(twice, results):
     for aggregator, rates in {"a": (None, 0.1, 0.9), "b": (None, 0.3, 0.4)}.items():
         for attack, rate in zip(("none", "x", "y"), rates, strict=True):
-            add(aggregator, attack, attack_success=rate)
-    assert cells(results, metric="attack_success")[1:] == [
+            twice(aggregator, attack, attack_success=rate)
+    assert means(results, metric="attack_success")[1:] == [
         ["a", "n/a", "**10.0**", "90.0", "90.0"],
         ["b", "n/a", "30.0", "**40.0**", "**40.0**"],
     ]
 
 
-def test_a_transposed_table_competes_along_its_rows(add, results):
-    add("a", "x", 0.5), add("a", "y", 0.2), add("b", "x", 0.3), add("b", "y", 0.4)
-    assert cells(results, "attack", "aggregator")[1:] == [
+def test_a_transposed_table_competes_along_its_rows(twice, results):
+    twice("a", "x", 0.5), twice("a", "y", 0.2), twice("b", "x", 0.3), twice("b", "y", 0.4)
+    assert means(results, "attack", "aggregator")[1:] == [
         ["x", "**50.0**", "30.0"],
         ["y", "20.0", "**40.0**"],
         ["worst case", "20.0", "**30.0**"],
     ]
 
 
-def test_all_that_print_the_best_number_are_bold(add, results):
-    add("a", accuracy=0.9001), add("b", accuracy=0.9004), add("c", accuracy=0.899)
-    assert [row[1] for row in cells(results)[1:]] == ["**90.0**", "**90.0**", "89.9"]
+def test_all_that_print_the_best_number_are_bold(twice, results):
+    twice("a", accuracy=0.9001), twice("b", accuracy=0.9004), twice("c", accuracy=0.899)
+    assert [row[1] for row in means(results)[1:]] == ["**90.0**", "**90.0**", "89.9"]
 
 
-def test_missing_failed_and_diverged_cells_are_visible(add, results):
-    add("a", "x", 0.9)
-    add("b", "x", 0.8), add("b", "y", status="failed", settings={"f": None})
-    add("c", "x", 0.5), add("c", "y", 0.1, status="diverged")
-    add("d", "x", 0.4), add("d", "y", 0.3), add("d", "y", seed=1, status="failed")
-    assert cells(results)[1:] == [
+def test_missing_failed_and_diverged_cells_are_visible(add, twice, results):
+    twice("a", "x", 0.9)
+    twice("b", "x", 0.8), twice("b", "y", status="failed", settings={"f": None})
+    twice("c", "x", 0.5), twice("c", "y", 0.1, status="diverged")
+    twice("d", "x", 0.4), twice("d", "y", 0.3), add("d", "y", seed=1, status="failed")
+    assert means(results)[1:] == [
         ["a", "**90.0**", "missing", r"90.0\*"],
         ["b", "80.0", "failed", r"80.0\*"],
         ["c", "50.0", "10.0†", "10.0†"],
@@ -76,17 +88,17 @@ def test_a_failure_under_settings_since_corrected_is_hidden(add, results):
     assert cells(results)[1:] == [["mean", "70.0"]]
 
 
-def test_each_level_has_its_own_worst_case_and_bold(add, results):
+def test_each_level_has_its_own_worst_case_and_bold(twice, results):
     for alpha, by_rule in {0.1: ((0.3, 0.4), (0.5, 0.2)), 10: ((0.9, 0.6), (0.7, 0.8))}.items():
         for aggregator, accuracies in zip("ab", by_rule, strict=True):
             for attack, accuracy in zip("xy", accuracies, strict=True):
-                add(aggregator, attack, accuracy, settings={"partition.alpha": alpha})
-    assert cells(results, "aggregator", ["partition.alpha", "attack"], worst_case="only") == [
+                twice(aggregator, attack, accuracy, settings={"partition.alpha": alpha})
+    assert means(results, "aggregator", ["partition.alpha", "attack"], worst_case="only") == [
         ["aggregator", "partition.alpha = 0.1", "partition.alpha = 10"],
         ["a", "**30.0 (x)**", "60.0 (y)"],
         ["b", "20.0 (y)", "**70.0 (x)**"],
     ]
-    assert [(row[0], row[1], row[-1]) for row in cells(results)[1:]] == [
+    assert [(row[0], row[1], row[-1]) for row in means(results)[1:]] == [
         ("0.1", "a", "**30.0**"),
         ("0.1", "b", "20.0"),
         ("10", "a", "60.0"),
@@ -153,9 +165,9 @@ def test_a_filtered_frame_is_a_source(add, results):
     assert list(table(runs[runs.aggregator == "b"]).to_frame().aggregator) == ["b"]
 
 
-def test_several_metrics_are_a_key(add, results):
-    add("a", accuracy=0.9, loss=0.25), add("b", accuracy=0.8, loss=0.125)
-    assert cells(results, "metric", "aggregator", ["loss", "accuracy"])[1:] == [
+def test_several_metrics_are_a_key(twice, results):
+    twice("a", accuracy=0.9, loss=0.25), twice("b", accuracy=0.8, loss=0.125)
+    assert means(results, "metric", "aggregator", ["loss", "accuracy"])[1:] == [
         ["Test loss", "0.250", "**0.125**"],
         ["Test accuracy (%)", "**90.0**", "80.0"],
     ]
@@ -171,4 +183,4 @@ def test_a_scenario_s_level_stands_for_the_counts_that_follow_from_it(add, resul
 def test_captions_take_the_metric_s_label_and_the_filter(add, results):
     add(attack="alie"), add(attack="ipm")
     chosen = table(results, where={"attack": "alie"}, labels={"accuracy": "Top-1"})
-    assert r"\caption{Top-1, ALIE: 1 seed.}" in chosen.to_latex()
+    assert r"\caption{Top-1, ALIE: 1 seed. Set-up" in chosen.to_latex()

@@ -24,7 +24,7 @@ FOUR_SECONDS = (
         ),
         ("server.lr=0", "rounds_idle", 3, "ᵇ", "did not move"),
         ("attack=alie num_byzantine=2 f=1", "rounds_f_exceeded", 3, "ᵈ", "more attackers"),
-        ("attack=alie num_byzantine=2 attack.start=4", "attack_idle", True, "ⁱ", "no attacker"),
+        ("attack=alie num_byzantine=2 attack.start=4", "attack_idle", True, "ʰ", "no attacker"),
     ],
 )
 def test_it_reaches_the_summary_a_warning_and_every_table(
@@ -81,4 +81,4 @@ def test_a_killed_worker_is_started_again_and_counted(run, tmp_path):
     summary = execute(simulation, [kill]).summary
     assert (summary["workers_restarted"], summary["replies_missing"]) == (1, 0)
     assert summary["model_sha256"] == run(*SMALL).summary["model_sha256"]
-    assert "ʰ a worker died" in repr(table(tmp_path / "grpc"))
+    assert "ᵍ a worker died" in repr(table(tmp_path / "grpc"))

@@ -1,0 +1,73 @@
+"""What a reader of a table must be told: the set-up, the seeds and the tests."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from byzlab.report.cells import Cell
+from byzlab.report.keys import ABSENT, label_of
+from byzlab.report.names import Names
+from byzlab.report.reading import Run
+from byzlab.report.spec import TableSpec
+
+
+def shared_setup(runs: Sequence[Run]) -> dict[str, str]:
+    """Of the keys that a caption states, those in which all the runs agree."""
+    runs = [run for run in runs if not run.failed]
+    attacked = [run for run in runs if label_of(run, "attack") != "none"]
+    keys = ("dataset", "dataset.path", "partition", "partition.alpha", "model", "rounds")
+    found = {
+        key: {label_of(run, key) for run in runs} for key in (*keys, "num_clients", "per_round")
+    }
+    for key in ("num_byzantine", "num_fake"):
+        found[key] = {label_of(run, key) for run in attacked} or {"0"}
+    agreed = {key: labels.pop() for key, labels in found.items() if len(labels) == 1}
+    return {key: label for key, label in agreed.items() if label not in (ABSENT, "null")}
+
+
+def setup_sentence(setup: dict[str, str], names: Names) -> str:
+    def phrases() -> Iterator[str]:
+        if "dataset" in setup:
+            file = setup.get("dataset.path", "").rstrip("/").rpartition("/")[2]
+            yield names.option("dataset", file or setup["dataset"])
+        if "partition" in setup:
+            alpha = setup.get("partition.alpha")
+            level = "" if alpha is None else f" ({names.heading('partition.alpha', alpha)})"
+            yield f"{names.option('partition', setup['partition'])} partition{level}"
+        if "model" in setup:
+            yield f"{names.option('model', setup['model'])} model"
+        if "num_clients" in setup:
+            cohort = f" ({setup['per_round']} a round)" if "per_round" in setup else ""
+            yield _counted(setup["num_clients"], "client") + cohort
+        if "num_byzantine" in setup:
+            yield _counted(setup["num_byzantine"], "attacker")
+        if setup.get("num_fake", "0") != "0":
+            yield _counted(setup["num_fake"], "fake client")
+        if "rounds" in setup:
+            yield _counted(setup["rounds"], "round")
+
+    return f"Set-up: {text}." if (text := ", ".join(phrases())) else ""
+
+
+def seeds_phrase(seeds: int, is_mixed: bool, spec: TableSpec) -> str:
+    interval = f"{100 * (1 - spec.alpha):g}% confidence interval (Student's t)"
+    spread = f"mean ± {interval if spec.interval else 'standard deviation'} over {seeds} seeds"
+    return (spread if seeds > 1 else "1 seed") + ", or over n where shown" * is_mixed
+
+
+def bold_sentence(cells: Collection[Cell], has_oracle: bool, alpha: float) -> str:
+    is_untested = any(cell.untested for cell in cells)
+    if not any(cell.best for cell in cells):
+        return "Nothing is in bold: it takes two shared seeds to tell methods apart." * is_untested
+    return (
+        f"In bold: the best{', the oracle aside,' * has_oracle} and all that can't be told from it "
+        f"({describe_test(alpha)})."
+        + " A cell that shares fewer than two seeds with the best is not compared."
+        * is_untested
+    )
+
+
+def describe_test(alpha: float) -> str:
+    return f"two-sided t-test paired by seed, with Holm's correction, at the {100 * alpha:g}% level"
+
+
+def _counted(count: str, noun: str) -> str:
+    return f"{'no' if count == '0' else count} {noun}{'s' * (count != '1')}"
