@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from byzlab.core.layout import Layout, ModelState, Payload
-from byzlab.core.matrices import fill_rows, reduce_columns
+from byzlab.core.matrices import empty_matrix, fill_rows, reduce_columns
 from byzlab.core.moments import column_moments
 from byzlab.core.randomness import Keys, normal_like
 from byzlab.core.state import Stateful
@@ -127,7 +127,9 @@ class View:
     def honest(self) -> Tensor:
         """A copy of the honest rows, or of the attackers' own in a cohort that has no others."""
         self._require(Sees.ALL_UPDATES, "honest")
-        return self._updates.deltas[self._honest_rows]
+        deltas = self._updates.deltas
+        rows = torch.as_tensor(self._honest_rows, device=deltas.device)
+        return torch.index_select(deltas, 0, rows, out=empty_matrix(len(rows), deltas))
 
     @property
     def honest_ids(self) -> list[int]:

@@ -7,14 +7,13 @@ Federated Learning", AAAI 2025.
 import math
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from byzlab.config.ranges import NonNegative
-from byzlab.core.matrices import empty_matrix
 from byzlab.core.moments import column_moments
 
 from ..aggregators.kernels.distances import distances_from_gram, gram, row_norms
+from ..aggregators.kernels.means import weighted_mean
 from ..aggregators.kernels.order import coordinate_median
 from .base import Attack, Sees, View
 from .min_max import reach_within_diameter
@@ -37,13 +36,10 @@ class Strike(Attack):
         self.strength = strength
 
     def craft(self, view: View) -> Tensor:
-        mean, honest = view.honest_moments()[0], range(len(view.honest_ids))
-        skew = view.reduce_honest(coordinate_median) - mean
-        order = torch.stack([view.honest_row(at) @ skew for at in honest]).argsort(stable=True)
-        chosen = order[-max(2, len(honest) - len(view.ids)) :].tolist()
-        rows = empty_matrix(len(chosen), mean)
-        for row, at in zip(rows, chosen, strict=True):
-            row.copy_(view.honest_row(at))
+        honest = view.honest
+        mean = weighted_mean(honest, np.ones(len(honest)))
+        order = (honest @ (coordinate_median(honest) - mean)).argsort(stable=True).tolist()
+        rows = _compacted(honest, order[-max(2, len(honest) - len(view.ids)) :])
 
         centre, deviation = column_moments(rows, np.arange(len(rows)))
         push = (centre - mean).sign() * deviation * math.sqrt(1 - 1 / len(rows))
@@ -55,3 +51,11 @@ class Strike(Attack):
             gamma = min(_LARGEST_GAMMA, reach_within_diameter(radii, along, widest) / length)
         view.log["gamma"] = gamma
         return centre + self.strength * gamma * push
+
+
+def _compacted(matrix: Tensor, kept: list[int]) -> Tensor:
+    """These rows in any order, moved to the top of the matrix."""
+    gaps = sorted(set(range(len(kept))).difference(kept))
+    for gap, row in zip(gaps, (row for row in kept if row >= len(kept)), strict=True):
+        matrix[gap] = matrix[row]
+    return matrix[: len(kept)]
