@@ -69,6 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--ranks", action="store_true", help="add each method's mean rank over the attacks")
     add_list("--label", "NAME=TEXT", "what to call an option, a key or a metric")
     add_list("--figures", "NAME", f"none, or any of {', '.join(_FIGURES)}")
+    add_list("--emphasise", "METHOD", "draw these methods heavier than the rest")
     add("--x", choices=("round", "simulated_seconds"), default="round", help="the curves' x axis")
     add("--clients", action="store_true", help="write per-client tests and costs as CSV")
     add("--out", type=Path, metavar="FOLDER", help="where to write (default: DIR/report)")
@@ -84,6 +85,7 @@ def _report(arguments: argparse.Namespace) -> None:
         "rows": _words(arguments.rows),
         "cols": _words(arguments.cols),
         "metric": _words(arguments.metric),
+        "emphasise": _words(arguments.emphasise),
         "where": where,
         **{
             name: getattr(arguments, name)
@@ -102,6 +104,11 @@ def _report(arguments: argparse.Namespace) -> None:
     everything = gather(results)
     runs = gather(everything, where)
     sections = plan_sections(runs, asked)
+    known = {
+        label for s in sections if s.table for at in s.table.rows + s.table.cols for label in at
+    }
+    for name in set(asked.emphasise) - known:
+        raise unknown("method", name, known)
     if arguments.export is not None:
         _export(runs, sections, results, arguments.export.expanduser())
         return
@@ -121,6 +128,7 @@ def _report(arguments: argparse.Namespace) -> None:
         writer.table_figures(section, of_table, everything, arguments.x)
     writer.run_figures(runs, kinds and [kind for kind in kinds if kind in RUN_FIGURES])
     writer.say_where()
+    writer.explain_undrawn(were_named=kinds is not None)
 
 
 def _export(

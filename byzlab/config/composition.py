@@ -224,6 +224,12 @@ class Composer:
             whole = self._loader.load_configuration(self._name, list(lines), RunMode.RUN)
         unresolved: Any = OmegaConf.to_container(whole)
         _check_experiment(unresolved)
+        for group, node in unresolved.items():
+            if not isinstance(node, dict) and self._is_group(group):
+                raise InputError(
+                    f"`{group}: {node}` chooses nothing: in a file, list "
+                    f"`- override /{group}: {node or 'OPTION'}` under `defaults`"
+                )
         task = OmegaConf.create({key: unresolved[key] for key in unresolved if key != "hydra"})
         OmegaConf.set_struct(task, True)
         return _Composed(whole, task)

@@ -52,4 +52,6 @@ def check_depth(value: Any) -> None:
 
 def reason_of(error: Exception) -> str:
     """Why a parser gave up, in a line."""
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark is not None:
+        return f"line {error.problem_mark.line + 1}: {error.problem} {error.context or ''}".strip()
     return _TOO_DEEP if isinstance(error, RecursionError) else " ".join(str(error).split())[:200]

@@ -73,6 +73,8 @@ class _CarefulSource(FileConfigSource):
             config = OmegaConf.load(io.StringIO(text))
             if not isinstance(config, DictConfig):
                 raise ValueError("it must be a mapping of keys to values, not a list")
+            if not config and config_path.startswith("experiment/"):
+                raise ValueError("it is empty")
         except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
             raise InputError(f"cannot read {path}: {reason_of(error)}") from error
         header = {"package": _package(path, config_path, text, config)}

@@ -103,10 +103,27 @@ class Table:
 
         return pd.DataFrame(self._records())
 
-    def without_ranks(self) -> "Table":
-        rows, cols = ([at for at in axis if RANK not in at] for axis in (self.rows, self.cols))
-        cells = {place: self.cells[place] for place in product(rows, cols)}
-        return replace(self, rows=rows, cols=cols, cells=cells)
+    def of_metric(self, metric: Metric) -> "Table":
+        """The part that one figure can show, which has no ranks."""
+        kept = [
+            at for at, c in self.cells.items() if c.metric == metric and RANK not in at[0] + at[1]
+        ]
+
+        def side(keys: Sequence[str], labels: Sequence[str]) -> Labels:
+            return tuple(label for key, label in zip(keys, labels, strict=True) if key != "metric")
+
+        cells = {
+            (side(self.row_keys, r), side(self.col_keys, c)): self.cells[r, c] for r, c in kept
+        }
+        return replace(
+            self,
+            metrics=[metric],
+            row_keys=list(side(self.row_keys, self.row_keys)),
+            col_keys=list(side(self.col_keys, self.col_keys)),
+            rows=list(dict.fromkeys(row for row, _ in cells)),
+            cols=list(dict.fromkeys(col for _, col in cells)),
+            cells=cells,
+        )
 
     @property
     def title(self) -> str:

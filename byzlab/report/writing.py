@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from rich.console import Console
@@ -70,6 +71,7 @@ class Writer:
     def __init__(self, folder: Path, console: Console) -> None:
         self._folder, self._console = folder, console
         self._written: list[Path] = []
+        self._undrawn: list[str] = []
 
     def tables(self, section: Section) -> None:
         show_tables(section, self._console)
@@ -100,17 +102,19 @@ class Writer:
         """With `kinds` None, those that suit the table."""
         if (table := section.table) is None:
             return
-        for kind in _suited_figures(table) if kinds is None else kinds:
+        for kind, metric in product(
+            _suited_figures(table) if kinds is None else kinds, table.metrics
+        ):
             from byzlab.report.figures.pages import save, table_figure
 
+            of_metric = f"-{metric.name}" * (len(table.metrics) > 1)
+            name = _file_name(f"{section.name}{of_metric}-{kind}")
             try:
-                figure = table_figure(kind, table.without_ranks(), section.runs, baselines, x)
+                figure = table_figure(kind, table.of_metric(metric), section.runs, baselines, x)
             except InputError as error:
-                if kinds is not None:
-                    raise InputError(f"{kind}: {error}") from error
-                logger.warning("%s has no %s: %s", section.name, kind, error)
+                self._undrawn.append(f"no {name}: {error}")
             else:
-                self._written += save(figure, self._ready(), f"{section.name}-{kind}")
+                self._written += save(figure, self._ready(), name)
 
     def run_figures(self, runs: Sequence[Run], kinds: Sequence[str] | None) -> None:
         """With `kinds` None, all that a lone run has the data for."""
@@ -131,9 +135,14 @@ class Writer:
                 try:
                     self._written += save(run_figure(kind, run), self._ready(), _file_name(name))
                 except InputError as error:
-                    if kinds is not None and len(runs) == 1:
-                        raise
-                    logger.warning("no %s: %s", kind, error)
+                    self._undrawn.append(f"no {kind}: {error}")
+
+    def explain_undrawn(self, were_named: bool) -> None:
+        """A figure that lacks its data is an error only if it was named, and none was drawn."""
+        if were_named and self._undrawn and not any(p.suffix == ".pdf" for p in self._written):
+            raise InputError("; ".join(self._undrawn))
+        for reason in self._undrawn:
+            logger.warning("%s", reason)
 
     def clients(self, runs: Sequence[Run]) -> None:
         self._save("clients.csv", csv_text(client_records(runs)))

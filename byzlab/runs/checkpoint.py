@@ -34,7 +34,7 @@ def restore(simulation: Simulation, folder: RunFolder, identity: Identity) -> Pr
         state = saved.pop("simulation")
         saved.pop("logged_bytes", None)  # b3707c3 found its place in the log by that.
         progress, played = replace(progress, **saved), state["server"]["round"] - 1
-        logged = [row["round"] for row in islice(folder.read_rounds(), played)]
+        logged = [row.get("round") for row in islice(folder.read_rounds(), played)]
         if logged != list(range(1, played + 1)):
             raise Damaged(folder.rounds, f"it lacks some of the checkpoint's {played} rounds")
         if progress.data != data:

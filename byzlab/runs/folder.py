@@ -126,7 +126,7 @@ class RunFolder:
             except (ValueError, RecursionError) as error:
                 reason = error.msg if isinstance(error, json.JSONDecodeError) else reason_of(error)
                 raise Damaged(self.rounds, f"line {number}: {reason}") from error
-            if not isinstance(row, dict) or not isinstance(row.get("round"), int):
+            if not isinstance(row, dict):
                 raise Damaged(self.rounds, f"line {number} is not a round")
             yield row
 

@@ -58,6 +58,8 @@ REFUSED = {
     "above the first setting": BODY + HEADER,
     "rounds belongs at the top": HEADER + "experiment:\n  rounds: 7\n",
     "did you mean 'experiment.cases'": HEADER + "experiment:\n  case: {}\n",
+    "list `- override /pre: nnm` under": "pre: nnm\n",
+    "it is empty": HEADER,
     "not a list": "- rounds: 7\n",
     "mine.yaml: .*duplicate key": "rounds: 7\nrounds: 8\n",
     "mine.yaml: .*nest": "a: " + "[" * 100_000 + "]" * 100_000,

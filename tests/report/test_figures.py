@@ -163,3 +163,44 @@ def test_a_method_keeps_its_colour_where_another_lacks_the_field(add, results):
     both, one = Figure().subplots(2)
     figures.curves(results, ax=both), figures.curves(results, field="false_alarm_rate", ax=one)
     assert one.lines[0].get_color() == both.lines[1].get_color() != both.lines[0].get_color()
+
+
+def test_a_method_looks_the_same_whoever_is_beside_it(add, results):
+    for name in ("mean", "bulyan", "krum", "dnc", "mine"):
+        add(name)
+
+    def looks(*names):
+        ax = figures.curves(results, where={"aggregator": names}, ax=Figure().subplots())
+        lines = zip(names, ax.lines, strict=True)
+        return {name: (line.get_color(), line.get_marker()) for name, line in lines}
+
+    everyone = looks("mean", "bulyan", "krum", "dnc", "mine")
+    assert looks("mine", "krum").items() <= everyone.items()
+    assert len(set(everyone.values())) == 5
+
+
+def test_variants_of_a_method_differ_by_their_dashes(add, results, ax):
+    add("krum"), add("krum", settings={"pre.name": "nnm"})
+    plain, mixed = figures.curves(results, ["aggregator", "pre"], ax=ax).lines
+    assert plain.get_color() == mixed.get_color()
+    assert plain.get_linestyle() != mixed.get_linestyle()
+
+
+def test_the_users_method_is_emphasised(add, results, ax, refusal):
+    add("krum"), add("mine")
+    krum, mine = figures.curves(results, emphasise="mine", ax=ax).lines
+    assert mine.get_linewidth() > 2 * krum.get_linewidth() and mine.zorder > krum.zorder
+    assert "did you mean 'mine'" in refusal("--emphasise", "mien")
+
+
+def test_verdicts_name_each_client(one, ax):
+    (ids,) = figures.verdicts(one, ax=ax).child_axes
+    assert [text.get_text() for text in ids.get_yticklabels()] == ["1", "2", "0"]
+
+
+def test_a_metric_without_a_course_costs_only_its_own_curves(add, report, results, caplog):
+    add("a", seconds=2.0), add("b", seconds=3.0)
+    report("--metric", "seconds", "accuracy", figures=["curves", "heatmap"])
+    drawn = {path.stem.removeprefix("seconds-accuracy-") for path in results.glob("report/*.png")}
+    assert drawn == {"accuracy-curves", "accuracy-heatmap", "seconds-heatmap"}
+    assert "no run's rounds.jsonl has `seconds` by round" in caplog.text

@@ -14,25 +14,18 @@ from matplotlib.ticker import MaxNLocator
 
 from byzlab.errors import InputError, unknown
 from byzlab.report.figures.matrix import ink_on
-from byzlab.report.figures.style import COLOURS, COLUMN, GREY, Legend, add_legend, canvas, plain
+from byzlab.report.figures.style import COLUMN, GREY, Legend, add_legend, canvas, plain
 from byzlab.report.grouping import differing
 from byzlab.report.keys import Where
 from byzlab.report.loading import Source, gather
-from byzlab.report.names import Names
-from byzlab.report.reading import Row, Run
+from byzlab.report.outcomes import HONEST, OUTCOMES, by_role, outcomes_of, roles_of
+from byzlab.report.palette import COLOURS
+from byzlab.report.reading import Run
 
-HONEST = "Honest"
 NORMS = {"last": "Last update", "short": "Short history", "long": "Long history"}
 TIMELINE_SIZE, CONFUSION_SIZE = (COLUMN, 3.2), (COLUMN, 2.8)
-_OUTCOMES = {
-    "No update": "white",
-    "Honest, kept": "#E4E4E4",
-    "Flagged, but kept": COLOURS[5],
-    "Attacker, excluded": COLOURS[0],
-    "Attacker, kept": "#A63603",
-    "Honest, excluded": COLOURS[3],
-}
 _ROLE_COLOURS = (COLOURS[1], COLOURS[0], *COLOURS[2:])
+_LABELLED_CLIENTS = 40
 _LABELLED_CLASSES = 20
 _ANNOTATED_CLASSES = 12
 
@@ -40,18 +33,18 @@ _ANNOTATED_CLASSES = 12
 def verdicts(source: Source, *, where: Where | None = None, ax: Axes | None = None) -> Axes:
     """Client by round: whom the defence excluded or flagged, against who was attacking."""
     run = one_run(source, where)
-    rows, roles = run.rounds(), _roles(run)
-    clients = _by_role(roles)
+    rows, roles = run.rounds(), roles_of(run)
+    clients = by_role(roles)
     place = {client: y for y, client in enumerate(clients)}
-    codes = {outcome: code for code, outcome in enumerate(_OUTCOMES)}
+    codes = {outcome: code for code, outcome in enumerate(OUTCOMES)}
     grid = np.zeros((len(clients), len(rows)), dtype=int)
     for x, row in enumerate(rows):
-        for client, outcome in _outcomes(row).items():
+        for client, outcome in outcomes_of(row).items():
             grid[place[client], x] = codes[outcome]
     with canvas(ax, TIMELINE_SIZE) as axes:
         axes.imshow(
             grid,
-            cmap=ListedColormap(list(_OUTCOMES.values())),
+            cmap=ListedColormap(list(OUTCOMES.values())),
             vmin=-0.5,
             vmax=len(codes) - 0.5,
             extent=(0.5, len(rows) + 0.5, len(clients) - 0.5, -0.5),
@@ -66,12 +59,17 @@ def verdicts(source: Source, *, where: Where | None = None, ax: Axes | None = No
             axes.axhline(end - 0.5, color="black", linewidth=0.5)
         axes.set_yticks((np.array(ends[:-1]) + ends[1:] - 1) / 2, names)
         axes.tick_params(axis="y", length=0)
+        step = -(-len(clients) // _LABELLED_CLIENTS)
+        ids = axes.secondary_yaxis("right")
+        ids.set_ticks(range(0, len(clients), step), [str(client) for client in clients[::step]])
+        ids.tick_params(labelsize=min(7, 170 * step / len(clients)), length=1.5, pad=1.5)
+        ids.set_ylabel("Client id")
         axes.spines[:].set_visible(True)
         axes.set(xlabel="Round", ylabel="Clients, by true role")
         axes.xaxis.set_major_locator(_whole_numbers())
         legend = [
             (Patch(facecolor=colour, edgecolor="0.5", linewidth=0.3), outcome)
-            for outcome, colour in _OUTCOMES.items()
+            for outcome, colour in OUTCOMES.items()
             if (grid == codes[outcome]).any()
         ]
         add_legend(axes, legend, width=2.9)
@@ -98,7 +96,7 @@ def selection_counts(source: Source, *, where: Where | None = None, ax: Axes | N
     """How often each client was selected, coloured by role."""
     run = one_run(source, where)
     counts = Counter(client for row in run.rounds() for client in row["selected"])
-    roles = _roles(run)
+    roles = roles_of(run)
     colours = _role_colours(roles)
     with canvas(ax, (COLUMN, 2.0)) as axes:
         heights = [counts[client] for client in roles]
@@ -151,7 +149,7 @@ def confusion(source: Source, *, where: Where | None = None, ax: Axes | None = N
 
 
 def draw_norms(ax: Axes, run: Run, kind: str) -> Legend:
-    rows, roles = [row for row in run.rounds() if "norms" in row], _roles(run)
+    rows, roles = [row for row in run.rounds() if "norms" in row], roles_of(run)
     if not rows:
         raise InputError(f"{run.path} has no norms: run it with log.norms=true")
     traces: dict[int, list[tuple[int, float | None]]] = {client: [] for client in roles}
@@ -160,7 +158,7 @@ def draw_norms(ax: Axes, run: Run, kind: str) -> Legend:
             traces[int(client)].append((row["round"], values[kind]))
     colours = _role_colours(roles)
     dashes: dict[str, Any] = dict(zip(colours, cycle(("-", "-", "--", "-.", ":"))))
-    for client in _by_role(roles):
+    for client in by_role(roles):
         role, points = roles[client], np.array(traces[client], dtype=float).reshape(-1, 2)
         ax.plot(*points.T, color=colours[role], linestyle=dashes[role], linewidth=0.6)
     ax.set(xlabel="Round", ylabel=f"{NORMS[kind]}, L2 norm", yscale="log")
@@ -178,31 +176,6 @@ def one_run(source: Source, where: Where | None) -> Run:
     if "thinned_for" in runs[0].summary:
         raise InputError(f"{runs[0].path} is a small copy, without the data on each client")
     return runs[0]
-
-
-def _outcomes(row: Row) -> dict[int, str]:
-    attackers, excluded = set(row["attackers"]), set(row["excluded"])
-    flagged = {int(c) for c, verdict in row.get("verdicts", {}).items() if verdict != "benign"}
-    lost = {client for fate in ("late", "dropouts", "missing") for client in row.get(fate, ())}
-    # An asynchronous round judges the replies that came in, whenever they were asked for.
-    judged = set(map(int, row["staleness"])) if "staleness" in row else set(row["selected"]) - lost
-    outcomes = {}
-    for client in judged:
-        truth = "Attacker" if client in attackers else HONEST
-        outcomes[client] = f"{truth}, {'excluded' if client in excluded else 'kept'}"
-    return outcomes | dict.fromkeys(flagged - excluded, "Flagged, but kept")
-
-
-def _roles(run: Run) -> dict[int, str]:
-    groups, names = run.summary["roles"], Names()
-    return {
-        client: names.option("attack", groups.get(str(client), HONEST))
-        for client in range(run.settings["num_clients"] + run.settings.get("num_fake", 0))
-    }
-
-
-def _by_role(roles: dict[int, str]) -> list[int]:
-    return sorted(roles, key=lambda client: (roles[client] != HONEST, roles[client]))
 
 
 def _role_colours(roles: dict[int, str]) -> dict[str, str]:

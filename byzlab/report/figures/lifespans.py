@@ -19,11 +19,12 @@ def lifespan(
     *,
     where: Where | None = None,
     labels: Mapping[str, str] | None = None,
+    emphasise: str | Sequence[str] = (),
     ax: Axes | None = None,
 ) -> Axes:
     """Attack success by rounds since the attack's last, with its rate without the attack."""
     runs, keys = _runs_and_keys(source, lines, where)
-    return _plot(lifespan_chart(runs, keys, labels or {}), runs, keys, where, labels, ax)
+    return _plot(lifespan_chart(runs, keys, labels or {}), runs, keys, where, labels, ax, emphasise)
 
 
 def lifespan_chart(runs: Sequence[Run], keys: Sequence[str], labels: Mapping[str, str]) -> Chart:

@@ -1,5 +1,6 @@
 """One line for each method, with a band of one standard deviation over its seeds."""
 
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,7 +21,10 @@ from byzlab.report.names import Names, field_title
 from byzlab.report.reading import Run
 from byzlab.report.versions import group_by
 
+logger = logging.getLogger(__name__)
+
 SHARE_KEYS = ("num_byzantine", "num_fake", "f")  # what moves along the axis of the attackers' share
+_NEEDS_ATTACK = "no attacked run has this metric"
 _MARKERS_PER_LINE = 5
 _DIVERGED: dict[str, Any] = {"marker": "x", "markersize": 5, "linestyle": "", "zorder": 4}
 _UNPOISONED: dict[str, Any] = {"linestyle": ":", "linewidth": 0.8}
@@ -44,6 +48,7 @@ class Chart:
     is_sparse: bool = False  # every point gets a marker
     unpoisoned: Mapping[Labels, Line] = field(default_factory=dict)
     thresholds: Collection[float] = ()
+    needs: str = _NEEDS_ATTACK  # why it would have no line
 
 
 def curves(
@@ -54,12 +59,13 @@ def curves(
     *,
     where: Where | None = None,
     labels: Mapping[str, str] | None = None,
+    emphasise: str | Sequence[str] = (),
     ax: Axes | None = None,
 ) -> Axes:
     """A per-round field against `round` or `simulated_seconds`."""
     runs, keys = _runs_and_keys(source, lines, where)
     chart = curve_chart(runs, keys, field or headline(runs), x, labels or {})
-    return _plot(chart, runs, keys, where, labels, ax)
+    return _plot(chart, runs, keys, where, labels, ax, emphasise)
 
 
 def attacker_share(
@@ -69,6 +75,7 @@ def attacker_share(
     *,
     where: Where | None = None,
     labels: Mapping[str, str] | None = None,
+    emphasise: str | Sequence[str] = (),
     ax: Axes | None = None,
 ) -> Axes:
     """A metric against the attackers' share of the clients. Runs with no attack give the zero."""
@@ -76,7 +83,7 @@ def attacker_share(
     runs, keys = _runs_and_keys(everything, lines, where)
     titled = Metric.of(metric, runs, labels or {})
     chart = share_chart(runs, keys, titled, everything)
-    return _plot(chart, runs, keys, where, labels, ax)
+    return _plot(chart, runs, keys, where, labels, ax, emphasise)
 
 
 def curve_chart(
@@ -87,7 +94,8 @@ def curve_chart(
         traces = [_trace(run, metric, x) for run in seeds_of_one_setup(members) if not run.failed]
         if traces := [trace for trace in traces if len(trace.x)]:
             lines[series] = _average(traces)
-    return Chart(lines, field_title(x), metric.title, is_share(field))
+    needs = f"no run's rounds.jsonl has `{field}`" + f" with `{x}`" * (x != "round")
+    return Chart(lines, field_title(x), metric.title, is_share(field), needs=f"{needs} by round")
 
 
 def share_chart(
@@ -144,13 +152,21 @@ def draw_chart(ax: Axes, chart: Chart, styles: Mapping[Labels, dict[str, Any]]) 
 
 
 def styles_for(
-    charts: Sequence[Chart], runs: Sequence[Run], keys: Sequence[str], order: Where
+    charts: Sequence[Chart],
+    runs: Sequence[Run],
+    keys: Sequence[str],
+    order: Where,
+    emphasise: Sequence[str],
 ) -> Mapping[Labels, dict[str, Any]]:
     """One style for each method of these runs, the same in every panel and for every metric."""
     if not (drawn := {labels for chart in charts for labels in chart.lines}):
-        what = f"{charts[0].y_title} against {charts[0].x_title}" if charts else "an attack"
-        raise InputError(f"nothing to draw: no run has {what}")
-    styles = line_styles(sorted(split(runs, keys), key=lambda at: sort_key(keys, at, order)))
+        raise InputError(f"nothing to draw: {charts[0].needs if charts else _NEEDS_ATTACK}")
+    series = sorted(split(runs, keys), key=lambda at: sort_key(keys, at, order))
+    if lacking := [",".join(labels) for labels in series if labels not in drawn]:
+        logger.warning(
+            "no line for %s: %s is undefined there", "; ".join(lacking), charts[0].y_title
+        )
+    styles = line_styles(keys, series, emphasise)
     return {labels: style for labels, style in styles.items() if labels in drawn}
 
 
@@ -185,8 +201,10 @@ def _plot(
     where: Where | None,
     labels: Mapping[str, str] | None,
     ax: Axes | None,
+    emphasise: str | Sequence[str] = (),
 ) -> Axes:
-    styles = styles_for([chart], runs, keys, where or {})
+    names = [emphasise] if isinstance(emphasise, str) else emphasise
+    styles = styles_for([chart], runs, keys, where or {}, names)
     with canvas(ax) as axes:
         draw_chart(axes, chart, styles)
         add_legend(axes, legend_for([chart], styles, keys, Names(labels)), width=2.9)

@@ -1,6 +1,7 @@
 """A table as a heat map."""
 
 from collections.abc import Mapping, Sequence
+from textwrap import fill
 
 import numpy as np
 from matplotlib import colormaps
@@ -8,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, Normalize
 
 from byzlab.errors import InputError
-from byzlab.report.cells import Cell
-from byzlab.report.figures.style import COLUMN, PAGE, canvas, plain
+from byzlab.report.cells import MARK_MEANINGS, Cell
+from byzlab.report.figures.style import COLUMN, PAGE, canvas, emphasised, plain
 from byzlab.report.keys import Where
 from byzlab.report.loading import Source
 from byzlab.report.names import Names
@@ -40,6 +41,7 @@ def heatmap_size(shown: Table) -> tuple[float, float]:
     rows, cols = _tick_labels(shown)
     width = 0.6 + _CHARACTER * max(map(len, rows)) + _CELL_WIDTH * len(cols)
     height = 0.3 + 0.6 * _CHARACTER * max(map(len, cols)) + _CELL_HEIGHT * len(rows)
+    height += 0.15 * len({mark for cell in shown.cells.values() for mark in cell.marks})
     return (COLUMN if width <= COLUMN else max(width, min(1.3 * width, PAGE))), max(height, 1.6)
 
 
@@ -74,9 +76,17 @@ def draw_heatmap(ax: Axes, shown: Table) -> None:
     rows, cols = _tick_labels(shown)
     ax.set_yticks(range(len(rows)), rows)
     ax.set_xticks(range(len(cols)), cols, rotation=35, ha="right", rotation_mode="anchor")
+    heavy = emphasised([*shown.rows, *shown.cols], shown.spec.emphasise)
+    ticks = zip(ax.get_yticklabels() + ax.get_xticklabels(), shown.rows + shown.cols, strict=True)
+    for text, at in ticks:
+        text.set_fontweight("bold" if at in heavy else "normal")
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
+    marks = "".join(cell.marks for row in cells for cell in row)
+    notes = [fill(f"{mark} {text}", 60) for mark, text in MARK_MEANINGS.items() if mark in marks]
+    if notes:
+        ax.set_xlabel("\n".join(notes), loc="left", fontsize=6, multialignment="left")
     bar = ax.figure.colorbar(mesh, ax=ax, pad=0.02, aspect=max(12, 1.5 * len(rows)))
     bar.set_label(plain(metric.title.replace(", ", ",\n").replace(" at the", "\nat the")))
     bar.outline.set_visible(False)

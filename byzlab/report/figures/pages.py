@@ -90,7 +90,7 @@ def _panels(
     panel_keys: Sequence[str],
     shown: Table,
 ) -> Figure:
-    styles = styles_for(list(charts.values()), runs, lines, shown.spec.where)
+    styles = styles_for(list(charts.values()), runs, lines, shown.spec.where, shown.spec.emphasise)
     charts = {labels: chart for labels, chart in charts.items() if chart.lines}
     names = Names(shown.spec.labels)
     legend = legend_for(list(charts.values()), styles, lines, names)

@@ -1,8 +1,7 @@
 """The look of every figure: a paper's column widths, and colours that everyone can tell apart."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count
 from typing import Any
 
 import matplotlib as mpl
@@ -10,15 +9,16 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
+from byzlab.errors import unknown
+from byzlab.report.grouping import Labels
+from byzlab.report.palette import looks
+
 COLUMN, PAGE = 3.3, 6.9  # inches
 GREY = "#BBBBBB"
-# Okabe and Ito's without the yellow, three of Tol's, and a grey. Dashes and markers differ too.
-COLOURS = (
-    *("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"),
-    *("#332288", "#882255", "#999933", "#666666"),
-)
-_MARKERS = "os^DvP<h>p*"
 _DASHES = ("-", (0, (4, 1.2)), (0, (1, 1)), (0, (5, 1, 1, 1)))
+_PLAIN = {"linewidth": 1.0, "markersize": 3.0}
+_EMPHASISED = {"linewidth": 2.0, "markersize": 4.5, "zorder": 3.0}
+_RECEDING = {"linewidth": 0.8, "markersize": 2.5, "alpha": 0.7}
 _PAPER: dict[Any, Any] = {
     "font.family": ["STIXGeneral", "DejaVu Sans"],
     "mathtext.fontset": "stix",
@@ -63,21 +63,22 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def line_styles(series: Sequence[tuple[str, ...]]) -> Mapping[tuple[str, ...], dict[str, Any]]:
-    styles: dict[tuple[str, ...], dict[str, Any]] = {}
-    numbers = count()
-    for labels in series:
-        if "oracle" in labels and sum("oracle" in other for other in series) == 1:
-            styles[labels] = {"color": "black", "linestyle": (0, (2, 1.5)), "marker": ""}
-        else:
-            number = next(numbers)
-            styles[labels] = {
-                "color": COLOURS[number % len(COLOURS)],
-                "linestyle": _DASHES[number // 3 % len(_DASHES)],
-                "marker": _MARKERS[number % len(_MARKERS)],
-            }
-        styles[labels] |= {"linewidth": 1.0, "markersize": 3, "markeredgewidth": 0}
+def line_styles(
+    keys: Sequence[str], series: Sequence[Labels], emphasise: Sequence[str] = ()
+) -> dict[Labels, dict[str, Any]]:
+    styles, heavy = {}, emphasised(series, emphasise)
+    for labels, look in looks(keys, series).items():
+        weight = _PLAIN if not heavy else _EMPHASISED if labels in heavy else _RECEDING
+        style = {"color": look.colour, "marker": look.marker, "linestyle": _DASHES[look.dash]}
+        styles[labels] = {**style, **weight, "markeredgewidth": 0}
     return styles
+
+
+def emphasised(series: Sequence[Labels], names: Sequence[str]) -> set[Labels]:
+    known = {label for labels in series for label in labels}
+    for name in set(names) - known:
+        raise unknown("method", name, known)
+    return {labels for labels in series if set(labels) & set(names)}
 
 
 def add_legend(target: Axes | FigureBase, entries: Legend, width: float = COLUMN) -> None:

@@ -1,0 +1,40 @@
+"""What became of each client's update in a round, set against who was attacking."""
+
+from byzlab.report.names import Names
+from byzlab.report.palette import COLOURS
+from byzlab.report.reading import Row, Run
+
+HONEST = "Honest"
+OUTCOMES = {
+    "No update": "white",
+    "Honest, kept": "#E4E4E4",
+    "Flagged, but kept": COLOURS[5],
+    "Attacker, excluded": COLOURS[0],
+    "Attacker, kept": "#A63603",
+    "Honest, excluded": COLOURS[3],
+}
+
+
+def outcomes_of(row: Row) -> dict[int, str]:
+    attackers, excluded = set(row["attackers"]), set(row["excluded"])
+    flagged = {int(c) for c, verdict in row.get("verdicts", {}).items() if verdict != "benign"}
+    lost = {client for fate in ("late", "dropouts", "missing") for client in row.get(fate, ())}
+    # An asynchronous round judges the replies that came in, whenever they were asked for.
+    judged = set(map(int, row["staleness"])) if "staleness" in row else set(row["selected"]) - lost
+    outcomes = {}
+    for client in judged:
+        truth = "Attacker" if client in attackers else HONEST
+        outcomes[client] = f"{truth}, {'excluded' if client in excluded else 'kept'}"
+    return outcomes | dict.fromkeys(flagged - excluded, "Flagged, but kept")
+
+
+def roles_of(run: Run) -> dict[int, str]:
+    groups, names = run.summary["roles"], Names()
+    return {
+        client: names.option("attack", groups.get(str(client), HONEST))
+        for client in range(run.settings["num_clients"] + run.settings.get("num_fake", 0))
+    }
+
+
+def by_role(roles: dict[int, str]) -> list[int]:
+    return sorted(roles, key=lambda client: (roles[client] != HONEST, roles[client]))
