@@ -15,8 +15,8 @@ _ACTIVATIONS = "_log_softmax _prelu_kernel _softmax gelu glu hardswish log_sigmo
 _REDUCTIONS = "amax amin cumsum linalg_vector_norm logsumexp max mean min std sum var"
 _MOVES = (
     "_to_copy _unsafe_view as_strided cat constant_pad_nd copy flip gather index index_select "
-    "masked_fill reflection_pad2d repeat replication_pad2d roll squeeze stack tril triu unsqueeze "
-    "upsample_bilinear2d upsample_nearest2d"
+    "masked_fill reflection_pad2d repeat replication_pad2d roll sort squeeze stack tril triu "
+    "unsqueeze upsample_bilinear2d upsample_nearest2d"
 )
 _MAKERS = (
     "arange empty empty_like eye fill full full_like new_empty new_full new_ones new_zeros ones "

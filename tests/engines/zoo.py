@@ -183,6 +183,7 @@ STACKABLE = {name: getattr(nn, name) for name in _ACTIVATIONS.split()} | {
     ),
     "extremes": of(lambda x: x.max(1).values - x.min(1).values + x.norm(dim=1) + x.var(1)),
     "moves": of(lambda x: torch.stack([x.flip(2), x.roll(1, 3)], 1).repeat(1, 1, 1, 1, 2)),
+    "sorting": of(lambda x: x.sort(dim=2).values),
     "picks": of(lambda x: torch.cat([x[:, [2, 0]], x.index_select(1, torch.arange(2))], 1)),
     "gathers": of(
         lambda x: x.gather(1, torch.ones_like(x).long()).masked_fill(torch.eye(8) > 0, 0)
