@@ -72,7 +72,7 @@ def read_numbers(sheet: Sheet, column: str, is_label: bool = False) -> np.ndarra
     elif _GROUPED.fullmatch(cell) and sheet.is_text(column):
         fault = "not a usable number: save it without thousands separators, or set dataset.decimal"
     elif _DECORATED.fullmatch(cell) or _WITH_UNIT.fullmatch(cell):
-        fault = "not a usable number: save it as a plain one, without a unit"
+        fault = "not a usable number: save it without a unit or brackets, and with any sign first"
     elif not sheet.dialect.has_header and is_faulty[0] and is_faulty.sum() == 1:
         fault = "not a usable number: if the row is a header, set dataset.header=true"
     else:

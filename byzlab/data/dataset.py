@@ -10,7 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from byzlab.data.vocabulary import Vocabulary
+
 Augment = Callable[[Tensor, np.random.Generator], Tensor]
+
+NO_TOKEN = -100  # the label of a padded position, as torch and Hugging Face have it
 
 _QUANTILES = 10
 
@@ -56,6 +60,8 @@ class Dataset:
     files: Sequence[Path] | None = None
     # How raw values became inputs, in JSON's types. None: they are the inputs, or it is unknown.
     preprocessing: Mapping[str, Any] | None = None
+    target_names: Sequence[str] | None = None  # of the columns of `[samples, targets]` labels
+    vocabulary: Vocabulary | None = None  # if the inputs were text
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -71,13 +77,32 @@ class Dataset:
         return self.train.labels.ndim == 1 and not self.train.labels.is_floating_point()
 
     @property
+    def has_token_labels(self) -> bool:
+        """A label for each position of a sequence."""
+        labels = self.train.labels
+        return labels.dtype == torch.int64 and labels.shape == self.train.inputs.shape
+
+    @property
     def num_strata(self) -> int:
-        return self.num_classes if self.has_classes else _QUANTILES
+        if self.train.labels.dtype == torch.bool:
+            return self.num_classes + 1
+        if self.train.labels.is_floating_point():
+            return _QUANTILES
+        return self.num_classes if self.has_classes else 1
 
     def strata(self, split: Split) -> np.ndarray:
-        """What a partition is skewed by: each sample's class, or its first target's decile."""
+        """What a partition is skewed by: a sample's class, rarest label or first target's decile.
+
+        Sequences of tokens have nothing of the kind, and are all of one stratum.
+        """
         if self.has_classes:
             return split.labels.cpu().numpy()
+        if split.labels.dtype == torch.bool:
+            rare_first = self.train.labels.sum(dim=0).argsort(stable=True).cpu().numpy()
+            has = split.labels.cpu().numpy()[:, rare_first]
+            return np.where(has.any(axis=1), rare_first[has.argmax(axis=1)], self.num_classes)
+        if not split.labels.is_floating_point():
+            return np.zeros(len(split), np.int64)
         trained, asked = (s.labels.reshape(len(s), -1)[:, 0].cpu() for s in (self.train, split))
         bounds = np.quantile(trained.numpy(), np.arange(1, _QUANTILES) / _QUANTILES)
         return np.searchsorted(bounds, asked.numpy())
@@ -100,6 +125,7 @@ class Dataset:
             "dtype": str(self.train.inputs.dtype).removeprefix("torch."),
             "preprocessing": self.preprocessing,
             "class_names": self.class_names,
+            "target_names": self.target_names,
         }
 
     def with_inputs(self, dtype: torch.dtype) -> "Dataset":

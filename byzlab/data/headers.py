@@ -35,7 +35,7 @@ def column_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
-def find_header(path: Path, content: str, label: Column, has_header: bool) -> Header:
+def find_header(path: Path, content: str, label: Column, has_header: bool, setting: str) -> Header:
     """The first row that names `label`; for a position, the first row of the table."""
     lines = [f"{line}\n" for line in content.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]]
     if max(line.count(mark) for line in lines for mark in _SEPARATORS) >= _MOST_COLUMNS:
@@ -66,7 +66,7 @@ def find_header(path: Path, content: str, label: Column, has_header: bool) -> He
     if not naming and isinstance(label, str):
         fullest = max(rows, key=_filled)
         known = list(map(column_key, fullest))[:30]
-        raise InputError(f"{path}: {unknown('dataset.label_column', column_key(label), known)}")
+        raise InputError(f"{path}: {unknown(f'dataset.{setting}', column_key(label), known)}")
     return Header(start + 1, separator, _headings(path, names))
 
 

@@ -32,7 +32,7 @@ def dirichlet(
 
     With `balance`, a client that holds its even share gets no part of later classes.
     """
-    labels = dataset.strata(dataset.train)
+    labels = _strata(dataset)
     owners, sizes = np.empty(len(labels), np.int64), np.zeros(num_clients, np.int64)
     limit = len(labels) / num_clients if balance else np.inf
     for label in np.unique(labels):
@@ -68,7 +68,7 @@ def similarity(
     dataset: Dataset, num_clients: int, rng: np.random.Generator, share: Share
 ) -> Shards:
     """`share` of each client's samples are random, and the rest a run of the sorted ones."""
-    labels = dataset.strata(dataset.train)
+    labels = _strata(dataset)
     mixed, rest = np.split(rng.permutation(len(labels)), [round(share * len(labels))])
     in_order = rest[np.argsort(labels[rest], kind="stable")]
     # Dealt in turn, so that the two parts' remainders don't fall to the same clients.
@@ -130,3 +130,12 @@ def deal(count: int, shares: np.ndarray) -> np.ndarray:
 def shards_of(owners: np.ndarray, num_clients: int) -> Shards:
     sizes = np.bincount(owners, minlength=num_clients)
     return np.split(np.argsort(owners, kind="stable"), np.cumsum(sizes)[:-1])
+
+
+def _strata(dataset: Dataset) -> np.ndarray:
+    if dataset.num_strata == 1:
+        raise InputError(
+            "this partition skews by class, and sequences of tokens have none: "
+            "use partition=natural, quantity or iid"
+        )
+    return dataset.strata(dataset.train)

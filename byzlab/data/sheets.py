@@ -21,6 +21,7 @@ from byzlab.errors import InputError, unknown
 
 # Not 1,234, which may as well be a thousand.
 _DECIMAL_COMMA = r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+(?:[eE][-+]?\d+)?"
+_WIDE = {0xFF10 + digit: str(digit) for digit in range(10)}  # full-width digits
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,13 @@ class Sheet:
     A column of `cells` is numbers with NaN for gaps, or else text as it was written.
     """
 
-    def __init__(self, path: Path, label: Column, dialect: Dialect) -> None:
+    def __init__(
+        self, path: Path, known: Column, dialect: Dialect, setting: str = "label_column"
+    ) -> None:
+        """The header is found by the `known` column, which that `setting` gave."""
         self.path, self.dialect, self.decimal = path, dialect, dialect.decimal or "."
-        content = _read_text(path, dialect.encoding)
-        self.header: Header = find_header(path, content, label, dialect.has_header)
+        content = read_text(path, dialect.encoding)
+        self.header: Header = find_header(path, content, known, dialect.has_header, setting)
         self._content = content.encode()
         rows, width = content.count("\n") + 1, len(self.header.headings)
         check_fits(f"{path}, with {rows:,} rows of {width:,} columns,", 8 * rows * width)
@@ -50,7 +54,7 @@ class Sheet:
         if isinstance(column, str):
             if self.dialect.has_header:
                 if (key := column_key(column)) not in self.header.headings:
-                    raise InputError(f"{self.path}: {unknown('column', key, self.cells)}")
+                    raise InputError(f"{self.path}: {unknown('column', key, self.header.headings)}")
                 return key
             if not column.removeprefix("-").isdecimal():
                 raise InputError(
@@ -72,12 +76,18 @@ class Sheet:
         has_name = self.dialect.has_header and not column.startswith(UNNAMED)
         return not has_name and bool(self.is_gap(column).all())
 
-    def settle(self, texts: Collection[str], ignored: Collection[str], target: str | None) -> None:
+    def settle(
+        self,
+        texts: Collection[str],
+        ignored: Collection[str],
+        targets: Collection[str] = (),
+        prose: Collection[str] = (),
+    ) -> None:
         """Find the decimal mark, keep `texts` as written, and drop blank rows.
 
-        `target` is the one of `texts` that holds numbers.
+        `targets` are those of `texts` that hold numbers. In `prose`, a cell may have many lines.
         """
-        no_numbers = {*texts, *ignored} - {target}
+        no_numbers = {*texts, *ignored, *prose}.difference(targets)
         unsure = [name for name in self._worded() if name not in no_numbers]
         if self.dialect.decimal is None:
             if any(_has_decimal_commas(self.cells[name]) for name in unsure):
@@ -85,15 +95,15 @@ class Sheet:
                 self.cells = self._parse(na_values=list(self.dialect.gaps))
             elif self.header.separator == ";":
                 self._refuse_unclear_points()
-        worded = {*self._worded(), *texts} & set(self.cells)
-        written = self._parse(usecols=list(worded), dtype=object, na_filter=False).apply(_tidy)
+        worded = {*self._worded(), *texts, *prose} & set(self.cells)
+        written = self._parse(usecols=list(worded), dtype=object, na_filter=False).apply(tidy)
         numbers = self.cells.drop(columns=written.columns)
         is_blank = numbers.isna().all(axis=1) & (written == "").all(axis=1)
         self.cells = pd.concat([numbers, written], axis=1).loc[~is_blank, self.cells.columns]
         if self.cells.empty:
             raise InputError(f"{self.path} has no rows below its header")
         self._refuse_short_rows(ignored)
-        for name in written:
+        for name in written.columns.difference(list(prose), sort=False):
             self._refuse_open_quotes(name)
 
     def is_text(self, column: str) -> bool:
@@ -115,7 +125,7 @@ class Sheet:
         ranks, distinct = pd.factorize(self.texts(column))
         # Swapped, so that in a file of decimal commas 1.234 is refused, not misread.
         marks = str.maketrans({self.decimal: ".", ".": self.decimal, "\N{MINUS SIGN}": "-"})
-        plain = pd.Series(distinct, dtype=object).str.translate(marks).str.lower()
+        plain = pd.Series(distinct, dtype=object).str.translate(_WIDE | marks).str.lower()
         values = pd.to_numeric(plain.replace({"true": "1", "false": "0"}), errors="coerce")
         return values.to_numpy(float)[ranks]
 
@@ -199,7 +209,7 @@ class Sheet:
                 raise self.error(column, is_faulty, ", and the next rows too: close its quote")
 
 
-def _read_text(path: Path, encoding: str) -> str:
+def read_text(path: Path, encoding: str) -> str:
     try:
         check_fits(str(path), path.stat().st_size)
         return path.read_text(encoding).removeprefix("\ufeff")
@@ -214,7 +224,7 @@ def _has_decimal_commas(cells: pd.Series) -> bool:
     return any(re.fullmatch(_DECIMAL_COMMA, str(cell).strip()) for cell in cells.unique())
 
 
-def _tidy(cells: pd.Series) -> pd.Series:
+def tidy(cells: pd.Series) -> pd.Series:
     ranks, distinct = pd.factorize(cells.fillna(""))
     tidied = np.array([unicodedata.normalize("NFC", cell.strip()) for cell in distinct], object)
     return pd.Series(tidied[ranks], cells.index, object)

@@ -18,6 +18,7 @@ from byzlab.data.download import find
 from byzlab.data.features import Step, encode
 from byzlab.data.headers import Column
 from byzlab.data.labels import GAPS
+from byzlab.data.roles import Classes, drop_or_refuse_gaps, label_columns, read_labels
 from byzlab.data.samples import TestShare, dataset_of
 from byzlab.data.sheets import Dialect, Sheet
 from byzlab.errors import InputError
@@ -30,7 +31,7 @@ _LISTED = 12  # columns in a message
 def csv_dataset(
     data_dir: Path,
     path: str,
-    label_column: Column = "label",
+    label_column: Column | Sequence[Column] = "label",
     client_column: Column | None = None,
     categorical: Sequence[Column] = (),
     ignore: Sequence[Column] = (),
@@ -45,14 +46,17 @@ def csv_dataset(
     drop_gaps: Sequence[Column] = (),
     num_classes: PositiveCount | None = None,
     numeric_labels: bool = False,
+    classes: Classes | None = None,
 ) -> Dataset:
     """A column that is not named here is numbers or categories, as its cells show."""
     files = [find(name, data_dir) for name in (path, test_path) if name is not None]
     dialect = Dialect(encoding, decimal, header, sorted({"", *map(str, gaps)}))
-    first = Sheet(files[0], label_column, dialect)
-    label = first.key(label_column)
+    labelling = label_columns(label_column, numeric_labels)
+    first = Sheet(files[0], labelling[0], dialect)
+    labels = list(map(first.key, labelling))
+    targets = labels if numeric_labels else []
     client = None if client_column in (None, "") else first.key(client_column or 0)
-    roles = [label] if client is None else [label, client]
+    roles = labels if client is None else [*labels, client]
     listed, ignored, numerics, required = (
         list(map(first.key, columns)) for columns in (categorical, ignore, numeric, drop_gaps)
     )
@@ -60,27 +64,23 @@ def csv_dataset(
     if count > 1:
         raise InputError(f"the dataset's settings name column '{twice}' twice")
 
-    first.settle([*roles, *listed], ignored, label if numeric_labels else None)
+    first.settle([*roles, *listed], ignored, targets)
     kinds = _kinds(first, [*roles, *ignored], listed, numerics)
     numbered, named = ([n for n in kinds if kinds[n] == kind] for kind in ("number", "category"))
     sheets = [first]
     if test_path is not None:
-        sheets.append(Sheet(files[1], label, dialect))
+        sheets.append(Sheet(files[1], labels[0], dialect))
         _check_same_columns(first, sheets[1], [*roles, *numbered, *named, *required])
         unused = set(sheets[1].cells) - {*roles, *numbered, *named}
-        sheets[1].settle([*roles, *named], unused, label if numeric_labels else None)
+        sheets[1].settle([*roles, *named], unused, targets)
     for sheet in sheets:
-        _drop_or_refuse_gaps(sheet, required, roles)
+        drop_or_refuse_gaps(sheet, required, roles)
 
-    if numeric_labels:
-        labels = np.concatenate([read_numbers(sheet, label, is_label=True) for sheet in sheets])
-    else:
-        labels = read_names(sheets, label)
     # The rows are divided first, so that only the training ones shape the inputs.
     rows = dataset_of(
         files[0],
-        np.arange(len(labels)),
-        labels,
+        np.arange(sum(len(sheet.cells) for sheet in sheets)),
+        read_labels(sheets, labels, numeric_labels, classes),
         None if client is None else read_names(sheets, client),
         None if test_path is None else len(sheets[1].cells),
         test_share,
@@ -107,6 +107,7 @@ def csv_dataset(
         train=replace(rows.train, inputs=torch.from_numpy(inputs[training])),
         test=replace(rows.test, inputs=torch.from_numpy(inputs[testing])),
         files=files,
+        target_names=[headings[name] for name in targets] or None,
         preprocessing={
             "kind": "table",
             "gaps": list(dialect.gaps),
@@ -133,27 +134,6 @@ def _check_same_columns(first: Sheet, test: Sheet, needed: Sequence[str]) -> Non
     elif first.key(-1) != test.key(-1):
         widths = [int(sheet.key(-1)) + 1 for sheet in (test, first)]
         raise InputError(f"{test.path} has {widths[0]} columns, but {first.path} has {widths[1]}")
-
-
-def _drop_or_refuse_gaps(sheet: Sheet, dropping: Sequence[str], roles: Sequence[str]) -> None:
-    """A label or a client can't be filled in."""
-    is_dropped = np.zeros(len(sheet.cells), bool)
-    for name in dropping:
-        is_dropped |= sheet.is_gap(name)
-    if is_dropped.all():
-        raise InputError(f"dataset.drop_gaps leaves no row of {sheet.path}")
-    if is_dropped.any():
-        counts = f"{is_dropped.sum():,} of {len(is_dropped):,}"
-        logger.info("%s: dataset.drop_gaps left out %s rows", sheet.path, counts)
-        sheet.cells = sheet.cells[~is_dropped]
-    for name in roles:
-        if (is_gap := sheet.is_gap(name)).any():
-            advice = (
-                f"fill it, or drop such rows ({is_gap.sum():,}) with dataset.drop_gaps=[{name}]"
-            )
-            if sheet.cells[name].iloc[is_gap.argmax()]:
-                advice += "; if it is a name, leave it out of dataset.gaps"
-            raise sheet.error(name, is_gap, f", a gap: {advice}")
 
 
 def _report_left_out(sheet: Sheet, kinds: Mapping[str, Kind]) -> None:

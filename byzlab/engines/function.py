@@ -111,6 +111,20 @@ class ModelFunction:
     def outputs(self, state: ModelState, inputs: Tensor) -> Tensor:
         return self.with_buffers(state.buffers).predict(state.weights, inputs)
 
+    def judge(self, state: ModelState, samples: Split) -> tuple[Tensor, Tensor]:
+        """Each sample's loss, and its outputs as the objective condenses them for its metrics."""
+        objective, labels = self.objective, samples.labels
+        losses = labels.new_empty(len(labels), dtype=torch.float64)
+
+        def condensed(outputs: Tensor, part: slice) -> Tensor:
+            losses[part] = objective.loss(outputs[0], labels[part])
+            if not losses[part].isfinite().all():  # Finite outputs can still overflow their loss.
+                losses[part] = objective.loss(outputs[0].double(), labels[part])
+            return objective.condense(outputs[0], labels[part])
+
+        [parts] = self.with_buffers(state.buffers)._pieces(state.weights, samples.inputs, condensed)
+        return losses, _joined(parts, 0)
+
     def by_shard(
         self, state: ModelState, split: Split, shards: Sequence[np.ndarray], scored: bool = True
     ) -> dict[str, np.ndarray]:
@@ -119,11 +133,11 @@ class ModelFunction:
         if not sizes.any():
             return dict.fromkeys((objective.headline, "loss"), np.full(len(shards), np.nan))
         samples = split.take(np.concatenate(shards))
-        outputs = self.outputs(state, samples.inputs)
-        losses = objective.loss(outputs, samples.labels).double().cpu().numpy()
-        sums = np.bincount(np.repeat(np.arange(len(shards)), sizes), losses, len(shards))
+        losses, outputs = self.judge(state, samples)
+        owners = np.repeat(np.arange(len(shards)), sizes)
+        sums = np.bincount(owners, losses.cpu().numpy(), len(shards))
         means = {"loss": sums / np.where(sizes > 0, sizes, np.nan)}
-        if not scored:
+        if not scored or objective.headline == "loss":
             return means
         parts = zip(*(v.split(sizes.tolist()) for v in (outputs, samples.labels)), strict=True)
         scores = [objective.score(*part) if len(part[1]) else np.nan for part in parts]

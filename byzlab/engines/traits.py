@@ -161,7 +161,8 @@ def _try_objective(objective: Objective, outputs: Tensor, labels: Tensor) -> boo
     found = list(losses.shape) if isinstance(losses, Tensor) else type(losses).__name__
     if found != [len(labels)]:
         raise InputError(f"{name}.loss must give one value a sample, {[len(labels)]}, not {found}")
-    if objective.headline not in (names := {"loss", *objective.metrics(outputs, labels)}):
+    metrics = objective.metrics(objective.condense(outputs, labels), labels)
+    if objective.headline not in (names := {"loss", *metrics}):
         raise InputError(f"{name}.headline: {unknown('metric', objective.headline, names)}")
     doubled = objective.loss(*(torch.cat([part[:1], part]) for part in (outputs, labels)))
     return not torch.allclose(doubled[1:], losses, rtol=1e-5, equal_nan=True)

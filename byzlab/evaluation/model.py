@@ -11,14 +11,11 @@ from byzlab.engines.function import ModelFunction
 
 def evaluate(model: ModelFunction, state: ModelState, test: Split) -> dict[str, Any] | None:
     """The fields of an evaluated round, or None if the model's outputs are no longer finite."""
-    outputs, objective = model.outputs(state, test.inputs), model.objective
+    (losses, outputs), objective = model.judge(state, test), model.objective
     if not outputs.isfinite().all():
         return None
-    losses = objective.loss(outputs, test.labels)
-    if not losses.isfinite().all():  # Outputs that are finite can still overflow their loss.
-        losses = objective.loss(outputs.double(), test.labels)
     metrics = objective.metrics(outputs, test.labels)
-    return {objective.headline: None, "loss": float(losses.double().mean()), **metrics}
+    return {objective.headline: None, "loss": float(losses.mean()), **metrics}
 
 
 def success_fields(by_group: Mapping[str, float], name: str = "attack_success") -> dict[str, Any]:

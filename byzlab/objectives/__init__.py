@@ -2,6 +2,8 @@
 
 from byzlab.objectives.base import Objective
 from byzlab.objectives.classification import Classification
+from byzlab.objectives.multilabel import Multilabel
+from byzlab.objectives.next_token import NextToken
 from byzlab.objectives.regression import Regression
 
-__all__ = ["Classification", "Objective", "Regression"]
+__all__ = ["Classification", "Multilabel", "NextToken", "Objective", "Regression"]

@@ -15,6 +15,7 @@ class Objective:
     headline = "loss"  # `loss`, or a key of `metrics`
     higher_is_better = False
     numeric_labels = False  # the loaders read labels as [samples, targets] numbers, not as classes
+    predicts_tokens = False  # a text's labels are its own next tokens
 
     def prepare(self, dataset: Dataset) -> Dataset:
         """Called once. Returns the data to train on, or raises a `ValueError` if it won't do."""
@@ -26,6 +27,10 @@ class Objective:
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """`[samples]`. Several threads may call it at once."""
         raise InputError(f"{type(self).__name__} must define loss(outputs, labels)")
+
+    def condense(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """`[samples, ...]`: what `metrics` is given, where a test set's outputs are too large."""
+        return outputs
 
     def metrics(self, outputs: Tensor, labels: Tensor) -> dict[str, Any]:
         """Numbers, or lists of them, that go into an evaluated round beside the mean `loss`."""

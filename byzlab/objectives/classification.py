@@ -1,7 +1,7 @@
 """One class for each sample."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch.nn import functional
 from byzlab.data.dataset import Dataset
 from byzlab.errors import InputError
 from byzlab.objectives.base import Objective
+from byzlab.objectives.ranking import mean_auroc
 
 
 class Classification(Objective):
@@ -20,6 +21,11 @@ class Classification(Objective):
     num_classes: int
 
     loss = staticmethod(partial(functional.cross_entropy, reduction="none"))
+
+    def __init__(
+        self, headline: Literal["accuracy", "macro_f1", "balanced_accuracy", "auroc"] | None = None
+    ) -> None:
+        self.headline = headline or self.headline
 
     def prepare(self, dataset: Dataset) -> Dataset:
         if dataset.train.labels.is_floating_point():
@@ -33,9 +39,13 @@ class Classification(Objective):
             raise InputError(f"the model must return logits of shape {wanted}, not {shape}")
 
     def metrics(self, outputs: Tensor, labels: Tensor) -> dict[str, Any]:
-        predicted = outputs[:, : self.num_classes].argmax(dim=1)
-        by_class = class_scores(predicted, labels, self.num_classes)
-        return {"accuracy": self.success(outputs, labels), **by_class}
+        logits = outputs[:, : self.num_classes]
+        by_class = class_scores(logits.argmax(dim=1), labels, self.num_classes)
+        # As logarithms, since probabilities near 0 would round to ties.
+        scores = logits.double().log_softmax(dim=1).T.contiguous().numpy(force=True)
+        auroc = mean_auroc(scores, np.arange(len(scores))[:, None] == labels.numpy(force=True))
+        means = _class_means(np.array(by_class["confusion"]))
+        return {"accuracy": self.success(outputs, labels), **means, "auroc": auroc, **by_class}
 
     def score(self, outputs: Tensor, labels: Tensor) -> float:
         if self.headline == "accuracy" and type(self).metrics is Classification.metrics:
@@ -47,7 +57,9 @@ class Classification(Objective):
 
     def when_diverged(self) -> float | None:
         """Chance level, so that a table's worst case shows the defence's failure."""
-        return 1 / self.num_classes if self.headline == "accuracy" else None
+        if self.headline in ("accuracy", "balanced_accuracy"):
+            return 1 / self.num_classes
+        return {"macro_f1": 0, "auroc": 0.5}.get(self.headline)
 
 
 def is_cross_entropy(objective: Objective) -> bool:
@@ -70,4 +82,14 @@ def class_scores(predicted: Tensor, labels: Tensor, num_classes: int) -> dict[st
         "recall": (hits / actual.clip(min=1)).tolist(),
         "f1": (2 * hits / (claimed + actual).clip(min=1)).tolist(),
         "confusion": confusion.tolist(),
+    }
+
+
+def _class_means(confusion: np.ndarray) -> dict[str, float]:
+    """As in scikit-learn, they leave out classes for which there is nothing to score."""
+    hits, claimed, actual = confusion.diagonal(), confusion.sum(axis=0), confusion.sum(axis=1)
+    either = claimed + actual
+    return {
+        "macro_f1": float(np.mean(2 * hits[either > 0] / either[either > 0])),
+        "balanced_accuracy": float(np.mean(hits[actual > 0] / actual[actual > 0])),
     }

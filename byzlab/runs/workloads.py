@@ -21,7 +21,7 @@ from byzlab.engines.choice import choose_program
 from byzlab.engines.traits import inspect_model, trial_samples
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
-from byzlab.models.inputs import typed_for
+from byzlab.models.inputs import sizes_for, typed_for
 from byzlab.objectives import Objective
 from byzlab.runs.device import open_device
 from byzlab.runs.memory import model_within_memory
@@ -39,7 +39,9 @@ def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
     if not isinstance(objective, Objective):
         raise InputError(f"{type(objective).__name__} must subclass byzlab.objectives.Objective")
     data_dir = resolve_data_dir(settings.data_dir)
-    loaded = load_dataset(settings.dataset, data_dir, device, objective.numeric_labels)
+    loaded = load_dataset(
+        settings.dataset, data_dir, device, objective.numeric_labels, objective.predicts_tokens
+    )
     dataset = call(
         lambda: objective.prepare(loaded), {}, f"objective={settings.objective.get('name')}"
     )
@@ -88,9 +90,8 @@ def _partition(settings: Settings, dataset: Dataset, keys: Keys) -> FederatedDat
 
 
 def _model(settings: Settings, dataset: Dataset, keys: Keys, device: torch.device) -> nn.Module:
-    sizes = {"input_shape": dataset.input_shape, "num_classes": dataset.num_classes}
     with keys.global_generators(device, "model"):
-        make = partial(build, settings.model, "model", **sizes)
+        make = partial(build, settings.model, "model", **sizes_for(dataset))
         model = model_within_memory(make, settings, settings.num_clients or dataset.num_owners or 1)
     if not isinstance(model, nn.Module):
         raise InputError(f"model._target_ gave a {type(model).__name__}, not an nn.Module")

@@ -2,7 +2,8 @@ _target_: byzlab.data.tabular.csv_dataset
 path: ???
 header: true
 # A column is a name, or a position: from 0, or negative from the end.
-label_column: label
+label_column: label # or a list of them, for multilabel and regression
+classes: null # labels to merge, as in {healthy: [0], ill: [1, 2, 3, 4]}
 client_column: null # for partition=natural
 categorical: [] # columns to encode one-hot, besides those of text
 numeric: [] # columns to read as numbers, though they look like identifiers
