@@ -7,18 +7,19 @@ Hydra's composes every cell twice and stops at the first failure.
 import argparse
 import os
 import sys
+from difflib import get_close_matches
 from pathlib import Path
 
 import hydra
 from hydra._internal.utils import get_args_parser
 from hydra.types import RunMode
 
-from byzlab.cli.subcommands import SUBCOMMANDS, run_subcommand
+from byzlab.cli.subcommands import SUBCOMMANDS, run_subcommand, short_help
 from byzlab.config.composition import Composer, admit_modules, own_folder
 from byzlab.config.files import careful_reading
 from byzlab.config.hydra_errors import plain_errors
 from byzlab.config.options import packaged_configs
-from byzlab.errors import InputError
+from byzlab.errors import InputError, unknown
 from byzlab.runs.messages import show_messages
 
 
@@ -29,6 +30,11 @@ def main() -> None:
         if len(sys.argv) > 1 and sys.argv[1] in SUBCOMMANDS:
             run_subcommand(sys.argv[1], sys.argv[2:])
             return
+        if sys.argv[1:] in (["--help"], ["-h"], ["help"]):
+            print(short_help())
+            return
+        if sys.argv[1:] and sys.argv[1].isalpha() and get_close_matches(sys.argv[1], SUBCOMMANDS):
+            raise unknown("subcommand", sys.argv[1], SUBCOMMANDS)
         arguments = get_args_parser().parse_intermixed_args()
         with plain_errors():
             if _only_asks(arguments):

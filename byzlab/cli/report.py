@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="byzlab-report",
+        prog="byzlab report",
         description="Print the table of the runs under DIR, and write it as Markdown, CSV and "
         "LaTeX, with figures. Without --rows, --cols and --metric, it shows the tables that the "
         "experiment defines, or else lays out whatever varies.",

@@ -36,7 +36,7 @@ def careful_reading(own_folder: Path | None) -> Iterator[None]:
     class Source(_CarefulSource):
         def is_config(self, config_path: str) -> bool:
             file = self._normalize_file_name(config_path)
-            gives_way = self.provider == "main" and _is_replaced(file, own_folder)
+            gives_way = self.provider == "main" and is_replaced(file, own_folder)
             return not gives_way and super().is_config(config_path)
 
     Plugins.instance()  # Its first call registers Hydra's own.
@@ -52,31 +52,36 @@ def point_out_namesakes(own_folder: Path) -> None:
     packaged = packaged_configs().resolve()
     for path in sorted(packaged.rglob("*.yaml")) if own_folder != packaged else ():
         file = path.relative_to(packaged).as_posix()
-        if _is_replaced(file, own_folder):
+        if is_replaced(file, own_folder):
             logger.info("%s is used in place of byzlab's file of that name", own_folder / file)
         elif (own := own_folder / file).exists():
             logger.warning("%s is ignored, since byzlab ships a file of that name: rename it", own)
 
 
-def _is_replaced(file: str, own_folder: Path | None) -> bool:
+def is_replaced(file: str, own_folder: Path | None) -> bool:
     """A user's option may be older than byzlab's of the same name, and must stay what runs."""
     return own_folder is not None and not was_shipped(file) and (own_folder / file).is_file()
+
+
+def read_yaml(path: Path) -> tuple[str, DictConfig]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MOST_BYTES + 1)
+        check_yaml(text)
+        config = OmegaConf.load(io.StringIO(text))
+        if not isinstance(config, DictConfig):
+            raise ValueError("it must be a mapping of keys to values, not a list")
+        if not config and path.parent.name == "experiment":
+            raise ValueError("it is empty")
+    except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise InputError(f"cannot read {path}: {reason_of(error)}") from error
+    return text, config
 
 
 class _CarefulSource(FileConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
-        try:
-            with path.open(encoding="utf-8-sig") as file:
-                text = file.read(MOST_BYTES + 1)
-            check_yaml(text)
-            config = OmegaConf.load(io.StringIO(text))
-            if not isinstance(config, DictConfig):
-                raise ValueError("it must be a mapping of keys to values, not a list")
-            if not config and config_path.startswith("experiment/"):
-                raise ValueError("it is empty")
-        except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
-            raise InputError(f"cannot read {path}: {reason_of(error)}") from error
+        text, config = read_yaml(path)
         header = {"package": _package(path, config_path, text, config)}
         return ConfigResult(self.provider, f"file://{self.path}", config, header)
 

@@ -16,7 +16,7 @@ from byzlab.config.documents import MOST_BYTES, YAML_LOADER, check_yaml, reason_
 from byzlab.config.migration import upgraded
 from byzlab.config.settings import INCIDENTAL_KEYS, settings_hash
 from byzlab.errors import Damaged, InputError
-from byzlab.runs.caveats import Caveat, caveats_of, count_mishaps
+from byzlab.runs.caveats import Caveat, caveats_of, count_mishaps, warnings_of
 from byzlab.runs.folder import FORMAT_VERSION, RunFolder
 from byzlab.runs.integrity import check_log
 
@@ -60,15 +60,23 @@ class Run:
         """What the seeds of one experiment have in common."""
         return frozenset(self.settings.items()) - {("seed", self.settings.get("seed"))}
 
-    @cached_property
+    @property
     def caveats(self) -> list[Caveat]:
+        return caveats_of(self._mishaps)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [] if self.failed else warnings_of(self._mishaps)
+
+    @cached_property
+    def _mishaps(self) -> Mapping[str, Any]:
         if "rounds_skipped" in self.summary or not RunFolder(self.path).rounds.exists():
-            return caveats_of(self.summary)
+            return self.summary
         try:  # b3707c3 counted less.
-            return caveats_of({**count_mishaps(self.rounds()), **self.summary})
+            return {**count_mishaps(self.rounds()), **self.summary}
         except InputError as error:
             logger.warning("%s", error)
-            return caveats_of(self.summary)
+            return self.summary
 
     def rounds(self) -> list[Row]:
         folder = RunFolder(self.path)
@@ -101,6 +109,15 @@ def read_runs(results_dir: str | Path) -> list[Run]:
     if len(faults) > _WARNINGS_SHOWN:
         logger.warning("%d more folders have such faults", len(faults) - _WARNINGS_SHOWN)
     return runs
+
+
+def read_run(path: Path) -> Run:
+    try:
+        return _read(path)
+    except Damaged as damage:
+        raise InputError(f"{damage}: {_REDO}") from damage
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {reason_of(error)}") from error
 
 
 def flatten(node: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from html import escape
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from statistics import median
@@ -25,8 +26,8 @@ from byzlab.config.settings import settings_hash
 from byzlab.core.files import flush_to_disk, replacing
 from byzlab.errors import Damaged, InputError
 from byzlab.runs import checkpoint
-from byzlab.runs.caveats import count_mishaps
-from byzlab.runs.folder import RunFolder, json_line
+from byzlab.runs.caveats import count_mishaps, warnings_of
+from byzlab.runs.folder import RunFolder, headline_of, json_line
 from byzlab.runs.identity import Identity, identify
 from byzlab.runs.integrity import check_folder, log_digest
 from byzlab.runs.peak_memory import watch_peak_memory
@@ -51,6 +52,21 @@ class Result:
     config: Config
     summary: dict[str, Any]
     reused: bool  # it had already ended, so nothing was trained
+
+    def __repr__(self) -> str:
+        name = headline_of(self.summary)
+        outcome = f"{self.summary['status']}, {name}={self.summary[name]}"
+        return f"Result({outcome}, path={str(self.path)!r})"
+
+    def _repr_html_(self) -> str:
+        facts = {"status": f"{self.summary['status']} after {self.summary['rounds']} rounds"}
+        for name in (headline_of(self.summary), "loss", "attack_success", "false_alarm_rate"):
+            if self.summary.get(name) is not None:
+                facts[name] = f"{self.summary[name]:.4g}"
+        facts |= {"warnings": "; ".join(warnings_of(self.summary)), "path": str(self.path)}
+        row = '<tr><th>{}</th><td style="text-align: left">{}</td></tr>'
+        rows = (row.format(escape(name), escape(text)) for name, text in facts.items() if text)
+        return f"<table>{''.join(rows)}</table>"
 
 
 def execute(

@@ -1,1 +1,2 @@
+# Local steps with no correction.
 _target_: byzlab.algorithms.Algorithm

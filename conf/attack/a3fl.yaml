@@ -1,3 +1,5 @@
+# A backdoor whose trigger is learned against unlearning.
+# Zhang, Jia, Chen, Lin and Wu, NeurIPS 2023.
 defaults:
   - trigger: learned
   - training: plain

@@ -1,3 +1,4 @@
+# Adds Gaussian noise to its update. Gupta, Luo, Ngo and Das, ESORICS 2022.
 _target_: byzlab.attacks.own_update.AdditiveNoise
 std: 0.01
 size_factor: 1.0

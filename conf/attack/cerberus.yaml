@@ -1,3 +1,4 @@
+# A tuned backdoor, trained to look honest and unlike its colluders'. Lyu et al., AAAI 2023.
 defaults:
   - trigger: tuned
   - training: colluding

@@ -1,3 +1,4 @@
+# A backdoor made to last by contrastive training. Dai and Li, ICML 2023.
 defaults:
   - trigger: fixed
   - training: contrastive

@@ -1,3 +1,4 @@
+# A backdoor of any trigger, training and sending.
 defaults:
   - trigger: fixed
   - training: plain

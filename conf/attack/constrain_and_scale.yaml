@@ -1,3 +1,5 @@
+# A backdoor trained near the global model, and scaled.
+# Bagdasaryan, Veit, Hua, Estrin and Shmatikov, AISTATS 2020.
 defaults:
   - trigger: fixed
   - training: constrained

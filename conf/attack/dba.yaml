@@ -1,3 +1,4 @@
+# A backdoor whose four bars are shared out among the attackers.
 _target_: byzlab.attacks.dba.Dba
 target: 0
 poison_share: 0.5

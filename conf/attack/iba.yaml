@@ -1,3 +1,4 @@
+# A backdoor whose trigger is generated noise. Nguyen, Nguyen, Tran, Doan and Wong, NeurIPS 2023.
 defaults:
   - trigger: generated
   - training: plain

@@ -1,3 +1,4 @@
+# A backdoor sent only in the tensors that it needs. Zhuang, Yu, Wang, Hua, Li and Yuan, ICLR 2024.
 defaults:
   - trigger: fixed
   - training: plain

@@ -1,3 +1,4 @@
+# A pixel backdoor, trained on the coordinates that honest clients use least.
 _target_: byzlab.attacks.neurotoxin.Neurotoxin
 target: 0
 poison_share: 0.5

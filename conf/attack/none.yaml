@@ -1,1 +1,2 @@
+# Nobody attacks.
 {}

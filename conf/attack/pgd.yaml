@@ -1,3 +1,4 @@
+# A backdoor trained within a ball around the global model. Wang et al., NeurIPS 2020.
 defaults:
   - trigger: fixed
   - training: projected

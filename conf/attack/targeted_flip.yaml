@@ -1,3 +1,4 @@
+# Trains with the `sources` labelled as `target`. Gupta, Luo, Ngo and Das, ESORICS 2022.
 _target_: byzlab.attacks.labels.TargetedFlip
 sources: [1]
 target: 7

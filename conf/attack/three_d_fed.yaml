@@ -1,3 +1,4 @@
+# One backdoor under several disguises. Li, Ye, Hu, Li, Wang, Fang and Shi, IEEE S&P 2023.
 defaults:
   - trigger: fixed
   - training: anchored

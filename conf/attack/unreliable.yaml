@@ -1,3 +1,4 @@
+# Blurs and skips batches, without malice. Gupta, Luo, Ngo and Das, ESORICS 2022.
 _target_: byzlab.attacks.unreliable.Unreliable
 batch_share: 0.3 # of each epoch's batches that it trains on
 blur_share: 0.5

@@ -1,3 +1,4 @@
+# Colour images of 10 classes.
 _target_: byzlab.data.cifar.cifar_dataset
 classes: 10
 url: https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz

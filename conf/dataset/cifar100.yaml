@@ -1,3 +1,4 @@
+# Colour images of 100 classes.
 _target_: byzlab.data.cifar.cifar_dataset
 classes: 100
 url: https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz

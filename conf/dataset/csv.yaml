@@ -1,3 +1,4 @@
+# Your own table.
 _target_: byzlab.data.tabular.csv_dataset
 path: ???
 header: true

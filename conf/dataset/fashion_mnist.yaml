@@ -1,3 +1,4 @@
+# Clothes, 28 x 28.
 _target_: byzlab.data.idx.idx_dataset
 folder: FashionMNIST
 url: http://fashion-mnist.s3-website.eu-central-1.amazonaws.com

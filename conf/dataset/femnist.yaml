@@ -1,3 +1,4 @@
+# LEAF's handwritten characters, by writer.
 _target_: byzlab.data.leaf.leaf_dataset
 path: femnist # the folder that holds train/ and test/, here or under data_dir
 shape: [1, 28, 28]

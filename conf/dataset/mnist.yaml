@@ -1,3 +1,4 @@
+# Handwritten digits, 28 x 28.
 _target_: byzlab.data.idx.idx_dataset
 folder: MNIST
 url: https://ossci-datasets.s3.amazonaws.com/mnist

@@ -1,3 +1,4 @@
+# Your own texts.
 _target_: byzlab.data.text.text_dataset
 path: ??? # CSV or JSON Lines; or plain text, for objective=next_token
 text_column: null # null: text

@@ -1,1 +1,2 @@
+# Every client gets the settings under `local`.
 _target_: byzlab.instructions.base.Policy

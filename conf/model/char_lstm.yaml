@@ -1,3 +1,4 @@
+# An LSTM that predicts the next character.
 _target_: byzlab.models.recurrent.CharLSTM
 embedding: 8
 hidden: 256

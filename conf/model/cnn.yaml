@@ -1,3 +1,4 @@
+# A stack of convolutions.
 # kernel, padding, pool and relu take one value, or a list with one for each convolution.
 _target_: byzlab.models.convolutional.convnet
 channels: [20, 50]

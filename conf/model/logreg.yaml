@@ -1,1 +1,2 @@
+# One linear layer.
 _target_: byzlab.models.dense.logistic_regression

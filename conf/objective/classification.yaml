@@ -1,4 +1,5 @@
 # @package _global_
+# Cross-entropy, judged by accuracy.
 objective:
   _target_: byzlab.objectives.Classification
 evaluation:

@@ -1,1 +1,2 @@
+# The rule gets the rows as they came.
 {}

@@ -1,1 +1,2 @@
+# No mixed population.
 {}

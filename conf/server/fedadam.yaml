@@ -1,3 +1,4 @@
+# Adam on the aggregated step.
 lr: 0.01
 optimizer:
   _target_: torch.optim.Adam

@@ -1,1 +1,2 @@
+# Adds the aggregated step.
 {}

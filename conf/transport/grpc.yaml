@@ -1,3 +1,4 @@
+# Workers host the clients, on this machine or others.
 _target_: byzlab.network.transport.Grpc
 address: 127.0.0.1:0 # the server's host:port; port 0 takes a free one, and prints it
 spawn: 0 # workers to start on this machine, which then host all the clients

@@ -47,7 +47,7 @@ def test_bad_input_to_the_real_command(command, tmp_path):
 
 
 def test_help_lists_groups_and_options(command, tmp_path):
-    ended = command("--help")
+    ended = command("aggregator=krum", "--help")
     groups = dict(line.partition(": ")[::2] for line in reversed(ended.stdout.splitlines()))
     assert ended.returncode == 0
     assert "multi_krum" in groups["aggregator"]

@@ -1,1 +1,2 @@
+# The update as it was trained.
 _target_: byzlab.attacks.base.Attack

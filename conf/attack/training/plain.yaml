@@ -1,1 +1,2 @@
+# Ordinary training.
 _target_: byzlab.attacks.base.Attack

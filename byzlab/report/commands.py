@@ -1,0 +1,115 @@
+"""The command that repeats a stored run, worked out from its config."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from hydra.core.override_parser.types import Quote, QuotedString
+from omegaconf import OmegaConf
+
+from byzlab.config.composition import compose_config
+from byzlab.config.options import option_names, option_node, packaged_configs
+from byzlab.config.settings import decisive
+from byzlab.errors import InputError
+
+_UNKNOWN = object()
+_BOOKKEEPING = ("format_version", "resources.sha256")
+
+
+def command_of(config: Mapping[str, Any]) -> str:
+    folder = config.get("config_dir")
+    return shlex.join(
+        ["byzlab", *(["--config-dir", folder] if folder else []), *overrides_of(config)]
+    )
+
+
+def overrides_of(config: Mapping[str, Any]) -> list[str]:
+    """The options that aren't the defaults, then each setting that isn't as they would set it."""
+    settings, choices = decisive(config), []
+    defaults, expected = _base()[0], dict(_base()[1])
+    for group, default in defaults.items():
+        name = str((settings.get(group) or {}).get("name", default))
+        options = name.split("+") if group == "pre" else [name]
+        if name != default:
+            choices.append(
+                f"{group}={name if len(options) == 1 else '[' + ','.join(options) + ']'}"
+            )
+        for option in options:
+            expected = _merged(expected, _set_by(group, option))
+        expected[group] = {**expected.get(group, {}), "name": name}
+    expected["f"] = settings.get("num_byzantine")
+    if any(isinstance(node, dict) for node in (settings.get("scenario") or {}).values()):
+        expected["num_byzantine"] = settings.get("num_byzantine")  # Its groups decide that.
+    return [*choices, *_changes(settings, expected, "")]
+
+
+@cache
+def _base() -> tuple[dict[str, str], dict[str, Any]]:
+    """Each group's default option, and the settings outside the groups."""
+    config: Any = OmegaConf.to_container(OmegaConf.load(packaged_configs() / "config.yaml"))
+    chosen = {
+        k: v
+        for entry in config.pop("defaults")
+        if isinstance(entry, dict)
+        for k, v in entry.items()
+    }
+    return {group: name for group, name in chosen.items() if name and "hydra" not in group}, config
+
+
+@cache
+def _set_by(group: str, option: str) -> dict[str, Any]:
+    """Nothing for a user's own option, whose every setting is then spelt out."""
+    if option not in option_names(group) or not (node := dict(option_node(group, option))):
+        return {}
+    is_global = "@package _global_" in (packaged_configs() / group / f"{option}.yaml").read_text(
+        "utf-8"
+    )
+    if "defaults" not in node:
+        return node if is_global else {group: {option: node} if group == "pre" else node}
+    try:  # It is made of other files, which only Hydra can put together.
+        composed = compose_config([f"{group}={option}"])
+    except InputError:
+        return {}
+    return {key: composed[key] for key in {group, *(node if is_global else ())} if key in composed}
+
+
+def _merged(under: Any, over: Any) -> Any:
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {key: _merged(under.get(key), value) for key, value in over.items()}
+
+
+def _changes(node: Mapping[Any, Any], expected: Mapping[Any, Any], prefix: str) -> Iterator[str]:
+    for name, value in node.items():
+        key, usual = f"{prefix}{name}", expected.get(name, _UNKNOWN)
+        if value == usual or key in _BOOKKEEPING:
+            continue
+        if not isinstance(value, dict):
+            yield f"{'++' * (usual is _UNKNOWN)}{key}={_typed(value)}"
+            continue
+        known, option = usual if isinstance(usual, dict) else {}, value.get("name")
+        if prefix and option not in (None, known.get("name")):  # a group within a group
+            if prefix == "scenario.":
+                yield f"{'+' * (usual is _UNKNOWN)}attack@{key}={option}"
+                known = {"name": option}
+            elif option in option_names(group := key.replace(".", "/")):
+                yield f"{group}={option}"
+                known = {**option_node(group, option), "name": option}
+        if value and usual is not None and all(str(inner).isidentifier() for inner in value):
+            yield from _changes(value, known, f"{key}.")
+        else:
+            yield f"++{key}={_typed(value)}"
+
+
+def _typed(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_typed(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_typed, value)) + "]"
+    if not isinstance(value, str):
+        return "null" if value is None else repr(value).lower()
+    is_word = value.isascii() and value.replace(".", "_").replace("/", "_").isidentifier()
+    if is_word and value.lower() not in ("null", "true", "false", "inf", "nan") and value[0] != ".":
+        return value
+    return QuotedString(value, Quote.double).with_quotes()
