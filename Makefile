@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-flower lint
+.PHONY: setup demo test test-flower test-pretrained lint
 
 setup: .venv/.installed
 
@@ -21,6 +21,11 @@ test: setup
 test-flower: setup
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,flower]'
 	unshare --map-root-user --net $(BIN)/python -m pytest --numprocesses 2 tests/flower
+
+# This one downloads two small models from the Hugging Face hub.
+test-pretrained: setup
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,pretrained]'
+	BYZLAB_DOWNLOADS=1 $(BIN)/python -m pytest tests/models/test_pretrained.py
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,7 +1,8 @@
 """Hugging Face's libraries, which are an extra, and the models that they fetch."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -19,20 +20,23 @@ def library(name: str) -> ModuleType:
 
 def from_hub(auto_class: str, name: str, **options: Any) -> Any:
     """`name` is a folder, or a model on the hub. None of the model's own code is run."""
-    transformers = library("transformers")
-    transformers.logging.disable_progress_bar()
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()  # It would warn that a new head is untrained.
+    with hub_errors(name):
+        loader = getattr(library("transformers"), auto_class)
+        return loader.from_pretrained(name, trust_remote_code=False, **options)
+
+
+@contextmanager
+def hub_errors(name: str) -> Iterator[None]:
+    """In one line, and without the warning that a new classifier is untrained."""
+    logging = library("transformers").logging
+    damaged = library("safetensors").SafetensorError
+    verbosity = logging.get_verbosity()
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
     try:
-        return getattr(transformers, auto_class).from_pretrained(
-            str(Path(name).expanduser()) if name.startswith("~") else name,
-            trust_remote_code=False,
-            **options,
-        )
-    except ImportError as error:
-        raise InputError(f"{name} needs a library that is missing: {_INSTALL}") from error
-    except (OSError, ValueError) as error:
+        yield
+    except (ImportError, OSError, ValueError, damaged) as error:
         reason = str(error).strip().partition("\n")[0][:300]
-        raise InputError(f"cannot load {name} as an {auto_class}: {reason}") from error
+        raise InputError(f"cannot load {name}: {reason}") from error
     finally:
-        transformers.logging.set_verbosity(verbosity)
+        logging.set_verbosity(verbosity)

@@ -92,6 +92,8 @@ def text_dataset(
         )
 
     vocabulary = _vocabulary(tokenizer, vocabulary_size, predicts_tokens)
+    if max_length > vocabulary.longest:
+        raise InputError(f"{tokenizer} reads {vocabulary.longest} tokens: lower dataset.max_length")
     before, after = ([], []) if predicts_tokens else vocabulary.frame()
     if (room := max_length - len(before) - len(after)) < 1:
         raise InputError(f"dataset.max_length = {max_length} leaves no room for a text")

@@ -17,6 +17,7 @@ Token = str | int
 class Vocabulary(Protocol):
     size: int
     padding: int
+    longest: float  # the most tokens that its model reads
 
     def split(self, text: str) -> Sequence[Token]: ...
 
@@ -34,7 +35,7 @@ class Vocabulary(Protocol):
 class Counted:
     """The commonest words, in lower case, or characters. Padding is 0, and all others are 1."""
 
-    padding = 0
+    padding, longest = 0, float("inf")
 
     def __init__(self, by_word: bool, limit: int) -> None:
         self._by_word, self._limit = by_word, limit
@@ -68,7 +69,7 @@ class Pretrained:
 
     def __init__(self, name: str) -> None:
         self._name, self._tokenizer = name, from_hub("AutoTokenizer", name)
-        self.size = len(self._tokenizer)
+        self.size, self.longest = len(self._tokenizer), self._tokenizer.model_max_length
         spare = self._tokenizer.pad_token_id, self._tokenizer.eos_token_id  # GPT-2 has no padding.
         if spare == (None, None):
             raise ValueError(f"the tokenizer of {name} has no token for padding or a text's end")

@@ -1,7 +1,7 @@
 """What a model is told of the data, and the type in which it gets its inputs."""
 
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,9 +11,17 @@ from byzlab.data.dataset import Dataset
 from byzlab.errors import InputError
 
 
+class WithData(NamedTuple):
+    """What a builder returns in place of a model, if it has changed the data `for_dataset`."""
+
+    model: nn.Module
+    dataset: Dataset
+
+
 def sizes_for(dataset: Dataset) -> dict[str, Any]:
     """The arguments that a model's builder gets, if it names them."""
     sizes: dict[str, Any] = {"input_shape": dataset.input_shape, "num_classes": dataset.num_classes}
+    sizes["for_dataset"] = dataset
     if dataset.has_token_labels:
         sizes |= {"vocabulary_size": dataset.num_classes, "per_token": True}
     if (vocabulary := dataset.vocabulary) and not dataset.train.inputs.is_floating_point():

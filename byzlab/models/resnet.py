@@ -1,4 +1,4 @@
-"""ResNet-18 for small images.
+"""ResNet-18 and ResNet-20 for small images.
 
 He, Zhang, Ren and Sun, "Deep Residual Learning for Image Recognition", CVPR 2016.
 """
@@ -26,6 +26,29 @@ def resnet18(
     width: PositiveCount = 64,
 ) -> nn.Module:
     """The form that is usual on CIFAR: the stem is one 3x3 convolution, with no pooling."""
+    return _resnet(input_shape, num_classes, norm, groups, width, stages=4, blocks=2)
+
+
+def resnet20(
+    input_shape: Sequence[int],
+    num_classes: int,
+    norm: Literal["group", "batch"] = "group",
+    groups: PositiveCount | None = None,
+    width: PositiveCount = 16,
+) -> nn.Module:
+    """The paper's network for CIFAR, but with 1x1 convolutions in the two shortcuts that widen."""
+    return _resnet(input_shape, num_classes, norm, groups, width, stages=3, blocks=3)
+
+
+def _resnet(
+    input_shape: Sequence[int],
+    num_classes: int,
+    norm: str,
+    groups: int | None,
+    width: int,
+    stages: int,
+    blocks: int,
+) -> nn.Module:
     if norm == "batch" and groups is not None:
         raise InputError("model.groups has no effect with model.norm=batch")
     normalise: Norm = nn.BatchNorm2d
@@ -33,8 +56,8 @@ def resnet18(
         normalise = partial(nn.GroupNorm, groups or _DEFAULT_GROUPS)
     layers = [_convolution(image_shape(input_shape)[0], width, 3, 1, normalise), nn.ReLU()]
     inputs = width
-    for outputs in (width, 2 * width, 4 * width, 8 * width):
-        layers += [_Block(inputs, outputs, normalise), _Block(outputs, outputs, normalise)]
+    for outputs in (width << stage for stage in range(stages) for _ in range(blocks)):
+        layers.append(_Block(inputs, outputs, normalise))
         inputs = outputs
     pooling = nn.AdaptiveAvgPool2d(1), nn.Flatten()
     return nn.Sequential(*layers, *pooling, nn.Linear(inputs, num_classes))

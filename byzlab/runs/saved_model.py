@@ -9,6 +9,7 @@ from torch import nn
 
 from byzlab.core.files import replacing
 from byzlab.core.layout import saved_tensors
+from byzlab.models.backbone import Backbone
 
 
 def write_model(model: nn.Module, path: Path) -> None:
@@ -18,3 +19,5 @@ def write_model(model: nn.Module, path: Path) -> None:
             exact = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, exact.cpu().numpy(), allow_pickle=False)
+    if isinstance(model, Backbone):
+        model.export(path.parent)

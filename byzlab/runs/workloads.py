@@ -21,7 +21,7 @@ from byzlab.engines.choice import choose_program
 from byzlab.engines.traits import inspect_model, trial_samples
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
-from byzlab.models.inputs import sizes_for, typed_for
+from byzlab.models.inputs import WithData, sizes_for, typed_for
 from byzlab.objectives import Objective
 from byzlab.runs.device import open_device
 from byzlab.runs.memory import model_within_memory
@@ -45,7 +45,7 @@ def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
     dataset = call(
         lambda: objective.prepare(loaded), {}, f"objective={settings.objective.get('name')}"
     )
-    model = _model(settings, dataset, keys, device)
+    model, dataset = _model(settings, dataset, keys, device)
     dataset = typed_for(model, dataset)
     size_lazy_layers(model, trial_samples(dataset.train).inputs)
     call(partial(load_stored_model, model), parameters_of(settings.start_from or {}), "start_from")
@@ -89,11 +89,13 @@ def _partition(settings: Settings, dataset: Dataset, keys: Keys) -> FederatedDat
     return FederatedData(dataset, shards, keys)
 
 
-def _model(settings: Settings, dataset: Dataset, keys: Keys, device: torch.device) -> nn.Module:
+def _model(settings: Settings, dataset: Dataset, keys: Keys, device: torch.device) -> WithData:
     with keys.global_generators(device, "model"):
         make = partial(build, settings.model, "model", **sizes_for(dataset))
         model = model_within_memory(make, settings, settings.num_clients or dataset.num_owners or 1)
+    if isinstance(model, WithData):
+        model, dataset = model
     if not isinstance(model, nn.Module):
         raise InputError(f"model._target_ gave a {type(model).__name__}, not an nn.Module")
     adopt(model.to(device))
-    return model
+    return WithData(model, dataset)
