@@ -29,6 +29,7 @@ from byzlab.engines.construction import client_factory
 from byzlab.engines.loop import LoopEngine
 from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import InputError
+from byzlab.evaluation.validators import class_losses
 
 if TYPE_CHECKING:
     from attacks.adversary import Adversary
@@ -278,6 +279,24 @@ class Population:
         if is_fake.any() and not is_fake.all():
             losses[is_fake] = np.median(losses[~is_fake])
         return self._reported_losses(round_number, ids, losses), np.array(list(map(len, shards)))
+
+    def report_class_losses(
+        self,
+        round_number: int,
+        ids: Sequence[int],
+        state: ModelState,
+        per_class: int,
+        author: int | None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """On a client's validation samples or, if it has none, on those that it trains on."""
+        data, function = self.workload.data, self._function.with_buffers(state.buffers)
+        held_out = [data.validation_shards.get(client, ()) for client in ids]
+        shards = [h if len(h) else data.shards[c] for c, h in zip(ids, held_out, strict=True)]
+        losses, samples = class_losses(function, state.weights, data.dataset, shards, per_class)
+        if self._adversary is not None:
+            report = partial(self._adversary.reported_validation, round_number, author)
+            losses = np.array(list(map(report, ids, losses)))
+        return losses, samples
 
     def test(self, ids: Sequence[int], models: Models, which: HeldOut) -> dict[str, np.ndarray]:
         """Each client's scores on its held-out samples; NaN for one that has none."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -28,6 +29,7 @@ from byzlab.protocol.pool import Pool
 from byzlab.protocol.probe import Probe, capped
 from byzlab.protocol.root_work import root_instruction
 from byzlab.protocol.schedules import Schedule
+from byzlab.protocol.validation import ask_validators
 from byzlab.selection.base import Selector
 
 if TYPE_CHECKING:
@@ -71,6 +73,10 @@ class Server:
         selector.check(len(self.participants), schedule.vacancies)
         policy.check(pool.ids)
         collection.check(defence.check, schedule.rows, self._cohort_f(schedule.rows))
+
+    @property
+    def defence(self) -> "Defence":
+        return self._defence
 
     def run_round(self) -> RoundReport:
         with self.keyed("select"):
@@ -299,7 +305,10 @@ class Server:
         if self._root and self._root.train and self._root_delta is None:
             typical = root_instruction(self.plan, self._instructed, self._known_sizes())
             self._root_delta = self._root.train(self.round, self._sent(), typical)
-        return self._context_at(self._sent(), n, log)
+        # A rehearsal's questions cost the clients nothing.
+        probe = replace(self._probe(), meter=self._meter if log is self._log else CostMeter())
+        validate = partial(ask_validators, probe)
+        return replace(self._context_at(self._sent(), n, log), validate=validate)
 
     def _known_sizes(self) -> dict[int, float]:
         """As clients described themselves; Flower's nodes give a size only with an update."""

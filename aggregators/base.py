@@ -1,7 +1,7 @@
 """The two kinds of stage that a defence is made of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ from torch import Tensor
 
 from byzlab.core.state import Stateful
 from byzlab.core.updates import Updates
-from byzlab.errors import TooFewRows
+from byzlab.data.dataset import Split
+from byzlab.engines.function import ModelFunction
+from byzlab.errors import InputError, TooFewRows
 from byzlab.protocol.judgement import Aggregate, Context, Verdict
 
 # What `check_defence` holds a stage to, unless its `claims` leave it out.
@@ -28,6 +30,7 @@ class Stage(Stateful):
     histories: Collection[str] = ()  # what it reads from the ledger: "short", "long"
     claims: Collection[str] = CLAIMS  # a pre-aggregator claims what it preserves in the rule
     root_size = 0  # samples that the server takes for itself: `context.root_data` and `root_delta`
+    trains_root = True  # False spares the server the training that gives `root_delta`
 
     def check(self, n: int, f: int) -> None:
         """Call `self.require` with the stage's condition on n rows and f attackers."""
@@ -47,6 +50,8 @@ class HonestMajority(Stage):
 class Aggregator(Stage, ABC):
     follows_clients = False  # it remembers or judges clients, so their rows can't be merged
     runs_model = False  # it needs `context.model`, and gets the toy on a bare matrix
+    asks_clients = False  # it calls `context.validate`
+    places_model = False  # its step must be added as it is, with no server rate or optimiser
     trusted: int | None = None  # a client that it takes to be honest
     warmup_rounds = 0  # it judges nobody in this many, so a run that is no longer is warned
     averages_buffers = False  # combine buffers and payloads by its weights, not by median
@@ -58,6 +63,31 @@ class Aggregator(Stage, ABC):
     def broadcast(self, weights: Tensor, context: Context) -> Tensor:
         """The weights that clients start from in this round, and that the step is added to."""
         return weights
+
+
+class ModelRunner(Aggregator, ABC):
+    """A rule that can't do without the model."""
+
+    runs_model, trains_root = True, False
+
+    def model_of(self, context: Context) -> tuple[ModelFunction, Tensor]:
+        """The model, and the weights that the round started from."""
+        assert context.model is not None and context.weights is not None
+        return context.model, context.weights
+
+    def root_of(self, context: Context) -> Split:
+        if context.root_data is None:
+            raise InputError(f"{type(self).__name__} needs the server's samples: pass root_data=")
+        return context.root_data
+
+    def shape_of_inputs(self, context: Context, given: Sequence[int] | None) -> Sequence[int]:
+        """For a rule that makes inputs up."""
+        if (shape := given or self.model_of(context)[0].input_shape) is None:
+            raise InputError(
+                f"{type(self).__name__} runs the model on noise, so its inputs must be real "
+                "numbers; outside a run, give their input_shape"
+            )
+        return shape
 
 
 class PreAggregator(Stage, ABC):

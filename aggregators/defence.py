@@ -59,6 +59,7 @@ class Defence:
         self.rule, self.pre, self.f = rule, list(pre), int(f)
         self.histories = {kind for stage in self._stages for kind in stage.histories}
         self.root_size = max(stage.root_size for stage in self._stages)
+        self.trains_root = any(stage.root_size and stage.trains_root for stage in self._stages)
         self._standalone = model, root_data, objective
         self.outcome: Outcome | None = None
         # A run brings its own round count, ledger and keys; these serve direct calls.
@@ -118,6 +119,8 @@ class Defence:
             note = f", after {len(dropped)} non-finite rows were dropped" if dropped else ""
             raise TooFewRows(f"{error}{note}") from None
         context.history.record(valid.ids, valid.deltas)
+        if self.rule.runs_model and context.model is None:
+            context = with_model(context, None, None, None, self.root_size, valid.deltas[0], True)
         result, weights = self._aggregate(valid, replace(context, f=f))
 
         ids = valid.ids.tolist()
@@ -180,7 +183,7 @@ class Defence:
                     raise InputError(f"{name} must have the shape of one row, not {list(shape)}")
         context = Context(self.rounds_played + 1, self.f, self._history, self._keys, **given)
         like = rows.new_zeros(()).expand(rows.shape[1])
-        return with_model(context, *self._standalone, self.root_size, like)
+        return with_model(context, *self._standalone, self.root_size, like, self.rule.runs_model)
 
     def _aggregate(self, rows: Updates, context: Context) -> tuple[Aggregate, np.ndarray | None]:
         """The rule's answer, and its weights traced back to the original rows."""

@@ -144,13 +144,14 @@ class FLDetector(FLDetectorNoRestart):
 
     def broadcast(self, weights: Tensor, context: Context) -> Tensor:
         first: Tensor = self.state.setdefault("first_weights", weights)
-        if not self.state.pop("must_restart", False):
+        if not self.state.get("must_restart"):
             return weights
         context.log["restarted"] = True
         return first
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
         if removed := self.state.get("removed"):
+            self.state["must_restart"] = False  # Not in `broadcast`, as a round may be skipped.
             return self._of_the_rest(updates, context, ~np.isin(updates.ids, removed))
         answer = super().aggregate(updates, context)
         if removed := updates.ids[np.array(answer.verdicts) == Verdict.OUTLIER].tolist():

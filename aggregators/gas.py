@@ -36,9 +36,9 @@ class GradientSplitting(Wrapper):
 
     def __init__(self, base: Base = "bulyan", groups: PositiveCount = 1000) -> None:
         super().__init__(base)
-        if self.base.runs_model:
+        if self.base.runs_model or self.base.places_model:
             name = type(self.base).__name__
-            raise InputError(f"{name} runs the model, which a group of GAS's coordinates is not")
+            raise InputError(f"{name} needs the whole model, and GAS gives it groups of weights")
         self.groups, self.histories, self.follows_clients = groups, (), False
 
     def check(self, n: int, f: int) -> None:

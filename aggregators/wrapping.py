@@ -26,6 +26,8 @@ class Wrapper(Aggregator):
         self.histories, self.root_size = rule.histories, max(self.root_size, rule.root_size)
         self.follows_clients = rule.follows_clients
         self.runs_model |= rule.runs_model
+        self.trains_root = bool(rule.root_size and rule.trains_root)
+        self.asks_clients, self.places_model = rule.asks_clients, rule.places_model
         self.warmup_rounds, self.trusted = rule.warmup_rounds, rule.trusted
 
     def check(self, n: int, f: int) -> None:

@@ -152,6 +152,14 @@ class Adversary:
         group = self._acting_group(client, round_number)
         return loss if group is None else group.attack.report_loss(loss) * group.lies.loss_factor
 
+    def reported_validation(
+        self, round_number: int, author: int | None, client: int, losses: np.ndarray
+    ) -> np.ndarray:
+        if (group := self._acting_group(client, round_number)) is None:
+            return losses
+        sign = 0 if author is None else -1 if author in self.attackers_in(round_number) else 1
+        return group.attack.report_validation(losses, author) + sign * group.lies.validation_shift
+
     def state_dict(self) -> dict[str, Any]:
         return {group.name: group.attack.state_dict() for group in self.groups}
 

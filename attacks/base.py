@@ -240,6 +240,10 @@ class Attack(Stateful):
     def report_loss(self, loss: float) -> float:
         return loss
 
+    def report_validation(self, losses: np.ndarray, author: int | None) -> np.ndarray:
+        """Each class's loss under a model made from `author`'s update, or under the global one."""
+        return losses
+
     def success_set(self) -> Split | None:
         """Test inputs with the labels that the attack wants for them, if it has a target.
 

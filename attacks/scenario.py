@@ -16,10 +16,12 @@ from .timing import Timing
 
 @dataclass(frozen=True)
 class Lies:
-    """What a client multiplies its reports by, whatever else it does."""
+    """How a client changes its reports, whatever else it does."""
 
     size_factor: NonNegative = 1.0
     loss_factor: NonNegative = 1.0
+    # As a validator, it takes this from the losses of attackers' updates, and adds it to others'.
+    validation_shift: NonNegative = 0.0
 
 
 @dataclass(frozen=True)

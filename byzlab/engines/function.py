@@ -46,6 +46,7 @@ class ModelFunction:
         self.objective, self.layout = objective, Layout(model, traits.constants if traits else None)
         self._model, self._traits = model, traits
         self.output_weights = None if traits is None else traits.output_weights
+        self.input_shape = None if traits is None else traits.input_shape
         self._like = next(p for p in model.parameters() if p.requires_grad).detach()
         state = model.state_dict()
         self.buffers: Mapping[str, Tensor] = {n: state[n] for n in self.layout.buffer_names}

@@ -37,6 +37,7 @@ class Traits:
     constants: frozenset[str]  # the buffers that training leaves alone
     unbatchable: str | None  # why only plain torch may run it
     output_weights: tuple[str, ...] | None = None  # its output layer's matrix, if that was traced
+    input_shape: tuple[int, ...] | None = None  # of one sample, if its values are real numbers
 
     def arrange(self, inputs: Tensor) -> Tensor:
         """A batch in the memory format that the model runs fastest on."""
@@ -83,6 +84,7 @@ def inspect_model(model: nn.Module, samples: Split, objective: Objective) -> Tra
             draws_in_evaluation=testing.draws,
             constants=_constants(model, training),
             unbatchable=obstacle,
+            input_shape=tuple(inputs.shape[1:]) if inputs.is_floating_point() else None,
             output_weights=output_weights(copy_of(model), inputs.clone()),
         )
 

@@ -151,6 +151,12 @@ class RobustStrategy(Strategy):
             raise InputError(f"{rule} needs the server's own data: pass train_root= or root_data=")
         if has_root and not defence.root_size:
             raise InputError(f"{rule} has no root set, so train_root and root_data have no effect")
+        if defence.root_size and not defence.trains_root and self._train_root is not None:
+            raise InputError(f"{rule} doesn't train on its root set: pass root_data= alone")
+        if defence.rule.asks_clients:
+            raise InputError(f"{rule} has clients validate models, which Flower's nodes don't do")
+        if defence.rule.places_model and settings.server_lr != 1:
+            raise InputError(f"{rule} says where the model goes, so server_lr must be 1")
         settings.check_count("f", defence.f)
 
     def _new_server(self) -> Server:

@@ -11,6 +11,7 @@ from byzlab.core.updates import Updates
 from byzlab.protocol import messages, shares
 from byzlab.protocol.handlers import Handlers
 from byzlab.protocol.resources import Resources
+from byzlab.protocol.validation import AskClassLosses
 
 if TYPE_CHECKING:
     from clients import Population
@@ -40,6 +41,7 @@ class Host(Handlers):
             messages.Peers: self._on_peers,
             messages.AskSizes: self._on_ask_sizes,
             messages.AskLosses: self._on_ask_losses,
+            AskClassLosses: self._on_ask_class_losses,
             messages.Train: self._on_train,
             messages.TrainAndShare: self._on_train_and_share,
             messages.Share: self._inbox.receive,
@@ -100,6 +102,12 @@ class Host(Handlers):
             message.round, message.clients, message.model, message.batch_size
         )
         return message.report(losses=losses, samples=samples)
+
+    def _on_ask_class_losses(self, message: AskClassLosses) -> messages.Report:
+        losses, samples = self.population.report_class_losses(
+            message.round, message.clients, message.model, message.per_class, message.author
+        )
+        return message.report(samples=samples, **dict(zip(message.names, losses.T, strict=True)))
 
     def _on_train(self, message: messages.Train) -> messages.Trained:
         return messages.Trained(

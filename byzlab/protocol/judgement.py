@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from torch import Tensor
@@ -31,6 +31,16 @@ def cohort_f(f: int, n: int, population: int) -> int:
     return -(-f * n // population)
 
 
+class Validate(Protocol):
+    def __call__(
+        self, weights: Tensor, ids: Sequence[int], per_class: int, author: int | None = None
+    ) -> np.ndarray:
+        """`[ids, classes]`: the loss that each client reports, on `per_class` samples at most.
+
+        NaN where it has none or doesn't answer. `author` is the client whose update is at stake.
+        """
+
+
 @dataclass(frozen=True)
 class Context:
     """What a stage may know besides the updates. The optional fields are set inside a run."""
@@ -46,6 +56,7 @@ class Context:
     model: ModelFunction | None = None
     root_data: Split | None = None  # the `root_size` samples that the server holds
     log: dict[str, Any] = field(default_factory=dict)  # goes into rounds.jsonl, under `defence`
+    validate: Validate | None = None  # has clients try `[d]` weights on their own samples
 
     @cached_property
     def rng(self) -> np.random.Generator:

@@ -121,7 +121,7 @@ class AskSizes(Message):
     round: int
 
     def is_answered_by(self, reply: Message) -> bool:
-        return _reports(reply, Report, "sizes")
+        return reports(reply, Report, "sizes")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,7 +131,7 @@ class AskLosses(Message):
     batch_size: PositiveCount | None
 
     def is_answered_by(self, reply: Message) -> bool:
-        return _reports(reply, Report, "losses", "samples")
+        return reports(reply, Report, "losses", "samples")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,7 +141,7 @@ class AskSuccess(Message):
     model: ModelState
 
     def is_answered_by(self, reply: Message) -> bool:
-        return _reports(reply, Report, "success")
+        return reports(reply, Report, "success")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,7 +154,7 @@ class Evaluate(Message):
         return replace(self, clients=clients, model=_models_of(self.model, clients))
 
     def is_answered_by(self, reply: Message) -> bool:
-        return _reports(reply, Metrics, self.headline, "loss")
+        return reports(reply, Metrics, self.headline, "loss")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -209,7 +209,7 @@ class TrainAndShare(Train):
     fraction_bits: Count
 
     def is_answered_by(self, reply: Message) -> bool:
-        return _reports(reply, Report, "losses", "samples")
+        return reports(reply, Report, "losses", "samples")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -255,7 +255,7 @@ def _models_of(models: Models, clients: list[int]) -> Models:
     return models if isinstance(models, ModelState) else {c: models[c] for c in clients}
 
 
-def _reports(reply: Message, kind: type[Report], *names: str) -> bool:
+def reports(reply: Message, kind: type[Report], *names: str) -> bool:
     return isinstance(reply, kind) and all(
         name in reply.values and _is_column(reply.values[name], len(reply.clients), np.number)
         for name in names

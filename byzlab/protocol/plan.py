@@ -36,6 +36,7 @@ class Plan:
     function: ModelFunction | None = None  # the model, for a defence that runs it
     algorithm: Algorithm = field(default_factory=Algorithm)  # the server's own instance
     payload_bytes: tuple[int, int] = (0, 0)  # what it adds to a task, and to the reply
+    num_strata: int = 1  # the classes that validators report on
 
     @property
     def payload_shapes(self) -> dict[str, list[int]]:

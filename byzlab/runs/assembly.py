@@ -155,6 +155,8 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     if hasattr(defence.rule, "reveal_attackers"):  # the oracle baseline, and nothing else
         defence.rule.reveal_attackers(adversary.attackers_in)
     root = _root(settings, workload, defence.root_size if shares_root else 0)
+    if root is not None and not defence.trains_root:
+        root = Root(root.data, None)
 
     unseen = choose_unseen(num_clients, settings.evaluation.unseen, adversary.roles, workload.keys)
     participants, training = sorted(set(range(num_clients)).difference(unseen)), workload
@@ -203,6 +205,7 @@ def _plan(
         function=workload.function(),
         algorithm=_algorithm(settings, defence),
         payload_bytes=(down * model.weights.itemsize, up * model.weights.itemsize),
+        num_strata=workload.data.dataset.num_strata,
     )
 
 

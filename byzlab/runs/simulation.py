@@ -20,6 +20,7 @@ from byzlab.protocol.messages import AskSuccess
 from byzlab.protocol.plan import RoundReport
 from byzlab.protocol.pool import column
 from byzlab.runs.backdoor_measures import Unpoisoned, lifespans
+from byzlab.runs.certificate import Certificate
 from byzlab.runs.client_evaluation import ClientEvaluation
 from byzlab.runs.detection import judge_round, judge_run
 
@@ -51,6 +52,7 @@ class Simulation:
         self.aggregation_seconds: float | None = None  # the last round's; logs hold no real time
         self.unpoisoned: Unpoisoned | None = None
         self._by_client = ClientEvaluation(settings, workload.objective, server, unseen)
+        self._certificate = Certificate(settings, workload, server.defence)
         self._function = workload.function()
         self._progress: dict[str, Any] = {
             "diverged": False,
@@ -150,6 +152,7 @@ class Simulation:
                 summary["attack_success"] = 1.0  # The worst case: diverging never flatters a rule.
         else:
             summary |= evaluation
+            summary |= self._certificate.summarise(self.server.model, summary["rounds"])
         rows = list(rows) if any(g.timing.stop for g in self.adversary.targeted) else rows
         threshold = self.settings.success.threshold
         return {

@@ -15,6 +15,8 @@ PARAMETERS = {
     "oracle": {"malicious": [7]},
     "fldetector": {"window": 1, "warmup": 0},
     "fldetector_no_restart": {"window": 1, "warmup": 0},
+    "deepsight": {"samples": 8, "seeds": 1},
+    "backdoor_indicator": {"samples": 8, "epochs": 2, "lr": 0.5},
     "mudhog": {"warmup": 1},
     "mudhog_released": {"warmup": 1},
 }

@@ -15,6 +15,11 @@ from byzlab.core.randomness import Keys
 RULES = option_names("aggregator")
 OPTIONS = [f"aggregator={name}" for name in RULES] + [f"pre={n}" for n in option_names("pre")]
 SMALL = ["model.hidden=8", "local.steps=1", "eval_every=100"]
+QUICK = {
+    "aggregator=deepsight": ["aggregator.samples=50"],
+    "aggregator=backdoor_indicator": ["aggregator.epochs=3", "aggregator.samples=20"],
+    "aggregator=crfl": ["aggregator.vote.copies=20"],
+}
 
 
 def step(name, rows, buffers, f=0):
@@ -26,6 +31,7 @@ def step(name, rows, buffers, f=0):
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_option_resumes_with_partial_participation_and_batch_norm(option, resumes):
     early = ["aggregator.window=2", "aggregator.warmup=1"] if "fldetector" in option else []
+    early += QUICK.get(option, [])
     cohorts = ["num_clients=10", "per_round=8", "num_byzantine=1", "attack=sign_flip"]
     resumes(option, *early, *SMALL, *cohorts, "model.batch_norm=true", "rounds=7", after=5)
 
@@ -43,7 +49,7 @@ def test_buffers_are_combined_but_choose_nobody(name):
     after = step(name, rows, buffers, f=1)
     assert torch.equal(after.delta, before.delta) and after.weights == before.weights
     assert after.buffers["running_mean"].item() == pytest.approx(1)
-    assert (after.buffers["running_var"].item() == 1) == (name not in ("mean", "oracle"))
+    assert (after.buffers["running_var"].item() == 1) == (name not in ("mean", "oracle", "crfl"))
     counter = after.buffers["num_batches_tracked"]
     assert (counter.dtype, counter.item()) == (torch.int64, 2**40 + 1)
 

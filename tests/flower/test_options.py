@@ -16,6 +16,9 @@ pytestmark = pytest.mark.usefixtures("server_task")
 
 NEEDED = {
     "oracle": {"malicious": [6]},
+    "deepsight": {"samples": 20, "input_shape": [8]},
+    "backdoor_indicator": {"epochs": 1, "lr": 1e-6, "input_shape": [8]},
+    "crfl": {"std": 0},
     "callable": {"function": {"_target_": f"{__name__}.lower_rate"}},
 }
 
@@ -43,8 +46,14 @@ def train_root(model, instruction):
 def test_every_defence_follows_the_honest_nodes(rule, pre):
     model = nn.Linear(8, 4)
     defence = aggregators.create(rule, pre=pre, f=1, **NEEDED.get(rule, {}))
-    root = train_root if defence.rule.root_size else None
-    result = federate(noisy_nodes(), defence, rounds=5, model=model, train_root=root)
+    root = {"train_root": train_root} if defence.trains_root else {}
+    if defence.root_size and not root:
+        root = {"root_data": (torch.randn(12, 8), torch.arange(12) % 4)}
+    if rule == "flshield":
+        with pytest.raises(InputError, match="has clients validate models"):
+            federate(noisy_nodes(), defence, model=model)
+        return
+    result = federate(noisy_nodes(), defence, rounds=5, model=model, **root)
     assert column(result, "dropped") == [[6]] * 5
     assert (result.arrays.to_torch_state_dict()["weight"] - model.weight).mean() > 0.001
 

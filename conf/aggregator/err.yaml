@@ -1,0 +1,4 @@
+_target_: byzlab.aggregators.rejection.Rejection
+by: error
+base: trimmed_mean
+root_size: 100

@@ -1,0 +1,4 @@
+_target_: byzlab.aggregators.rejection.Rejection
+by: loss
+base: trimmed_mean
+root_size: 100
