@@ -1,0 +1,1 @@
+"""Rules with planted flaws, to test the audit on."""
