@@ -24,6 +24,7 @@ from ..base import Scene, View
 from .tools import Imitates, draw_batch
 
 _PROBED_SAMPLES = 1024
+_HALVINGS = 1, 2, 3
 _FEWEST_TO_SIMULATE = 4  # Krum needs five rows to judge one attacker. Fewer members train again.
 
 
@@ -34,6 +35,7 @@ class Layerwise(Imitates):
     Tensors are ranked by the fall in success when each alone is made clean. The first few that
     give `tau` of the whole success are taken, times `scale`, or negated if `flip`. The last is then
     dropped until the rule `against`, played among the members' clean updates, accepts the row.
+    If it rejects even one tensor, `scale` is halved, up to three times.
     """
 
     tau: PositiveShare = 0.8
@@ -51,13 +53,14 @@ class Layerwise(Imitates):
         cleans = torch.cat([self.clean_rows(view, members, take) for take in takes])
         clean, bad = cleans.mean(dim=0), view.own.mean(dim=0)
         chosen = self._critical(view, clean, bad)
-        poison = -bad if self.flip else bad
-        poison = self.scale * poison + max(0, 1 - self.scale) * clean
-        row = self._spliced(clean, poison, chosen)
-        while len(chosen) > 1 and not self._is_accepted(view, cleans, row):
-            chosen.pop()
-            row = self._spliced(clean, poison, chosen)
-        view.log["layers"] = chosen
+        tries = [(chosen[:count], self.scale) for count in range(len(chosen), 0, -1)]
+        tries += [(chosen[:1], self.scale / 2**halvings) for halvings in _HALVINGS]
+        for names, scale in tries:
+            poison = scale * (-bad if self.flip else bad) + max(0, 1 - scale) * clean
+            row = self._spliced(clean, poison, names)
+            if self._is_accepted(view, cleans, row):
+                break
+        view.log.update(layers=names, scale=scale)
         return row
 
     def _critical(self, view: View, clean: Tensor, bad: Tensor) -> list[str]:

@@ -22,20 +22,27 @@ from .tools import Imitates, draw_batch, output_layer
 _MASK_STEPS, _MASK_LR = 30, 0.1
 _CANDIDATES = 10  # quiet coordinates for each one that is needed
 _CURVATURE_SAMPLES = 256
+_BLANKS = 4
+_ALPHA_UNDER_NOISE = 0.1
 _DECOY_LENGTH = 10.0  # in lengths of a clean update
 
 
-def read_indicators(shares: np.ndarray, n: int) -> list[str] | None:
-    """Each row's fate, from the share of its indicator in the aggregate. None: noise hides it."""
+def read_indicators(shares: np.ndarray, blanks: np.ndarray, n: int) -> list[str] | None:
+    """Each row's fate, from the share of its indicator in the aggregate. None: noise hides it.
+
+    `blanks` are the same readings at quiet coordinates that no row marked.
+    """
     least = 0.1 / n
-    if not ((shares >= -least) & (shares <= 1.01)).all():
+    if not ((shares >= -least) & (shares <= 1.01)).all() or not (abs(blanks) <= least).all():
         return None
     whole = 0.8 * shares.max()
     return ["rejected" if s <= least else "clipped" if s <= whole else "accepted" for s in shares]
 
 
-def alpha_range(passed: list[float], groups: int) -> tuple[float, float]:
+def alpha_range(passed: list[float] | None, groups: int) -> tuple[float, float]:
     """Where to draw the next alphas, from those that got in: the lower, the smaller the noise."""
+    if passed is None:
+        return _ALPHA_UNDER_NOISE, _ALPHA_UNDER_NOISE
     if not passed:
         return 0.0, 1.0
     lowest = sorted(passed)[:2]
@@ -101,24 +108,29 @@ class Camouflaged(Imitates, WatchesSteps):
             for row, mask in zip(group, masks, strict=True):
                 rows[row, places] += mask
 
-        quiet = self._quiet_coordinates(view, bad.abs() + clean.abs(), count + decoys, rng)
+        quiet = self._quiet_coordinates(
+            view, bad.abs() + clean.abs(), count + decoys + _BLANKS, rng
+        )
+        quiet, blanks = quiet[:-_BLANKS], quiet[-_BLANKS:]
         marked, value = quiet[:count], float(bad.abs().max()) or 1.0
         rows[:, marked] = torch.eye(count).to(rows) * value
         rows[range(count - decoys, count), quiet[count:]] += _DECOY_LENGTH * clean.norm()
         state["marks"] = {"round": view.round, "n": view.n, "places": marked, "value": value}
-        state["marks"]["groups"] = [group.tolist() for group in groups]
+        state["marks"].update(blanks=blanks, groups=[group.tolist() for group in groups])
         view.log.update(decoys=decoys, alphas=state["alphas"])
         return rows
 
-    def _review(self, view: View) -> list[float]:
+    def _review(self, view: View) -> list[float] | None:
         """Change the number of decoys, and return the alphas of the groups that got in whole."""
         state, marks = self.state, self.state["marks"]
         if marks is None or marks["round"] != view.round - 1:
             return []
-        moved = self.last_step[marks["places"]].cpu().numpy()
-        fates = read_indicators(moved / (marks["value"] * (self.server_lr or 1.0)), marks["n"])
-        if fates is None:
-            return []
+        unit = marks["value"] * (self.server_lr or 1.0)
+        shares, blanks = (
+            self.last_step[marks[k]].cpu().numpy() / unit for k in ("places", "blanks")
+        )
+        if (fates := read_indicators(shares, blanks, marks["n"])) is None:
+            return None
         view.log["fates"], backdoors = fates, sum(map(len, marks["groups"]))
         if accepted := fates[backdoors:].count("accepted"):
             state["decoys"] -= accepted

@@ -264,7 +264,7 @@ def test_chameleon_shapes_the_features_and_then_freezes_them():
     [([], 1, 0), (["scale=0.25"], 0.25, 0.75), (["scale=3"], 3, 0), (["flip=true"], -1, 0)],
 )
 def test_layerwise_poisons_only_its_chosen_tensors(settings, of_bad, of_clean):
-    stage = Stage("attack=layerwise", *(f"attack.sending.{line}" for line in settings))
+    stage = Stage("attack=layerwise", *(f"attack.sending.{s}" for s in [*settings, "against=null"]))
     rows, chosen = stage.rows(), stage.run.adversary.log["layers"]
     bad, clean = Stage("attack=composed").rows().mean(dim=0), honest_rows(stage).mean(dim=0)
     assert 0 < len(chosen) < 4
@@ -285,12 +285,20 @@ def test_layerwise_keeps_tau_of_the_success_unless_the_rule_would_reject_it():
         wild = Stage(*lines, f"attack.sending.against={rule}", clean_rounds=10)
         wild.rows()
         assert wild.run.adversary.log["layers"] == free.run.adversary.log["layers"][:1]
+        assert wild.run.adversary.log["scale"] < 1
 
 
 def test_3dfed_reads_its_indicators():
     shares = np.array([0.05, 0.049, 0.02, 0.0001])
-    assert read_indicators(shares, n=20) == ["accepted", "accepted", "clipped", "rejected"]
-    assert read_indicators(np.array([0.05, -0.3]), n=20) is None
+    assert read_indicators(shares, np.zeros(2), n=20) == [
+        "accepted",
+        "accepted",
+        "clipped",
+        "rejected",
+    ]
+    assert read_indicators(np.array([0.05, -0.3]), np.zeros(2), n=20) is None
+    assert read_indicators(shares, np.array([0, 0.01]), n=20) is None
+    assert alpha_range(None, 3) == (0.1, 0.1)
     assert alpha_range([], 3) == (0, 1)
     assert alpha_range([0.5, 0.25], 3) == (0.25, 0.35)
     assert alpha_range([0.75, 0.5, 0.25], 3) == (0.25, 0.5)
