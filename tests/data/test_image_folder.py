@@ -89,12 +89,13 @@ def test_a_fault_is_named(save, read):
     refused("b has no image file")
 
 
-def test_resnet20_learns_from_a_folder(save, run, tmp_path):
+def test_a_model_learns_from_augmented_jpegs(save, run, tmp_path):
     for at in range(30):
-        save(f"{at % 2}/{at}.jpg", (200 * (at % 2), at, 100), (16, 16))
+        noise = np.random.default_rng(at).integers(128, size=(16, 16, 3), dtype=np.uint8)
+        noise[..., at % 2] += 100
+        save(f"{at % 2}/{at}.jpg", Image.fromarray(noise), mode=None)
     given = "dataset=image_folder", f"dataset.path={tmp_path}/images", "dataset.augment=true"
-    small = "model.width=4", "num_clients=2", "rounds=3", "local.epochs=12", "local.lr=0.05"
-    assert run(*given, "model=resnet20", "model.norm=batch", *small).summary["accuracy"] == 1
+    assert run(*given, "model=logreg", "num_clients=2", "local.lr=0.01").summary["accuracy"] == 1
 
 
 def test_resnet20_has_the_papers_layers():
