@@ -17,6 +17,7 @@ Token = str | int
 class Vocabulary(Protocol):
     size: int
     padding: int
+    unknown: int | None
     longest: float  # the most tokens that its model reads
 
     def split(self, text: str) -> Sequence[Token]: ...
@@ -36,6 +37,7 @@ class Counted:
     """The commonest words, in lower case, or characters. Padding is 0, and all others are 1."""
 
     padding, longest = 0, float("inf")
+    unknown: int | None = 1
 
     def __init__(self, by_word: bool, limit: int) -> None:
         self._by_word, self._limit = by_word, limit
@@ -70,6 +72,7 @@ class Pretrained:
     def __init__(self, name: str) -> None:
         self._name, self._tokenizer = name, from_hub("AutoTokenizer", name)
         self.size, self.longest = len(self._tokenizer), self._tokenizer.model_max_length
+        self.unknown: int | None = self._tokenizer.unk_token_id
         spare = self._tokenizer.pad_token_id, self._tokenizer.eos_token_id  # GPT-2 has no padding.
         if spare == (None, None):
             raise ValueError(f"the tokenizer of {name} has no token for padding or a text's end")
