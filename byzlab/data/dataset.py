@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from byzlab.data.lazy import LazyRows
 from byzlab.data.vocabulary import Vocabulary
 
 Augment = Callable[[Tensor, np.random.Generator], Tensor]
@@ -39,6 +40,14 @@ class Split:
         index = torch.as_tensor(samples, dtype=torch.long, device=self.labels.device)
         owners = None if self.owners is None else self.owners[samples]
         return Split(self.inputs.index_select(0, index), self.labels[index], owners)
+
+    def part(self, samples: np.ndarray) -> "Split":
+        """As `take`, for samples that may be many: lazy inputs stay so."""
+        if not isinstance(self.inputs, LazyRows):
+            return self.take(samples)
+        return replace(
+            replace(self, inputs=self.labels).take(samples), inputs=self.inputs.part(samples)
+        )
 
     def to(self, device: torch.device) -> "Split":
         return Split(self.inputs.to(device), self.labels.to(device), self.owners)
@@ -71,6 +80,10 @@ class Dataset:
     def num_owners(self) -> int | None:
         """The number of natural clients, who are numbered from 0."""
         return None if self.train.owners is None else int(self.train.owners.max()) + 1
+
+    @property
+    def is_lazy(self) -> bool:
+        return isinstance(self.train.inputs, LazyRows)
 
     @property
     def has_classes(self) -> bool:

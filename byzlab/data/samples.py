@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -63,10 +63,14 @@ def dataset_of(
         Split(torch.from_numpy(values[side]), torch.from_numpy(labels[side]), owned)
         for side, owned in ((~is_test, owners), (is_test, test_owners))
     )
-    preprocessing = None
-    if is_image_bytes(inputs):
-        preprocessing = scaling(255, [0.0], [1.0], channels_last=_is_channels_last(inputs))
-    return Dataset(train, test, count, class_names=names, preprocessing=preprocessing)
+    return Dataset(train, test, count, class_names=names, preprocessing=preprocessing_of(inputs))
+
+
+def preprocessing_of(inputs: np.ndarray) -> dict[str, Any] | None:
+    """What `as_inputs` does to them."""
+    if not is_image_bytes(inputs):
+        return None
+    return scaling(255, [0.0], [1.0], channels_last=_is_channels_last(inputs))
 
 
 def is_image_bytes(inputs: np.ndarray) -> bool:

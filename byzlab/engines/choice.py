@@ -39,6 +39,8 @@ def choose_engine(
     obstacle = None
     if customised is not None:
         obstacle = customised
+    elif workload.data.dataset.is_lazy:  # Its transforms draw from the global generators.
+        obstacle = "dataset.lazy is set"
     elif workload.local.optimizer is not None:
         obstacle = "local.optimizer is set"
     elif workload.traits.unbatchable is not None:

@@ -133,7 +133,7 @@ class ModelFunction:
         objective, sizes = self.objective, np.array([len(shard) for shard in shards], int)
         if not sizes.any():
             return dict.fromkeys((objective.headline, "loss"), np.full(len(shards), np.nan))
-        samples = split.take(np.concatenate(shards))
+        samples = split.part(np.concatenate(shards))
         losses, outputs = self.judge(state, samples)
         owners = np.repeat(np.arange(len(shards)), sizes)
         sums = np.bincount(owners, losses.cpu().numpy(), len(shards))
