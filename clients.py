@@ -229,6 +229,10 @@ class Population:
         """Whether each client keeps its own object and model."""
         return isinstance(self.engine, LoopEngine) and self.engine.resident
 
+    @property
+    def algorithm(self) -> Algorithm:
+        return self._algorithm.algorithm
+
     def follow(self, algorithm: Algorithm) -> None:
         self._algorithm = ClientSide(algorithm, self.workload)
 

@@ -49,6 +49,7 @@ class HonestMajority(Stage):
 
 class Aggregator(Stage, ABC):
     follows_clients = False  # it remembers or judges clients, so their rows can't be merged
+    least_rows = 1  # 0 if it has a step even for a round without a valid reply
     runs_model = False  # it needs `context.model`, and gets the toy on a bare matrix
     asks_clients = False  # it calls `context.validate`
     places_model = False  # its step must be added as it is, with no server rate or optimiser

@@ -99,7 +99,7 @@ class Defence:
 
     def check(self, n: int, f: int) -> None:
         """Raise `TooFewRows` unless every stage accepts n rows with f attackers."""
-        self.rule.require(n >= 1, "at least one finite row", n, f)
+        self.rule.require(n >= self.rule.least_rows, "at least one finite row", n, f)
         for stage in self.pre:
             stage.check(n, f)
             n, f = stage.restate(n, f)
@@ -206,7 +206,9 @@ class Defence:
     def _checked(self, answer: Tensor | Aggregate, rows: Updates) -> Aggregate:
         result = answer if isinstance(answer, Aggregate) else Aggregate(answer)
         name, n = type(self.rule).__name__, len(rows)
-        if (found := _kind(result.delta)) != (wanted := _kind(rows.deltas[0])):
+        if (found := _kind(result.delta)) != (
+            wanted := _kind(rows.deltas.new_empty(rows.deltas.shape[1]))
+        ):
             raise InputError(f"{name} must return {wanted}, not {found}")
         if result.verdicts is not None and len(result.verdicts) != n:
             raise InputError(f"{name} must give one verdict for each of its {n} rows")

@@ -17,13 +17,13 @@ from byzlab.errors import InputError
 
 class ClientSide:
     def __init__(self, algorithm: Algorithm, workload: Workload) -> None:
-        self._algorithm, self._keys, self._model = algorithm, workload.keys, workload.function()
+        self.algorithm, self._keys, self._model = algorithm, workload.keys, workload.function()
         self.shapes = {k: tuple(s) for k, s in algorithm.reply_shapes(workload.layout.size).items()}
         self.states: dict[int, dict[str, Any]] = {}  # by client id
 
     def train(self, engine: Engine, tasks: Mapping[int, Task], into: Updates) -> None:
         """As `Engine.train`, with the corrections, and with each row's payload filled in too."""
-        if type(self._algorithm) is Algorithm and not patches(Algorithm):
+        if type(self.algorithm) is Algorithm and not patches(Algorithm):
             engine.train(tasks, into)
             return
         rounds = {row: self._open(task) for row, task in tasks.items()}
@@ -35,10 +35,10 @@ class ClientSide:
             into,
         )
         for row, local in rounds.items():
-            payload = self._algorithm.reply(into.deltas[row], local) or {}
+            payload = self.algorithm.reply(into.deltas[row], local) or {}
             found = {name: tuple(getattr(values, "shape", "?")) for name, values in payload.items()}
             if found != self.shapes:
-                name = type(self._algorithm).__name__
+                name = type(self.algorithm).__name__
                 raise InputError(f"{name}.reply gave {found}, but reply_shapes says {self.shapes}")
             for name, values in payload.items():
                 into.payloads[name][row] = values.detach()
@@ -51,6 +51,6 @@ class ClientSide:
         self, local: LocalRound, gradient: Tensor, weights: Tensor, batch: Batch
     ) -> Tensor:
         local.weights, local.batch = weights, batch
-        corrected = self._algorithm.correct(gradient, local)
+        corrected = self.algorithm.correct(gradient, local)
         local.steps += 1
         return corrected

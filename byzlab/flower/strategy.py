@@ -153,6 +153,8 @@ class RobustStrategy(Strategy):
             raise InputError(f"{rule} has no root set, so train_root and root_data have no effect")
         if defence.root_size and not defence.trains_root and self._train_root is not None:
             raise InputError(f"{rule} doesn't train on its root set: pass root_data= alone")
+        if hasattr(defence.rule, "budget"):
+            raise InputError(f"{rule}'s sampling and accounting are not offered under Flower")
         if defence.rule.asks_clients:
             raise InputError(f"{rule} has clients validate models, which Flower's nodes don't do")
         if defence.rule.places_model and settings.server_lr != 1:

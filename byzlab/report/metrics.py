@@ -16,10 +16,12 @@ _SYNTAX = re.compile(
     r"(?P<field>[^@]+)(?:@(?:(?P<best>best)|last(?P<last>[1-9]\d*)"
     r"|(?P<goal>[^=]+)=(?P<target>\d*\.?\d+(?:e-?\d+)?)(?P<percent>%?)))?"
 )
-_SHARES = re.compile(r"accuracy|success|precision|recall|f1|auroc|_rate|_share|_ratio|_gap")
+_SHARES = re.compile(
+    r"accuracy|success|precision|recall|f1|auroc|_rate|_share|_ratio|_gap|abstained"
+)
 _LOWER_IS_BETTER = re.compile(
     r"loss|success|false_alarm|attacker_|first_detected|seconds|bytes|computations|round|_gap"
-    r"|missing|memory|restarted|lifespan|(^|_)(rmse|mae|perplexity)$"
+    r"|missing|memory|restarted|lifespan|epsilon|abstained|(^|_)(rmse|mae|perplexity)$"
 )
 _OF_HEADLINE = "((best|last|validation|finetuned|seen|unseen|client)_)*"
 _NEEDS_NO_MODEL = re.compile(r"attack_success|attacker_|detect|false_alarm")

@@ -117,7 +117,7 @@ _OPTIONS = {
         "three_d_fed": "3DFed",
         "unreliable": "Unreliable",
     },
-    "algorithm": {"plain": "Plain", "scaffold": "SCAFFOLD"},
+    "algorithm": {"dp_sgd": "DP-SGD", "plain": "Plain", "scaffold": "SCAFFOLD"},
     "dataset": {
         "cifar10": "CIFAR-10",
         "cifar100": "CIFAR-100",

@@ -29,6 +29,7 @@ from byzlab.runs.deadlines import refuse_impossible_deadline
 from byzlab.runs.fake_clients import add_fake_clients
 from byzlab.runs.memory import check_batches, check_memory
 from byzlab.runs.pinning import pinned
+from byzlab.runs.privacy import prepare_clients, private_selector
 from byzlab.runs.simulation import Simulation
 from byzlab.runs.workloads import load_workload
 
@@ -68,6 +69,7 @@ def _simulation(
     model = workload.layout.read(workload.model)
     plan = _plan(settings, workload, parties.participants, model, defence)
     selector = build(settings.selection, "selection")
+    selector = private_selector(selector, settings, workload, plan, defence, adversary)
     if plan.payload_shapes and getattr(selector, "replace", False):
         raise InputError("the local algorithm counts each client once: set selection.replace=false")
     schedule = build(settings.schedule, "schedule", plan=plan)
@@ -164,7 +166,8 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
         participants, training = participants[:1], pool_data(workload, participants)
 
     population = _population(settings, training, settings.client, adversary)
-    population.follow(_algorithm(settings, defence))
+    population.follow(algorithm := _algorithm(settings, defence))
+    prepare_clients(algorithm, settings, population, has_own_data=not shares_root)
     rng = workload.keys.rng("resources")
     resources = build(settings.resources, "resources", num_clients=num_clients, rng=rng)
     host = build(wiring.host, "wiring.host", population=population, resources=resources)

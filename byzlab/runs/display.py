@@ -63,6 +63,12 @@ def closing_summary(result: Result) -> str:
         lines["attack success"] = f"{summary['attack_success']:.2%}"
     if summary.get("unpoisoned_success") is not None:
         lines["attack success"] += f" ({summary['unpoisoned_success']:.2%} without the attack)"
+    if "certified_accuracy" in summary:
+        lines["certified"] = f"{summary['certified_accuracy']:.2%}"
+    if "epsilon" in summary:
+        lines["epsilon"] = "{epsilon:.3g} for a {privacy_unit}, at delta = {delta:g}".format(
+            **summary
+        )
     if "lifespan" in summary:
         lines["lifespan"] = "over " * summary["lifespan_censored"] + f"{summary['lifespan']} rounds"
     if summary["byzantine"]:

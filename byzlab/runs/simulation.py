@@ -23,6 +23,7 @@ from byzlab.runs.backdoor_measures import Unpoisoned, lifespans
 from byzlab.runs.certificate import Certificate
 from byzlab.runs.client_evaluation import ClientEvaluation
 from byzlab.runs.detection import judge_round, judge_run
+from byzlab.runs.privacy import is_private, privacy_spent
 
 if TYPE_CHECKING:
     from attacks.adversary import Adversary
@@ -153,13 +154,16 @@ class Simulation:
         else:
             summary |= evaluation
             summary |= self._certificate.summarise(self.server.model, summary["rounds"])
-        rows = list(rows) if any(g.timing.stop for g in self.adversary.targeted) else rows
+        private = self.population.algorithm, self.server.defence
+        if is_private(*private) or any(g.timing.stop for g in self.adversary.targeted):
+            rows = list(rows)
         threshold = self.settings.success.threshold
         return {
             **summary,
             "headline": objective.headline,
             "higher_is_better": objective.higher_is_better,
             **objective.facts(),
+            **privacy_spent(*private, rows, summary["rounds"]),
             **lifespans(rows, self.adversary, threshold, self._progress["diverged"]),
             **judge_run(rows, self.adversary),
             **self._by_client.summarise(),

@@ -37,7 +37,7 @@ def test_every_shipped_defence_passes_on_a_gpu(name, cuda):
     check_defence(SHIPPED[name], device="cuda")
 
 
-@pytest.mark.parametrize("name", option_names("aggregator"))
+@pytest.mark.parametrize("name", sorted({*option_names("aggregator")} - {"dp_fedavg"}))
 def test_zeros_give_zeros(name):
     defence = create(name, **PARAMETERS.get(name, {}) | ({"std": 0} if name == "weak_dp" else {}))
     for _ in range(4):

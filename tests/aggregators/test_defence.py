@@ -33,7 +33,8 @@ def test_every_option_resumes_with_partial_participation_and_batch_norm(option, 
     early = ["aggregator.window=2", "aggregator.warmup=1"] if "fldetector" in option else []
     early += QUICK.get(option, [])
     cohorts = ["num_clients=10", "per_round=8", "num_byzantine=1", "attack=sign_flip"]
-    resumes(option, *early, *SMALL, *cohorts, "model.batch_norm=true", "rounds=7", after=5)
+    normalised = f"model.batch_norm={'dp_fedavg' not in option}"
+    resumes(option, *early, *SMALL, *cohorts, normalised, "rounds=7", after=5)
 
 
 @pytest.mark.parametrize("name", RULES)

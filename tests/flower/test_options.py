@@ -14,6 +14,7 @@ from tests.flower.federation import Node, column, federate, shifted, value
 
 pytestmark = pytest.mark.usefixtures("server_task")
 
+REFUSED = {"flshield": "has clients validate models", "dp_fedavg": "not offered under Flower"}
 NEEDED = {
     "oracle": {"malicious": [6]},
     "deepsight": {"samples": 20, "input_shape": [8]},
@@ -49,8 +50,8 @@ def test_every_defence_follows_the_honest_nodes(rule, pre):
     root = {"train_root": train_root} if defence.trains_root else {}
     if defence.root_size and not root:
         root = {"root_data": (torch.randn(12, 8), torch.arange(12) % 4)}
-    if rule == "flshield":
-        with pytest.raises(InputError, match="has clients validate models"):
+    if rule in REFUSED:
+        with pytest.raises(InputError, match=REFUSED[rule]):
             federate(noisy_nodes(), defence, model=model)
         return
     result = federate(noisy_nodes(), defence, rounds=5, model=model, **root)

@@ -1,0 +1,56 @@
+"""DP-FedAvg, which protects all of one client's data.
+
+McMahan, Ramage, Talwar and Zhang, "Learning Differentially Private Recurrent Language Models",
+ICLR 2018.
+"""
+
+import numpy as np
+
+from byzlab.algorithms.budget import Budget, Delta, Exposure
+from byzlab.config.ranges import Positive
+from byzlab.core.randomness import normal_like
+from byzlab.core.updates import Updates
+from byzlab.protocol.judgement import Aggregate, Context
+
+from .base import Aggregator, by_client
+from .kernels.distances import row_norms
+from .kernels.means import clipping_scales, combine
+from .mean import Weighting
+
+
+class DPFedAvg(Aggregator):
+    """(sum_i clip(x_i) + N(0, (noise_multiplier bound)^2)) / the expected cohort. It doesn't use f.
+
+    In a run each client joins a round by its own coin, and a round that nobody joins still gets
+    its noise. On a bare matrix the divisor is n, and nothing is accounted.
+    """
+
+    claims = ("anonymous", "robust", "size_free")
+    least_rows = 0
+
+    def __init__(
+        self,
+        bound: Positive = 1.0,
+        noise_multiplier: Positive | None = None,
+        epsilon: Positive | None = None,
+        delta: Delta = 1e-5,
+        weighting: Weighting = "uniform",
+    ) -> None:
+        if weighting == "size":
+            raise ValueError("weights by size would let one client exceed what the noise hides")
+        self.bound, self.budget = bound, Budget(noise_multiplier, epsilon, delta)
+        self._expected: int | None = None
+
+    def prepare(self, per_round: int, clients: int, rounds: int) -> None:
+        self._expected, self.rate = per_round, per_round / clients
+        self.budget.plan([Exposure(self.rate, rounds)])
+
+    def aggregate(self, updates: Updates, context: Context) -> Aggregate:
+        rows = updates.deltas
+        total = normal_like(rows.new_empty(rows.shape[1]), context.rng)
+        total *= self.budget.multiplier * self.bound
+        if len(rows):
+            norms = row_norms(rows)
+            context.log["norms"] = by_client(updates, norms)
+            total += combine(rows, clipping_scales(norms, self.bound))
+        return Aggregate(total / (self._expected or max(1, len(rows))), np.ones(len(rows)))

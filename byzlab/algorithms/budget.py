@@ -1,0 +1,99 @@
+"""Differential privacy's noise and its price, by Opacus's Rényi accountant."""
+
+import logging
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field
+
+from byzlab.config.hydra_errors import missing_extra
+from byzlab.errors import InputError
+
+Delta = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Exposure(NamedTuple):
+    """What one client or record goes through: so many Gaussian steps, each joined at this rate."""
+
+    rate: float
+    steps: int
+
+
+@dataclass
+class Budget:
+    """With neither a multiplier nor a target, the multiplier is 1."""
+
+    noise_multiplier: float | None
+    epsilon: float | None
+    delta: float
+
+    def __post_init__(self) -> None:
+        if self.noise_multiplier is not None and self.epsilon is not None:
+            raise ValueError("noise_multiplier and epsilon decide each other: set only one")
+        if self.epsilon is None and self.noise_multiplier is None:
+            self.noise_multiplier = 1.0
+
+    @property
+    def multiplier(self) -> float:
+        if self.noise_multiplier is None:
+            raise InputError("a target epsilon needs a run's length: here, set noise_multiplier")
+        return self.noise_multiplier
+
+    def plan(self, exposures: Iterable[Exposure]) -> None:
+        """Choose the least noise, to 0.01 in epsilon, that keeps each within the target."""
+        if find_spec("opacus") is None:
+            raise missing_extra("differential privacy", "privacy")
+        if self.epsilon is None:
+            return
+        for rate, steps in _worst(exposures):
+            if self.noise_multiplier and self.spent([Exposure(rate, steps)]) <= self.epsilon:
+                continue
+            try:
+                with _accountants() as accountants:
+                    self.noise_multiplier = accountants.utils.get_noise_multiplier(
+                        target_epsilon=self.epsilon,
+                        target_delta=self.delta,
+                        sample_rate=rate,
+                        steps=steps,
+                        accountant="rdp",
+                    )
+            except ValueError:
+                raise InputError(
+                    f"epsilon = {self.epsilon:g} is below what the accountant can show "
+                    f"at delta = {self.delta:g}, with any noise"
+                ) from None
+
+    def spent(self, exposures: Iterable[Exposure]) -> float:
+        """The largest epsilon among these."""
+        with _accountants() as accountants:
+            accountant, epsilons = accountants.RDPAccountant(), [0.0]
+            for rate, steps in _worst(exposures):
+                accountant.history = [(self.multiplier, rate, steps)]
+                epsilons.append(accountant.get_epsilon(self.delta))
+        return max(epsilons)
+
+
+def _worst(exposures: Iterable[Exposure]) -> list[Exposure]:
+    """Those that no other exceeds in both ways, with the likely worst first."""
+    front: list[Exposure] = []
+    for exposure in sorted(set(exposures), reverse=True):
+        if exposure.steps > (front[-1].steps if front else 0):
+            front.append(exposure)
+    return sorted(front, key=lambda exposure: -(exposure.rate**2) * exposure.steps)
+
+
+@contextmanager
+def _accountants() -> Iterator[Any]:
+    # Importing Opacus sets up the root logger, unless that has a handler.
+    logging.root.addHandler(placeholder := logging.NullHandler())
+    try:
+        import opacus.accountants.utils
+    finally:
+        logging.root.removeHandler(placeholder)
+    with warnings.catch_warnings():  # The bound holds at any order, so this is only advice.
+        warnings.filterwarnings("ignore", "Optimal order is the")
+        yield opacus.accountants

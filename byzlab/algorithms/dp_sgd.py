@@ -1,0 +1,81 @@
+"""DP-SGD on each client, which protects one record.
+
+Abadi, Chu, Goodfellow, McMahan, Mironov, Talwar and Zhang, "Deep Learning with Differential
+Privacy", CCS 2016.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from byzlab.algorithms.base import Algorithm, LocalRound
+from byzlab.algorithms.budget import Budget, Delta, Exposure
+from byzlab.algorithms.per_sample import ClippedGradients
+from byzlab.config.ranges import Positive
+from byzlab.core.randomness import normal_like
+from byzlab.core.tasks import Batch, Task
+from byzlab.engines.batches import Batches
+from byzlab.engines.workload import Workload
+
+
+class DPSGD(Algorithm):
+    """Each step follows (sum_i clip(g_i) + N(0, (noise_multiplier bound)^2)) / batch size.
+
+    The accountant needs each record to join a step by its own coin, with the chance batch size /
+    the client's size. So a step draws its own batch, and the engine's only sets their number.
+    """
+
+    def __init__(
+        self,
+        bound: Positive = 1.0,
+        noise_multiplier: Positive | None = None,
+        epsilon: Positive | None = None,
+        delta: Delta = 1e-5,
+    ) -> None:
+        self.bound, self.budget = bound, Budget(noise_multiplier, epsilon, delta)
+
+    def prepare(self, workload: Workload, rounds: int) -> None:
+        """A target epsilon holds even for a client that takes part in every round."""
+        self._workload, self._gradients = workload, ClippedGradients(workload)
+        self.budget.plan(self.exposures(dict.fromkeys(range(workload.data.num_clients), rounds)))
+
+    def exposures(self, rounds: dict[int, int]) -> list[Exposure]:
+        """What the records of each client go through in so many rounds."""
+        workload, exposures = self._workload, []
+        start, instruction = workload.layout.read(workload.model), workload.default_instruction
+        for client, count in rounds.items():
+            if size := len(workload.data.shards[client]):
+                work = Batches(workload, Task(client, 1, start, instruction))
+                exposures.append(Exposure(work.batch_size / size, len(work) * work.epochs * count))
+        return exposures
+
+    def correct(self, gradient: Tensor, local: LocalRound) -> Tensor:
+        shard = self._workload.data.shards[local.task.client]
+        expected = min(local.task.instruction.batch_size, len(shard))
+        drawn = shard[local.rng.random(len(shard)) < expected / len(shard)]
+        total = normal_like(gradient, local.rng).mul_(self.budget.multiplier * self.bound)
+        if len(drawn):
+            total += self._gradients.sum(
+                local.weights, self._batch(drawn, local), self.bound, local.rng
+            )
+        return total.div_(expected).add_(_slope_of_attack(local))
+
+    def _batch(self, samples: np.ndarray, local: LocalRound) -> Batch:
+        """Augmented and poisoned, as an engine's is."""
+        dataset = self._workload.data.dataset
+        taken = dataset.train.take(samples)
+        inputs, labels = taken.inputs, taken.labels
+        if dataset.augment is not None:
+            inputs = dataset.augment(inputs, local.rng)
+        poison = local.task.poison
+        return (inputs, labels) if poison is None else poison(inputs, labels, local.rng)
+
+
+@torch.enable_grad()
+def _slope_of_attack(local: LocalRound) -> Tensor | float:
+    """An attack's extra loss was in the gradient that is discarded."""
+    if local.task.extra_loss is None:
+        return 0.0
+    leaf = local.weights.clone().requires_grad_()
+    loss = local.task.extra_loss(leaf, local.batch)
+    return torch.autograd.grad(loss, leaf, materialize_grads=True)[0]

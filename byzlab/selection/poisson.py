@@ -1,0 +1,21 @@
+"""The sampling that differential privacy's accountants assume."""
+
+from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+
+from byzlab.protocol.probe import Probe
+from byzlab.selection.base import Selector
+
+
+class Poisson(Selector):
+    """Each client joins by its own coin, so a cohort may exceed `count`, or be empty."""
+
+    def __init__(self, rate: float) -> None:
+        self.rate = rate
+
+    def select(
+        self, available: Sequence[int], count: int, probe: Probe, rng: np.random.Generator
+    ) -> Sequence[int]:
+        return list(compress(available, rng.random(len(available)) < self.rate))
