@@ -52,7 +52,7 @@ class BackdoorIndicator(ModelRunner):
         if inputs is not None and len(inputs) < samples:
             raise ValueError(f"samples = {samples}, but there are {len(inputs)} inputs")
         self.threshold, self.epochs, self.lr, self.proximal = threshold, epochs, lr, proximal
-        self.samples, self.start, self.warmup_rounds = samples, start, start - 1
+        self.samples, self.start, self.blind_rounds = samples, start, start - 1
         self.inputs, self.input_shape = inputs, input_shape
 
     def broadcast(self, weights: Tensor, context: Context) -> Tensor:

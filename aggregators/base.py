@@ -53,8 +53,8 @@ class Aggregator(Stage, ABC):
     runs_model = False  # it needs `context.model`, and gets the toy on a bare matrix
     asks_clients = False  # it calls `context.validate`
     places_model = False  # its step must be added as it is, with no server rate or optimiser
-    trusted: int | None = None  # a client that it takes to be honest
-    warmup_rounds = 0  # it judges nobody in this many, so a run that is no longer is warned
+    trusted_client: int | None = None  # a client that it takes to be honest
+    blind_rounds = 0  # it judges nobody in this many, so a run that is no longer is warned
     averages_buffers = False  # combine buffers and payloads by its weights, not by median
 
     @abstractmethod

@@ -46,7 +46,7 @@ class FLDetectorNoRestart(Aggregator):
         rest: Literal["median", "mean"] = "median",
     ) -> None:
         self.window, self.warmup, self.rest = window, warmup, rest
-        self.warmup_rounds = max(2, warmup) + window - 1
+        self.blind_rounds = max(2, warmup) + window - 1
         self._forget()
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:

@@ -27,13 +27,13 @@ class MoNNA(HonestMajority, Aggregator):
     follows_clients = True
 
     def __init__(self, trusted: Count = 0) -> None:
-        self.trusted = trusted
+        self.trusted_client = trusted
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
-        rows, is_pivot = updates.deltas, updates.ids == self.trusted
+        rows, is_pivot = updates.deltas, updates.ids == self.trusted_client
         pivot = rows[is_pivot.argmax()] if is_pivot.any() else coordinate_median(rows)
         distances = row_norms(rows, pivot)
-        context.log["pivot"] = self.trusted if is_pivot.any() else "median"
+        context.log["pivot"] = self.trusted_client if is_pivot.any() else "median"
         context.log["scores"] = by_client(updates, distances)
         kept = lowest(np.where(is_pivot, -1, distances), len(rows) - context.f)
         return Aggregate(weighted_mean(rows, kept), kept)

@@ -18,7 +18,12 @@ DEFENCES = [f"aggregator={name}" for name in option_names("aggregator")] + [
 
 @pytest.mark.parametrize("defence", DEFENCES)
 def test_every_defence_resumes_to_the_same_bits(defence, resumes):
-    resumes(*ATTACKED, defence, "model.batch_norm=true", "device=cuda", "rounds=6", after=4)
+    normalised = f"model.batch_norm={'dp_fedavg' not in defence}"
+    resumes(*ATTACKED, defence, normalised, "device=cuda", "rounds=6", after=4)
+
+
+def test_dp_sgd_resumes_to_the_same_bits(resumes):
+    resumes("algorithm=dp_sgd", "model.dropout=0.2", "device=cuda", "rounds=3", after=1)
 
 
 def test_convolutions_and_dropout_repeat(resumes):

@@ -13,6 +13,7 @@ from flwr.serverapp.strategy import Result, Strategy
 from torch import Tensor, nn
 
 from byzlab import Server
+from byzlab.algorithms.budget import Budget
 from byzlab.config.components import Node, call
 from byzlab.config.settings import ServerSettings
 from byzlab.core.layout import ModelState
@@ -153,7 +154,7 @@ class RobustStrategy(Strategy):
             raise InputError(f"{rule} has no root set, so train_root and root_data have no effect")
         if defence.root_size and not defence.trains_root and self._train_root is not None:
             raise InputError(f"{rule} doesn't train on its root set: pass root_data= alone")
-        if hasattr(defence.rule, "budget"):
+        if isinstance(getattr(defence.rule, "budget", None), Budget):
             raise InputError(f"{rule}'s sampling and accounting are not offered under Flower")
         if defence.rule.asks_clients:
             raise InputError(f"{rule} has clients validate models, which Flower's nodes don't do")

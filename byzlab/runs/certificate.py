@@ -21,7 +21,8 @@ class Certificate:
 
     def __init__(self, settings: Settings, workload: Workload, defence: "Defence") -> None:
         self._rule: Any = defence.rule
-        self._vote: Vote = getattr(defence.rule, "vote", Vote(copies=0))
+        vote = getattr(defence.rule, "vote", None)
+        self._vote = vote if isinstance(vote, Vote) else Vote(copies=0)
         self._workload = workload
         if self._vote.copies and not workload.data.dataset.has_classes:
             raise InputError("a vote needs classes: set aggregator.vote.copies=0")

@@ -36,13 +36,13 @@ def refuse_conflicts(
         raise InputError("early stopping never looks at test data: set evaluation.validation=0.1")
     if settings.baseline != "none":
         _check_baseline(settings, defence, adversary)
-    if settings.rounds <= (warmup := defence.rule.warmup_rounds):
+    if settings.rounds <= (warmup := defence.rule.blind_rounds):
         message = "%s judges nobody in its first %d rounds, and this run has %d"
         logger.warning(message, type(defence.rule).__name__, warmup, settings.rounds)
     if defence.rule.places_model and (settings.server.optimizer or settings.server.lr != 1):
         rule = type(defence.rule).__name__
         raise InputError(f"{rule} says where the model goes: set server=fedavg and server.lr=1")
-    if (trusted := defence.rule.trusted) is not None:
+    if (trusted := defence.rule.trusted_client) is not None:
         trusts = f"{type(defence.rule).__name__} trusts client {trusted}"
         if trusted >= (count := settings.num_clients or trusted + 1):
             raise InputError(f"{trusts}, but there are {count}, numbered from 0")

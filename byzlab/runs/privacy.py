@@ -3,13 +3,12 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from byzlab.aggregators.dp_fedavg import DPFedAvg
 from byzlab.algorithms.base import Algorithm
-from byzlab.algorithms.budget import Exposure
+from byzlab.algorithms.budget import Budget, Exposure
 from byzlab.algorithms.dp_sgd import DPSGD
 from byzlab.config.components import Node
 from byzlab.config.settings import Settings
@@ -22,6 +21,7 @@ from byzlab.selection.sampling import DataSize, Uniform
 
 if TYPE_CHECKING:
     from aggregators import Defence
+    from aggregators.dp_fedavg import DPFedAvg
     from attacks.adversary import Adversary
     from clients import Population
 
@@ -54,25 +54,25 @@ def private_selector(
     """Refuse what would void the run's guarantee, and return the selector that it needs."""
     if isinstance(plan.algorithm, DPSGD):
         _refuse("algorithm=dp_sgd", _record_faults(selector, settings, workload, defence))
-    if not isinstance(defence.rule, DPFedAvg):
+    if (rule := _private_rule(defence)) is None:
         return selector
     _refuse("aggregator=dp_fedavg", _client_faults(selector, settings, workload, plan, defence))
     for group in adversary.groups:
         if group.attack.sees.name in ("ALL_UPDATES", "DEFENCE"):
             logger.warning("%s reads honest updates, which epsilon doesn't cover", group.name)
-    defence.rule.prepare(plan.per_round, len(plan.participants), plan.rounds)
-    return Poisson(defence.rule.rate)
+    rule.prepare(plan.per_round, len(plan.participants), plan.rounds)
+    return Poisson(rule.rate)
 
 
 def is_private(algorithm: Algorithm, defence: "Defence") -> bool:
-    return isinstance(algorithm, DPSGD) or isinstance(defence.rule, DPFedAvg)
+    return isinstance(algorithm, DPSGD) or _private_rule(defence) is not None
 
 
 def privacy_spent(
     algorithm: Algorithm, defence: "Defence", rows: Iterable[Mapping[str, Any]], rounds: int
 ) -> dict[str, Any]:
     """The summary's fields, for the rounds that were really played."""
-    if isinstance(rule := defence.rule, DPFedAvg):
+    if rule := _private_rule(defence):
         unit, budget, exposures = "client", rule.budget, [Exposure(rule.rate, rounds)]
     elif isinstance(algorithm, DPSGD):
         joined = Counter(client for row in rows for client in set(row["selected"]))
@@ -85,6 +85,11 @@ def privacy_spent(
         "noise_multiplier": budget.multiplier,
         "privacy_unit": unit,
     }
+
+
+def _private_rule(defence: "Defence") -> "DPFedAvg | None":
+    has_budget = isinstance(getattr(defence.rule, "budget", None), Budget)
+    return cast("DPFedAvg", defence.rule) if has_budget else None
 
 
 def _client_faults(
@@ -119,7 +124,7 @@ def _record_faults(
         yield "the instructions may change the number of steps: use a rate schedule"
     if defence.rule.asks_clients:
         yield "the rule asks clients for losses, which have no noise"
-    if isinstance(defence.rule, DPFedAvg):
+    if _private_rule(defence):
         yield "a run has one epsilon, and dp_fedavg would give another"
 
 
