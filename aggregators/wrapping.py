@@ -28,7 +28,7 @@ class Wrapper(Aggregator):
         self.runs_model |= rule.runs_model
         self.trains_root = bool(rule.root_size and rule.trains_root)
         self.asks_clients, self.places_model = rule.asks_clients, rule.places_model
-        self.blind_rounds, self.trusted_client = rule.warmup_rounds, rule.trusted_client
+        self.blind_rounds, self.trusted_client = rule.blind_rounds, rule.trusted_client
 
     def check(self, n: int, f: int) -> None:
         self.check_base(n, f, removed=0)
