@@ -15,13 +15,12 @@ from byzlab.report.exports import write_small_copies
 from byzlab.report.loading import gather
 from byzlab.report.metrics import Metric
 from byzlab.report.reading import Run
+from byzlab.report.sections import Section, plan_sections
 from byzlab.report.spec import table_spec
 from byzlab.report.writing import (
     RUN_FIGURES,
     TABLE_FIGURES,
-    Section,
     Writer,
-    plan_sections,
     show_tables,
 )
 
@@ -42,7 +41,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="byzlab report",
         description="Print the table of the runs under DIR, and write it as Markdown, CSV and "
-        "LaTeX, with figures. Without --rows, --cols and --metric, it shows the tables that the "
+        "LaTeX, with figures and a page to explore. "
+        "Without --rows, --cols and --metric, it shows the tables that the "
         "experiment defines, or else lays out whatever varies.",
         usage="%(prog)s DIR [options]",
     )
@@ -71,6 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     add_list("--figures", "NAME", f"none, or any of {', '.join(_FIGURES)}")
     add_list("--emphasise", "METHOD", "draw these methods heavier than the rest")
     add("--x", choices=("round", "simulated_seconds"), default="round", help="the curves' x axis")
+    add("--no-html", action="store_true", help="don't write report.html")
     add("--clients", action="store_true", help="write per-client tests and costs as CSV")
     add("--out", type=Path, metavar="FOLDER", help="where to write (default: DIR/report)")
     add("--export", type=Path, metavar="FOLDER", help="only write small copies of the runs there")
@@ -127,6 +128,8 @@ def _report(arguments: argparse.Namespace) -> None:
         of_table = kinds and [kind for kind in kinds if kind in TABLE_FIGURES]
         writer.table_figures(section, of_table, everything, arguments.x)
     writer.run_figures(runs, kinds and [kind for kind in kinds if kind in RUN_FIGURES])
+    if not arguments.no_html:
+        writer.page(sections, runs, results)
     writer.say_where()
     writer.explain_undrawn(were_named=kinds is not None)
 

@@ -36,13 +36,13 @@ def setup_sentence(setup: dict[str, str], names: Names) -> str:
             yield f"{names.option('model', setup['model'])} model"
         if "num_clients" in setup:
             cohort = f" ({setup['per_round']} a round)" if "per_round" in setup else ""
-            yield _counted(setup["num_clients"], "client") + cohort
+            yield counted(setup["num_clients"], "client") + cohort
         if "num_byzantine" in setup:
-            yield _counted(setup["num_byzantine"], "attacker")
+            yield counted(setup["num_byzantine"], "attacker")
         if setup.get("num_fake", "0") != "0":
-            yield _counted(setup["num_fake"], "fake client")
+            yield counted(setup["num_fake"], "fake client")
         if "rounds" in setup:
-            yield _counted(setup["rounds"], "round")
+            yield counted(setup["rounds"], "round")
 
     return f"Set-up: {text}." if (text := ", ".join(phrases())) else ""
 
@@ -69,5 +69,5 @@ def describe_test(alpha: float) -> str:
     return f"two-sided t-test paired by seed, with Holm's correction, at the {100 * alpha:g}% level"
 
 
-def _counted(count: str, noun: str) -> str:
-    return f"{'no' if count == '0' else count} {noun}{'s' * (count != '1')}"
+def counted(count: str | int, noun: str) -> str:
+    return f"{'no' if str(count) == '0' else count} {noun}{'s' * (str(count) != '1')}"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
 from byzlab.report.grouping import seeds_of_one_setup
@@ -27,6 +27,7 @@ class Cell:
     metric: Metric
     values: tuple[float, ...] = ()
     seeds: tuple[int, ...] = ()  # of the values
+    members: Sequence[Run] = field(default=(), compare=False, repr=False)
     runs: int = 0
     diverged: int = 0
     failed: int = 0
@@ -52,6 +53,7 @@ class Cell:
             metric,
             values=tuple(value for _, value in known),
             seeds=tuple(seed for seed, _ in known),
+            members=runs,
             runs=len(runs),
             diverged=sum(run.status == "diverged" for run in runs),
             failed=sum(run.failed for run in runs),

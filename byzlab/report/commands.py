@@ -17,11 +17,9 @@ _UNKNOWN = object()
 _BOOKKEEPING = ("format_version", "resources.sha256")
 
 
-def command_of(config: Mapping[str, Any]) -> str:
-    folder = config.get("config_dir")
-    return shlex.join(
-        ["byzlab", *(["--config-dir", folder] if folder else []), *overrides_of(config)]
-    )
+def command_of(config: Mapping[str, Any], overrides: list[str] | None = None) -> str:
+    own = ["--config-dir", config["config_dir"]] if config.get("config_dir") else []
+    return shlex.join(["byzlab", *own, *(overrides or overrides_of(config))])
 
 
 def overrides_of(config: Mapping[str, Any]) -> list[str]:

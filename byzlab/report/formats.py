@@ -142,7 +142,7 @@ def latex(sheet: Sheet, label: str) -> str:
     ]
     for opens_block, stub, entries in sheet.lines():
         tabular += [r"\midrule"] * opens_block
-        tabular.append(" & ".join([*map(_latex, stub), *map(_latex_entry, entries)]) + r" \\")
+        tabular.append(" & ".join([*map(latex_text, stub), *map(latex_entry, entries)]) + r" \\")
     tabular += [r"\bottomrule", r"\end{tabular}"]
     may_overflow = width > _PAGE_WIDTH
     if may_overflow:
@@ -154,7 +154,7 @@ def latex(sheet: Sheet, label: str) -> str:
         *(f"% Note: {' '.join(note.split())}" for note in sheet.notes),
         rf"\begin{{{environment}}}[t]",
         r"\centering\small\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{4pt}",
-        rf"\caption{{{_latex(sheet.caption + legend)}}}",
+        rf"\caption{{{latex_text(sheet.caption + legend)}}}",
         rf"\label{{tab:{re.sub('[^A-Za-z0-9]+', '-', label)}}}",
         *tabular,
         rf"\end{{{environment}}}",
@@ -183,7 +183,7 @@ def _markdown(text: str) -> str:
     return re.sub(special, r"\\\g<0>", " ".join(text.split()))
 
 
-def _latex(text: str) -> str:
+def latex_text(text: str) -> str:
     pieces = []
     for character in re.sub(r"\s+", " ", text):
         greek = re.fullmatch(r"GREEK SMALL LETTER (\w+)", unicodedata.name(character, ""))
@@ -194,15 +194,15 @@ def _latex(text: str) -> str:
     return "".join(pieces)
 
 
-def _latex_entry(entry: Entry) -> str:
-    text = re.sub(r"^-(?=\d)", "$-$", _latex(entry.text))
+def latex_entry(entry: Entry) -> str:
+    text = re.sub(r"^-(?=\d)", "$-$", latex_text(entry.text))
     if entry.bold:
         text = rf"\textbf{{{text}}}"
     if entry.spread:
         text += rf"\,{{\scriptsize$\pm$\,{entry.spread}}}"
     if entry.marks:
-        text += rf"\textsuperscript{{{_latex(unicodedata.normalize('NFKC', entry.marks))}}}"
-    return text + (rf" {{\scriptsize({_latex(entry.remark)})}}" if entry.remark else "")
+        text += rf"\textsuperscript{{{latex_text(unicodedata.normalize('NFKC', entry.marks))}}}"
+    return text + (rf" {{\scriptsize({latex_text(entry.remark)})}}" if entry.remark else "")
 
 
 def _latex_heads(sheet: Sheet) -> Iterator[str]:
@@ -210,10 +210,10 @@ def _latex_heads(sheet: Sheet) -> Iterator[str]:
         spans, rules, column = [""] * len(sheet.corner), [], len(sheet.corner)
         for outer, members in groupby(head[:depth] for head in sheet.heads):
             count = len(list(members))
-            spans.append(rf"\multicolumn{{{count}}}{{c}}{{{_latex(outer[-1])}}}")
+            spans.append(rf"\multicolumn{{{count}}}{{c}}{{{latex_text(outer[-1])}}}")
             if outer[-1]:
                 rules.append(rf"\cmidrule(lr){{{column + 1}-{column + count}}}")
             column += count
         yield " & ".join(spans) + r" \\"
         yield "".join(rules)
-    yield " & ".join(map(_latex, [*sheet.corner, *(head[-1] for head in sheet.heads)])) + r" \\"
+    yield " & ".join(map(latex_text, [*sheet.corner, *(head[-1] for head in sheet.heads)])) + r" \\"

@@ -74,6 +74,8 @@ def unshown_differences(runs: Sequence[Run], shown: Sequence[str]) -> list[str]:
         if key not in covered
     ]
     for part in sorted({part for run in completed for part in run.sources} - {"all"}):
+        if len({run.sources.get(part) for run in completed}) == 1:
+            continue
         group = "dataset" if part == "data" else part
         for (option,), same in split(completed, [group]).items():
             code = group_by(same, partial(_code_of, group))
@@ -125,8 +127,7 @@ def methods_among(rows: Sequence[str], cols: Sequence[str]) -> list[str]:
 
 
 def _code_of(group: str, run: Run) -> frozenset[object]:
-    named = (item for item in run.setup if group_of(item[0]) == group)
-    return frozenset(item for item in named if item[0].endswith(("._target_", ".path")))
+    return frozenset((key, run.settings[key]) for key in run.code_keys if group_of(key) == group)
 
 
 def _values(runs: Iterable[Run], key: str) -> list[str]:

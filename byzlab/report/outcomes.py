@@ -18,14 +18,19 @@ OUTCOMES = {
 def outcomes_of(row: Row) -> dict[int, str]:
     attackers, excluded = set(row["attackers"]), set(row["excluded"])
     flagged = {int(c) for c, verdict in row.get("verdicts", {}).items() if verdict != "benign"}
-    lost = {client for fate in ("late", "dropouts", "missing") for client in row.get(fate, ())}
-    # An asynchronous round judges the replies that came in, whenever they were asked for.
-    judged = set(map(int, row["staleness"])) if "staleness" in row else set(row["selected"]) - lost
     outcomes = {}
-    for client in judged:
+    for client in judged_in(row):
         truth = "Attacker" if client in attackers else HONEST
         outcomes[client] = f"{truth}, {'excluded' if client in excluded else 'kept'}"
     return outcomes | dict.fromkeys(flagged - excluded, "Flagged, but kept")
+
+
+def judged_in(row: Row) -> set[int]:
+    """An asynchronous round judges the replies that came in, whenever they were asked for."""
+    if "staleness" in row:
+        return set(map(int, row["staleness"])).difference(row.get("missing", ()))
+    lost = {client for fate in ("late", "dropouts", "missing") for client in row.get(fate, ())}
+    return set(row["selected"]) - lost
 
 
 def roles_of(run: Run) -> dict[int, str]:

@@ -56,6 +56,11 @@ class Run:
         return (self.config.get("experiment") or {}).get("departures")
 
     @cached_property
+    def code_keys(self) -> list[str]:
+        """The settings that name code or a file."""
+        return [key for key in self.settings if key.endswith(("._target_", ".path"))]
+
+    @cached_property
     def setup(self) -> frozenset[tuple[str, Any]]:
         """What the seeds of one experiment have in common."""
         return frozenset(self.settings.items()) - {("seed", self.settings.get("seed"))}

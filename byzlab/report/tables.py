@@ -95,13 +95,13 @@ class Table:
         return latex(self.sheet(paper=True), label)
 
     def to_csv(self) -> str:
-        return csv_text(list(self._records()))
+        return csv_text(list(self.records()))
 
     def to_frame(self) -> "pd.DataFrame":
         """One row per cell, at full precision."""
         import pandas as pd
 
-        return pd.DataFrame(self._records())
+        return pd.DataFrame(self.records())
 
     def of_metric(self, metric: Metric) -> "Table":
         """The part that one figure can show, which has no ranks."""
@@ -191,7 +191,7 @@ class Table:
         mean = cell.metric.format(cell.mean)
         return Entry(mean, spread, cell.marks + cell.arrow, ", ".join(remarks), cell.best)
 
-    def _records(self) -> Iterator[dict[str, Any]]:
+    def records(self) -> Iterator[dict[str, Any]]:
         for row, col in product(self.rows, self.cols):
             cell = self.cells[row, col]
             yield {

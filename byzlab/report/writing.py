@@ -1,9 +1,7 @@
 """A report's tables, printed and saved with their figures."""
 
 import logging
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
@@ -13,50 +11,18 @@ from byzlab.errors import InputError
 from byzlab.report.exports import client_records
 from byzlab.report.formats import csv_text, latex, markdown, show
 from byzlab.report.grouping import differing
-from byzlab.report.keys import Where, describe, label_of, narrow
-from byzlab.report.published import Comparison
+from byzlab.report.keys import Where, describe, label_of
 from byzlab.report.reading import OUTPUT_MARKER, Run
-from byzlab.report.spec import TableSpec, stored_tables
-from byzlab.report.tables import Table, build_table, checked_table
+from byzlab.report.sections import Section, file_name
+from byzlab.report.tables import Table
 from byzlab.report.versions import group_by
 
 logger = logging.getLogger(__name__)
 
 TABLE_FIGURES = ("curves", "heatmap", "attacker_share", "lifespan")
 RUN_FIGURES = ("verdicts", "norms", "selection_counts", "class_mix", "confusion")
-_ADJUSTABLE = {"worst_case", "interval", "against", "alpha", "ranks", "emphasise"}
 _MOST_RUNS_DRAWN = 20
 _FAILURES_SHOWN = 5
-
-
-@dataclass(frozen=True)
-class Section:
-    name: str  # of its files
-    spec: TableSpec
-    runs: list[Run]
-    table: Table | None  # None if an experiment's table has no run yet
-    comparison: Comparison | None
-
-
-def plan_sections(runs: Sequence[Run], asked: TableSpec) -> list[Section]:
-    """The table that was asked for; or, if none was, those that the experiments carry."""
-    is_typed = bool(asked.model_fields_set & {"rows", "cols", "metric"})
-    sections = []
-    for name, stored, members in [(None, None, list(runs))] if is_typed else stored_tables(runs):
-        if stored is None:
-            table = checked_table(members, asked)
-            spec = table.spec
-            sections.append(Section(_file_name("-".join(spec.metric)), spec, members, table, None))
-            continue
-        changes = asked.model_dump(include=_ADJUSTABLE, exclude_unset=True)
-        changes |= {"where": stored.where | asked.where, "labels": stored.labels | asked.labels}
-        spec, members = stored.model_copy(update=changes), narrow(members, stored.where)
-        spec, comparison = spec.with_metric(members), None
-        if spec.published and spec.tolerance:
-            comparison = Comparison(members, spec, spec.published, spec.tolerance)
-        built = build_table(members, spec) if members else None
-        sections.append(Section(_file_name(name or "table"), spec, members, built, comparison))
-    return sections
 
 
 def show_tables(section: Section, console: Console) -> None:
@@ -108,7 +74,7 @@ class Writer:
             from byzlab.report.figures.pages import save, table_figure
 
             of_metric = f"-{metric.name}" * (len(table.metrics) > 1)
-            name = _file_name(f"{section.name}{of_metric}-{kind}")
+            name = file_name(f"{section.name}{of_metric}-{kind}")
             try:
                 figure = table_figure(kind, table.of_metric(metric), section.runs, baselines, x)
             except InputError as error:
@@ -133,7 +99,7 @@ class Writer:
             for run in runs:
                 name = "-".join([kind, *(f"{key}={label_of(run, key)}" for key in keys)])
                 try:
-                    self._written += save(run_figure(kind, run), self._ready(), _file_name(name))
+                    self._written += save(run_figure(kind, run), self._ready(), file_name(name))
                 except InputError as error:
                     self._undrawn.append(f"no {kind}: {error}")
 
@@ -143,6 +109,11 @@ class Writer:
             raise InputError("; ".join(self._undrawn))
         for reason in self._undrawn:
             logger.warning("%s", reason)
+
+    def page(self, sections: Sequence[Section], runs: Sequence[Run], root: Path) -> None:
+        from byzlab.report.page.document import document
+
+        self._save("report.html", document(sections, runs, root))
 
     def clients(self, runs: Sequence[Run]) -> None:
         self._save("clients.csv", csv_text(client_records(runs)))
@@ -182,7 +153,3 @@ def _suited_figures(table: Table) -> Iterator[str]:
         yield "heatmap"
     if {"num_byzantine", "num_fake"} & {*table.row_keys, *table.col_keys}:
         yield "attacker_share"
-
-
-def _file_name(name: str) -> str:
-    return re.sub(r"[^\w.=+-]", "_", name.replace("@", "-"))[:200]

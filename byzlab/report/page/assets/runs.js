@@ -1,0 +1,97 @@
+async function readRun(number) {
+  const block = await unpack(`runs-${Math.floor(number / index.perBlock)}`);
+  return { number, ...block[number % index.perBlock] };
+}
+
+function show(panel, ...children) {
+  empty(panel);
+  panel.append(...children.flat());
+  panel.hidden = false;
+}
+
+function enter(panel) {
+  panel.focus({ preventScroll: true });
+  panel.scrollIntoView({ block: "start" });
+}
+
+function closePanels() {
+  for (const panel of [byId("cell"), byId("run")]) {
+    empty(panel);
+    panel.hidden = true;
+  }
+}
+
+const facts = (pairs) => element("dl", {}, pairs.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
+
+function seedTable(runs) {
+  const titles = [...new Set(runs.flatMap((run) => run.results.map(([title]) => title)))];
+  const heads = ["Run", "Status", ...titles].map((text, at) =>
+    element("th", { scope: "col", className: at ? "" : "stub", style: "white-space: normal" }, text),
+  );
+  const rows = runs.map((run) => {
+    const open = element("button", { className: "action", onclick: () => openRun(run, true) }, `seed ${run.seed}`);
+    const results = new Map(run.results);
+    const texts = [run.status, ...titles.map((title) => results.get(title) ?? "–")];
+    return element("tr", {}, element("th", { scope: "row", style: "padding: 2px 0" }, open), texts.map((text) => element("td", { className: "plain" }, text)));
+  });
+  const table = element("table", {}, element("thead", {}, element("tr", {}, heads)), element("tbody", {}, rows));
+  return element("div", { className: "scroll" }, table);
+}
+
+async function openCell(title, numbers, field) {
+  const runs = (await Promise.all(numbers.map(readRun))).sort((a, b) => a.seed - b.seed);
+  const logged = [...new Set(runs.flatMap((run) => Object.keys(run.curves)))];
+  const fields = [...new Set([field, "accuracy", "attack_success", "loss", ...logged])].filter((name) => logged.includes(name)).slice(0, 3);
+  const nodes = fields.map(() => element("div", { style: "height: 260px" }));
+  const settings = runs[0].settings.join("  ");
+  show(
+    byId("cell"),
+    element("h2", {}, title),
+    runs.flatMap((run) => run.warnings.map((text) => element("p", { className: "warning" }, `⚠ seed ${run.seed}: ${text}`))),
+    settings ? facts([["Differs from the rest in", element("pre", {}, settings)]]) : [],
+    element("div", { className: "plots" }, nodes),
+    seedTable(runs),
+  );
+  await openRun(runs[0], false);
+  enter(byId("cell"));
+  await Promise.all(fields.map((name, at) => plotCurves(nodes[at], runs, name)));
+}
+
+async function openRun(run, isAsked) {
+  const panel = byId("run");
+  const clients = run.noClients ? null : await unpack(`clients-${run.number}`);
+  const command = [element("pre", {}, run.command), element("button", { className: "action", onclick: (event) => copy(run.command, event.target) }, "Copy command")];
+  show(panel, element("h2", {}, `Seed ${run.seed}`), facts([["Folder", element("pre", {}, run.folder)], ["Repeat with", command]]));
+  if (clients) showClients(panel, clients);
+  else panel.append(element("p", { className: "note" }, run.noClients));
+  if (isAsked) enter(panel);
+}
+
+function showClients(panel, clients) {
+  const layers = [["verdict", null], ...clients.layers];
+  const present = new Set(clients.outcomes.flat());
+  const keys = index.outcomes.flatMap(([name, colour], code) =>
+    present.has(code) ? [element("span", { className: "key", style: `background: ${colour}` }), name] : [],
+  );
+  const legend = element("span", { className: "note" }, keys);
+  const grid = element("div", { id: "clients", style: `height: ${clientsHeight(clients)}px` });
+  const draw = () => {
+    legend.hidden = select.selectedIndex > 0;
+    plotClients(grid, clients, ...layers[select.selectedIndex]);
+  };
+  const select = element("select", { id: "layer", onchange: draw });
+  fillSelect(select, layers.map(([name]) => name));
+  const notes = [clients.attackers.length ? "▲ marks the true attackers." : "No client is an attacker."];
+  if (clients.ids.length < clients.of.clients) notes.push(`${clients.ids.length} of ${clients.of.clients} clients are shown.`);
+  if (clients.rounds.length < clients.of.rounds) notes.push(`${clients.rounds.length} of ${clients.of.rounds} rounds are shown.`);
+  if (!clients.norms.length) notes.push("For the history norms, run it with log.norms=true.");
+  const norms = clients.norms.map(() => element("div", { style: "height: 260px" }));
+  panel.append(
+    element("div", { className: "controls" }, element("label", {}, "Clients by round: ", select), legend),
+    grid,
+    element("p", { className: "note" }, notes.join(" ")),
+    element("div", { id: "norms", className: "plots" }, norms),
+  );
+  draw();
+  clients.norms.forEach(([kind, values], at) => plotNorms(norms[at], clients, kind, values));
+}

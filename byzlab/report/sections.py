@@ -1,0 +1,47 @@
+"""The tables that a report holds: those that were asked for, or that the experiments carry."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from byzlab.report.keys import narrow
+from byzlab.report.published import Comparison
+from byzlab.report.reading import Run
+from byzlab.report.spec import TableSpec, stored_tables
+from byzlab.report.tables import Table, build_table, checked_table
+
+_ADJUSTABLE = {"worst_case", "interval", "against", "alpha", "ranks", "emphasise"}
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str  # of its files
+    spec: TableSpec
+    runs: list[Run]
+    table: Table | None  # None if an experiment's table has no run yet
+    comparison: Comparison | None
+
+
+def plan_sections(runs: Sequence[Run], asked: TableSpec) -> list[Section]:
+    """The table that was asked for; or, if none was, those that the experiments carry."""
+    is_typed = bool(asked.model_fields_set & {"rows", "cols", "metric"})
+    sections = []
+    for name, stored, members in [(None, None, list(runs))] if is_typed else stored_tables(runs):
+        if stored is None:
+            table = checked_table(members, asked)
+            spec = table.spec
+            sections.append(Section(file_name("-".join(spec.metric)), spec, members, table, None))
+            continue
+        changes = asked.model_dump(include=_ADJUSTABLE, exclude_unset=True)
+        changes |= {"where": stored.where | asked.where, "labels": stored.labels | asked.labels}
+        spec, members = stored.model_copy(update=changes), narrow(members, stored.where)
+        spec, comparison = spec.with_metric(members), None
+        if spec.published and spec.tolerance:
+            comparison = Comparison(members, spec, spec.published, spec.tolerance)
+        built = build_table(members, spec) if members else None
+        sections.append(Section(file_name(name or "table"), spec, members, built, comparison))
+    return sections
+
+
+def file_name(name: str) -> str:
+    return re.sub(r"[^\w.=+-]", "_", name.replace("@", "-"))[:200]
