@@ -48,18 +48,18 @@ def differing(runs: Sequence[Run]) -> list[str]:
     common = frozenset.intersection(*(run.setup for run in setups))
     varying = {key for run in setups for key, _ in run.setup - common}
     in_order = dict.fromkeys(key for run in setups for key in run.settings if key in varying)
-    groups = [key.removesuffix(".name") for key in in_order if key.endswith(".name")]
-    keys = list(groups)
+    groups, keys = list[str](), list[str]()
     for key in in_order:
         if key == "f" and all(r.settings["f"] == r.settings.get("num_byzantine") for r in setups):
             continue
-        owners = [f"{group_of(key)}.name"]
+        steps = key.removesuffix(".name").split(".")
+        owners = [".".join([*steps[:depth], "name"]) for depth in range(1, len(steps))]
         if key == "num_byzantine":  # A scenario's groups decide it.
             owners = [other for other in in_order if group_of(other) == "scenario"]
         options = split(setups, owners).values()
         if any(len({run.settings.get(key, ABSENT) for run in same}) > 1 for same in options):
-            keys.append(key)
-    return keys
+            (groups if key.endswith(".name") else keys).append(key.removesuffix(".name"))
+    return sorted(groups, key=lambda group: group.count(".")) + keys
 
 
 def unshown_differences(runs: Sequence[Run], shown: Sequence[str]) -> list[str]:

@@ -15,6 +15,8 @@ from attacks.backdoors.three_d_fed import alpha_range, noise_masks, read_indicat
 from byzlab.config.composition import Composer
 from byzlab.data.digits import _MEAN, _STD
 from byzlab.errors import InputError
+from byzlab.report.grouping import differing
+from byzlab.report.loading import gather
 
 FEW = ["num_byzantine=4", "success.unpoisoned=false"]
 
@@ -331,3 +333,9 @@ def test_3dfed_learns_its_fate_from_the_next_model(rule, fate, decoys):
     stage.rows(), stage.rows()
     log = stage.run.adversary.log
     assert (log["fates"], log["decoys"]) == ([fate] * 4, decoys)
+
+
+def test_a_table_takes_a_part_for_its_own_parameters(run):
+    for lines in (["attack=pgd"], ["attack=pgd", "attack/training=masked"], ["attack=cerberus"]):
+        folder = run(*lines, *FEW, "rounds=1").path.parent
+    assert differing(gather(folder)) == ["attack", "attack.training"]
