@@ -11,7 +11,7 @@ model:
 hydra:
   sweeper:
     params:
-      seed: 100,101,102
+      seed: 100,101
 
 experiment:
   cases:
