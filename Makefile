@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-flower test-pretrained lint
+.PHONY: site setup demo test test-flower test-pretrained lint
 
 setup: .venv/.installed
 
@@ -26,6 +26,9 @@ test-flower: setup
 test-pretrained: setup
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,pretrained]'
 	BYZLAB_DOWNLOADS=1 $(BIN)/python -m pytest tests/models/test_pretrained.py
+
+site: setup
+	$(BIN)/mkdocs build
 
 lint: setup
 	$(BIN)/ruff check .

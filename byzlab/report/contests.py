@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from statistics import fmean
 
 from byzlab.errors import InputError, unknown
@@ -30,7 +31,7 @@ class Contests:
                 continue
             leader = max(places, key=lambda at: cells[at].merit)
             best, rivals = cells[leader], [at for at in places if at != leader]
-            tests = _family({at: paired_test(cells[at].by_seed, best.by_seed) for at in rivals})
+            tests = _family({at: _test(cells[at], best) for at in rivals})
             # One that lost more seeds, to divergence or an unmet target, is behind with no test.
             behind = {at for at in rivals if cells[at].merit[0] < best.merit[0]}
             is_shown = len(best.values) > 1 and bool(tests or behind)
@@ -52,7 +53,7 @@ class Contests:
                 and beside in cells
                 and not (cell.incomplete or cells[beside].incomplete)
             ):
-                pairs[at] = paired_test(cell.by_seed, cells[beside].by_seed)
+                pairs[at] = _test(cell, cells[beside])
         if not (tests := _family(pairs)):
             raise InputError(f"a test against {name} needs another method that shares two seeds")
         for at, test in tests.items():
@@ -101,6 +102,11 @@ class Contests:
         if not found:
             raise unknown("method", name, spelt)
         return spelt[found[0]]
+
+
+def _test(ours: Cell, theirs: Cell) -> PairedTest | None:
+    last_digit = Decimal(ours.metric.format(theirs.mean or ours.mean or 0)).as_tuple().exponent
+    return paired_test(ours.by_seed, theirs.by_seed, resolution=10.0 ** int(last_digit))
 
 
 def _family(pairs: Mapping[Labels, PairedTest | None]) -> dict[Labels, PairedTest]:

@@ -12,16 +12,21 @@ class PairedTest(NamedTuple):
     p_holm: float = math.nan  # once its family is known
 
 
-def paired_test(ours: Mapping[int, float], theirs: Mapping[int, float]) -> PairedTest | None:
-    """From values by seed. None if fewer than two seeds are in both."""
+def paired_test(
+    ours: Mapping[int, float], theirs: Mapping[int, float], resolution: float
+) -> PairedTest | None:
+    """From values by seed. None if fewer than two seeds are in both.
+
+    Accuracies move in steps, so a few differences can be equal by chance, and would give p = 0.
+    Their deviation is then taken to be the `resolution`.
+    """
     differences = [value - theirs[seed] for seed, value in ours.items() if seed in theirs]
     if (count := len(differences)) < 2:
         return None
     from scipy.special import stdtr
 
-    mean, error = fmean(differences), stdev(differences) / math.sqrt(count)
-    if error == 0:
-        return PairedTest(mean, float(mean == 0))
+    mean, deviation = fmean(differences), stdev(differences)
+    error = (deviation if deviation > 1e-9 * resolution else resolution) / math.sqrt(count)
     return PairedTest(mean, 2 * float(stdtr(count - 1, -abs(mean) / error)))
 
 

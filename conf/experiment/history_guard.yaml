@@ -1,5 +1,5 @@
 # @package _global_
-# history_guard against its goals: see docs/history-guard.md. Seeds 0 to 2 were used for tuning.
+# history_guard beside its baselines: see docs/history-guard.md. Seeds 0 to 2 were used for tuning.
 defaults:
   - override /dataset: mnist
   - override /partition: dirichlet

@@ -51,6 +51,16 @@ def test_an_arrow_means_better_where_lower_is_better(add, results):
     assert "↑**" in table(results, metric="loss", against="a").to_markdown()
 
 
+def test_one_test_sample_more_on_two_seeds_is_no_finding(add, results):
+    for seed, correct in enumerate([320, 330]):
+        (
+            add("a", accuracy=correct / 360, seed=seed),
+            add("b", accuracy=(correct + 1) / 360, seed=seed),
+        )
+    # t = 0.278 / (0.1 / sqrt(2)) = 3.93, and with one degree of freedom p = 2 atan(1 / t) / pi.
+    assert by_method(table(results, against="a"), "p_value")["b"] == pytest.approx(0.1587, abs=1e-4)
+
+
 def test_holms_correction_steps_down_and_never_falls():
     family = [PairedTest(0, p) for p in (0.04, 0.01, 0.03, 0.005, 0.6)]
     assert [test.p_holm for test in with_holm(family)] == pytest.approx(

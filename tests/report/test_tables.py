@@ -20,7 +20,7 @@ def means(*arguments, **options):
 
 @pytest.fixture
 def twice(add):
-    """Two seeds with the same result, so that any difference between methods is significant."""
+    """Two seeds with the same result, so that a clear difference between methods is significant."""
     return lambda *given, **more: [add(*given, seed=seed, **more) for seed in (10, 11)]
 
 
@@ -65,8 +65,8 @@ def test_a_transposed_table_competes_along_its_rows(twice, results):
 
 
 def test_all_that_print_the_best_number_are_bold(twice, results):
-    twice("a", accuracy=0.9001), twice("b", accuracy=0.9004), twice("c", accuracy=0.899)
-    assert [row[1] for row in means(results)[1:]] == ["**90.0**", "**90.0**", "89.9"]
+    twice("a", accuracy=0.9001), twice("b", accuracy=0.9004), twice("c", accuracy=0.85)
+    assert [row[1] for row in means(results)[1:]] == ["**90.0**", "**90.0**", "85.0"]
 
 
 def test_missing_failed_and_diverged_cells_are_visible(add, twice, results):

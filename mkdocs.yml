@@ -1,0 +1,73 @@
+site_name: byzlab
+site_description: Federated learning under Byzantine attack
+strict: true
+use_directory_urls: false # so that the built site also opens from a folder
+exclude_docs: |
+  /hooks.py
+  /reproductions/
+  __pycache__/
+hooks: [docs/hooks.py]
+validation:
+  omitted_files: info # The hooks list them under "More".
+  anchors: warn
+
+theme:
+  name: material
+  font: false # It would be fetched from the network.
+  features: [content.code.copy, navigation.sections]
+markdown_extensions:
+  - tables
+  - toc: { permalink: true }
+  - pymdownx.highlight
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            heading_level: 3
+            members_order: source
+            filters: ["!^_"]
+            separate_signature: true
+            show_root_heading: true
+            show_root_full_path: false
+            show_signature_annotations: true
+            show_source: false
+
+nav:
+  - index.md
+  - tutorial.md
+  - How to:
+      - running.md
+      - sweeps.md
+      - reports.md
+      - adding-a-defence.md
+      - attacks.md
+      - backdoors.md
+      - scenarios.md
+      - data.md
+      - text.md
+      - pretrained.md
+      - objectives.md
+      - training.md
+      - privacy.md
+      - selection.md
+      - evaluation.md
+      - protocol.md
+      - server.md
+      - network.md
+      - flower.md
+  - Reference:
+      - options.md
+      - defences.md
+      - metrics.md
+      - results.md
+      - api.md
+      - architecture.md
+  - Results:
+      - history-guard.md
+      - tasks.md
+      - reproductions.md
+      - speed.md
