@@ -1,6 +1,7 @@
 """Other spellings of byzlab's modules, which work in imports and in `_target_`s."""
 
 import sys
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
@@ -22,6 +23,7 @@ MOVED = {
 }
 
 
+@cache
 def own_name(name: str) -> str:
     """Today's spelling of a module or `_target_` that is known to be byzlab's if it may be."""
     path = name.replace(":", ".") + "."

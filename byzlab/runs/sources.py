@@ -3,8 +3,9 @@
 import ast
 import logging
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -26,7 +27,7 @@ _NOT_FOLLOWED = ("byzlab.config.composition", "byzlab.report", "byzlab.runs.api"
 @dataclass
 class _Source:
     digest: str
-    imports: tuple[str, ...]
+    imports: frozenset[str]
     loaded_as: object  # the module's spec, which a reload replaces
     modified: int
 
@@ -41,7 +42,8 @@ def source_hashes(config: Mapping[str, Any]) -> dict[str, str]:
     """
     targets = {key: list(_targets(node)) for key, node in config.items()}
     targets["wiring"].append("byzlab.runs.assembly.assemble")
-    return {key: _hash(names) for key, names in targets.items() if names}
+    read = cache(_source)  # Most parts import the same modules.
+    return {key: _hash(names, read) for key, names in targets.items() if names}
 
 
 def _targets(node: Any) -> Iterator[str]:
@@ -54,7 +56,7 @@ def _targets(node: Any) -> Iterator[str]:
             yield from _targets(child)
 
 
-def _hash(targets: Sequence[str]) -> str:
+def _hash(targets: Sequence[str], read: Callable[[str, bool], _Source | None]) -> str:
     pending: list[str] = []
     digests: list[str] = []
     for target in targets:
@@ -70,13 +72,14 @@ def _hash(targets: Sequence[str]) -> str:
             digests.append(description)
         pending += homes
     packages = _OWN_PACKAGES | {name.partition(".")[0] for name in pending}
-    visited = {"__main__"}
-    while pending:
-        if (name := current_name(pending.pop())) not in visited:
+    visited, met, waiting = {"__main__"}, set(pending), set(pending)
+    while waiting:
+        if (name := current_name(waiting.pop())) not in visited:
             visited.add(name)
-            if source := _source(name, packages):
+            if source := read(name, name.partition(".")[0] in packages):
                 digests.append(source.digest)
-                pending += source.imports
+                waiting |= source.imports - met
+                met |= source.imports
     return _digest(" ".join(sorted(digests)))[:12]
 
 
@@ -95,16 +98,19 @@ def _patches(part: Any) -> list[str]:
     ]
 
 
-def _source(name: str, packages: frozenset[str]) -> _Source | None:
-    """None for a library, and for a name that is no Python file."""
+def _source(name: str, is_followed: bool) -> _Source | None:
+    """None for a library, and for a name that is no Python file.
+
+    `is_followed` says that its package is byzlab or holds a part, wherever it is installed.
+    """
     top = name.partition(".")[0]
-    is_library = top in _LIBRARIES or (top in sys.stdlib_module_names and top not in packages)
+    is_library = top in _LIBRARIES or (top in sys.stdlib_module_names and not is_followed)
     if is_library or name.startswith(_NOT_FOLLOWED):
         return None
     origin = _locate(name)[0]
     if origin is None or not origin.endswith(".py"):
         return None
-    if top not in packages and ("site-packages" in origin or "dist-packages" in origin):
+    if not is_followed and ("site-packages" in origin or "dist-packages" in origin):
         return None
     spec, known = getattr(sys.modules.get(name), "__spec__", None), _seen.get(name)
     try:
@@ -131,7 +137,7 @@ def _read(name: str, path: Path, modified: int) -> _Source:
         imports += used
     _drop_docstrings(tree)
     spec = getattr(module, "__spec__", None)
-    return _Source(_digest(ast.unparse(tree) + in_memory), tuple(imports), spec, modified)
+    return _Source(_digest(ast.unparse(tree) + in_memory), frozenset(imports), spec, modified)
 
 
 def _warn_of_edit(path: str) -> None:
