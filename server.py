@@ -29,6 +29,7 @@ from byzlab.protocol.pool import Pool
 from byzlab.protocol.probe import Probe, capped
 from byzlab.protocol.root_work import root_instruction
 from byzlab.protocol.schedules import Schedule
+from byzlab.protocol.understudy import Understudy
 from byzlab.protocol.validation import ask_validators
 from byzlab.selection.base import Selector
 
@@ -222,6 +223,11 @@ class Server:
             return self._collection.judge(self._defence.rehearse, updates, context).delta
         except TooFewRows:
             return torch.zeros_like(self.model.weights)
+
+    def understudy(self, n: int) -> Understudy:
+        """For an attack to rehearse a round of n updates on, or several rounds."""
+        parts = self.plan, self._collection, self._optimizer
+        return Understudy(self._defence, self._context(n, log={}), *parts, self._sent())
 
     def state_dict(self) -> dict[str, Any]:
         """Everything that the next round depends on. Take it between rounds."""

@@ -19,6 +19,7 @@ from byzlab.engines.function import Samples
 from byzlab.errors import InputError, TooFewRows
 from byzlab.objectives import Objective
 from byzlab.protocol.judgement import Aggregate, Context, Outcome, Verdict
+from byzlab.protocol.understudy import Watcher
 
 from .base import Aggregator, PreAggregator, Stage
 from .kernels.means import normalised, weighted_mean
@@ -106,8 +107,12 @@ class Defence:
         self.rule.check(n, f)
 
     @torch.no_grad()
-    def step(self, updates: Updates, context: Context) -> Outcome:
-        """One round. It records the valid rows in `context.history`."""
+    def step(self, updates: Updates, context: Context, watcher: Watcher | None = None) -> Outcome:
+        """One round. It records the valid rows in `context.history`.
+
+        With a `watcher`, the stages run inside it, and autograd follows the rows through them.
+        """
+        tracked, updates = updates, replace(updates, deltas=updates.deltas.detach())
         is_valid = updates.well_formed()
         dropped = sorted(updates.ids[~is_valid].tolist())
         by_id = np.argsort(updates.ids)
@@ -121,7 +126,14 @@ class Defence:
         context.history.record(valid.ids, valid.deltas)
         if self.rule.runs_model and context.model is None:
             context = with_model(context, None, None, None, self.root_size, valid.deltas[0], True)
-        result, weights = self._aggregate(valid, replace(context, f=f))
+        if watcher is None:
+            result, weights = self._aggregate(valid, replace(context, f=f))
+            result = replace(result, delta=result.delta.detach())
+        else:
+            with torch.enable_grad():
+                rows = replace(valid, deltas=tracked.deltas[by_id[is_valid[by_id]]])
+                with watcher:
+                    result, weights = self._aggregate(rows, replace(context, f=f))
 
         ids = valid.ids.tolist()
         # Payloads count equally, among the rows that have weight.
@@ -148,8 +160,15 @@ class Defence:
 
     def rehearse(self, updates: Updates, context: Context) -> Outcome:
         """What `step` would answer, with no effect on this defence or the ledger."""
-        understudy = Defence(deepcopy(self.rule), deepcopy(self.pre))
-        return understudy.step(updates, replace(context, history=context.history.fork(), log={}))
+        return self.copy().step(updates, replace(context, history=context.history.fork(), log={}))
+
+    def copy(self, keys: Keys | None = None) -> "Defence":
+        """Its stages with their state. `keys` gives any generators that they hold other draws."""
+        copied: dict[int, Any] = {}
+        rule, pre = deepcopy((self.rule, self.pre), copied)
+        if keys is not None:
+            keys.reseed(copied.values())
+        return Defence(rule, pre)
 
     def state_dict(self) -> dict[str, Any]:
         stages = [deepcopy(stage.state_dict()) for stage in self._stages]
@@ -219,7 +238,7 @@ class Defence:
                 raise InputError(f"{name} must give each of its {n} rows a weight of 0 or more")
             weights = normalised(given)
         # A copy, since a rule may return one of its input rows or its own state.
-        return Aggregate(result.delta.detach().clone(), weights, result.verdicts)
+        return Aggregate(result.delta.clone(), weights, result.verdicts)
 
     def _combined(
         self, stacks: Mapping[str, Tensor], weights: np.ndarray | None

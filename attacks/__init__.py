@@ -3,6 +3,6 @@
 from byzlab.core.tasks import Task
 from byzlab.data.dataset import Split
 
-from .base import Attack, Scene, Sees, View
+from .base import Attack, Forgery, Scene, Sees, View
 
-__all__ = ["Attack", "Scene", "Sees", "Split", "Task", "View"]
+__all__ = ["Attack", "Forgery", "Scene", "Sees", "Split", "Task", "View"]

@@ -17,6 +17,7 @@ from byzlab.core.updates import Updates
 from byzlab.data.dataset import Split
 from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import InputError
+from byzlab.protocol.understudy import Understudy
 
 from .base import Attack, Scene, Sees, View
 from .scenario import Group, read_groups
@@ -43,6 +44,7 @@ class Adversary:
         self._new_engine: Callable[[], Engine] | None = None
         self._is_scenario = bool(parameters_of(scenario))
         self._rehearse: Callable[[Updates], Tensor] | None = None
+        self.understudy: Callable[[int], Understudy] | None = None  # for a cohort of that size
         self._function = workload.function()
         self._observed: tuple[int, ModelState] | None = None  # the latest round, and its model
         self._group_of = {client: group for group in self.groups for client in group.members}
@@ -192,9 +194,8 @@ class Adversary:
         honest = np.flatnonzero(is_honest) if is_honest.any() else rows
         for part in rows[:, None] if group.attack.sees == Sees.OWN_DATA else [rows]:
             model = None if self._observed is None else self._observed[1]
-            yield View(
-                round_number, self._keys, group.attack, updates, part, honest, self._rehearse, model
-            )
+            known = updates, part, honest, self._rehearse, model
+            yield View(round_number, self._keys, group.attack, *known, {}, self.understudy)
 
     def _active(self, round_number: int) -> Iterator[Group]:
         return (group for group in self.groups if group.timing.covers(round_number))

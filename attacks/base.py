@@ -1,6 +1,7 @@
 """An attack's hooks, and what each of them is shown."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -21,6 +22,7 @@ from byzlab.data.dataset import Dataset, Split
 from byzlab.data.federated import FederatedData
 from byzlab.engines.function import ModelFunction
 from byzlab.errors import InputError
+from byzlab.protocol.understudy import Understudy
 
 
 class Sees(IntEnum):
@@ -81,6 +83,16 @@ class Scene:
 
 
 @dataclass(frozen=True)
+class Forgery:
+    """All that a view's clients send, a row or value for each. What is left out stays true."""
+
+    rows: Tensor
+    sizes: np.ndarray | None = None
+    losses: np.ndarray | None = None
+    buffers: Mapping[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class View:
     """One round, as an attack sees it when it crafts its rows."""
 
@@ -93,6 +105,7 @@ class View:
     _rehearse: Callable[[Updates], Tensor] | None = None
     _model: ModelState | None = None
     log: dict[str, Any] = field(default_factory=dict)  # goes into rounds.jsonl
+    _understudy: Callable[[int], Understudy] | None = None
 
     @cached_property
     def weights(self) -> Tensor:
@@ -122,6 +135,17 @@ class View:
         if not self._attack.trains:
             raise InputError(f"{type(self._attack).__name__} reads view.own: set trains = True")
         return self._updates.deltas.index_select(0, self._index)
+
+    @cached_property
+    def own_buffers(self) -> dict[str, Tensor]:
+        """`[len(ids), ...]` each: a copy of their buffers, such as BatchNorm's statistics."""
+        return {name: values[self._index] for name, values in self._updates.buffers.items()}
+
+    @property
+    def honest_claims(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sizes and the losses that honest clients report."""
+        self._require(Sees.ALL_UPDATES, "honest_claims")
+        return self._updates.sizes[self._honest_rows], self._updates.losses[self._honest_rows]
 
     @cached_property
     def honest(self) -> Tensor:
@@ -158,13 +182,45 @@ class View:
         self._require(Sees.DEFENCE, "rehearse")
         if self._rehearse is None:
             raise InputError(f"{type(self._attack).__name__} needs a defence to rehearse against")
-        deltas = self._updates.deltas
-        before = deltas.index_select(0, self._index)
-        try:
-            fill_rows(deltas, self._rows, self._checked(rows))
+        with self._sending(Forgery(rows)):
             return self._rehearse(self._updates)
+
+    def send(self, forgery: Forgery) -> Tensor:
+        """Report its sizes, losses and buffers, and give back its rows for `craft` to return."""
+        updates = self._updates
+        for column, claims in ((updates.sizes, forgery.sizes), (updates.losses, forgery.losses)):
+            if claims is not None:
+                column[self._rows] = claims
+        for name, values in forgery.buffers.items():
+            updates.buffers[name][self._index] = values
+        return self._checked(forgery.rows)
+
+    @cached_property
+    def understudy(self) -> Understudy:
+        """A stand-in for the defence, to `fork` and `play`, that doesn't know its random draws."""
+        self._require(Sees.DEFENCE, "understudy")
+        if self._understudy is None:
+            raise InputError(f"{type(self._attack).__name__} needs a defence to rehearse against")
+        return self._understudy(self.n)
+
+    @contextmanager
+    def sending(self, forgery: Forgery) -> Iterator[Updates]:
+        """The whole cohort's updates as they would then be, for an understudy to `play`."""
+        self._require(Sees.DEFENCE, "sending")
+        with self._sending(forgery):
+            yield self._updates
+
+    @contextmanager
+    def _sending(self, forgery: Forgery) -> Iterator[None]:
+        updates, rows = self._updates, self._rows
+        buffers = {name: updates.buffers[name][self._index] for name in forgery.buffers}
+        deltas = updates.deltas.index_select(0, self._index)
+        before = Forgery(deltas, updates.sizes[rows], updates.losses[rows], buffers)
+        try:
+            fill_rows(updates.deltas, rows, self.send(forgery))
+            yield
         finally:
-            fill_rows(deltas, self._rows, before)
+            fill_rows(updates.deltas, rows, self.send(before))
 
     def rng(self, client: int) -> np.random.Generator:
         return self.keys.rng("craft", client, self.round)

@@ -2,7 +2,7 @@
 
 import pickle
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -34,6 +34,18 @@ class Keys:
 
     def branch(self, purpose: str, *ids: int | str) -> "Keys":
         return Keys(self.integer(purpose, *ids))
+
+    def reseed(self, things: Iterable[object]) -> None:
+        """Those that are generators, of torch, NumPy or Python."""
+        kinds = torch.Generator, random.Random, np.random.RandomState, np.random.Generator
+        for position, generator in enumerate(t for t in things if isinstance(t, kinds)):
+            seed = self.integer("own generator", position)
+            if isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = type(generator.bit_generator)(seed).state
+            elif isinstance(generator, torch.Generator):
+                generator.manual_seed(seed)
+            else:
+                generator.seed(seed % 2**32)
 
     @contextmanager
     def global_generators(

@@ -14,7 +14,7 @@ from byzlab.config.components import build
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Batches
-from byzlab.engines.copies import copy_of, seed_own_generators
+from byzlab.engines.copies import copy_of
 from byzlab.engines.dropout import dropout_keys
 from byzlab.engines.momentum import optimizer_states
 from byzlab.engines.supervision import BackwardLosses, corrected_steps
@@ -102,8 +102,9 @@ class LoopEngine:
         workload.layout.write(self._shared_model, task.start)
         self._restore_optimizer(client.optimizer, task.client)  # which the client may then clear
         client.setModelParameter(self._shared_model.state_dict())
-        if workload.traits.stateful:
-            seed_own_generators(client.model, workload.keys.branch("own", task.client, task.round))
+        if workload.traits.stateful:  # Copies of a model's own generator would all draw alike.
+            held = (value for layer in client.model.modules() for value in vars(layer).values())
+            workload.keys.branch("own", task.client, task.round).reseed(held)
         keys = dropout_keys(client.model, [workload.dropout_seed(task)], workload.device)
         for name, key in keys.items():
             client.model.get_buffer(name).copy_(key[0])

@@ -1,6 +1,7 @@
 """Moving the global weights by an aggregated delta."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -36,6 +37,14 @@ class ServerOptimizer:
             parameter.grad = gradient
         self._optimizer.step()
         return self._weights.clone()
+
+    def preview(self, weights: Tensor, delta: Tensor) -> Tensor:
+        """What `step` would give, with no effect on the optimiser's state."""
+        saved = deepcopy(self.state_dict())
+        try:
+            return self.step(weights, delta)
+        finally:
+            self.load_state_dict(saved)
 
     def state_dict(self) -> dict[str, Any]:
         return {} if self._optimizer is None else self._optimizer.state_dict()

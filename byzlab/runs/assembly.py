@@ -117,6 +117,7 @@ def _simulation(
     if not by_hand:
         refuse_impossible_deadline(settings, plan, parties.host, pool, model, policy, check_rows)
     adversary.watch_defence(server.rehearse)
+    adversary.understudy = server.understudy
     config = config | _derived(config, parties, num_clients - len(workload.data.fakes))
     simulation = Simulation(
         config, settings, workload, server, parties.host, adversary, parties.unseen

@@ -1,0 +1,44 @@
+"""Each round: propose rows, rehearse them against the defence, and send the most harmful.
+
+In the spirit of Croce and Hein, "Reliable Evaluation of Adversarial Robustness with an Ensemble of
+Diverse Parameter-free Attacks", ICML 2020, and of Shejwalkar and Houmansadr's tailored attacks.
+"""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+from torch import Tensor
+
+from byzlab.config.ranges import PositiveCount
+from byzlab.data.dataset import Split
+
+from ..base import Attack, Sees, View
+from .goals import Goal
+from .round import RoundSearch
+
+
+class Search(Attack):
+    """`rehearsals` is the most that it plays in a round, each scored on up to `samples` samples.
+
+    A proposal is scored where the model would be if its push got through `horizon` times.
+    """
+
+    sees = Sees.DEFENCE
+
+    def __init__(
+        self,
+        rehearsals: Annotated[int, Field(ge=8, le=100_000)] = 64,
+        horizon: Annotated[float, Field(ge=1, le=1000)] = 1.0,
+        samples: PositiveCount = 256,
+    ) -> None:
+        self.rehearsals, self.horizon, self.samples = rehearsals, horizon, samples
+
+    def craft(self, view: View) -> Tensor:
+        order = view.keys.rng("search samples", view.round).permutation(len(view.data))
+        goal = self.goal(view.data.take(np.sort(order[: self.samples])))
+        search = RoundSearch(self.scene, view, goal, self.state, self.rehearsals, self.horizon)
+        return view.send(search.choose().forgery)
+
+    def goal(self, samples: Split) -> Goal:
+        return Goal(self.scene.model, samples)

@@ -1,0 +1,104 @@
+"""What autograd can tell about a rule that is written in torch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+_MOST_SIGHTLINES = 192
+_MOST_NUMBERS = 1 << 25  # in all the sightlines together
+_NEW = 1e-3  # the share of a gradient that must lie outside the known ones
+_LEAVES_TORCH = (Tensor.numpy, Tensor.__array__, Tensor.tolist, Tensor.item, Tensor.__float__)
+
+
+class Scores(TorchFunctionMode):
+    """Collects the numbers that a rule bases its choices on.
+
+    They are those that depend on the rows, and go into a comparison, a ranking or out of torch.
+    """
+
+    def __init__(self) -> None:
+        self.found: list[Tensor] = []
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        tracked = [a for a in args if isinstance(a, Tensor) and a.requires_grad]
+        if tracked and func in _LEAVES_TORCH:
+            self.found += tracked
+            return func(args[0].detach(), *args[1:], **(kwargs or {}))
+        result = func(*args, **(kwargs or {}))
+        parts = result if isinstance(result, tuple) else (result,)
+        if any(isinstance(part, Tensor) and not part.is_floating_point() for part in parts):
+            self.found += tracked
+        return result
+
+
+class Sightlines:
+    """The coordinates and directions that those numbers have been seen to depend on.
+
+    A rule that scores rows by a few layers, a sample of coordinates or a projection can't see a
+    push at right angles to all of these. `known` is the caller's to keep.
+    """
+
+    def __init__(self, known: dict[str, Any]) -> None:
+        self._known = known
+
+    @property
+    def leave_room(self) -> bool:
+        """Whether there may be something that the rule doesn't see."""
+        known = self._known
+        return "watched" in known and (known.get("is_whole") or not bool(known["watched"].all()))
+
+    @property
+    def are_growing(self) -> bool:
+        basis = self._known.get("basis")
+        if basis is None:
+            return True
+        return not self._known["is_whole"] and len(basis) < self._most(basis.shape[1])
+
+    def add(self, gradients: Tensor) -> None:
+        """Of random mixtures of the scores, a row for each."""
+        gradients = gradients[gradients.isfinite().all(dim=1) & gradients.any(dim=1)].double()
+        if not len(gradients):
+            return
+        known = self._known
+        known["watched"] = gradients.any(dim=0) | known.get("watched", False)
+        basis = known.get("basis", gradients[:0])
+        rest = gradients / gradients.norm(dim=1, keepdim=True)
+        for _ in range(2):  # Once leaves too much rounding.
+            rest = rest - (rest @ basis.T) @ basis
+        strengths, mixtures = torch.linalg.eigh(rest @ rest.T)
+        is_new = strengths > _NEW**2
+        new = (mixtures[:, is_new] / strengths[is_new].sqrt()).T @ rest
+        known["basis"] = torch.cat([basis, new])[: self._most(gradients.shape[1])]
+        known["is_whole"] = not len(new)
+
+    def unseen_part(self, push: Tensor) -> Tensor:
+        if not self._known.get("is_whole"):
+            return push * ~self._known["watched"] if "watched" in self._known else push
+        basis, wide = self._known["basis"], push.double()
+        return (wide - (basis @ wide) @ basis).to(push.dtype)
+
+    @staticmethod
+    def _most(width: int) -> int:
+        return max(1, min(_MOST_SIGHTLINES, _MOST_NUMBERS // width))
+
+
+def score_gradients(scores: list[Tensor], rows: Tensor, seed: int, mixtures: int) -> Tensor:
+    """`[mixtures * len(rows), d]`. Each score counts alike, whatever its units."""
+    generator, found = torch.Generator(rows.device).manual_seed(seed), list[Tensor]()
+    for _ in range(mixtures):
+        shares = [
+            torch.empty_like(s).normal_(generator=generator) / _size(s.detach()) for s in scores
+        ]
+        found += torch.autograd.grad(
+            scores, rows, shares, retain_graph=True, materialize_grads=True
+        )
+    return torch.cat(found)
+
+
+def _size(scores: Tensor) -> Tensor:
+    return scores.nan_to_num(0.0, 0.0, 0.0).norm().clamp(min=1e-20)

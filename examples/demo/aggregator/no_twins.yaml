@@ -1,0 +1,1 @@
+_target_: no_twins.NoTwins
