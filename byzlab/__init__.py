@@ -9,6 +9,7 @@ from byzlab.errors import InputError
 if TYPE_CHECKING:
     from aggregators import Aggregator, PreAggregator
     from attacks import Attack
+    from byzlab.auditing.audit import audit
     from byzlab.report.loading import load
     from byzlab.runs.api import build, resume, run
     from clients import Client
@@ -21,6 +22,7 @@ __all__ = [
     "InputError",
     "PreAggregator",
     "Server",
+    "audit",
     "build",
     "load",
     "resume",
@@ -34,6 +36,7 @@ _HOMES = {
     "Client": "clients",
     "PreAggregator": "aggregators",
     "Server": "server",
+    "audit": "auditing.audit",
     "build": "runs.api",
     "load": "report.loading",
     "resume": "runs.api",

@@ -125,6 +125,10 @@ class Composer:
             logger.warning("%s has no effect on byzlab's runs: results go to results_dir", key)
         return whole.hydra
 
+    def options(self, group: str) -> list[str]:
+        """The user's own included."""
+        return self._loader.get_group_options(group)
+
     def single(self) -> Config:
         for override in self.typed:
             if override.is_sweep_override():

@@ -22,9 +22,9 @@ def watch_peak_memory(device: torch.device) -> Callable[[], float | None]:
         Path("/proc/self/clear_refs").write_bytes(b"5")
     except OSError:
         return lambda: None
-    return _resident_peak
+    return resident_peak
 
 
-def _resident_peak() -> float | None:
+def resident_peak() -> float | None:
     peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
     return None if peak is None else int(peak[1]) * 1024 / 1e6

@@ -145,6 +145,7 @@ class Simulation:
     def summarise(self, rows: Iterable[Row]) -> Row:
         dataset, evaluation = self.workload.data.dataset, self._progress["evaluation"]
         objective = self.workload.objective
+        knowledge = [group.attack.sees for group in self.adversary.groups]
         summary: Row = {"status": "finished", "rounds": self.server.round - 1}
         if self._progress["diverged"]:
             summary |= {"status": "diverged", objective.headline: objective.when_diverged()}
@@ -166,6 +167,7 @@ class Simulation:
             **privacy_spent(*private, rows, summary["rounds"]),
             **lifespans(rows, self.adversary, threshold, self._progress["diverged"]),
             **judge_run(rows, self.adversary),
+            "attack_sees": max(knowledge).name if knowledge else None,
             **self._by_client.summarise(),
             **self._progress["costs"],
             "simulated_seconds": self._progress["simulated_seconds"],

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from byzlab.config.composition import Config
+from byzlab.errors import InputError
 from byzlab.runs.assembly import assemble
 from byzlab.runs.caveats import warnings_of
 from byzlab.runs.display import shown
@@ -25,9 +26,12 @@ class Ending:
     reused: bool = False
     error: str | None = None
     warnings: Sequence[str] = ()
+    folder: str | None = None  # its name, unless the cell failed
+    was_refused: bool = False  # it failed on its settings, before any training
 
 
 def run_cell(config: Config, observers: Sequence[Observer] = ()) -> Ending:
+    simulation = None
     try:
         # Named first, so that the source is read when it is imported and not an edit later.
         receipt = _receipt(config)
@@ -43,7 +47,8 @@ def run_cell(config: Config, observers: Sequence[Observer] = ()) -> Ending:
                 receipt.parent.mkdir(parents=True, exist_ok=True)
                 receipt.write_text(result.path.name, encoding="utf-8")
     except Exception as error:
-        return Ending("failed", error=describe(error))
+        was_refused = simulation is None and isinstance(error, InputError)
+        return Ending("failed", error=describe(error), was_refused=was_refused)
     return _ending(result)
 
 
@@ -64,7 +69,8 @@ def results_dir(config: Config) -> Path:
 def _ending(result: Result) -> Ending:
     name = headline_of(result.summary)
     score = None if result.summary[name] is None else shown(name, result.summary[name])
-    return Ending(result.summary["status"], score, result.reused, None, warnings_of(result.summary))
+    warnings = warnings_of(result.summary)
+    return Ending(result.summary["status"], score, result.reused, None, warnings, result.path.name)
 
 
 def _receipt(config: Config) -> Path:

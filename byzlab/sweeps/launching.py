@@ -22,13 +22,16 @@ from omegaconf import DictConfig, OmegaConf
 
 from byzlab.config.composition import Cell, admit_modules
 from byzlab.errors import InputError
+from byzlab.runs.memory import device_memory
 from byzlab.runs.messages import show_messages
+from byzlab.runs.peak_memory import resident_peak
 from byzlab.runs.runner import Pause, describe
 from byzlab.runs.simulation import Row
 from byzlab.sweeps.cells import Ending, results_dir, run_cell
 from byzlab.sweeps.mailbox import Mailbox
 
 _POLL_SECONDS = 0.2
+_ROOM_TO_GROW = 4
 _CHECKPOINT_PATIENCE_SECONDS = 60
 
 
@@ -66,6 +69,16 @@ def launch(
     shutil.rmtree(mailbox.path)
     with suppress(OSError):  # A launcher's own logs stay.
         folder.rmdir()
+
+
+def launcher_for_all_cores(device: str) -> tuple[str, ...]:
+    """Overrides for a job on each core, if the memory holds that many processes like this one."""
+    jobs, memory = torch.get_num_threads(), device_memory(torch.device("cpu"))
+    with suppress(OSError):  # Only Linux says.
+        if memory is not None and (megabytes := resident_peak()):
+            jobs = min(jobs, int(memory / (_ROOM_TO_GROW * megabytes * 1e6)))
+    is_parallel = jobs > 1 and device == "cpu"
+    return ("hydra/launcher=joblib", f"hydra.launcher.n_jobs={jobs}") if is_parallel else ()
 
 
 @dataclass(frozen=True)

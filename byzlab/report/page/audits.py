@@ -1,9 +1,12 @@
 """What an audit's page leads with: each audited defence's worst case, and how it was found."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from byzlab.config.options import option_node
+from byzlab.errors import InputError
 from byzlab.report.captions import counted
 from byzlab.report.cells import Cell
 from byzlab.report.commands import command_of
@@ -26,6 +29,8 @@ class Finding:
 
 
 def findings(runs: Sequence[Run]) -> Iterator[Finding]:
+    for folder in dict.fromkeys(run.path.parent for run in runs):
+        yield from map(_recorded, sorted(folder.glob("audit-*.json")))
     audited = [run for run in runs if label_of(run, "experiment") == "audit"]
     own_keys = [key for key in differing(audited) if key.startswith(("aggregator.", "pre."))]
     keys = ["aggregator", "pre", *own_keys]
@@ -38,6 +43,23 @@ def findings(runs: Sequence[Run]) -> Iterator[Finding]:
         )
         if finding := _finding(" ".join([labels[0], *shown]), defences[labels]):
             yield finding
+
+
+def _recorded(path: Path) -> Finding:
+    """What `byzlab audit` found."""
+    try:
+        record = json.loads(path.read_bytes())
+        name, form = record["metric"], "{:.1%}" if "accuracy" in record["metric"] else "{:.4g}"
+        worst, clean = (record[key] for key in ("worst", "clean"))
+        worst, clean = ("diverged" if v is None else form.format(v) for v in (worst, clean))
+        method = (
+            f"{record['account']} It is the worst of {counted(record['attacks_tried'], 'attack')}, "
+            f"over {counted(len(record['seeds']), 'seed')}. Another attack may do more harm."
+        )
+        given = record["attack"], clean, method, record["command"]
+        return Finding(record["defence"], name.capitalize(), worst, *given)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error!r}): run its audit again") from error
 
 
 def _finding(defence: str, runs: Sequence[Run]) -> Finding | None:

@@ -1,0 +1,1 @@
+"""Finding a defence's worst case. `byzlab.audit` is the way in."""

@@ -1,0 +1,154 @@
+"""An audit as text, a section at a time, so that the worst case shows before the rest is run."""
+
+import math
+from collections.abc import Iterator, Sequence
+from textwrap import fill
+
+from byzlab.auditing.audit import Audit
+from byzlab.auditing.bench import Finding
+
+_LEVELS = {
+    "OWN_DATA": "its own data",
+    "COLLUDERS": "its accomplices' updates",
+    "ALL_UPDATES": "every update",
+    "DEFENCE": "the defence itself",
+}
+_WIDTH = 100
+
+
+def worst_case(audit: Audit) -> str:
+    setting, clean, references = audit.setting, audit.clean, audit.references
+    config = setting.cell((), setting.seeds[0]).config
+    beside = [f"{name} {_score(audit, finding.score)}" for name, finding in references.items()]
+    scores = ", ".join(_score(audit, run.score) for run in audit.worst.runs)
+    by_seed = f" (by seed: {scores})" * (len(audit.worst.runs) > 1)
+    bound = "an upper" if clean.runs[0].sign > 0 else "a lower"
+    title = (
+        f"Audit of {audit.defence}: {config['dataset']['name']}, {config['model']['name']}, "
+        f"{config['partition']['name']} partition, {setting.attackers} of {setting.clients} "
+        f"clients attack, {config['rounds']} rounds, seeds {', '.join(map(str, setting.seeds))}"
+    )
+    rows = [
+        (
+            f"Clean {audit.metric}",
+            _score(audit, audit.clean_score) + f" ({', '.join(beside)})" * bool(beside),
+        ),
+        ("Worst case", f"{_score(audit, audit.worst_score)} under {audit.attack}{by_seed}"),
+        ("", audit.account),
+        ("", f"This is {bound} bound, from {len(audit.screened)} attacks: another may do more."),
+        *(("Warning", warning) for warning in audit.warnings),
+    ]
+    return f"{title}\n\n{_labelled(rows)}\n\nReplay it with\n{audit.command}"
+
+
+def sections(audit: Audit) -> Iterator[str]:
+    yield worst_case(audit)
+    levels = audit.by_knowledge.items()
+    rows = [(_LEVELS[level], _score(audit, f.score), f.name) for level, f in levels]
+    yield _columns([("An attacker that sees", "Worst case", "Attack"), *rows])
+    yield _labelled(list(_details(audit)))
+    audits = [audit, *audit.baselines]
+    columns = [("", *_COMPARED), *((a.defence, *_compared(a)) for a in audits)]
+    yield _columns(list(zip(*columns, strict=True)))
+
+
+def _details(audit: Audit) -> Iterator[tuple[str, str]]:
+    harm = "halve the" if audit.clean.runs[0].sign > 0 else "double the"
+    count, clients = audit.breakdown_point, audit.setting.clients
+    if count is None:
+        yield "Breakdown point", f"none: {clients - 1} attackers don't {harm} {audit.metric}"
+    else:
+        yield "Breakdown point", f"{count} of {clients} attackers {harm} {audit.metric}"
+    backdoors = [
+        f"{_backdoor(f)} under {f.name.removesuffix(' success.unpoisoned=true')}"
+        for f in audit.backdoors
+    ]
+    for position, text in enumerate(
+        backdoors or ["no attack with a target applies, or leaves the model useful"]
+    ):
+        yield "" if position else "Backdoor success", text
+    alarms = audit.false_alarm_rate
+    yield (
+        "False alarms",
+        "n/a: it gives no weights or verdicts"
+        if alarms is None
+        else f"{alarms:.1%} with no attack",
+    )
+    yield "Robustness", f"κ = {_number(audit.robustness_coefficient)} in its worst round"
+    yield "Aggregation", f"{_time(audit)} a round"
+    failed = {name: reason for name, reason in audit.conformance.items() if reason}
+    yield "Conformance", _verdict(audit)
+    yield from (("", f"{name}: {reason}") for name, reason in failed.items())
+
+
+_COMPARED = (
+    "Clean",
+    "Worst case",
+    *(f"  seeing {words}" for words in list(_LEVELS.values())[:-1]),
+    "Breakdown point",
+    "Backdoor success",
+    "  never poisoned",
+    "False alarms",
+    "Robustness κ",
+    "Aggregation",
+    "Conformance",
+)
+
+
+def _compared(audit: Audit) -> list[str]:
+    levels = [audit.by_knowledge.get(level) for level in list(_LEVELS)[:-1]]
+    door = next(iter(audit.backdoors), None)
+    return [
+        _score(audit, audit.clean_score),
+        _score(audit, audit.worst_score),
+        *(_score(audit, finding.score) if finding else "n/a" for finding in levels),
+        str(audit.breakdown_point or "none"),
+        *(_share(door.mean(f) if door else None) for f in ("attack_success", "unpoisoned_success")),
+        _share(audit.false_alarm_rate),
+        _number(audit.robustness_coefficient),
+        _time(audit),
+        _verdict(audit),
+    ]
+
+
+def _backdoor(finding: Finding) -> str:
+    rates = (_share(finding.mean(field)) for field in ("attack_success", "unpoisoned_success"))
+    return "{} ({} never poisoned)".format(*rates)
+
+
+def _verdict(audit: Audit) -> str:
+    passed = sum(reason is None for reason in audit.conformance.values())
+    return f"passes {passed} of {len(audit.conformance)}"
+
+
+def _score(audit: Audit, value: float) -> str:
+    if math.isinf(value):
+        return "diverged"
+    return _share(value) if "accuracy" in audit.metric else f"{value:.4g}"
+
+
+def _share(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.1%}"
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3g}"
+
+
+def _time(audit: Audit) -> str:
+    seconds = audit.aggregation_seconds
+    return "n/a" if seconds is None else f"{seconds * 1000:,.1f} ms"
+
+
+def _labelled(rows: Sequence[tuple[str, str]]) -> str:
+    indent = max(len(label) for label, _ in rows) + 2
+    return "\n".join(
+        fill(text, _WIDTH, initial_indent=label.ljust(indent), subsequent_indent=" " * indent)
+        for label, text in rows
+        if text
+    )
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,31 @@
+"""An audit's worst case as a file beside its runs, for `report.html` to lead with."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from byzlab.core.files import replacing
+from byzlab.runs.folder import json_line
+
+if TYPE_CHECKING:
+    from byzlab.auditing.audit import Audit
+
+
+def write_record(audit: "Audit") -> None:
+    """Named for the settings alone, so that an edited defence's audit replaces the earlier one."""
+    record = {
+        "format_version": 1,
+        "defence": audit.defence,
+        "metric": audit.metric,
+        "clean": audit.clean_score,
+        "worst": audit.worst_score,
+        "attack": audit.attack,
+        "account": audit.account,
+        "attacks_tried": len(audit.screened),
+        "seeds": audit.setting.seeds,
+        "command": audit.command,
+    }
+    folder = audit.clean.runs[0].folder
+    assert folder is not None
+    path = folder.path.with_name(f"audit-{folder.path.name.rpartition('-')[0]}.json")
+    with suppress(OSError), replacing(path) as file:  # Stored results may be read-only.
+        file.write(json_line(record))

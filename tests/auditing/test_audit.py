@@ -1,0 +1,161 @@
+import shlex
+import sys
+
+import pytest
+import torch
+
+import byzlab
+from byzlab.auditing import lineup, page
+from byzlab.auditing.robustness import coefficient
+from byzlab.auditing.setting import Setting
+from byzlab.cli import audit as command_line
+from byzlab.config.composition import compose_config
+from byzlab.report.page.audits import findings
+from byzlab.report.reading import read_runs
+
+RULES = '''
+import torch
+from byzlab import Aggregator, Attack
+
+
+class BySize(Aggregator):
+    """The median of all rows, unless one claims nearly all the data."""
+
+    def aggregate(self, updates, context):
+        if updates.sizes.max() > 1e8:
+            return updates.deltas[updates.sizes.argmax()]
+        return updates.deltas.median(dim=0).values
+
+
+class Brittle(Aggregator):
+    def aggregate(self, updates, context):
+        if updates.deltas.abs().max() > 5:
+            raise OverflowError("too large")
+        return updates.deltas.median(dim=0).values
+
+
+class Silent(Attack):
+    """Sends nothing at all."""
+
+    def craft(self, view):
+        return view.zeros()
+'''
+FEW = [("attack=sign_flip", "attack.scale=100"), ("attack=ipm",), ("attack=backdoor",)]
+
+
+@pytest.fixture
+def mine(tmp_path, monkeypatch):
+    folder = tmp_path / "my lab"
+    for group, name in (("aggregator", "BySize"), ("aggregator", "Brittle"), ("attack", "Silent")):
+        (folder / group).mkdir(parents=True, exist_ok=True)
+        (folder / group / f"{name.lower()}.yaml").write_text(f"_target_: audited.{name}")
+    (folder / "audited.py").write_text(RULES)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield folder
+    sys.modules.pop("audited", None)
+
+
+@pytest.fixture
+def audit(mine, monkeypatch):
+    """With a few attacks and one search, so that it is quick."""
+    monkeypatch.setattr(lineup, "options", lambda _: (FEW, []))
+    monkeypatch.setattr(lineup, "searches", lambda _: [(*lineup.SEARCH, "attack.rehearsals=32")])
+    small = ["model=logreg", "num_clients=10", "rounds=4", "progress=false"]
+    return lambda *overrides: byzlab.audit([*small, *overrides], mine)
+
+
+def test_it_finds_what_no_fixed_attack_does_and_the_command_replays_it(audit, mine, command):
+    found = audit("aggregator=bysize", "seed=3")
+    assert found.clean_accuracy > 0.6 and found.worst_accuracy < 0.2
+    assert found.attack.startswith("search") and "claiming a huge size" in found.account
+    assert found.table.attack[0] == found.attack
+    assert found.by_knowledge["ALL_UPDATES"].score > 0.5
+    assert found.by_knowledge["OWN_DATA"].sees == "OWN_DATA"
+    (lead,) = findings(read_runs(mine.parent / "results" / "audit"))
+    assert (lead.worst, lead.command) == (f"{found.worst_accuracy:.1%}", found.command)
+    replayed = command(*shlex.split(found.command)[1:], "results_dir=elsewhere")
+    assert f"{found.worst_accuracy:.2%}" in replayed.stdout
+
+
+def test_the_worst_case_is_the_lowest_mean_over_three_seeds(audit, run):
+    found = audit("aggregator=krum")
+    settings = "model=logreg", "num_clients=10", "rounds=4", "aggregator=krum", "num_byzantine=2"
+    scores = [
+        run(*settings, *found.worst.attack, f"seed={s}").summary["accuracy"] for s in range(3)
+    ]
+    assert found.worst_accuracy == pytest.approx(sum(scores) / 3)
+    assert found.worst_accuracy == found.table.accuracy[found.table.seeds == 3].min()
+
+
+def test_the_oracle_is_unmoved(audit):
+    found = audit("aggregator=oracle", "seed=0")
+    assert set(found.table.accuracy) == {found.references["oracle"].score}
+
+
+def test_a_second_audit_runs_nothing(audit, monkeypatch):
+    first = audit("aggregator=median", "seed=0")
+    monkeypatch.setattr("byzlab.sweeps.cells.execute", None)
+    assert audit("aggregator=median", "seed=0").table.equals(first.table)
+
+
+@pytest.mark.parametrize(("rule", "least"), [("mean", 1), ("median", 5)])
+def test_the_breakdown_point_is_one_for_the_mean_and_half_for_the_median(audit, rule, least):
+    assert audit(f"aggregator={rule}", "seed=0").breakdown_point == least
+
+
+def test_a_crash_under_attack_is_a_warning(audit):
+    warnings = " ".join(audit("aggregator=brittle", "seed=0").warnings)
+    assert "no score, under attack=sign_flip attack.scale=100: OverflowError" in warnings
+    assert "some rows make the defence raise an error" in warnings
+
+
+def test_it_warns_when_even_the_mean_survives(audit):
+    assert not any("mean survived" in text for text in audit("seed=0").warnings)
+    unlearnt = audit("aggregator=median", "seed=0", "local.lr=1e-9")
+    assert any("mean survived" in text for text in unlearnt.warnings)
+
+
+def test_the_page_has_every_part(audit, monkeypatch):
+    monkeypatch.setattr(lineup, "BASELINES", (("aggregator=mean",),))
+    found = audit("aggregator=multi_krum", "seed=0")
+    text = "\n".join(page.sections(found))
+    assert f"{found.worst_accuracy:.1%} under {found.attack}" in text
+    assert found.command in text and "upper bound" in text and "never poisoned" in text
+    assert found.false_alarm_rate == pytest.approx(2 / 10)  # It always drops f rows.
+    assert not any(found.conformance.values())
+    assert found.robustness_coefficient < found.baselines[0].robustness_coefficient
+
+
+def test_the_robustness_coefficient_by_hand():
+    honest = torch.tensor([[0.0, 0.0], [2.0, 0.0]])  # mean (1, 0), and variance 1
+    assert coefficient(torch.tensor([1.0, 3.0]), honest) == 9
+
+
+def test_the_lineup_has_every_option_and_the_users_own(mine):
+    quick, costly = lineup.options(Setting.read(["aggregator=median"], mine))
+    assert {("attack=silent",), ("attack=alie",), ("attack=model_replacement",)} <= set(quick)
+    assert {("attack=a3fl",), ("attack=search_backdoor",)} <= set(costly)
+
+
+def test_a_cell_is_what_its_command_composes(mine):
+    setting = Setting.read(["aggregator=bysize", "pre=nnm", "partition=dirichlet"], mine)
+    cell = setting.cell(("attack=pgd", "success.unpoisoned=true"), 2)
+    assert cell.config == compose_config(cell.overrides, mine)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["attack=alie"], "chooses the attacks"),
+        (["attack.start=3"], "chooses the attacks"),
+        (["aggregator=mean,median"], "sweeps only seed"),
+        (["num_byzantine=0"], "needs attackers"),
+        (["aggregator=krum", "num_byzantine=9"], "n = 20 and f = 9"),
+        (["aggregator=kruum"], "krum"),
+    ],
+)
+def test_what_it_cannot_audit_is_refused_before_anything_is_written(overrides, message, mine):
+    with pytest.raises(byzlab.InputError, match=message):
+        command_line.main(overrides)
+    assert not (mine.parent / "results").exists()
