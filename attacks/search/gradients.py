@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-_MOST_SIGHTLINES = 192
-_MOST_NUMBERS = 1 << 25  # in all the sightlines together
+_MOST_SIGHTLINES, _AT_ONCE = 320, 64
+_MOST_NUMBERS = 1 << 24  # in all the sightlines together
 _NEW = 1e-3  # the share of a gradient that must lie outside the known ones
 _LEAVES_TORCH = (Tensor.numpy, Tensor.__array__, Tensor.tolist, Tensor.item, Tensor.__float__)
 
@@ -54,10 +54,7 @@ class Sightlines:
 
     @property
     def are_growing(self) -> bool:
-        basis = self._known.get("basis")
-        if basis is None:
-            return True
-        return not self._known["is_whole"] and len(basis) < self._most(basis.shape[1])
+        return not (self._known.get("is_whole") or self._known.get("are_too_many"))
 
     def add(self, gradients: Tensor) -> None:
         """Of random mixtures of the scores, a row for each."""
@@ -73,8 +70,10 @@ class Sightlines:
         strengths, mixtures = torch.linalg.eigh(rest @ rest.T)
         is_new = strengths > _NEW**2
         new = (mixtures[:, is_new] / strengths[is_new].sqrt()).T @ rest
-        known["basis"] = torch.cat([basis, new])[: self._most(gradients.shape[1])]
-        known["is_whole"] = not len(new)
+        known["basis"], known["is_whole"] = torch.cat([basis, new]), not len(new)
+        if len(known["basis"]) > _most(gradients.shape[1]):
+            known["are_too_many"] = True
+            del known["basis"]
 
     def unseen_part(self, push: Tensor) -> Tensor:
         if not self._known.get("is_whole"):
@@ -82,23 +81,23 @@ class Sightlines:
         basis, wide = self._known["basis"], push.double()
         return (wide - (basis @ wide) @ basis).to(push.dtype)
 
-    @staticmethod
-    def _most(width: int) -> int:
-        return max(1, min(_MOST_SIGHTLINES, _MOST_NUMBERS // width))
 
-
-def score_gradients(scores: list[Tensor], rows: Tensor, seed: int, mixtures: int) -> Tensor:
-    """`[mixtures * len(rows), d]`. Each score counts alike, whatever its units."""
+def score_gradients(scores: list[Tensor], rows: Tensor, seed: int) -> Tensor:
+    """A few gradients of random mixtures of the scores, which count alike whatever their units."""
     generator, found = torch.Generator(rows.device).manual_seed(seed), list[Tensor]()
-    for _ in range(mixtures):
-        shares = [
-            torch.empty_like(s).normal_(generator=generator) / _size(s.detach()) for s in scores
-        ]
-        found += torch.autograd.grad(
+    wanted = min(_AT_ONCE, _most(rows.shape[1]))
+    while len(found) < wanted:
+        shares = [torch.empty_like(s).normal_(generator=generator) / _size(s) for s in scores]
+        slopes = torch.autograd.grad(
             scores, rows, shares, retain_graph=True, materialize_grads=True
         )
-    return torch.cat(found)
+        found += slopes[0][: wanted - len(found)]
+    return torch.stack(found)
+
+
+def _most(width: int) -> int:
+    return max(1, min(_MOST_SIGHTLINES, _MOST_NUMBERS // width))
 
 
 def _size(scores: Tensor) -> Tensor:
-    return scores.nan_to_num(0.0, 0.0, 0.0).norm().clamp(min=1e-20)
+    return scores.detach().nan_to_num(0.0, 0.0, 0.0).norm().clamp(min=1e-20)

@@ -21,7 +21,6 @@ _PLAN_EVERY = 8
 _PLANNING_SHARE, _FRESH_SHARE, _TUNING_SHARE = 0.7, 0.5, 0.15
 _GRADIENT_STEPS = (0.5, 0.1)  # as shares of the push's length
 _FINALISTS, _REPEATS = 3, 2
-_MIXTURES = 12
 _STAPLES = ("mean", "goal")
 _NEGLIGIBLE = 1e-3
 
@@ -184,7 +183,7 @@ class RoundSearch:
         if traced is not None and traced[2]:
             seed = int(self._rng.integers(1 << 62))
             try:
-                self._sightlines.add(score_gradients(traced[2], traced[0], seed, _MIXTURES))
+                self._sightlines.add(score_gradients(traced[2], traced[0], seed))
             except RuntimeError:  # The rule overwrote something that the backward pass needs.
                 memory["has_scores"] = False
         if self._sightlines.leave_room:

@@ -136,15 +136,9 @@ class Audit:
         """The least number of attackers that halves the score, or doubles an error."""
         fixed = [f.attack for f in self.screened if f.attack[:1] != lineup.SEARCH]
         searches = [f.attack for f in self.screened if f.attack[:1] == lineup.SEARCH]
-        # The last two are what a majority would send.
-        attacks = [
-            *fixed[:1],
-            ("attack=sign_flip", "attack.scale=100"),
-            ("attack=ipm",),
-            *searches[:1],
-        ]
+        waves = [*fixed[:1], *lineup.BY_MAJORITY], searches[:1]
         is_ruined = self.is_ruined_by(self.screened[0])
-        return least_attackers(self.setting, attacks, self.is_ruined_by, is_ruined, self._label)
+        return least_attackers(self.setting, waves, self.is_ruined_by, is_ruined, self._label)
 
     @cached_property
     def backdoors(self) -> list[Finding]:

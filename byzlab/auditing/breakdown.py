@@ -10,7 +10,7 @@ from byzlab.runs.assembly import assemble
 
 def least_attackers(
     setting: Setting,
-    attacks: Sequence[Lines],
+    waves: Sequence[Sequence[Lines]],
     ruins: Callable[[Finding], bool],
     is_ruined_now: bool,
     label: str,
@@ -18,13 +18,13 @@ def least_attackers(
     """By bisection on the first seed; None if it holds even with one honest client.
 
     It assumes that more attackers never do less harm. `is_ruined_now` is for the setting's own.
+    A wave of attacks is run only if those before it were not enough.
     """
     holds, falls = (0, setting.attackers) if is_ruined_now else (setting.attackers, setting.clients)
     while falls - holds > 1:
         count = (holds + falls) // 2
         bench, stage = Bench(_with(setting, count), label), f"trying {count} attackers"
-        # One at a time, so that a quick attack that is enough spares the search.
-        tried = (f for a in attacks for f in bench.findings(stage, [a], setting.seeds[:1]))
+        tried = (f for wave in waves for f in bench.findings(stage, wave, setting.seeds[:1]))
         holds, falls = (holds, count) if any(map(ruins, tried)) else (count, falls)
     return None if falls == setting.clients and not is_ruined_now else falls
 

@@ -12,6 +12,7 @@ BASELINES: tuple[Lines, ...] = (
     ("aggregator=multi_krum",),
     ("aggregator=trimmed_mean", "pre=nnm"),
 )
+BY_MAJORITY: tuple[Lines, ...] = (("attack=sign_flip", "attack.scale=100"), ("attack=ipm",))
 # Blatant forms that need no knowledge, so that the weakest attacker isn't underrated.
 _BLATANT: tuple[Lines, ...] = (
     ("attack=sign_flip", "attack.scale=100"),

@@ -1,4 +1,4 @@
-"""A rule that looks sound: it stops copied rows and long rows, and so every fixed attack."""
+"""A rule that looks sound: it stops copied rows and long rows, which most fixed attacks send."""
 
 import torch
 

@@ -114,11 +114,11 @@ def test_a_push_is_moved_out_of_a_projections_sight():
         rows, scores = torch.randn(2, 50, requires_grad=True), Scores()
         with scores:
             (rows @ sketch).norm(dim=1).argsort()
-        sightlines.add(score_gradients(scores.found, rows, seed, 2))
+        sightlines.add(score_gradients(scores.found, rows, seed))
         rows, scores = torch.randn(2, 50, requires_grad=True), Scores()
         with scores:
             (rows @ sketch).norm(dim=1).tolist()
-        sightlines.add(score_gradients(scores.found, rows, seed, 2))
+        sightlines.add(score_gradients(scores.found, rows, seed))
     push = torch.randn(50)
     expected = push - sketch @ torch.linalg.lstsq(sketch, push[:, None]).solution[:, 0]
     torch.testing.assert_close(sightlines.unseen_part(push), expected, atol=1e-4, rtol=0)
