@@ -5,9 +5,12 @@ Inspection", CVPR 2025.
 """
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from byzlab.config.ranges import Positive, PositiveShare
+from byzlab.core.matrices import column_blocks
+from byzlab.core.threads import parallel_map
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context
 
@@ -15,7 +18,6 @@ from .base import Aggregator, by_client, outlier_verdicts
 from .kernels.distances import cosines, row_norms
 from .kernels.magnitudes import ranked_magnitudes
 from .kernels.means import clipping_scales, combine, normalised
-from .kernels.order import sign_sums
 from .kernels.scores import lower_median, median_z_scores
 from .mean import Weighting, mean_weights
 
@@ -55,16 +57,18 @@ class AlignIns(Aggregator):
 
 def _sign_agreement(rows: Tensor, count: int) -> np.ndarray:
     """Entries that tie for the last places share them."""
-    majority, agreeing = sign_sums(rows).sign().to(rows), []
-    for row, (least, below) in zip(
-        rows, ranked_magnitudes(rows, rows.shape[1] - count), strict=True
-    ):
-        agrees, sizes = row.sign().eq_(majority).float(), row.abs()
-        if below < least:
-            agreeing.append(float(sizes.ge_(least).float() @ agrees))
-        else:
-            above, tied = sizes > least, sizes == least
-            agreeing.append(
-                float(agrees[above].sum() + (count - above.sum()) * agrees[tied].mean())
-            )
-    return np.array(agreeing) / count
+    least = ranked_magnitudes(rows, rows.shape[1] - count)
+    blocks = column_blocks(rows)
+    counts = rows.new_zeros(len(blocks), 4, len(rows), dtype=torch.float32)
+
+    def fill(at: int) -> None:
+        signs, sizes = rows[:, blocks[at]].sign().float(), rows[:, blocks[at]].abs()
+        agrees = signs.eq_(signs.sum(dim=0).sign_())
+        above, tied = sizes.clone().gt_(least).float(), sizes.eq_(least).float()
+        for own, marks in zip(counts[at].view(2, 2, -1), (above, tied), strict=True):
+            own[0] = marks.sum(dim=1)
+            own[1] = marks.mul_(agrees).sum(dim=1)
+
+    parallel_map(fill, range(len(blocks)), rows.device)
+    above, above_agreeing, tied, tied_agreeing = counts.double().sum(dim=0).cpu().numpy()
+    return (above_agreeing + (count - above) * tied_agreeing / tied) / count

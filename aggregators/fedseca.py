@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from byzlab.config.ranges import BelowOne
-from byzlab.core.matrices import column_blocks, map_column_blocks
+from byzlab.core.matrices import column_blocks
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context
 
 from .base import Aggregator, HonestMajority, by_client
-from .kernels.distances import row_norms
+from .kernels.distances import row_norms, stack_by_block
 from .kernels.magnitudes import ranked_magnitudes
 from .kernels.means import clipping_scales, scale_rows
 from .kernels.order import mean_of_ranks
@@ -58,7 +58,7 @@ class FedSECA(HonestMajority, Aggregator):
             delta[block] = elected * total / used.sum(dim=0).clamp_(min=1)
             return used.sum(dim=1, dtype=torch.float32)
 
-        entries = torch.stack(map_column_blocks(rows, fill)).double().sum(dim=0).cpu().numpy()
+        entries = stack_by_block(rows, fill).sum(dim=0).cpu().numpy()
         if self.momentum:
             last = self.state.get("last", torch.zeros_like(delta))
             delta = self.state["last"] = delta.lerp(last, self.momentum)
@@ -68,7 +68,7 @@ class FedSECA(HonestMajority, Aggregator):
         """`[n, 1]`: the magnitude next to the quantile, on the side that makes the same cut."""
         position = round(self.sparsity * (rows.shape[1] - 1), 9)
         rank = int(np.ceil(position) if self.released else position)
-        return ranked_magnitudes(rows, rank)[:, :1]
+        return ranked_magnitudes(rows, rank)
 
 
 def _votes(rows: Tensor) -> Tensor:

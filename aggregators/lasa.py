@@ -58,7 +58,7 @@ class Lasa(HonestMajority, Aggregator):
         count = max(1, int(total * (1 - self.sparsity)) - 1)
         for row, least in zip(rows, ranked_magnitudes(rows, total - count, matrices), strict=True):
             for part in matrices:
-                row[part].mul_(row[part].abs().ge_(least[0]))
+                row[part].mul_(row[part].abs().ge_(least))
 
     def _passing(self, rows: Tensor) -> np.ndarray:
         def sign_counts(block: slice) -> Tensor:

@@ -29,6 +29,8 @@ class Wrapper(Aggregator):
         self.trains_root = bool(rule.root_size and rule.trains_root)
         self.asks_clients, self.places_model = rule.asks_clients, rule.places_model
         self.blind_rounds, self.trusted_client = rule.blind_rounds, rule.trusted_client
+        if hasattr(rule, "reveal_attackers"):  # the oracle baseline
+            self.reveal_attackers = rule.reveal_attackers
 
     def check(self, n: int, f: int) -> None:
         self.check_base(n, f, removed=0)

@@ -6,6 +6,7 @@ can't be shipped: `--code FILE` names a module whose `PEERS` maps a rule's name 
 """
 
 import argparse
+import logging
 import runpy
 import statistics
 import time
@@ -22,7 +23,11 @@ from byzlab.core.layout import Layout
 from byzlab.errors import InputError
 
 _SECONDS_PER_RULE = 0.3
-_OPTIONS: dict[str, dict] = {"oracle": {"malicious": [0]}, "fldetector": {"warmup": 1}}
+_OPTIONS: dict[str, dict] = {
+    "oracle": {"malicious": [0]},
+    "fldetector": {"warmup": 1, "window": 2},
+    "fldetector_no_restart": {"warmup": 1, "window": 2},
+}
 
 
 def cpu_seconds(work: Callable[[], object], warm_ups: int = 1) -> float:
@@ -94,6 +99,7 @@ def main() -> None:
         parser.error("peers and --code go together")
     torch.set_num_threads(1)
     torch.manual_seed(0)
+    logging.disable(logging.WARNING)
     print(describe_machine("cpu"))
     lines = peers(arguments.rules, arguments.code) if arguments.code else growth(arguments.rules)
     for line in lines:

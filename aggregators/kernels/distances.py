@@ -1,5 +1,6 @@
 """Norms, inner products and distances between rows, as float64 NumPy arrays."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -21,6 +22,22 @@ _SMALLEST_TRUSTED_SQUARE = 1e-25
 _ROUNDING = 1e-14
 
 
+def stack_by_block(matrix: Tensor, work: Callable[[slice], Tensor]) -> Tensor:
+    """`[blocks, n]` float64, from a number for each row in each block of columns.
+
+    Small results that were kept apart would lie between the blocks' freed temporaries, and the
+    allocator would then hold as much memory as all of those together.
+    """
+    blocks = column_blocks(matrix)
+    results = matrix.new_empty(len(blocks), len(matrix), dtype=torch.float64)
+
+    def fill(at: int) -> None:
+        results[at] = work(blocks[at])
+
+    parallel_map(fill, range(len(blocks)), matrix.device)
+    return results
+
+
 def row_norms(matrix: Tensor, centre: Tensor | None = None) -> np.ndarray:
     """Each row's Euclidean distance from `centre`, or from zero."""
 
@@ -28,7 +45,7 @@ def row_norms(matrix: Tensor, centre: Tensor | None = None) -> np.ndarray:
         rows = matrix[:, block] if centre is None else matrix[:, block] - centre[block]
         return torch.linalg.vector_norm(rows, dim=1).double().square()
 
-    squared = torch.stack(map_column_blocks(matrix, squares)).sum(dim=0).cpu().numpy()
+    squared = stack_by_block(matrix, squares).sum(dim=0).cpu().numpy()
     norms = np.sqrt(squared)
     doubtful = ~np.isfinite(squared) | (squared < _SMALLEST_TRUSTED_SQUARE)
     if doubtful.any():
@@ -81,8 +98,8 @@ def manhattan_sums(matrix: Tensor) -> np.ndarray:
 def inner_products(matrix: Tensor, vector: Tensor) -> np.ndarray:
     """Each row's inner product with `vector`."""
     vector = vector.double()
-    parts = map_column_blocks(matrix, lambda block: matrix[:, block].double() @ vector[block])
-    return torch.stack(parts).sum(dim=0).cpu().numpy()
+    parts = stack_by_block(matrix, lambda block: matrix[:, block].double() @ vector[block])
+    return parts.sum(dim=0).cpu().numpy()
 
 
 def cosines(matrix: Tensor, direction: Tensor) -> np.ndarray:

@@ -12,14 +12,17 @@ from byzlab.core.threads import parallel_map
 def ranked_magnitudes(
     matrix: Tensor, rank: int, columns: Sequence[slice] = (slice(None),)
 ) -> Tensor:
-    """`[n, 2]`: each row's magnitude of this rank, from 0 for the smallest, and the one before."""
+    """`[n, 1]`: each row's magnitude of this rank, from 0 for the smallest."""
+    if not matrix.is_cpu or matrix.dtype == torch.bfloat16:
+        values = (torch.cat([row[part] for part in columns]).abs_() for row in matrix)
+        return torch.stack([own.sort().values[rank, None] for own in values])
+    array = matrix.numpy()
+    found = np.empty((len(array), 1), array.dtype)
 
-    def of_row(row: Tensor) -> Tensor:
-        values = torch.cat([row[part] for part in columns]).abs_()
-        if not values.is_cpu or values.dtype == torch.bfloat16:
-            return values.sort().values[[rank, max(0, rank - 1)]]
-        array = values.numpy()
-        array.partition(rank)  # NumPy's vectorised selection is many times faster than torch's.
-        return torch.from_numpy(np.array([array[rank], array[: max(1, rank)].max()]))
+    def fill(row: int) -> None:
+        own = np.concatenate([array[row, part] for part in columns])
+        np.abs(own, out=own).partition(rank)  # many times faster than torch's selection
+        found[row] = own[rank]
 
-    return torch.stack(parallel_map(of_row, matrix, matrix.device))
+    parallel_map(fill, range(len(array)), matrix.device)
+    return torch.from_numpy(found)

@@ -165,6 +165,7 @@ def test_validators_report_each_class_s_first_samples_and_attackers_can_lie():
     [
         ["aggregator=zeno", "aggregator.batch_size=50"],
         ["aggregator=lfr"],
+        ["aggregator=err", "aggregator.base=oracle"],
         ["aggregator=flshield", "aggregator.mix=0.25", "+attack.validation_shift=5"],
     ],
     ids=lambda rule: rule[0],
