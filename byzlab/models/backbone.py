@@ -57,9 +57,11 @@ class Backbone(nn.Module):
     Its `state_dict` holds only what training changes, and its copies share the other weights.
     """
 
-    def __init__(self, net: Any, feed: Tokens | Pixels, pools: bool = False) -> None:
+    def __init__(
+        self, net: Any, feed: Tokens | Pixels, pools: bool = False, dropout: bool = True
+    ) -> None:
         super().__init__()
-        self.net, self.feed, self.pools = net, feed, pools
+        self.net, self.feed, self.pools, self.dropout = net, feed, pools, dropout
         self.is_adapter = hasattr(net, "peft_config")
         self.train()
 
@@ -75,9 +77,10 @@ class Backbone(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for layer in self.modules() if self.is_adapter else ():
-            if isinstance(layer, _BatchNorm):  # An adapter has no place for new statistics.
-                layer.eval()
+        for layer in self.net.modules():
+            # An adapter has no place for new statistics. Attention drops by its own layer's mode.
+            is_live = not self.is_adapter if isinstance(layer, _BatchNorm) else self.dropout
+            layer.training = mode and is_live
         return self
 
     def state_dict(self, **options: Any) -> dict[str, Any]:  # type: ignore[override]

@@ -30,6 +30,7 @@ def huggingface(
     targets: list[str] | None = None,
     freeze_a: bool = False,
     image_size: PositiveCount | None = None,
+    dropout: bool = True,
 ) -> WithData:
     """The data says which kind of model is loaded."""
     dataset = for_dataset
@@ -57,7 +58,7 @@ def huggingface(
     else:
         if tune == "lora":
             net = _with_lora(net, _head(net, new), rank or _RANK, alpha, targets, freeze_a)
-        model = Backbone(net, feed)
+        model = Backbone(net, feed, dropout=dropout)
     steps = {**(dataset.preprocessing or {}), "model": steps}
     return WithData(model, replace(dataset, fingerprint=fingerprint, preprocessing=steps))
 

@@ -1,11 +1,8 @@
 """Refusing a run whose state can't fit, before it has used the time to find out."""
 
-import os
 import re
-import sys
 import threading
 from collections.abc import Callable, Collection
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,11 +10,11 @@ from torch import nn
 
 from byzlab.config.settings import Settings
 from byzlab.data.federated import FederatedData
+from byzlab.data.limits import host_memory
 from byzlab.errors import InputError
 from byzlab.protocol.plan import Plan
 from byzlab.protocol.schedules import Schedule
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # A resident client's model, gradient, starting weights, delta, two histories and their ledger.
 _RESIDENT_COPIES = 10
 _MOST_BATCH_BYTES = 4e9
@@ -113,15 +110,7 @@ def device_memory(device: torch.device) -> int | None:
     """In bytes, within a container's or shell's limit; None where the system doesn't say."""
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory)
-    if not hasattr(os, "sysconf"):
-        return None
-    limits = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.is_file()]
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if sys.platform != "win32":
-        import resource
-
-        limits.append(str(resource.getrlimit(resource.RLIMIT_AS)[0]))  # -1 without `ulimit -v`
-    return min([physical, *(int(limit) for limit in limits if limit.isdigit())])
+    return host_memory()
 
 
 def _model_copies(

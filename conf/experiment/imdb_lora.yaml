@@ -11,14 +11,15 @@ dataset:
   max_length: 128
 model:
   name: sentence-transformers/all-MiniLM-L6-v2
+  dropout: false
 num_clients: 10
 num_byzantine: 2
-rounds: 6
-eval_every: 6
-local:
+rounds: 80
+eval_every: 80
+# Each client sends one gradient, and the server runs Adam on their aggregate.
+local: { lr: 1.0, steps: 1, batch_size: 4 }
+server:
   lr: 0.003
-  steps: 8
-  batch_size: 4
   optimizer: { _target_: torch.optim.Adam }
 
 experiment:

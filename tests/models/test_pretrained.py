@@ -70,6 +70,13 @@ def test_copies_share_the_frozen_weights_and_no_others(text):
         assert (original is copy) != original.requires_grad
 
 
+@pytest.mark.parametrize("dropout", [False, True])
+def test_dropout_can_be_turned_off(dropout, text):
+    model = byzlab.build([*text, f"model.dropout={dropout}"]).workload.model
+    ids = torch.tensor([[2, 5, 6, 3]])
+    assert torch.equal(model.train()(ids), model.eval()(ids)) != dropout
+
+
 def test_a_lora_run_resumes_to_the_bit(text, resumes):
     resumes(*text, "aggregator=median", "attack=sign_flip", "num_byzantine=1", after=2)
 
