@@ -1,12 +1,12 @@
 # @package _global_
-# A linear layer on a frozen ResNet-18's features of 500 CIFAR-10 JPEGs a class.
+# A linear layer on a frozen ResNet-18's features of 300 CIFAR-10 JPEGs a class.
 defaults:
   - override /dataset: image_folder
   - override /model: huggingface
 
 dataset:
   path: cifar10_jpeg
-  per_class: 500
+  per_class: 300
 model:
   name: timm/resnet18.a1_in1k
   tune: features
