@@ -11,6 +11,7 @@ from pydantic import Field
 from torch import Tensor
 
 from byzlab.config.ranges import PositiveCount
+from byzlab.core.threads import parallel_map
 from byzlab.data.dataset import Split
 
 from ..base import Attack, Sees, View
@@ -35,6 +36,11 @@ class Search(Attack):
         self.rehearsals, self.horizon, self.samples = rehearsals, horizon, samples
 
     def craft(self, view: View) -> Tensor:
+        # On one thread: its choices then don't depend on the number of cores, and its many small
+        # operations don't wait for one another on a busy machine.
+        return parallel_map(self._search, [view], view.weights.device)[0]
+
+    def _search(self, view: View) -> Tensor:
         order = view.keys.rng("search samples", view.round).permutation(len(view.data))
         goal = self.goal(view.data.take(np.sort(order[: self.samples])))
         search = RoundSearch(self.scene, view, goal, self.state, self.rehearsals, self.horizon)
