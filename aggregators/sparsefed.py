@@ -12,6 +12,7 @@ from byzlab.protocol.judgement import Aggregate, Context
 
 from .base import Aggregator, by_client
 from .kernels.distances import row_norms
+from .kernels.magnitudes import largest_magnitudes
 from .kernels.means import clipping_scales, combine, normalised
 
 
@@ -35,7 +36,7 @@ class SparseFed(Aggregator):
         velocity = mean + self.momentum * self.state.get("velocity", 0)
         error = velocity + self.state.get("error", 0)
         k = min(self.k or -(-len(mean) // 10), len(mean))
-        top, delta = error.abs().topk(k, sorted=False).indices, torch.zeros_like(mean)
+        top, delta = largest_magnitudes(error, k), torch.zeros_like(mean)
         delta[top] = error[top]
         error[top] = velocity[top] = 0
         self.state.update(velocity=velocity, error=error)

@@ -26,3 +26,10 @@ def ranked_magnitudes(
 
     parallel_map(fill, range(len(array)), matrix.device)
     return torch.from_numpy(found)
+
+
+def largest_magnitudes(vector: Tensor, count: int) -> Tensor:
+    """Their positions, in no order."""
+    if not vector.is_cpu or vector.dtype == torch.bfloat16:
+        return vector.abs().topk(count, sorted=False).indices
+    return torch.from_numpy(np.argpartition(np.abs(vector.numpy()), -count)[-count:])
