@@ -92,7 +92,7 @@ def test_a_deleted_result_is_run_again(cli, tmp_path):
 def test_a_result_whose_log_was_deleted_is_kept(cli, run):
     folder = run(*QUICK).path
     (folder / "rounds.jsonl").unlink()
-    assert "(stored)" in cli("-m", *QUICK)[1]
+    assert "rounds.jsonl is missing" in cli("-m", *QUICK)[2]
     assert (folder / "summary.json").exists()
 
 
