@@ -3,6 +3,14 @@ import sys
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def _own_import_path():
+    """A config folder that stayed on the path would give later tests its `my_rule`."""
+    before = list(sys.path)
+    yield
+    sys.path[:] = before
+
+
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
     """A user's --config-dir with `aggregator=mine`, whose modules are forgotten afterwards."""

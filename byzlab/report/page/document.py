@@ -47,7 +47,6 @@ def document(sections: Sequence[Section], runs: Sequence[Run], root: Path) -> st
         runs=len(runs),
         failed=sum(run.failed for run in runs),
         findings=list(findings(runs)),
-        audits=[path.read_text(encoding="utf-8") for path in sorted(root.glob("audit*.txt"))],
         first=[each[0].sheet(paper=False) for _, each in tables[:1]],
         published=published,
         blocks={"index": packed(index), **data.blocks, "plotly": _plotly()},
