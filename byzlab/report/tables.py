@@ -159,7 +159,7 @@ class Table:
             )
         caption = " ".join(filter(None, sentences))
         marks = "".join(cell.marks for cell in self.cells.values())
-        heads = [list(map(names.heading, self.col_keys, col)) for col in self.cols]
+        heads = [list(map(names.heading, self.col_keys, col)) for col in self._telling_cols()]
         if self.spec.worst_case == "only" and "attack" in self.col_keys and len(self.col_keys) > 1:
             for head in heads if not self.spec.ranks else ():
                 del head[self.col_keys.index("attack")]  # The caption says it once.
@@ -175,6 +175,21 @@ class Table:
             legend=[f"{mark} {text}" for mark, text in MARK_MEANINGS.items() if mark in marks],
             notes=self.notes,
         )
+
+    def _telling_cols(self) -> list[Labels]:
+        """Unless they were asked for, an attack's parameters are named only where they vary."""
+        if self.spec.cols is not None or "attack" not in self.col_keys:
+            return self.cols
+        at = self.col_keys.index("attack")
+
+        def is_silent(col: Labels, depth: int) -> bool:
+            values = {other[depth] for other in self.cols if other[at] == col[at]}
+            return self.col_keys[depth].startswith("attack.") and len(values) == 1
+
+        return [
+            tuple(ABSENT if is_silent(col, depth) else label for depth, label in enumerate(col))
+            for col in self.cols
+        ]
 
     def _entry(self, cell: Cell, usual_seeds: int, names: Names) -> Entry:
         if cell.rank is not None:

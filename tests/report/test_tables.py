@@ -184,3 +184,8 @@ def test_captions_take_the_metric_s_label_and_the_filter(add, results):
     add(attack="alie"), add(attack="ipm")
     chosen = table(results, where={"attack": "alie"}, labels={"accuracy": "Top-1"})
     assert r"\caption{Top-1, ALIE: 1 seed. Set-up" in chosen.to_latex()
+
+
+def test_a_heading_names_only_the_parameters_that_vary_within_its_attack(add, results):
+    add(attack="x"), add(attack="y"), add(attack="y", settings={"attack.start": 3})
+    assert cells(results)[0][1:4] == ["x", "y, attack.start = 1", "y, attack.start = 3"]
