@@ -49,6 +49,7 @@ def number_classes(
             raise InputError(f"dataset.num_classes is for numbers, and {source} has text labels")
         if len(counts) > max(_FEW, len(labels) / 2):
             raise InputError(f"{_spread(source, counts)}, too many for classes: {_REGRESSION}")
+        _check_strays(source, distinct, counts)
     else:
         _check_whole(source, distinct, num_classes)
         if num_classes is None:
@@ -97,6 +98,17 @@ def _check_whole(source: object, distinct: np.ndarray, num_classes: int | None) 
         raise InputError(f"{source} has the label {label}, which is not a class: {_REGRESSION}")
     if num_classes is not None and not 0 <= distinct[0] <= distinct[-1] < num_classes:
         raise InputError(f"{source} has labels outside 0 to {num_classes - 1} (num_classes)")
+
+
+def _check_strays(source: object, names: np.ndarray, counts: np.ndarray) -> None:
+    """A spreadsheet's error, a row of units or a typo would be a class of its own."""
+    is_word = np.array([not _NUMBER.fullmatch(name) for name in names])
+    if counts[is_word].max() <= 2 and counts[is_word].sum() * _MANY <= counts.sum():
+        stray = names[is_word][0][:40]
+        raise InputError(f"{source} has numbers for labels, but also {stray!r}: correct it")
+    if counts.min() == 1 and counts.sum() > _FEW * (len(counts) - 1):
+        message = "%s: only one sample has the label %r, which is read as a class"
+        logger.warning(message, source, names[counts.argmin()][:40])
 
 
 def _check_not_a_quantity(source: object, distinct: np.ndarray, counts: np.ndarray) -> None:

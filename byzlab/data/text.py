@@ -203,6 +203,8 @@ def _read_rows(
         others = set(sheet.header.headings) - {*roles, *dropping, text}
         sheet.settle(roles, others, prose={text, *dropping, *others} - set(roles))
         drop_or_refuse_gaps(sheet, dropping, roles)
+        if (sheet.cells[text] == "").all():
+            raise InputError(f"{file}: column '{text}' has no text")
         if empty := int((sheet.cells[text] == "").sum()):
             logger.warning(
                 "%s: %d texts are empty; dataset.drop_gaps=[%s] drops them", file, empty, text

@@ -215,6 +215,13 @@ def test_a_fault_is_named(content, changes, message, read):
         read(content, **changes)
 
 
+def test_a_stray_label_is_no_class_in_silence(read, caplog):
+    with pytest.raises(byzlab.InputError, match="numbers for labels, but also '#DIV/0!'"):
+        read(table(x=[0.5] * 21, label=[*"01" * 10, "#DIV/0!"]))
+    read(table(x=[0.5] * 21, label=[*["yes", "no"] * 10, "yse"]), test_path=None)
+    assert "only one sample has the label 'yse'" in caplog.text
+
+
 def test_targets_keep_their_digits_and_their_decimal_commas(tmp_path):
     from byzlab.data.tabular import csv_dataset
 

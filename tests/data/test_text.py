@@ -84,6 +84,7 @@ NEXT = {"numeric_labels": True, "predicts_tokens": True}
         ("d.csv", CSV, {"label_column": "label", **NEXT}, "label_column has no effect"),
         ("d.csv", CSV, {"speakers": True}, "speakers has no effect"),
         ("d.csv", CSV, {"classes": {"x": ["pos"]}}, "'neg', which dataset.classes lacks"),
+        ("d.csv", "id,text,label\n1,,a\n2,,b\n", {}, "column 'text' has no text"),
         ("d.txt", PLAY, {}, "set objective=next_token"),
         ("d.txt", "Just prose.", {"speakers": True, **NEXT}, "no paragraph that starts"),
         ("d.jsonl", JSONL + '{"text": "x"}\n', {}, "row 4: column 'label' is empty"),
