@@ -1,5 +1,6 @@
 """The papers' experiments: their grids, and two rounds of each on the real data."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -66,3 +67,10 @@ def test_bucketings_single_cell_is_the_non_iid_mean():
     config = compose_config(["experiment=bucketing_mimic"])
     names = [config[group]["name"] for group in ("partition", "aggregator", "pre")]
     assert names == ["sorted", "mean", "none"]
+
+
+def test_the_claims_cover_every_attack_that_their_page_names():
+    cells = Composer(["experiment=attack_claims", "seed=0"], None).sweep()
+    attacks = {cell.config["attack"]["name"].removesuffix("_partial") for cell in cells}
+    named = set(re.findall(r"`(\w+)`", (DOCS / "attack-claims.md").read_text()))
+    assert attacks == {name.removesuffix("_partial") for name in named}

@@ -73,7 +73,9 @@ class Writer:
         ):
             from byzlab.report.figures.pages import save, table_figure
 
-            of_metric = f"-{metric.name}" * (len(table.metrics) > 1)
+            if kind == "lifespan" and metric != table.metrics[0]:  # It is the same for all.
+                continue
+            of_metric = f"-{metric.name}" * (len(table.metrics) > 1 and kind != "lifespan")
             name = file_name(f"{section.name}{of_metric}-{kind}")
             try:
                 figure = table_figure(kind, table.of_metric(metric), section.runs, baselines, x)
