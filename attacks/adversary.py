@@ -16,7 +16,7 @@ from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.data.dataset import Split
 from byzlab.engines.workload import Engine, Workload
-from byzlab.errors import InputError
+from byzlab.errors import Illegal, InputError
 from byzlab.protocol.understudy import Understudy
 
 from .base import Attack, Scene, Sees, View
@@ -57,7 +57,8 @@ class Adversary:
             try:
                 group.attack.prepare(scene)
             except ValueError as error:
-                raise InputError(f"{where}: {error}") from error
+                kind = Illegal if isinstance(error, Illegal) else InputError
+                raise kind(f"{where}: {error}") from error
         self.success_sets()  # An empty one fails before any training.
 
     def watch_defence(self, rehearse: Callable[[Updates], Tensor]) -> None:

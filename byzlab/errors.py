@@ -8,7 +8,11 @@ class InputError(ValueError):
     """A setting, argument or file is wrong, and the message says how."""
 
 
-class TooFewRows(InputError):
+class Illegal(InputError):
+    """A method doesn't apply to this run, by design. In a sweep that is a dash, not a failure."""
+
+
+class TooFewRows(Illegal):
     """A rule's condition on n and f fails: an error at start-up, a skipped round later."""
 
 

@@ -12,6 +12,7 @@ from byzlab.report.statistics import PairedTest
 from byzlab.runs.caveats import CAVEATS, Caveat
 
 DIVERGED, FAILED, UNREACHED, INCOMPLETE = "†", "‡", "§", "*"
+NO_RESULT = frozenset({"missing", "illegal", "failed"})  # statuses
 BETTER, WORSE = "↑", "↓"
 MARK_MEANINGS = {
     DIVERGED: "includes a diverged run, whose accuracy counts as chance; its errors are left out",
@@ -86,6 +87,7 @@ class Cell:
         reasons = {
             "ok": self.values or self.rank is not None,
             "missing": not self.runs,
+            "illegal": self.runs == sum(run.is_illegal for run in self.members),
             "diverged": self._lost_to_divergence,
             "not reached": self.unreached,
             "failed": self.failed,

@@ -7,7 +7,7 @@ from decimal import Decimal
 from statistics import fmean
 
 from byzlab.errors import InputError, unknown
-from byzlab.report.cells import Cell
+from byzlab.report.cells import NO_RESULT, Cell
 from byzlab.report.grouping import Labels, relabel
 from byzlab.report.keys import ABSENT
 from byzlab.report.statistics import PairedTest, paired_test, with_holm
@@ -70,7 +70,7 @@ class Contests:
         ranks = {}
         for places in self._contests(cells):
             statuses = {cells[at].status for at in places}
-            if len(places) > 1 and not statuses & {"missing", "failed", "n/a"}:
+            if len(places) > 1 and not statuses & {*NO_RESULT, "n/a"}:
                 merits = [cells[at].merit for at in places]
                 for at, merit in zip(places, merits, strict=True):
                     ranks[at] = sum(m > merit for m in merits) + (merits.count(merit) + 1) / 2

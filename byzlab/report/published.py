@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from byzlab.errors import InputError
-from byzlab.report.cells import MARK_MEANINGS, Cell
+from byzlab.report.cells import MARK_MEANINGS, NO_RESULT, Cell
 from byzlab.report.formats import Entry, Sheet, csv_text
 from byzlab.report.keys import ABSENT, describe, matching, spell
 from byzlab.report.metrics import Metric
@@ -26,7 +26,7 @@ class Claim:
 
     @property
     def verdict(self) -> str:
-        if self.measured.status in ("missing", "failed"):
+        if self.measured.status in NO_RESULT:
             return "not run"
         if self.departures:
             return _OTHER_SETUP

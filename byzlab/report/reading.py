@@ -43,6 +43,11 @@ class Run:
         return str(self.summary["status"])
 
     @property
+    def is_illegal(self) -> bool:
+        """It failed because a method doesn't apply to its settings."""
+        return bool(self.summary.get("illegal"))
+
+    @property
     def failed(self) -> bool:
         return self.status == "failed"
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from byzlab.errors import InputError
 from byzlab.report import captions
-from byzlab.report.cells import BETTER, INCOMPLETE, MARK_MEANINGS, WORSE, Cell
+from byzlab.report.cells import BETTER, INCOMPLETE, MARK_MEANINGS, NO_RESULT, WORSE, Cell
 from byzlab.report.contests import Contests
 from byzlab.report.formats import Entry, Sheet, csv_text, latex, markdown, plain_text
 from byzlab.report.grouping import (
@@ -198,7 +198,9 @@ class Table:
         if cell.attack is not None and self.spec.worst_case == "only":
             remarks.append(names.option("attack", cell.attack))
         if cell.mean is None:
-            return Entry(cell.status, remark=", ".join(remarks))
+            return Entry(
+                ABSENT if cell.status == "illegal" else cell.status, remark=", ".join(remarks)
+            )
         width = (
             half_interval(cell.values, self.spec.alpha) if self.spec.interval else cell.deviation
         )
@@ -331,8 +333,8 @@ def _with_worst_cases(
 
 
 def _worst(keys: Sequence[str], cells: Mapping[Labels, Cell]) -> Cell:
-    unknown = [cell for cell in cells.values() if cell.status in ("missing", "failed")]
-    known = {at: c for at, c in cells.items() if c.status not in ("missing", "failed", "n/a")}
+    unknown = [cell for cell in cells.values() if cell.status in NO_RESULT]
+    known = {at: c for at, c in cells.items() if c.status not in {*NO_RESULT, "n/a"}}
     if not known:
         return max(cells.values(), key=lambda cell: cell.runs)
     place = min(known, key=lambda at: known[at].merit)

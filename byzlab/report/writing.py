@@ -58,7 +58,8 @@ class Writer:
         for reason, failed in list(reasons.items())[:_FAILURES_SHOWN]:
             first: Where = {key: label_of(failed[0], key) for key in keys}
             more = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
-            self._say(f"failed: {describe(first)}{more}: {reason}")
+            word = "illegal" if failed[0].is_illegal else "failed"
+            self._say(f"{word}: {describe(first)}{more}: {reason}")
         if len(reasons) > _FAILURES_SHOWN:
             self._say("failed: others too; byzlab.load gives each run's `error`")
 

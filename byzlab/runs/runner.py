@@ -24,7 +24,7 @@ from filelock import FileLock, Timeout
 from byzlab.config.composition import Config
 from byzlab.config.settings import settings_hash
 from byzlab.core.files import flush_to_disk, replacing
-from byzlab.errors import Damaged, InputError
+from byzlab.errors import Damaged, Illegal, InputError
 from byzlab.runs import checkpoint
 from byzlab.runs.caveats import count_mishaps, warnings_of
 from byzlab.runs.folder import RunFolder, headline_of, json_line
@@ -221,7 +221,8 @@ def _fail(folder: RunFolder, identity: Identity, error: Exception) -> None:
         return  # The run was interrupted, and a record of that would need room too.
     if not isinstance(error, InputError):
         folder.traceback.write_text("".join(traceback.format_exception(error)), encoding="utf-8")
-    folder.write_summary({"status": "failed", "error": describe(error)} | _provenance(identity))
+    summary = {"status": "failed", "error": describe(error), "illegal": isinstance(error, Illegal)}
+    folder.write_summary(summary | _provenance(identity))
 
 
 def _provenance(identity: Identity) -> dict[str, Any]:

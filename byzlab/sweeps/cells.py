@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from byzlab.config.composition import Config
-from byzlab.errors import InputError
+from byzlab.errors import Illegal, InputError
 from byzlab.runs.assembly import assemble
 from byzlab.runs.caveats import warnings_of
 from byzlab.runs.display import shown
@@ -48,7 +48,8 @@ def run_cell(config: Config, observers: Sequence[Observer] = ()) -> Ending:
                 receipt.write_text(result.path.name, encoding="utf-8")
     except Exception as error:
         was_refused = simulation is None and isinstance(error, InputError)
-        return Ending("failed", error=describe(error), was_refused=was_refused)
+        status = "illegal" if isinstance(error, Illegal) else "failed"
+        return Ending(status, error=describe(error), was_refused=was_refused)
     return _ending(result)
 
 

@@ -61,7 +61,7 @@ class SweepDisplay:
         if len(doubtful) > _WARNINGS_SHOWN:
             errors.print(f"warning: {len(doubtful) - _WARNINGS_SHOWN} more; tables mark them all")
         for number, ending in self.failures.items():
-            errors.print(f"failed: {self._label(number)}: {ending.error}")
+            errors.print(f"{ending.status}: {self._label(number)}: {ending.error}")
 
     def round_ended(self, row: Row) -> None:
         self._bar.update(self._task, description=f"round {row['round']}")

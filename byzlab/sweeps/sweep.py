@@ -15,11 +15,12 @@ from byzlab.sweeps.launching import launch
 
 
 def run_sweep(cells: Sequence[Cell], hydra: DictConfig) -> bool:
-    """Run the cells with the launcher of the `hydra` node; False if any failed."""
+    """Run the cells with the launcher of the `hydra` node; False if any failed, or none ran."""
     check_sweep(cells, hydra)
     with SweepDisplay(cells) as display:
         run_cells(cells, hydra, display.cell_ended, [display.round_ended])
-    return not display.failures
+    statuses = [ending.status for ending in display.failures.values()]
+    return "failed" not in statuses and len(statuses) < len(cells)
 
 
 def run_cells(

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import torch
 import yaml
 from hydra.types import RunMode
 
+from byzlab.cli import report
 from byzlab.config.composition import Composer
 from byzlab.config.options import option_names
 
@@ -109,13 +111,17 @@ def test_a_cell_is_the_same_run_as_a_single_one(cli, run):
     assert run(*QUICK, "seed=1").reused
 
 
-def test_an_illegal_cell_is_recorded_and_listed(cli, tmp_path):
+def test_an_illegal_cell_is_a_dash_with_its_reason(cli, tmp_path, capsys):
+    assert cli("-m", *QUICK, "aggregator=krum", "num_byzantine=9")[0] == 1  # since nothing ran
     status, out, err = cli("-m", *QUICK, "aggregator=krum,median", "num_byzantine=9")
     (folder,) = tmp_path.glob("results/digits-krum-*")
     summary = summaries(tmp_path)[folder]
-    assert status == 1
-    assert "1 failed, 1 finished" in out
-    assert err == f"failed: aggregator=krum: {summary['error']}\n"
+    assert status == 0
+    assert "1 illegal, 1 finished" in out
+    assert err == f"illegal: aggregator=krum: {summary['error']}\n"
+    report.main([str(tmp_path / "results"), "--rows", "aggregator", "--figures", "none"])
+    printed = capsys.readouterr().out
+    assert re.search(r"krum +\N{EN DASH}", printed) and summary["error"] in printed
     assert summary["status"] == "failed"
     assert "2f + 3" in summary["error"]
     assert yaml.safe_load((folder / "config.yaml").read_text())["f"] == 9

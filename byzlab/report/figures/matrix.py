@@ -17,7 +17,13 @@ from byzlab.report.names import Names
 from byzlab.report.tables import WORST, Table, table
 
 _CELL_WIDTH, _CELL_HEIGHT, _CHARACTER = 0.3, 0.2, 0.055  # inches
-_ABSENCES = {"missing": "–", "diverged": "div.", "not reached": "never", "failed": "fail"}
+_ABSENCES = {
+    "missing": "–",
+    "illegal": "–",
+    "diverged": "div.",
+    "not reached": "never",
+    "failed": "fail",
+}
 
 
 def heatmap(

@@ -8,7 +8,7 @@ from pathlib import Path
 from byzlab.config.options import option_node
 from byzlab.errors import InputError
 from byzlab.report.captions import counted
-from byzlab.report.cells import Cell
+from byzlab.report.cells import NO_RESULT, Cell
 from byzlab.report.commands import command_of
 from byzlab.report.grouping import differing, split
 from byzlab.report.keys import ABSENT, group_of, label_of
@@ -67,7 +67,7 @@ def _finding(defence: str, runs: Sequence[Run]) -> Finding | None:
     cells = [
         Cell.measure(metric, seeds) for seeds in group_by(runs, lambda run: run.setup).values()
     ]
-    if not (known := [cell for cell in cells if cell.status not in ("failed", "n/a")]):
+    if not (known := [cell for cell in cells if cell.status not in {*NO_RESULT, "n/a"}]):
         return None
     worst = min(known, key=lambda cell: cell.merit)
     seeds = [run for run in worst.members if not run.failed]
