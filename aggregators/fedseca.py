@@ -1,7 +1,7 @@
 """FedSECA.
 
 Benjamin, Asokan, Yaqub and Nandakumar, "FedSECA: Sign Election and Coordinate-wise Aggregation of
-Gradients for Byzantine Tolerant Federated Learning", CVPR 2025.
+Gradients for Byzantine Tolerant Federated Learning", CVPR Workshops 2025.
 """
 
 import numpy as np

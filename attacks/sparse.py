@@ -1,7 +1,7 @@
 """The hybrid sparse attack.
 
-Özfatura, Özfatura, Küpçü and Gündüz, "Aggressive or Imperceptible, or Both: Network Pruning
-Assisted Hybrid Byzantines in Federated Learning", arXiv:2404.06230, 2024.
+Özfatura et al., "Aggressive or Imperceptible, or Both: Network Pruning Assisted Hybrid Byzantines
+in Federated Learning", arXiv:2404.06230, 2024.
 """
 
 from typing import Literal
