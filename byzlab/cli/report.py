@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="byzlab report",
         description="Print the table of the runs under DIR, and write it as Markdown, CSV and "
-        "LaTeX, with figures and a page to explore. "
+        "LaTeX, with figures, references and a page to explore. "
         "Without --rows, --cols and --metric, it shows the tables that the "
         "experiment defines, or else lays out whatever varies.",
         usage="%(prog)s DIR [options]",
@@ -122,6 +122,7 @@ def _report(arguments: argparse.Namespace) -> None:
     for section in sections:
         writer.tables(section)
     writer.failures(runs)
+    writer.references(sections)
     if arguments.clients:
         writer.clients(runs)
     for section in sections:

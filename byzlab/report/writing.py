@@ -13,6 +13,7 @@ from byzlab.report.formats import csv_text, latex, markdown, show
 from byzlab.report.grouping import differing
 from byzlab.report.keys import Where, describe, label_of
 from byzlab.report.reading import OUTPUT_MARKER, Run
+from byzlab.report.references import HEADING, bibliography
 from byzlab.report.sections import Section, file_name
 from byzlab.report.tables import Table
 from byzlab.report.versions import group_by
@@ -50,6 +51,16 @@ class Writer:
             self._save(f"{name}.md", markdown(comparison.sheet(paper=False)))
             self._save(f"{name}.csv", comparison.to_csv())
             self._save(f"{name}.tex", latex(comparison.sheet(paper=True), name))
+
+    def references(self, sections: Sequence[Section]) -> None:
+        path = self._folder / "references.bib"
+        if path.exists() and not path.read_bytes().startswith(HEADING.encode()):
+            logger.warning("%s is not a report's, so it was left as it is", path)
+            return
+        text, uncited = bibliography(run for section in sections for run in section.runs)
+        self._save(path.name, text)
+        if uncited:
+            self._say(f"{path.name} has no entry for {', '.join(uncited)}")
 
     def failures(self, runs: Sequence[Run]) -> None:
         """Why cells failed: one line for each reason, with the first run that gave it."""
