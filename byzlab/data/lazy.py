@@ -64,7 +64,7 @@ class LazyRows(Tensor):
         blocks = np.array_split(items, len(items) // _BLOCK + 1)
         return torch.cat([self._steady(block)[:, *within] for block in blocks])
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return f"LazyRows({list(self._outline.shape)})"
 
     @classmethod
