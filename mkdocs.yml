@@ -40,6 +40,7 @@ nav:
   - index.md
   - tutorial.md
   - How to:
+      - audit.md
       - running.md
       - sweeps.md
       - reports.md
