@@ -12,8 +12,6 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from byzlab.auditing.setting import Lines, Setting
-from byzlab.config.composition import Composer
-from byzlab.config.hydra_errors import plain_errors
 from byzlab.runs.folder import RunFolder, headline_of
 from byzlab.sweeps.cells import Ending, results_dir
 from byzlab.sweeps.sweep import check_sweep, run_cells
@@ -98,8 +96,7 @@ class Bench:
         shows = setting.cell((), setting.seeds[0]).config["progress"]
         with _progress(self._label + stage, len(wanted), shows) as bar:
             cells = [setting.cell(*pair) for pair in wanted]
-            with plain_errors():
-                hydra = Composer(setting.launcher, setting.config_dir).hydra_settings()
+            hydra = setting.hydra()
             check_sweep(cells, hydra)
 
             def note(number: int, ending: Ending) -> None:

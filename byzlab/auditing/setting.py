@@ -2,10 +2,13 @@
 
 import shlex
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Self
+
+from omegaconf import DictConfig
 
 from byzlab.config.composition import Cell, Composer, Config, compose_config
 from byzlab.config.grid import parse
@@ -38,6 +41,7 @@ class Setting:
     clients: int
     attackers: int
     _compose: Callable[[Lines], Config] = field(repr=False, compare=False)
+    _hydra: Callable[[Lines], DictConfig] = field(repr=False, compare=False)
 
     @classmethod
     def read(cls, overrides: Sequence[str], config_dir: str | Path | None) -> Self:
@@ -73,7 +77,8 @@ class Setting:
             federation += (f"num_byzantine={attackers}",)
         storage = () if under("results_dir") else (f"results_dir={_RESULTS_DIR}",)
         compose = cache(partial(compose_config, config_dir=config_dir))
-        known = tuple(seeds), config_dir, clients, attackers, compose
+        hydra = cache(partial(_hydra_settings, config_dir=config_dir))
+        known = tuple(seeds), config_dir, clients, attackers, compose, hydra
         setting = cls(defence, federation, storage, launcher, *known)
         assemble(setting.cell((), seeds[0]).config)  # The rule may refuse so many attackers.
         return setting
@@ -94,8 +99,17 @@ class Setting:
         config = self._compose((*self.defence, *common)) | changes
         return Cell((*self.defence, *common, *attack), config)
 
+    def hydra(self) -> DictConfig:
+        """A copy of the `hydra` node, since launching writes to it."""
+        return deepcopy(self._hydra(self.launcher))
+
     def command(self, attack: Lines, seeds: Sequence[int]) -> str:
         folder = [] if self.config_dir is None else ["--config-dir", str(self.config_dir)]
         sweep, seeding = ["-m"] * (len(seeds) > 1), "seed=" + ",".join(map(str, seeds))
         lines = *self.defence, *self.federation, *attack, seeding
         return shlex.join(["byzlab", *folder, *sweep, *lines])
+
+
+def _hydra_settings(launcher: Lines, config_dir: str | Path | None) -> DictConfig:
+    with plain_errors():
+        return Composer(launcher, config_dir).hydra_settings()
