@@ -109,7 +109,7 @@ class LowestLoss(aggregators.Aggregator):
 def test_a_rule_runs_the_model_that_it_broadcast():
     # Clients start from 10. The output is then 3 x (10 + shift), and the target is 36.
     root = torch.ones(1, 2), torch.full((1, 1), 36.0)
-    defence = aggregators.create(f"{__name__}.LowestLoss")
+    defence = aggregators.Defence(LowestLoss())
     result = federate(shifted(1.0, 2.0, 4.0), defence, root_data=root, objective=Regression())
     assert column(result, "defence-losses") == [[9, 0, 36]]
     assert value(result) == 12

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -42,7 +44,7 @@ def test_a_table_takes_the_lowest_error_for_the_best_and_divergence_for_the_wors
     for rule in ("mean", "median"):
         for attack in (
             ["attack=none"],
-            ["attack=gaussian"],
+            *(["attack=gaussian", f"seed={seed}"] for seed in range(5)),  # enough for bold
             ["attack=sign_flip", "attack.scale=1e30"],
         ):
             result = run(
@@ -74,9 +76,9 @@ def test_a_report_follows_a_users_own_headline(mine, run):
         "        return {'misses': 1 - self.success(outputs, labels)}\n"
     )
     (mine / "objective" / "misses.yaml").write_text("_target_: misses.Misses\n")
-    for rule in ("mean", "median"):
+    for rule, seed in product(("mean", "median"), range(5)):
         given = "objective=misses", f"aggregator={rule}", "attack=gaussian", "num_byzantine=4"
-        result = run(*given, "rounds=5", config_dir=mine)
+        result = run(*given, "rounds=5", f"seed={seed}", config_dir=mine)
     cells = table(result.path.parent, "aggregator").to_frame().set_index("aggregator")
     assert cells.metric["mean"] == "misses"
     assert cells["mean"]["mean"] > cells["mean"]["median"]
