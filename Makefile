@@ -11,7 +11,7 @@ setup: .venv/.installed
 	touch $@
 
 demo: setup
-	$(BIN)/byzlab audit --quick --config-dir examples/demo aggregator=no_twins partition=dirichlet partition.alpha=1
+	$(BIN)/byzlab audit --quick --config-dir examples/demo aggregator=no_twins partition=dirichlet partition.alpha=1 seed=0
 	$(BIN)/python main.py -m experiment=demo results_dir=results/demo
 	$(BIN)/byzlab-report results/demo --rows aggregator --cols attack
 
