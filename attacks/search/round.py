@@ -58,6 +58,7 @@ class RoundSearch:
         log["sent"] = "harmless rows" if best.recipe is None else best.recipe.describe()
         log["gain"] = float(np.nan_to_num(best.harm - trials.behaved.harm))
         log["rehearsals"] = self._budget - trials.left
+        log["builds_on_last"] = best.recipe is not None and best.recipe.base == "last"
         if is_waiting:
             log["strikes_in"] = memory["strikes_in"]
         if trials.errors:

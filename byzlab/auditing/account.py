@@ -21,4 +21,11 @@ def account_of(finding: Finding) -> str:
         return "It found nothing that does more harm than honest updates."
     waited = sum("strikes_in" in note for at, note in searched if at < number)
     opening = f"After behaving for {waited} rounds, it" if waited else "It"
-    return f"{opening} did most harm in round {number}, by sending {best['sent']}."
+    fresh = [(at, note) for at, note in searched if at <= number and not note["builds_on_last"]]
+    first, source = fresh[-1] if fresh else (number, best)
+    if first == number:
+        return f"{opening} did most harm in round {number}, by sending {best['sent']}."
+    return (
+        f"{opening} sent {source['sent']} in round {first}, and kept adjusting those rows. "
+        f"They did most harm in round {number}."
+    )

@@ -26,7 +26,7 @@ def worst_case(audit: Audit) -> str:
     title = (
         f"Audit of {audit.defence}: {config['dataset']['name']}, {config['model']['name']}, "
         f"{config['partition']['name']} partition, {setting.attackers} of {setting.clients} "
-        f"clients attack, {config['rounds']} rounds, seeds {', '.join(map(str, setting.seeds))}"
+        f"clients attack, {config['rounds']} rounds, seed={','.join(map(str, setting.seeds))}"
     )
     rows = [
         (
