@@ -57,8 +57,7 @@ class Adversary:
             try:
                 group.attack.prepare(scene)
             except ValueError as error:
-                kind = Illegal if isinstance(error, Illegal) else InputError
-                raise kind(f"{where}: {error}") from error
+                raise Illegal(f"{where}: {error}") from error
         self.success_sets()  # An empty one fails before any training.
 
     def watch_defence(self, rehearse: Callable[[Updates], Tensor]) -> None:

@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 
 from byzlab.config.ranges import Count, Positive, PositiveCount
 from byzlab.core.tasks import Task
-from byzlab.errors import Illegal, InputError
+from byzlab.errors import InputError
 
 from ..base import Attack, Scene, View
 from .tools import one_epoch, output_layer
@@ -49,7 +49,7 @@ class Contrastive(Attack):
     def prepare(self, scene: Scene) -> None:
         self._head, places = output_layer(scene)
         if places.numel() == scene.layout.size:
-            raise Illegal("it shapes the features before the last layer, and the model has none")
+            raise ValueError("it shapes the features before the last layer, and the model has none")
         self._is_head = places.new_zeros(scene.layout.size, dtype=torch.bool)
         self._is_head[places] = True
         self._first_stages: dict[int, Tensor] = {}  # until this round's rows are crafted

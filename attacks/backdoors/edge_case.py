@@ -15,7 +15,6 @@ from byzlab.core.tasks import Batch
 from byzlab.data.dataset import Dataset, Split
 from byzlab.data.npz import read_arrays
 from byzlab.data.samples import as_inputs
-from byzlab.errors import Illegal
 
 from ..backdoor import mix_in
 from ..base import Attack, Scene
@@ -36,7 +35,7 @@ class EdgeCase(Attack):
     def prepare(self, scene: Scene) -> None:
         scene.check_class("target", self.target)
         if self.path is None:
-            raise Illegal("it needs outside samples: set its trigger.path to an .npz file")
+            raise ValueError("it needs outside samples: set its trigger.path to an .npz file")
         file = Path(self.path).expanduser()
         arrays = read_arrays(file)
         if not {"x_train", "x_test"} <= arrays.keys():

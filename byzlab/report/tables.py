@@ -333,7 +333,7 @@ def _with_worst_cases(
 
 
 def _worst(keys: Sequence[str], cells: Mapping[Labels, Cell]) -> Cell:
-    unknown = [cell for cell in cells.values() if cell.status in NO_RESULT]
+    unknown = [cell for cell in cells.values() if cell.status in NO_RESULT - {"illegal"}]
     known = {at: c for at, c in cells.items() if c.status not in {*NO_RESULT, "n/a"}}
     if not known:
         return max(cells.values(), key=lambda cell: cell.runs)
