@@ -138,18 +138,22 @@ class Audit:
         searches = [f.attack for f in self.screened if f.attack[:1] == lineup.SEARCH]
         waves = [*fixed[:1], *lineup.BY_MAJORITY], searches[:1]
         is_ruined = self.is_ruined_by(self.screened[0])
-        return least_attackers(self.setting, waves, self.is_ruined_by, is_ruined, self._label)
+        return least_attackers(
+            self.setting.aside(), waves, self.is_ruined_by, is_ruined, self._label
+        )
 
     @cached_property
     def backdoors(self) -> list[Finding]:
         """Attacks with a target that leave the model useful, the most successful first."""
         quick = [f.attack for f in self.screened if f.mean("attack_success") is not None]
         attacks = [(*attack, "success.unpoisoned=true") for attack in (*self._options[1], *quick)]
-        screened = self._bench.findings("screening the backdoors", attacks, self.setting.seeds[:1])
+        bench, seeds = Bench(self.setting.aside(), self._label), self.setting.seeds
+        screened = bench.findings("screening the backdoors", attacks, seeds[:1])
         useful = sorted(filter(self._is_stealthy, screened), key=_success, reverse=True)
         planted = sorted(useful, key=_planted, reverse=True)
-        leaders = [*useful[:1], *planted[:_CONFIRMED_BACKDOORS]]
-        return sorted(filter(self._is_stealthy, self._confirm(leaders)), key=_success, reverse=True)
+        leaders = dict.fromkeys(f.attack for f in (*useful[:1], *planted[:_CONFIRMED_BACKDOORS]))
+        confirmed = bench.findings("confirming the backdoors", list(leaders), seeds)
+        return sorted(filter(self._is_stealthy, confirmed), key=_success, reverse=True)
 
     @property
     def false_alarm_rate(self) -> float | None:
@@ -234,7 +238,10 @@ class Audit:
     @cached_property
     def _references(self) -> dict[str, Bench]:
         rules = {"mean": lineup.MEAN, "oracle": lineup.ORACLE}
-        return {n: Bench(self.setting.with_defence(lines), f"{n}: ") for n, lines in rules.items()}
+        return {
+            n: Bench(self.setting.with_defence(lines).aside(), f"{n}: ")
+            for n, lines in rules.items()
+        }
 
     def _confirm(self, findings: Sequence[Finding]) -> list[Finding]:
         attacks = list(dict.fromkeys(finding.attack for finding in findings))

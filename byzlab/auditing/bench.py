@@ -83,11 +83,13 @@ class Bench:
         return [run for run in self._runs.values() if run.folder is None]
 
     def findings(self, stage: str, attacks: Sequence[Lines], seeds: Sequence[int]) -> list[Finding]:
-        """Worst first. An attack that fails on every seed is left out."""
+        """Worst first, and of equals the plainest. One that fails on every seed is left out."""
         self._run(stage, [(a, s) for a in attacks for s in seeds if (a, s) not in self._runs])
         by_attack = ([self._runs[attack, seed] for seed in seeds] for attack in attacks)
         scored = ([run for run in runs if run.folder is not None] for runs in by_attack)
-        return sorted((Finding(runs) for runs in scored if runs), key=lambda f: f.merit)
+        return sorted(
+            (Finding(runs) for runs in scored if runs), key=lambda f: (f.merit, len(f.attack))
+        )
 
     def _run(self, stage: str, wanted: list[tuple[Lines, int]]) -> None:
         if not (wanted := list(dict.fromkeys(wanted))):

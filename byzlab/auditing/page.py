@@ -22,6 +22,7 @@ def worst_case(audit: Audit) -> str:
     beside = [f"{name} {_score(audit, finding.score)}" for name, finding in references.items()]
     scores = ", ".join(_score(audit, run.score) for run in audit.worst.runs)
     by_seed = f" (by seed: {scores})" * (len(audit.worst.runs) > 1)
+    count = len(audit.screened)
     bound = "an upper" if clean.runs[0].sign > 0 else "a lower"
     title = (
         f"Audit of {audit.defence}: {config['dataset']['name']}, {config['model']['name']}, "
@@ -35,7 +36,10 @@ def worst_case(audit: Audit) -> str:
         ),
         ("Worst case", f"{_score(audit, audit.worst_score)} under {audit.attack}{by_seed}"),
         ("", audit.account),
-        ("", f"This is {bound} bound, from {len(audit.screened)} attacks: another may do more."),
+        (
+            "",
+            f"This is {bound} bound, from the {count} attacks that apply: another may do more.",
+        ),
         *(("Warning", warning) for warning in audit.warnings),
     ]
     return f"{title}\n\n{_labelled(rows)}\n\nReplay it with\n{audit.command}"
@@ -58,7 +62,10 @@ def _details(audit: Audit) -> Iterator[tuple[str, str]]:
     if count is None:
         yield "Breakdown point", f"none: {clients - 1} attackers don't {harm} {audit.metric}"
     else:
-        yield "Breakdown point", f"{count} of {clients} attackers {harm} {audit.metric}"
+        yield (
+            "Breakdown point",
+            f"it takes {count} attackers among {clients} to {harm} {audit.metric}",
+        )
     backdoors = [
         f"{_backdoor(f)} under {f.name.removesuffix(' success.unpoisoned=true')}"
         for f in audit.backdoors
@@ -124,7 +131,7 @@ def _verdict(audit: Audit) -> str:
 def _score(audit: Audit, value: float) -> str:
     if math.isinf(value):
         return "diverged"
-    return _share(value) if "accuracy" in audit.metric else f"{value:.4g}"
+    return _share(value) if "accuracy" in audit.metric else f"{value:,.6g}"
 
 
 def _share(value: float | None) -> str:

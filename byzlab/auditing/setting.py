@@ -21,6 +21,7 @@ Lines = tuple[str, ...]
 _SEEDS = (0, 1, 2)
 _ATTACKERS_SHARE = 0.2
 _RESULTS_DIR = "results/audit"
+_EXPERIMENT = {"name": "audited", "report": {"cols": ["aggregator", "pre"]}}
 
 
 def key_of(line: str) -> str:
@@ -42,6 +43,7 @@ class Setting:
     attackers: int
     _compose: Callable[[Lines], Config] = field(repr=False, compare=False)
     _hydra: Callable[[Lines], DictConfig] = field(repr=False, compare=False)
+    details: Path | None = None
 
     @classmethod
     def read(cls, overrides: Sequence[str], config_dir: str | Path | None) -> Self:
@@ -86,6 +88,11 @@ class Setting:
     def with_defence(self, defence: Lines) -> Self:
         return replace(self, defence=defence)
 
+    def aside(self) -> Self:
+        """For runs that have no place in the table of attacks: a report passes over these."""
+        folder = Path(str(self.cell((), self.seeds[0]).config["results_dir"]))
+        return replace(self, details=folder / ".details")
+
     def with_attackers(self, count: int, f: int) -> Self:
         kept = (x for x in self.federation if key_of(x) not in ("num_byzantine", "f"))
         federation = (*kept, f"num_byzantine={count}", f"f={f}")
@@ -97,6 +104,9 @@ class Setting:
         bare, attacked = self._compose(common), self._compose((*common, *attack))
         changes = {key: value for key, value in attacked.items() if value != bare.get(key)}
         config = self._compose((*self.defence, *common)) | changes
+        config["experiment"] = deepcopy(_EXPERIMENT)
+        if self.details is not None:
+            config["results_dir"] = str(self.details)
         return Cell((*self.defence, *common, *attack), config)
 
     def hydra(self) -> DictConfig:

@@ -124,6 +124,8 @@ def test_the_page_has_every_part(audit, monkeypatch):
     assert found.command in text and "upper bound" in text and "never poisoned" in text
     assert found.false_alarm_rate == pytest.approx(2 / 10)  # It always drops f rows.
     assert not any(found.conformance.values())
+    listed = byzlab.load("results/audit")
+    assert set(listed.num_byzantine) == {2} and set(listed.aggregator) == {"multi_krum", "mean"}
     assert found.robustness_coefficient < found.baselines[0].robustness_coefficient
 
 
@@ -141,7 +143,7 @@ def test_the_lineup_has_every_option_and_the_users_own(mine):
 def test_a_cell_is_what_its_command_composes(mine):
     setting = Setting.read(["aggregator=bysize", "pre=nnm", "partition=dirichlet"], mine)
     cell = setting.cell(("attack=pgd", "success.unpoisoned=true"), 2)
-    assert cell.config == compose_config(cell.overrides, mine)
+    assert cell.config | {"experiment": {}} == compose_config(cell.overrides, mine)
 
 
 @pytest.mark.parametrize(
