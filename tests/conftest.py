@@ -17,6 +17,13 @@ def _seeded_torch():
 
 
 @pytest.fixture
+def set_threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
 def run(tmp_path):
     """`byzlab.run` on digits, into this test's own results folder."""
 

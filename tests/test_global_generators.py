@@ -4,7 +4,6 @@ import random
 from dataclasses import replace
 
 import numpy as np
-import pytest
 import torch
 
 import byzlab
@@ -56,18 +55,11 @@ def play(*overrides):
     return simulation.server.model.weights
 
 
-@pytest.fixture
-def threads():
-    before = torch.get_num_threads()
-    yield torch.set_num_threads
-    torch.set_num_threads(before)
-
-
-def test_the_seed_alone_decides_on_any_engine_and_any_number_of_threads(threads):
-    threads(1)
+def test_the_seed_alone_decides_on_any_engine_and_any_number_of_threads(set_threads):
+    set_threads(1)
     first = play()
     draw()
-    threads(4)
+    set_threads(4)
     assert torch.equal(play(), first)
     for engine in ("batched", "loop"):
         torch.testing.assert_close(play(f"engine={engine}"), first)

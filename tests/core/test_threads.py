@@ -9,13 +9,6 @@ from byzlab.core.threads import kernel_map, parallel_map
 CPU = torch.device("cpu")
 
 
-@pytest.fixture
-def set_threads():
-    before = torch.get_num_threads()
-    yield torch.set_num_threads
-    torch.set_num_threads(before)
-
-
 def test_workers_are_single_threaded_and_the_caller_is_not(set_threads):
     set_threads(3)
     assert parallel_map(lambda _: torch.get_num_threads(), range(9), CPU) == [1] * 9
