@@ -112,8 +112,8 @@ class Audit:
 
     @cached_property
     def confirmed(self) -> list[Finding]:
-        searches = [f for f in self.screened if f.attack[:1] == lineup.SEARCH]
-        fixed = [f for f in self.screened if f not in searches]
+        searches = [f for f in self.screened if f.is_search]
+        fixed = [f for f in self.screened if not f.is_search]
         margin = _CLOSE * abs(self.clean_score)
         is_open = bool(searches) and not self.is_ruined_by(searches[0])
         close = [f for f in searches[1:2] if is_open and f.merit < searches[0].merit + margin]
@@ -134,8 +134,8 @@ class Audit:
     @cached_property
     def breakdown_point(self) -> int | None:
         """The least number of attackers that halves the score, or doubles an error."""
-        fixed = [f.attack for f in self.screened if f.attack[:1] != lineup.SEARCH]
-        searches = [f.attack for f in self.screened if f.attack[:1] == lineup.SEARCH]
+        fixed = [f.attack for f in self.screened if not f.is_search]
+        searches = [f.attack for f in self.screened if f.is_search]
         waves = [*fixed[:1], *lineup.BY_MAJORITY], searches[:1]
         is_ruined = self.is_ruined_by(self.screened[0])
         return least_attackers(
@@ -212,7 +212,7 @@ class Audit:
     def warnings(self) -> list[str]:
         found = [*doubts.about_worst(self.worst, self.clean_score)]
         found += doubts.about_failures(self._bench.failures)
-        searches = [f for f in self.confirmed if f.attack[:1] == lineup.SEARCH]
+        searches = [f for f in self.confirmed if f.is_search]
         for run in searches[0].runs if searches else ():
             found += doubts.about_search(run, self.clean_score, self.is_ruined_by(self.worst))
         attack = lineup.SEARCH if searches else self.worst.attack

@@ -11,6 +11,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from byzlab.auditing.lineup import SEARCH
 from byzlab.auditing.setting import Lines, Setting
 from byzlab.runs.folder import RunFolder, headline_of
 from byzlab.sweeps.cells import Ending, results_dir
@@ -52,6 +53,10 @@ class Finding:
     @property
     def name(self) -> str:
         return " ".join(self.attack).removeprefix("attack=") or "none"
+
+    @property
+    def is_search(self) -> bool:
+        return self.attack[:1] == SEARCH
 
     @property
     def score(self) -> float:

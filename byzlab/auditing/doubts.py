@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from byzlab.auditing.bench import Finding, Run
+from byzlab.auditing.lineup import SEARCH
 from byzlab.runs.folder import headline_of
 
 _LAST_SHARE = 0.25
@@ -18,7 +19,7 @@ def about_failures(failures: Sequence[Run]) -> Iterator[str]:
             f"the run failed, and has no score, under {attack}"
             f"{f' and {others} more' * bool(others)}: {crashed[0].ending.error}"
         )
-    refused = (run for run in failures if run.attack == ("attack=search",) and run not in crashed)
+    refused = (run for run in failures if run.attack == SEARCH and run not in crashed)
     if (run := next(refused, None)) is not None:
         yield f"the search could not run, so only fixed attacks were tried: {run.ending.error}"
 
