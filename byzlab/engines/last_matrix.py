@@ -33,7 +33,7 @@ def output_weights(model: nn.Module, inputs: Tensor) -> tuple[str, ...] | None:
     """
     matrices = {n: p for n, p in model.named_parameters() if p.requires_grad and p.ndim > 1}
     with _Uses(matrices) as uses:
-        outputs = model.eval()(inputs.clone())
+        outputs = model(inputs.clone())
     if not uses.names or not outputs.requires_grad:
         return None
     reached = _leaves(outputs)

@@ -85,7 +85,7 @@ def inspect_model(model: nn.Module, samples: Split, objective: Objective) -> Tra
             constants=_constants(model, training),
             unbatchable=obstacle,
             input_shape=tuple(inputs.shape[1:]) if inputs.is_floating_point() else None,
-            output_weights=output_weights(copy_of(model), inputs.clone()),
+            output_weights=output_weights(copy_of(model, training=False), inputs),
         )
 
 
