@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -16,6 +16,12 @@ from byzlab.auditing.setting import Lines, Setting
 from byzlab.runs.folder import RunFolder, headline_of
 from byzlab.sweeps.cells import Ending, results_dir
 from byzlab.sweeps.sweep import check_sweep, run_cells
+
+
+class Job(NamedTuple):
+    setting: Setting
+    attack: Lines
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -97,22 +103,30 @@ class Bench:
         )
 
     def _run(self, stage: str, wanted: list[tuple[Lines, int]]) -> None:
-        if not (wanted := list(dict.fromkeys(wanted))):
-            return
-        setting = self.setting
-        shows = setting.cell((), setting.seeds[0]).config["progress"]
-        with _progress(self._label + stage, len(wanted), shows) as bar:
-            cells = [setting.cell(*pair) for pair in wanted]
-            hydra = setting.hydra()
-            check_sweep(cells, hydra)
+        wanted = list(dict.fromkeys(wanted))
+        runs = run_jobs(self._label + stage, [Job(self.setting, *pair) for pair in wanted])
+        self._runs.update(zip(wanted, runs, strict=True))
 
-            def note(number: int, ending: Ending) -> None:
-                path = ending.folder and results_dir(cells[number].config) / ending.folder
-                folder = RunFolder(path) if path else None
-                self._runs[wanted[number]] = Run(*wanted[number], ending, folder)
-                bar.advance(bar.task_ids[0])
 
-            run_cells(cells, hydra, note)
+def run_jobs(stage: str, jobs: Sequence[Job]) -> list[Run]:
+    """As one sweep, with the launcher of the first."""
+    if not jobs:
+        return []
+    setting, runs = jobs[0].setting, dict[int, Run]()
+    shows = setting.cell((), setting.seeds[0]).config["progress"]
+    with _progress(stage, len(jobs), shows) as bar:
+        cells = [job.setting.cell(job.attack, job.seed) for job in jobs]
+        hydra = setting.hydra()
+        check_sweep(cells, hydra)
+
+        def note(number: int, ending: Ending) -> None:
+            path = ending.folder and results_dir(cells[number].config) / ending.folder
+            folder = RunFolder(path) if path else None
+            runs[number] = Run(jobs[number].attack, jobs[number].seed, ending, folder)
+            bar.advance(bar.task_ids[0])
+
+        run_cells(cells, hydra, note)
+    return [runs[number] for number in range(len(jobs))]
 
 
 @contextmanager

@@ -23,13 +23,13 @@ def least_attackers(
     holds, falls = (0, setting.attackers) if is_ruined_now else (setting.attackers, setting.clients)
     while falls - holds > 1:
         count = (holds + falls) // 2
-        bench, stage = Bench(_with(setting, count), label), f"trying {count} attackers"
+        bench, stage = Bench(facing(setting, count), label), f"trying {count} attackers"
         tried = (f for wave in waves for f in bench.findings(stage, wave, setting.seeds[:1]))
         holds, falls = (holds, count) if any(map(ruins, tried)) else (count, falls)
     return None if falls == setting.clients and not is_ruined_now else falls
 
 
-def _with(setting: Setting, count: int) -> Setting:
+def facing(setting: Setting, count: int) -> Setting:
     """Unless the user has fixed f, the defence is told the truth, or as much of it as it takes."""
     seed = setting.seeds[0]
     if any(key_of(line) == "f" for line in setting.federation):
