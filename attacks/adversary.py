@@ -35,9 +35,10 @@ class Adversary:
         keys: Keys,
     ) -> None:
         data = workload.data
+        class_counts = data.class_counts if data.dataset.has_classes else None
         # `num_byzantine` is what the defence is told, unless f is set.
         self.groups, self.num_byzantine = read_groups(
-            attack, scenario, num_byzantine, data.num_clients, keys, data.fakes
+            attack, scenario, num_byzantine, data.num_clients, keys, data.fakes, class_counts
         )
         self.log: dict[str, Any] = {}  # what the attacks noted in the latest round
         self._keys, self._data = keys, data

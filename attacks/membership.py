@@ -1,24 +1,28 @@
 """Which clients belong to which group."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import floor
 
-from byzlab.config.ranges import Count, Share
+import numpy as np
+
+from byzlab.config.ranges import Count, PositiveCount, Share
 from byzlab.core.randomness import Keys
 from byzlab.errors import InputError
 
 
 @dataclass(frozen=True)
 class Membership:
-    """One of three ways to give a group's clients."""
+    """One of three ways to give a group's clients. A count or a fraction is drawn, or ranked."""
 
     count: Count | list[Count] | None = None  # a list has one count for each `scenario.level`
     fraction: Share | None = None  # of all clients, rounded to the nearest
     ids: list[Count] | None = None
+    ranked_by_class: Count | None = None  # those with the most samples of it, in place of a draw
+    first_rank: PositiveCount | None = None  # 2 passes over the client with the most
 
     def __post_init__(self) -> None:
-        given = [name for name, value in vars(self).items() if value is not None]
+        given = [name for name in ("count", "fraction", "ids") if getattr(self, name) is not None]
         if len(given) != 1:
             found = f", not {' and '.join(given)}: make the others null" if given else ""
             raise ValueError(f"set one of count, fraction and ids{found}")
@@ -42,6 +46,22 @@ class Membership:
                 f"the length of {where}.count, not {level}"
             )
         return self.count[level - 1]
+
+    def ranked(
+        self, size: int, class_counts: np.ndarray, taken: Collection[int], where: str
+    ) -> list[int]:
+        """From `[real clients, classes]` samples. In a tie, the lower id ranks first."""
+        assert self.ranked_by_class is not None
+        if self.ranked_by_class >= (classes := class_counts.shape[1]):
+            raise InputError(
+                f"{where}.ranked_by_class = {self.ranked_by_class}, "
+                f"but the classes are 0 to {classes - 1}"
+            )
+        order = np.argsort(-class_counts[:, self.ranked_by_class], kind="stable").tolist()
+        free = [client for client in order[(self.first_rank or 1) - 1 :] if client not in taken]
+        if size > len(free):
+            raise InputError(f"{where} ranks {size} real clients, and {len(free)} are free")
+        return free[:size]
 
 
 def assign(

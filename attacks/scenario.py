@@ -1,8 +1,11 @@
 """From the `attack` and `scenario` nodes to groups of clients, each with its attack and timing."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
+
+import numpy as np
 
 from byzlab.config.components import Node, build, call, parameters_of
 from byzlab.config.ranges import NonNegative, PositiveCount
@@ -12,6 +15,8 @@ from byzlab.errors import InputError
 from .base import Attack
 from .membership import Membership, assign
 from .timing import Timing
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ def read_groups(
     num_clients: int,
     keys: Keys,
     fakes: range = range(0),
+    class_counts: Callable[[], np.ndarray] | None = None,
 ) -> tuple[list[Group], int]:
     """The groups, and the number of Byzantine clients that the run declares."""
     if num_byzantine > num_clients:
@@ -62,7 +68,7 @@ def read_groups(
         )
     if key := _first_change(attack):
         raise InputError(f"a scenario would ignore attack.{key}: set it under scenario")
-    groups, declared = _scenario_groups(scenario, num_clients, keys, fakes)
+    groups, declared = _scenario_groups(scenario, num_clients, keys, fakes, class_counts)
     _check_fakes(groups, fakes)
     if num_byzantine not in (0, declared):
         raise InputError(
@@ -107,14 +113,18 @@ def _single_group(
 
 
 def _scenario_groups(
-    scenario: Node, num_clients: int, keys: Keys, fakes: range
+    scenario: Node,
+    num_clients: int,
+    keys: Keys,
+    fakes: range,
+    class_counts: Callable[[], np.ndarray] | None,
 ) -> tuple[list[Group], int]:
     nodes = {name: node for name, node in scenario.items() if isinstance(node, Mapping)}
     scalars = {key: value for key, value in parameters_of(scenario).items() if key not in nodes}
     shared: _Shared = call(_Shared, scalars, "scenario")
     if not nodes:
         raise InputError("the scenario has no groups: add one, as +attack@scenario.GROUP=alie")
-    sizes, pinned, has_levels = {}, {}, False
+    sizes, pinned, ranked, has_levels = {}, {}, {}, False
     for name, node in nodes.items():
         given, nodes[name] = _split(node, Membership)
         membership: Membership = call(Membership, given, f"scenario.{name}")
@@ -122,6 +132,17 @@ def _scenario_groups(
         has_levels |= isinstance(membership.count, list)
         if membership.ids is not None:
             pinned[name] = membership.ids
+        if membership.ranked_by_class is not None and membership.ids is None:
+            ranked[name] = membership
+        elif membership.ranked_by_class is not None or membership.first_rank:
+            # An experiment may have set these, and a user's own choice goes before its ranking.
+            logger.warning("scenario.%s is not ranked: that needs ranked_by_class and no ids", name)
+    for name in sorted(ranked):
+        if class_counts is None:
+            raise InputError(f"scenario.{name}.ranked_by_class needs data with classes")
+        taken = {client for ids in pinned.values() for client in ids}
+        real = class_counts()[: num_clients - len(fakes)]
+        pinned[name] = ranked[name].ranked(sizes[name], real, taken, f"scenario.{name}")
     if shared.level is not None and not has_levels:
         raise InputError("scenario.level is set, but no group's count is a list: make it null")
     members = assign(sizes, pinned, num_clients, keys, len(fakes))

@@ -25,4 +25,6 @@ scenario:
     <<: *unset
   label_flip:
     count: [3, 4, 5, 6, 7, 8]
+    ranked_by_class: null # a class: the clients with the most of it, in place of a draw
+    first_rank: null
     <<: *unset

@@ -1,5 +1,6 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 
 import byzlab
@@ -32,6 +33,28 @@ def test_mudhog_levels_follow_the_paper_and_only_add_clients():
 def test_mudhog_flips(series, sources):
     flip = groups_of(f"scenario=mudhog_exp{series}")["label_flip"]
     assert (flip.attack.sources, flip.attack.target, len(flip.members)) == (sources, 7, 5)
+
+
+def test_a_ranked_group_holds_the_most_of_its_class(caplog):
+    ranked = ["scenario.label_flip.ranked_by_class=1", "scenario.label_flip.first_rank=2"]
+    simulation = byzlab.build([*MUDHOG, "partition=dirichlet", *ranked])
+    held = simulation.workload.data.class_counts()[:, 1]
+    flippers = [c for c, role in simulation.adversary.roles.items() if role == "label_flip"]
+    assert sorted(held[flippers]) == sorted(held)[-6:-1]
+
+    named = ["scenario.label_flip.count=null", "scenario.label_flip.ids=[3,4]"]
+    assert groups_of(*MUDHOG, *ranked, *named)["label_flip"].members == {3, 4}
+    assert "scenario.label_flip is not ranked" in caplog.text
+
+
+def test_ranking_passes_over_other_groups_and_refuses_what_it_cannot_fill():
+    counts = np.array([[0, 5], [0, 9], [9, 5], [0, 7]])
+    membership = Membership(count=2, ranked_by_class=1)
+    assert membership.ranked(2, counts, {3}, "") == [1, 0]
+    with pytest.raises(InputError, match="ranks 4 real clients, and 3 are free"):
+        membership.ranked(4, counts, {3}, "")
+    with pytest.raises(InputError, match="the classes are 0 to 0"):
+        membership.ranked(2, counts[:, :1], (), "")
 
 
 def test_a_group_is_overridden_and_swapped_from_the_command_line():
