@@ -13,7 +13,7 @@ from byzlab.report.reading import Row, Run, flatten
 from byzlab.runs.folder import headline_of
 
 _SYNTAX = re.compile(
-    r"(?P<field>[^@]+)(?:@(?:(?P<best>best)|last(?P<last>[1-9]\d*)"
+    r"(?P<field>[^@]+)(?:@(?:(?P<best>best)|(?P<peak>peak)|last(?P<last>[1-9]\d*)"
     r"|(?P<goal>[^=]+)=(?P<target>\d*\.?\d+(?:e-?\d+)?)(?P<percent>%?)))?"
 )
 _SHARES = re.compile(
@@ -63,6 +63,7 @@ class Metric:
     target: float = 0.0
     label: str | None = None  # the user's own title
     directions: frozenset[tuple[str, bool]] = frozenset()  # whether a headline should be high
+    at_peak: bool = False  # in the round in which it is best, which is a choice by test data
 
     @classmethod
     def of(cls, name: str | None, runs: Sequence[Run], labels: Mapping[str, str]) -> "Metric":
@@ -81,7 +82,8 @@ class Metric:
             )
         field, goal = match["field"], match["goal"]
         if goal is None:
-            return cls(name, field, bool(match["best"]), int(match["last"] or 0) or None)
+            last = int(match["last"] or 0) or None
+            return cls(name, field, bool(match["best"]), last, at_peak=bool(match["peak"]))
         target = float(match["target"] + ("e-2" if match["percent"] else ""))
         if is_share(goal) and target > 1:
             raise InputError(f"{goal} is at most 1: write {target / 100:g} or {target:g}%")
@@ -89,7 +91,7 @@ class Metric:
 
     @property
     def reads_rounds(self) -> bool:
-        return self.at_best or self.last is not None or self.goal is not None
+        return self.at_best or self.at_peak or self.last is not None or self.goal is not None
 
     @property
     def traced(self) -> str:
@@ -128,6 +130,8 @@ class Metric:
             return f"{what} to {target} {field_title(self.goal).lower()}"
         if self.last is not None:
             return f"{title}, mean of the last {self.last} evaluations"
+        if self.at_peak:
+            return f"{title}, the best of all evaluations"
         return f"{title} at the best validation round" if self.at_best else title
 
     def format(self, value: float, beside: float | None = None) -> str:
@@ -163,6 +167,8 @@ class Metric:
         if self.goal is not None:
             sign = self._sign_of(self.goal)
             return [row for row, value in logged if sign * value >= sign * self.target][:1]
+        if self.at_peak and logged:
+            return [max(logged, key=lambda entry: self.sign * entry[1])[0]]
         return [row for row, _ in logged[-self.last :]] if self.last else []
 
     def why_undefined(self, runs: Iterable[Run]) -> InputError:

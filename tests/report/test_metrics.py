@@ -18,6 +18,8 @@ ROWS = [
         ("detection_ratio.sign_flip", 90),
         ("recall.1", 25),
         ("accuracy@best", 57),
+        ("accuracy@peak", 80),
+        ("loss@peak", 0.5),
         ("accuracy@last2", 68.5),
         ("loss@last9", 3.5 / 3),
         ("rounds@accuracy=0.57", 3),
@@ -35,6 +37,11 @@ def test_values(add, results, metric, expected):
         recall=[0.5, 0.25],
     )
     assert table(results, metric=metric).to_frame()["mean"][0] == pytest.approx(expected)
+
+
+def test_the_peak_need_not_be_the_last_round(add, results):
+    add(accuracy=0.4, rows=[*ROWS, {"round": 5, "accuracy": 0.4}])
+    assert table(results, metric="accuracy@peak").to_frame()["mean"][0] == 80
 
 
 @pytest.mark.parametrize("metric", ["accuracy@best", "accuracy@last2", "best_accuracy"])
