@@ -104,3 +104,11 @@ class FangTrimPartial(PartialKnowledge):
             uniform = torch.from_numpy(view.rng(client).random(len(mean), np.float32)).to(mean)
             torch.addcmul(mean, uniform.add_(3), against, out=row)
         return rows
+
+
+class FangGaussian(FullKnowledge):
+    """Draws each coordinate from the normal distribution that fits the honest updates there."""
+
+    def craft(self, view: View) -> Tensor:
+        mean, deviation = self._known_moments(view)
+        return view.noise().mul_(deviation).add_(mean)

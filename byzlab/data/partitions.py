@@ -78,6 +78,25 @@ def similarity(
     return shards_of(owners, num_clients)
 
 
+def groups(dataset: Dataset, num_clients: int, rng: np.random.Generator, bias: Share) -> Shards:
+    """Each class has a group of clients, which gets each of its samples with probability `bias`.
+
+    Any other sample goes to one of the other groups, and within a group to any client, at random.
+    Fang et al., USENIX Security 2020.
+    """
+    classes, labels = np.unique(_strata(dataset), return_inverse=True)
+    if not 2 <= (count := len(classes)) <= num_clients:
+        raise InputError(
+            f"partition=groups needs two classes or more and a client for each, "
+            f"not {count} classes and {num_clients} clients"
+        )
+    strays = rng.random(len(labels)) >= bias
+    group = (labels + strays * rng.integers(1, count, len(labels))) % count
+    firsts = np.arange(count + 1) * num_clients // count
+    owners = rng.integers(firsts[group], firsts[group + 1])
+    return top_up(shards_of(owners, num_clients), 1, rng)
+
+
 def quantity(
     dataset: Dataset,
     num_clients: int,

@@ -81,6 +81,7 @@ _OPTIONS = {
         "constrain_and_scale": "Constrain-and-scale",
         "dba": "DBA",
         "edge_case": "Edge-case",
+        "fang_gaussian": "Fang (Gaussian)",
         "fang_krum": "Fang (Krum)",
         "fang_krum_partial": "Fang (Krum, partial)",
         "fang_trim": "Fang (trim)",
@@ -119,6 +120,7 @@ _OPTIONS = {
     },
     "algorithm": {"dp_sgd": "DP-SGD", "plain": "Plain", "scaffold": "SCAFFOLD"},
     "dataset": {
+        "breast_cancer": "Breast Cancer Wisconsin",
         "cifar10": "CIFAR-10",
         "cifar100": "CIFAR-100",
         "digits": "Digits",
@@ -127,12 +129,19 @@ _OPTIONS = {
     },
     "model": {
         "cnn": "CNN",
+        "fang_cnn": "CNN",
         "lenet": "LeNet",
         "logreg": "linear",
         "mlp": "MLP",
         "resnet18": "ResNet-18",
     },
-    "partition": {"dirichlet": "Dirichlet", "iid": "IID", "shards": "Shards", "sorted": "Sorted"},
+    "partition": {
+        "dirichlet": "Dirichlet",
+        "groups": "Groups",
+        "iid": "IID",
+        "shards": "Shards",
+        "sorted": "Sorted",
+    },
     "selection": {
         "afl": "AFL",
         "data_size": "By size",

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 import aggregators
 from attacks.alie import Alie, default_z
-from attacks.fang import FangKrum, FangTrim
+from attacks.fang import FangGaussian, FangKrum, FangTrim
 from attacks.ipm import Ipm
 from attacks.mimic import Mimic
 from attacks.min_max import MinMax, MinSum
@@ -110,6 +110,12 @@ def test_fang_krum_sends_the_first_halving_that_krum_picks(craft):
 def test_fang_krum_gives_up_at_its_threshold(craft):
     _, log = craft(FangKrum(threshold=0.01), torch.randn(12, 40) + 100)
     assert 0.005 <= log["lambda"] < 0.01
+
+
+def test_fang_gaussian_has_the_honest_moments(craft):
+    rows, _ = craft(FangGaussian(), [[1.0, 5.0], [3.0, 5.0], [5.0, 5.0]], attackers=1000)
+    assert rows.mean(dim=0).tolist() == pytest.approx([3, 5], abs=0.2)
+    assert rows.std(dim=0).tolist() == pytest.approx([2, 0], abs=0.15)
 
 
 def test_fang_trim_fills_the_four_intervals(craft):

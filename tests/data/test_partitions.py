@@ -46,6 +46,35 @@ def test_the_seed_decides(name):
     assert first == again != other
 
 
+@pytest.mark.parametrize("bias", [0.0, 0.1, 0.5, 1.0])
+def test_a_group_gets_the_bias_of_its_class_and_an_even_part_of_the_rest(bias):
+    shards = partition("groups", 100_000, 30, bias=bias)
+    assert_covers(shards, 100_000)
+    of_group = np.where(np.eye(10), bias, (1 - bias) / 9)
+    expected = of_group.repeat(3, axis=0) / 3
+    assert class_counts(shards) / 10_000 == pytest.approx(expected, abs=0.015)
+
+
+def test_groups_of_unequal_size_leave_no_client_empty():
+    assert_covers(partition("groups", 40, 23), 40)
+
+
+def test_groups_need_a_client_each():
+    with pytest.raises(byzlab.InputError, match="not 10 classes and 9 clients"):
+        partition("groups", 1000, 9)
+
+
+def test_breast_cancer_is_split_as_in_fangs_paper_and_scaled_by_its_training_rows():
+    data = build(option_node("dataset", "breast_cancer"), "dataset")
+    assert (len(data.train), len(data.test), data.input_shape) == (455, 114, (30,))
+    assert (data.train.labels.sum() + data.test.labels.sum(), data.class_names[1]) == (
+        357,
+        "benign",
+    )
+    deviation, mean = torch.std_mean(data.train.inputs, dim=0, correction=0)
+    assert mean.abs().max() < 1e-5 and (deviation - 1).abs().max() < 1e-5
+
+
 @pytest.mark.parametrize("balance", [False, True])
 @pytest.mark.parametrize(
     ("clients", "alpha", "min_size"), [(100, 0.1, 1), (1000, 0.01, 1), (1000, 1e-6, 60)]
