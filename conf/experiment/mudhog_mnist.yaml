@@ -24,11 +24,14 @@ local:
 hydra:
   sweeper:
     params:
-      scenario: mudhog_exp1,mudhog_exp2
       scenario.level: 1,2,3,4,5,6
 
 experiment:
   cases:
+    flippers: # The authors' are the clients with the second to ninth most samples of class 1.
+      - scenario: mudhog_exp1,mudhog_exp2
+        scenario.label_flip.ranked_by_class: 1
+        scenario.label_flip.first_rank: 2
     rule:
       - { aggregator: "mudhog,mudhog_released" }
       - { aggregator: "mean,median,geometric_median,foolsgold,oracle" }
