@@ -14,6 +14,7 @@ from byzlab.errors import InputError, unknown
 from byzlab.report.exports import write_small_copies
 from byzlab.report.loading import gather
 from byzlab.report.metrics import Metric
+from byzlab.report.packs import is_pack
 from byzlab.report.reading import Run
 from byzlab.report.sections import Section, plan_sections
 from byzlab.report.spec import table_spec
@@ -51,7 +52,12 @@ def _parser() -> argparse.ArgumentParser:
     def add_list(flag: str, item: str, purpose: str) -> None:
         add(flag, nargs="+", action="extend", metavar=item, help=purpose)
 
-    add("dir", type=Path, metavar="DIR", help="a folder of runs, at any depth, or one run")
+    add(
+        "dir",
+        type=Path,
+        metavar="DIR",
+        help="a folder of runs, at any depth, one run, or a .runs file",
+    )
     add_list("--rows", "KEY", "config keys, such as aggregator or partition.alpha")
     add_list("--cols", "KEY", "config keys, outermost first")
     add_list(
@@ -74,7 +80,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-html", action="store_true", help="don't write report.html")
     add("--clients", action="store_true", help="write per-client tests and costs as CSV")
     add("--out", type=Path, metavar="FOLDER", help="where to write (default: DIR/report)")
-    add("--export", type=Path, metavar="FOLDER", help="only write small copies of the runs there")
+    add(
+        "--export",
+        type=Path,
+        metavar="PATH",
+        help="only write small copies of the runs: to a folder, or as one FILE.runs",
+    )
     return parser
 
 
@@ -113,12 +124,14 @@ def _report(arguments: argparse.Namespace) -> None:
     if arguments.export is not None:
         _export(runs, sections, results, arguments.export.expanduser())
         return
-    if arguments.out is None and not os.access(results, os.W_OK):
+    pack = next(filter(is_pack, (results, results.parent)), None)
+    out = results / "report" if pack is None else pack.with_name(f"{pack.stem}-report")
+    if arguments.out is None and not os.access(out.parent, os.W_OK):
         for section in sections:
             show_tables(section, Console())
-        logging.warning("%s is read-only, so no file was written: give --out FOLDER", results)
+        logging.warning("%s is read-only, so no file was written: give --out FOLDER", out.parent)
         return
-    writer = Writer((arguments.out or results / "report").expanduser(), Console())
+    writer = Writer((arguments.out or out).expanduser(), Console())
     for section in sections:
         writer.tables(section)
     writer.failures(runs)
@@ -149,7 +162,7 @@ def _export(
         for run in section.runs:
             metrics[run] += set(needed)
     write_small_copies(metrics, destination)
-    print(f"wrote {len(runs)} small copies under {destination}")
+    print(f"wrote {len(runs)} small copies to {destination}")
 
 
 def _words(items: Sequence[str] | None) -> list[str] | None:

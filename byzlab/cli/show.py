@@ -7,8 +7,8 @@ from pathlib import Path
 from byzlab.errors import InputError
 from byzlab.report.commands import command_of
 from byzlab.report.overview import overview
+from byzlab.report.packs import SUFFIX, folder_at, is_pack
 from byzlab.report.reading import read_run
-from byzlab.runs.folder import RunFolder
 
 
 def main(argv: Sequence[str]) -> None:
@@ -17,8 +17,11 @@ def main(argv: Sequence[str]) -> None:
         description="Print a run's results, its warnings and the command that repeats it.",
     )
     parser.add_argument("run", metavar="RUN", type=Path, help="the run's folder")
-    folder = RunFolder(parser.parse_args(argv).run.expanduser())
-    if not folder.config.exists() and any(folder.path.glob("*/config.yaml")):
+    folder = folder_at(parser.parse_args(argv).run.expanduser())
+    inside = (
+        path for pattern in ("*/config.yaml", f"*{SUFFIX}") for path in folder.path.glob(pattern)
+    )
+    if not folder.config.exists() and (is_pack(folder.path) or any(inside)):
         raise InputError(f"{folder.path} holds runs: name one, or try byzlab report {folder.path}")
     if folder.summary.exists():
         facts = overview(read_run(folder.path))

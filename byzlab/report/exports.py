@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from byzlab.config.settings import settings_hash
@@ -11,6 +12,7 @@ from byzlab.protocol.costs import COST_NAMES
 from byzlab.report.grouping import differing
 from byzlab.report.keys import label_of
 from byzlab.report.metrics import Metric
+from byzlab.report.packs import SUFFIX, write_pack
 from byzlab.report.reading import Row, Run
 from byzlab.runs.caveats import count_mishaps
 from byzlab.runs.folder import RunFolder, headline_of, json_line
@@ -22,6 +24,15 @@ _LOCAL_PATHS = ("data_dir", "results_dir", "config_dir")
 
 def write_small_copies(metrics: Mapping[Run, Sequence[Metric]], destination: Path) -> None:
     """Each run, with just the rounds and fields that its metrics and a coarse curve need."""
+    if destination.suffix == SUFFIX and not destination.is_dir():
+        with TemporaryDirectory() as copies:
+            _write_folders(metrics, Path(copies))
+            write_pack(Path(copies), destination)
+    else:
+        _write_folders(metrics, destination)
+
+
+def _write_folders(metrics: Mapping[Run, Sequence[Metric]], destination: Path) -> None:
     for run, its_metrics in metrics.items():
         copy = RunFolder(destination / run.path.resolve().name)
         copy.path.mkdir(parents=True, exist_ok=True)
@@ -31,7 +42,9 @@ def write_small_copies(metrics: Mapping[Run, Sequence[Metric]], destination: Pat
         summary.pop("rounds_sha256", None)
         if "settings_hash" in summary:  # The copy of an earlier release's config is upgraded.
             summary["settings_hash"] = settings_hash(copy.read_config())
-        if not run.failed:
+        if "thinned_for" in summary:  # Thinning it again would coarsen its curve.
+            copy.rounds.write_bytes(b"".join(map(json_line, run.rounds())))
+        elif not run.failed:
             summary = count_mishaps(run.rounds()) | summary
             copy.rounds.write_bytes(b"".join(map(json_line, _thin(run, its_metrics))))
             # Any other metric would read the thinned rounds, and be wrong.

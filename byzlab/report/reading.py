@@ -16,6 +16,7 @@ from byzlab.config.documents import MOST_BYTES, YAML_LOADER, check_yaml, reason_
 from byzlab.config.migration import upgraded
 from byzlab.config.settings import INCIDENTAL_KEYS, settings_hash
 from byzlab.errors import Damaged, InputError
+from byzlab.report.packs import SUFFIX, folder_at, is_pack, read_pack
 from byzlab.runs.caveats import Caveat, caveats_of, count_mishaps, warnings_of
 from byzlab.runs.folder import FORMAT_VERSION, RunFolder
 from byzlab.runs.integrity import check_log
@@ -32,11 +33,15 @@ _REDO = "restore it, or add redo_damaged=true to the run's command"
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    path: Path
+    folder: RunFolder
     config: Mapping[str, Any]
     settings: Mapping[str, Any]  # by dotted key, without the incidental ones
     summary: Mapping[str, Any]
     requested: float
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path
 
     @property
     def status(self) -> str:
@@ -80,7 +85,7 @@ class Run:
 
     @cached_property
     def _mishaps(self) -> Mapping[str, Any]:
-        if "rounds_skipped" in self.summary or not RunFolder(self.path).rounds.exists():
+        if "rounds_skipped" in self.summary or not self.folder.rounds.exists():
             return self.summary
         try:  # b3707c3 counted less.
             return {**count_mishaps(self.rounds()), **self.summary}
@@ -89,7 +94,7 @@ class Run:
             return self.summary
 
     def rounds(self) -> list[Row]:
-        folder = RunFolder(self.path)
+        folder = self.folder
         try:
             check_log(folder, self.summary)
             return list(folder.read_rounds())
@@ -100,14 +105,12 @@ class Run:
 
 
 def read_runs(results_dir: str | Path) -> list[Run]:
-    """Every run that has ended, at any depth. Other folders are skipped with a warning."""
-    root = Path(results_dir).expanduser()
-    if not root.is_dir():
-        raise InputError(f"{root} is not a folder")
+    """Every run that has ended, at any depth or packed. Other folders draw a warning."""
     runs, faults = [], []
-    for path in _candidates(root):
+    for folder in _candidates(Path(results_dir).expanduser()):
+        path = folder.path
         try:
-            runs.append(_read(path))
+            runs.append(_read(folder))
             if runs[-1].summary.get("config_edited"):
                 faults.append(f"{path / 'config.yaml'} was changed after the run: {_REDO}")
         except Damaged as damage:
@@ -122,8 +125,9 @@ def read_runs(results_dir: str | Path) -> list[Run]:
 
 
 def read_run(path: Path) -> Run:
+    folder = folder_at(path)
     try:
-        return _read(path)
+        return _read(folder)
     except Damaged as damage:
         raise InputError(f"{damage}: {_REDO}") from damage
     except (OSError, ValueError) as error:
@@ -140,27 +144,41 @@ def flatten(node: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _candidates(root: Path) -> Iterator[Path]:
+def _candidates(root: Path) -> Iterator[RunFolder]:
+    if is_pack(root):
+        yield from read_pack(root).values()
+    elif is_pack(root.parent):
+        yield folder_at(root)
+    elif root.is_dir():
+        yield from _walk(root)
+    else:
+        raise InputError(f"{root} is not a folder, or an exported {SUFFIX} file")
+
+
+def _walk(root: Path) -> Iterator[RunFolder]:
     for folder, children, files in os.walk(root):
         children[:] = sorted(name for name in children if not name.startswith("."))
         is_root = folder == str(root)
         if {"config.yaml", "summary.json"}.issubset(files):
             children.clear()
-            yield Path(folder)
+            yield RunFolder(Path(folder))
         elif not is_root and OUTPUT_MARKER in files:
             children.clear()
+        elif packs := sorted(n for n in files if n.endswith(SUFFIX) and not n.startswith(".")):
+            for name in packs:
+                yield from read_pack(Path(folder, name)).values()
         elif not children and (not is_root or _RUN_FILES.intersection(files)):
-            yield Path(folder)
+            yield RunFolder(Path(folder))
 
 
-def _read(path: Path) -> Run:
-    folder = RunFolder(path)
+def _read(folder: RunFolder) -> Run:
     if not folder.config.exists():
         raise ValueError("it has no config.yaml, so it is not a run")
     if (summary := folder.read_summary()) is None:
         raise ValueError("it has no summary.json: the run is in progress, or was interrupted")
     try:
-        stored, config, settings = _parse_config(folder.config.read_text(encoding="utf-8-sig"))
+        text = folder.config.read_bytes().decode("utf-8-sig")
+        stored, config, settings = _parse_config(text)
     except (ValueError, yaml.YAMLError) as error:
         raise Damaged(folder.config, reason_of(error)) from error
     if not isinstance(version := stored.pop("format_version", None), int):
@@ -176,7 +194,7 @@ def _read(path: Path) -> Run:
         requested = float(folder.requested.read_bytes())
     except (FileNotFoundError, ValueError):
         requested = folder.summary.stat().st_mtime
-    return Run(path, config, settings, summary, requested)
+    return Run(folder, config, settings, summary, requested)
 
 
 def _parse_config(text: str) -> tuple[dict[str, Any], ...]:
