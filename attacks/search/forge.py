@@ -28,10 +28,11 @@ class Forge:
         self._view, self._compass, self._sightlines = view, compass, sightlines
         self._memory, self._count = memory, len(view.ids)
         self._layout, self.length = compass.layout, float(view.honest.norm(dim=1).median())
+        self._last: tuple[object, Tensor] | None = None
 
     def __call__(self, recipe: Recipe) -> Forgery:
         base = self._base(recipe)
-        push = self._push(recipe) * (self.length * 10**recipe.scale)
+        push = self._recent_push(recipe) * (self.length * 10**recipe.scale)
         rows = self._disguised(recipe, base + self._spread(recipe, push))
         if recipe.boost:
             rows = rows * 10**recipe.boost
@@ -62,6 +63,15 @@ class Forge:
             case "zero":
                 return torch.zeros_like(mean)
         return mean
+
+    def _recent_push(self, recipe: Recipe) -> Tensor:
+        """A scale is tuned in many steps along one push."""
+        aim = recipe.direction, recipe.is_reversed, recipe.where, recipe.share, recipe.place
+        if recipe.disguise == "blind":  # What the rule is known to see may have grown.
+            return self._push(recipe)
+        if self._last is None or self._last[0] != (aim, recipe.disguise):
+            self._last = (aim, recipe.disguise), self._push(recipe)
+        return self._last[1]
 
     def _push(self, recipe: Recipe) -> Tensor:
         """Of length 1, or 0 if nothing is left of it."""

@@ -29,9 +29,8 @@ class Goal:
         merely too sure of itself.
         """
         losses = self._losses(state, self._samples)
-        if not losses.isfinite().all():
-            return _DIVERGED
-        return float((_wrongness(losses) + _MARGIN_WEIGHT * losses.asinh()).mean())
+        harm = float((_wrongness(losses) + _MARGIN_WEIGHT * losses.asinh()).mean())
+        return harm if math.isfinite(harm) else _DIVERGED
 
     def setback(self, delta: Tensor, honest_mean: Tensor) -> float:
         """More harm, for the share of the honest step that is undone.

@@ -33,6 +33,7 @@ class Trials:
         self.left, self.errors = budget, list[str]()
         self._draws = view.keys.rng("rehearsals", view.round)
         self._origin: Tensor | None = None
+        self._scored: dict[float, tuple[Tensor, float]] = {}  # delta and harm, by the delta's sum
         self.behaved = self.run(None, Forgery(view.own))
         if self.behaved.rehearsal is not None:
             self._origin = self.behaved.rehearsal.model.weights
@@ -51,9 +52,7 @@ class Trials:
         except Exception as error:  # A user's rule can fail in any way on rows like these.
             self.errors.append(f"{type(error).__name__}: {error}")
             return Trial(recipe, forgery, -math.inf, None)
-        harm = self._goal.harm(self._projected(rehearsal.model))
-        harm += self._goal.setback(rehearsal.delta, self._mean)
-        return Trial(recipe, forgery, harm, rehearsal)
+        return Trial(recipe, forgery, self._harm(rehearsal), rehearsal)
 
     def trace(self, forgery: Forgery) -> tuple[Tensor, Rehearsal, list[Tensor]] | None:
         """The attackers' rows as a leaf, and what the rule made of them; None if autograd can't."""
@@ -66,6 +65,15 @@ class Trials:
         except Exception:  # It works in place, or in compiled code.
             return None
         return rows, rehearsal, scores.found
+
+    def _harm(self, rehearsal: Rehearsal) -> float:
+        """Rejected rows lead to the same few models, which are scored once."""
+        model, delta = rehearsal.model, rehearsal.delta
+        earlier, harm = self._scored.get(total := float(delta.sum()), (None, 0.0))
+        if earlier is None or model.buffers or not earlier.equal(delta):
+            harm = self._goal.harm(self._projected(model)) + self._goal.setback(delta, self._mean)
+            self._scored[total] = delta, harm
+        return harm
 
     def _projected(self, model: ModelState) -> ModelState:
         """Where the model would be if the same push got through `horizon` times."""
