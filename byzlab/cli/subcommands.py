@@ -5,6 +5,7 @@ from importlib import import_module
 # By name: its arguments and what it does, as `byzlab --help` shows them.
 SUBCOMMANDS = {
     "audit": ("KEY=VALUE...", "find a defence's worst case"),
+    "leaderboard": ("", "which defences hold, and where yours ranks"),
     "report": ("DIR", "tables and figures of the runs in a folder"),
     "show": ("RUN", "one run's results, warnings and command"),
     "resume": ("RUN", "continue a stored run after an edit"),

@@ -1,0 +1,205 @@
+"""`byzlab leaderboard`, and `byzlab leaderboard aggregator=NAME`."""
+
+import argparse
+import random
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from byzlab.config.composition import admit_modules
+from byzlab.errors import InputError
+from byzlab.leaderboard.board import Board, Overrides, shipped_boards
+from byzlab.leaderboard.entries import divide, entries_of, named_entries, typed_entry
+from byzlab.leaderboard.ranking import places
+from byzlab.leaderboard.results import Row, is_stale, read_rows, results_path, write_row
+from byzlab.leaderboard.sheets import sheet
+from byzlab.report.formats import latex, markdown, show
+from byzlab.runs.messages import show_messages
+
+if TYPE_CHECKING:
+    from byzlab.leaderboard.contest import Contest
+
+_CHECKED = 3
+
+
+def main(argv: Sequence[str]) -> None:
+    arguments = _parser().parse_intermixed_args(argv)
+    names = [word for word in arguments.words if "=" not in word]
+    if len(names) > 1:
+        raise InputError(f"name one board, not {names[0]} and {names[1]}")
+    board = Board.read(names[0] if names else "quick")
+    defence, housekeeping = divide([word for word in arguments.words if "=" in word])
+    if arguments.top is not None and arguments.top < 1:
+        raise InputError(f"--top must be 1 or more, not {arguments.top}")
+    if not (defence or arguments.update or arguments.check) and (
+        housekeeping or arguments.config_dir
+    ):
+        unused = housekeeping[0] if housekeeping else "--config-dir"
+        raise InputError(f"{unused} has no effect, since nothing runs: add aggregator=NAME")
+    if arguments.check and (arguments.top or arguments.details or arguments.format != "text"):
+        raise InputError("--check prints no board, so --top, --details and --format have no effect")
+    if is_stale(board) and not arguments.update:
+        raise InputError(
+            f"{results_path(board)} holds results for another definition of {board.name}: "
+            "--update computes them again"
+        )
+    show_messages()
+    if arguments.update:
+        _update(board, defence, housekeeping, arguments.config_dir)
+    rows = read_rows(board)
+    if defence and not (arguments.update or arguments.check):
+        _enter(board, rows, defence, housekeeping, arguments)
+    elif not rows:
+        raise InputError(f"no results of {board.name} are stored: --update computes them")
+    elif arguments.check:
+        _check(board, rows, defence, housekeeping, arguments.config_dir)
+    else:
+        _print(board, rows, arguments)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="byzlab leaderboard",
+        description="Print a board, or run one rule on it and print its rank.",
+    )
+    parser.add_argument(
+        "words",
+        nargs="*",
+        metavar="[BOARD] KEY=VALUE",
+        help=f"{' or '.join(shipped_boards())} (by default quick), or a YAML file; then your "
+        "aggregator and pre, with up to three settings to tune among, as in aggregator.tau=1,3,10",
+    )
+    parser.add_argument("--config-dir", "-cd", help="the folder of your own modules and YAML files")
+    parser.add_argument("--format", choices=["text", "markdown", "latex"], default="text")
+    parser.add_argument("--top", type=int, metavar="N", help="only the first N rules, and yours")
+    parser.add_argument(
+        "--details",
+        action="store_true",
+        help="also each federation's table, and the commands that replay the worst cases",
+    )
+    action = parser.add_mutually_exclusive_group()
+    action.add_argument(
+        "--check",
+        action="store_true",
+        help=f"run {_CHECKED} random rows again, or those of aggregator=A,B, and compare",
+    )
+    action.add_argument(
+        "--update",
+        action="store_true",
+        help="compute and store the missing rows, or those of aggregator=A,B",
+    )
+    return parser
+
+
+def _contest(board: Board, housekeeping: Overrides, config_dir: str | None) -> "Contest":
+    admit_modules(Path.cwd())
+    from byzlab.leaderboard.contest import Contest
+
+    # A log would get a line for each of hundreds of batches.
+    quiet = () if sys.stderr.isatty() else ("progress=false",)
+    return Contest(board, (*quiet, *housekeeping), config_dir)
+
+
+def _enter(
+    board: Board,
+    rows: Mapping[str, Row],
+    defence: Overrides,
+    housekeeping: Overrides,
+    arguments: argparse.Namespace,
+) -> None:
+    admit_modules(Path.cwd())
+    entry, found = typed_entry(defence, arguments.config_dir), dict[str, Row]()
+    print(f"running {entry.name} on {board.name}", file=sys.stderr)
+    _contest(board, housekeeping, arguments.config_dir).compute([entry], found.__setitem__)
+    row = found[entry.name]
+    if not row.ran:
+        reason = next(iter(row.standings.values()))
+        raise InputError(f"{entry.name} can't run on {board.name}: {reason}")
+    is_other = entry.name in rows and rows[entry.name].settings != row.settings
+    own = f"{entry.name} (yours)" if is_other else entry.name
+    rows = {**rows, own: row}
+    _print(board, rows, arguments, own)
+    ranks = places(board, rows, list(board.federations))
+    verdict = f"{own} has no rank"
+    if place := ranks.get(own):
+        ties = f", and the seeds allow {place.best} to {place.worst}" * (place.best != place.worst)
+        verdict = f"{own} ranks {place.rank} of {len(ranks)}{ties}"
+    commands = [] if arguments.details else _commands(board, {own: row}, arguments.config_dir)
+    _remark(arguments, *commands, verdict)
+
+
+def _update(
+    board: Board, defence: Overrides, housekeeping: Overrides, config_dir: str | None
+) -> None:
+    stored = read_rows(board)
+    missing = [entry for name, entry in entries_of(board).items() if name not in stored]
+    entries = named_entries(board, defence) if defence else missing
+    done = []
+
+    def store(name: str, row: Row) -> None:
+        write_row(board, name, row)
+        done.append(name)
+        print(f"stored {name}, {len(done)} of {len(entries)}", file=sys.stderr)
+
+    if entries:
+        _contest(board, housekeeping, config_dir).compute(entries, store)
+
+
+def _check(
+    board: Board,
+    rows: Mapping[str, Row],
+    defence: Overrides,
+    housekeeping: Overrides,
+    config_dir: str | None,
+) -> None:
+    ran = [name for name, row in rows.items() if row.ran]
+    names = random.sample(ran, min(_CHECKED, len(ran)))
+    if defence:
+        names = [entry.name for entry in named_entries(board, defence)]
+    if absent := [name for name in names if name not in ran]:
+        raise InputError(f"{board.name} has no numbers for {absent[0]}")
+    if any(line.startswith("results_dir") for line in housekeeping):
+        raise InputError("--check reuses and keeps no run, so results_dir has no effect")
+    with tempfile.TemporaryDirectory() as scratch:
+        contest = _contest(board, (*housekeeping, f"results_dir='{scratch}'"), config_dir)
+        comparisons = contest.compare({name: rows[name] for name in names})
+    for c in comparisons:
+        figures = f"{fmean(c.stored):.1%} stored, {fmean(c.found):.1%} now"
+        verdict = "agrees" if c.agrees else "DIFFERS"
+        print(f"{verdict:8}{c.rule} on {c.federation} under {c.attack}: {figures}")
+    if not all(comparison.agrees for comparison in comparisons):
+        sys.exit(1)
+
+
+def _print(
+    board: Board, rows: Mapping[str, Row], arguments: argparse.Namespace, own: str | None = None
+) -> None:
+    parts = list(board.federations) if arguments.details and len(board.federations) > 1 else []
+    for part in (None, *parts):
+        table = sheet(board, rows, part, arguments.top, own)
+        if arguments.format == "text":
+            show(table, Console())
+        elif arguments.format == "markdown":
+            print(markdown(table))
+        else:
+            print(latex(table, "-".join(filter(None, ("board", board.name, part)))))
+    if arguments.details:
+        _remark(arguments, *_commands(board, rows, arguments.config_dir))
+
+
+def _commands(board: Board, rows: Mapping[str, Row], config_dir: str | None) -> list[str]:
+    return [
+        f"# {name} on {federation}\n{board.command(federation, s.defence, s.attack, config_dir)}"
+        for name, row in rows.items()
+        for federation, s in row.ran.items()
+    ]
+
+
+def _remark(arguments: argparse.Namespace, *lines: str) -> None:
+    """Beside a table that is meant for a file, and not in it."""
+    print("", *lines, sep="\n", file=sys.stdout if arguments.format == "text" else sys.stderr)

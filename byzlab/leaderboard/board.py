@@ -1,0 +1,118 @@
+"""A board's definition: one threat model, and how every rule is tuned and attacked under it."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Self
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from byzlab.config.documents import check_yaml
+from byzlab.config.settings import digest
+from byzlab.errors import InputError, unknown
+
+SHIPPED = Path(__file__).with_name("boards")
+
+_NEAR_CHANCE = 0.02
+
+
+def _split(text: object) -> object:
+    return shlex.split(text) if isinstance(text, str) else text
+
+
+# A file may give them as they are typed, in one string.
+Overrides = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Waves = Annotated[list[Annotated[list[str], Field(min_length=1)]], Field(min_length=1)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Federation(Record):
+    overrides: Overrides
+    chance: Annotated[float, Field(ge=0, lt=1)]  # the accuracy of the best constant answer
+    backdoors: list[str] = []
+    breakdown: list[str] = []  # the attacks for other numbers of attackers
+
+    def is_chance(self, accuracy: float) -> bool:
+        return accuracy <= self.chance + _NEAR_CHANCE
+
+    def floored(self, accuracy: float) -> float:
+        """Attacks stop at chance, so nothing is known of the order below it."""
+        return self.chance if self.is_chance(accuracy) else accuracy
+
+
+class Tuning(Record):
+    seed: int
+    probes: Waves
+    variants: dict[str, Overrides] = {}
+
+
+class Board(Record):
+    """The attacks go by their names under `attacks`."""
+
+    version: int
+    about: str = ""
+    rules: list[str] | None = None  # None: all that are shipped
+    seeds: Annotated[list[int], Field(min_length=2)]
+    federations: Annotated[dict[str, Federation], Field(min_length=1)]
+    attacks: dict[str, Overrides]
+    waves: Waves
+    confirmed: Annotated[int, Field(ge=1)]  # so many of the strongest run on every seed
+    tuning: Tuning
+    path: Path
+
+    @classmethod
+    def read(cls, name: str) -> Self:
+        """A shipped board by its name, or any by the path of its YAML file."""
+        path = Path(name).expanduser()
+        if path.suffix.lower() not in (".yaml", ".yml"):
+            if name not in shipped_boards():
+                raise unknown("board", name, shipped_boards())
+            path = SHIPPED / f"{name}.yaml"
+        try:
+            check_yaml(text := path.read_bytes())
+            if not isinstance(fields := yaml.safe_load(text), dict):
+                raise ValueError("it must be a mapping of settings")
+            return cls.model_validate(fields | {"path": path})
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise InputError(f"cannot read the board {path}: {reason(error)}") from error
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        extras = ([*f.backdoors, *f.breakdown] for f in self.federations.values())
+        for wave in (*self.waves, *self.tuning.probes, *extras):
+            for attack in set(wave) - set(self.attacks):
+                raise unknown("attack", attack, self.attacks)
+        if len({*self.seeds, self.tuning.seed}) <= len(self.seeds):
+            raise ValueError("the seeds must differ from each other, and from tuning.seed")
+        return self
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all that a row's numbers rest on."""
+        return digest(self.model_dump(mode="json", exclude={"about", "rules", "path"}))[:12]
+
+    def command(self, federation: str, defence: Overrides, attack: str, folder: str | None) -> str:
+        """It replays an attack on every seed. `folder` holds the user's own options."""
+        own = [] if folder is None else ["--config-dir", folder]
+        lines = *defence, *self.federations[federation].overrides, *self.attacks[attack]
+        seeds = "seed=" + ",".join(map(str, self.seeds))
+        return shlex.join(["byzlab", *own, "-m", *lines, seeds])
+
+
+def shipped_boards() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.yaml"))
+
+
+def reason(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return getattr(error, "strerror", None) or str(error)
+    first = error.errors()[0]
+    place, text = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+    return f"{place}: {text}" if place else text

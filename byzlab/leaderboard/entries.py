@@ -1,0 +1,98 @@
+"""Who competes: a shipped rule or the user's, with the settings that tuning may choose among."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import yaml
+
+from byzlab.config.composition import Composer
+from byzlab.config.grid import parse
+from byzlab.config.hydra_errors import plain_errors
+from byzlab.config.options import option_names
+from byzlab.errors import InputError
+from byzlab.leaderboard.board import Board, Overrides, Record
+
+MOST_SETTINGS = 3
+
+_DEFENCE = ("aggregator", "pre")
+_HOUSEKEEPING = ("results_dir", "data_dir", "progress", "hydra")
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    settings: list[Overrides]  # each is a whole defence; the first wins a tie
+    left_out: str | None = None  # why no board runs it
+
+
+class _Rules(Record):
+    settings: dict[str, list[Overrides]]
+    left_out: dict[str, str]
+
+
+def entries_of(board: Board) -> dict[str, Entry]:
+    return {name: _shipped(name) for name in board.rules or option_names("aggregator")}
+
+
+def divide(overrides: Sequence[str]) -> tuple[Overrides, Overrides]:
+    """Those that name a defence, and those that say where and how to run. Others are refused."""
+    with plain_errors():
+        keys = [parse(line).key_or_group.replace("/", ".").partition(".")[0] for line in overrides]
+    keyed = list(zip(keys, overrides, strict=True))
+    for key, line in keyed:
+        if key == "board":
+            raise InputError(f"a board goes by its name alone: {line.partition('=')[2]}")
+        if key not in (*_DEFENCE, *_HOUSEKEEPING):
+            raise InputError(
+                f"a board's threat model is fixed, so it takes only aggregator and pre, and not "
+                f"{line}: `byzlab audit` takes any setting"
+            )
+    defence = tuple(line for key, line in keyed if key in _DEFENCE)
+    return defence, tuple(line for key, line in keyed if key in _HOUSEKEEPING)
+
+
+def typed_entry(defence: Overrides, config_dir: str | None) -> Entry:
+    """A sweep over the rule's parameters gives its settings."""
+    with plain_errors():
+        cells, bare = Composer(defence, config_dir).sweep(), Composer((), config_dir).single()
+    for cell in cells:
+        if changed := [k for k, v in cell.config.items() if k not in _DEFENCE and v != bare.get(k)]:
+            raise InputError(f"a board's threat model is fixed, but this option sets {changed[0]}")
+    name, *others = dict.fromkeys(cell.config["aggregator"]["name"] for cell in cells)
+    if others:
+        raise InputError(f"enter one rule at a time, not {name} and {others[0]}")
+    if len(cells) > MOST_SETTINGS:
+        raise InputError(
+            f"a rule is tuned among {MOST_SETTINGS} settings at most, not {len(cells)}"
+        )
+    if defence == (f"aggregator={name}",):
+        return Entry(name, _shipped(name).settings)
+    return Entry(name, [tuple(cell.overrides) for cell in cells])
+
+
+def named_entries(board: Board, defence: Overrides) -> list[Entry]:
+    """The board's own rules that `aggregator=a,b` names."""
+    entries, (key, _, names) = entries_of(board), " ".join(defence).partition("=")
+    if key != "aggregator" or not set(names.split(",")) <= set(entries):
+        raise InputError(
+            f"only the board's own rules are stored, as in aggregator={next(iter(entries))}, "
+            f"and not {' '.join(defence)}"
+        )
+    return [entries[name] for name in dict.fromkeys(names.split(","))]
+
+
+def _shipped(name: str) -> Entry:
+    settings = [
+        (f"aggregator={name}", *(f"aggregator.{line}" for line in lines))
+        for lines in _rules().settings.get(name, [()])
+    ]
+    return Entry(name, settings, _rules().left_out.get(name))
+
+
+@cache
+def _rules() -> _Rules:
+    return _Rules.model_validate(
+        yaml.safe_load(Path(__file__).with_name("rules.yaml").read_bytes())
+    )

@@ -1,0 +1,65 @@
+"""The order of a board's rows, and how much of it the seeds can vouch for."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, variance
+
+from byzlab.leaderboard.board import Board
+from byzlab.leaderboard.results import Row
+
+_STANDARD_ERRORS = 2
+_DIGITS = 9  # Equal means may differ in their rounding.
+
+BySeed = list[list[float]]  # for each federation
+
+
+@dataclass(frozen=True)
+class Place:
+    rank: int
+    best: int  # behind only the rules that are clearly better
+    worst: int  # ahead of only those that are clearly worse
+
+
+def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) -> dict[str, Place]:
+    """Best first, by the mean worst case, for the contestants that ran in all these federations.
+
+    Equal ones share a rank, and stand in order of clean accuracy.
+    """
+    ranked = {
+        n: r for n, r in rows.items() if not r.is_reference and set(federations) <= set(r.ran)
+    }
+    cases = {name: worst_cases(board, row, federations) for name, row in ranked.items()}
+    means = {name: round(overall(by_seed), _DIGITS) for name, by_seed in cases.items()}
+    cleans = {n: overall([row.ran[f].clean for f in federations]) for n, row in ranked.items()}
+    return {
+        name: Place(
+            1 + sum(mean > means[name] for mean in means.values()),
+            1 + sum(_is_clearly_better(other, cases[name]) for other in cases.values()),
+            len(cases) - sum(_is_clearly_better(cases[name], other) for other in cases.values()),
+        )
+        for name in sorted(ranked, key=lambda name: (-means[name], -cleans[name], name))
+    }
+
+
+def worst_cases(board: Board, row: Row, federations: Sequence[str]) -> BySeed:
+    """Where the rule is at chance, every seed counts as exactly that."""
+    cases = []
+    for name in federations:
+        federation, worst = board.federations[name], row.ran[name].worst
+        cases.append(
+            [federation.chance] * len(worst) if federation.is_chance(fmean(worst)) else worst
+        )
+    return cases
+
+
+def overall(by_seed: BySeed) -> float:
+    return fmean(map(fmean, by_seed))
+
+
+def _is_clearly_better(one: BySeed, other: BySeed) -> bool:
+    """Paired, since a seed gives every rule the same partition, attackers and batches."""
+    pairs = zip(one, other, strict=True)
+    gaps = [[a - b for a, b in zip(*pair, strict=True)] for pair in pairs]
+    error = math.sqrt(sum(variance(gap) / len(gap) for gap in gaps)) / len(gaps)
+    return round(overall(gaps) - _STANDARD_ERRORS * error, _DIGITS) > 0

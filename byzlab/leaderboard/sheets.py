@@ -1,0 +1,148 @@
+"""A board as tables, which the report's writers turn into text, Markdown or LaTeX."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import fmean, stdev
+
+from byzlab.leaderboard.board import Board, Overrides
+from byzlab.leaderboard.entries import entries_of
+from byzlab.leaderboard.ranking import Place, overall, places, worst_cases
+from byzlab.leaderboard.results import Row, Standing
+from byzlab.report.formats import Entry, Sheet
+
+_DASH, _ERROR = "–", "‡"
+
+Column = Callable[[Row], Entry]
+
+
+def sheet(
+    board: Board,
+    rows: Mapping[str, Row],
+    federation: str | None = None,
+    top: int | None = None,
+    own: str | None = None,
+) -> Sheet:
+    """Of one federation, or of the whole board. The row `own` is bold, and shown whatever `top`."""
+    names = [federation] if federation else list(board.federations)
+    ranks = places(board, rows, names)
+    references = [name for name, row in rows.items() if row.is_reference and row.ran]
+    order = list(dict.fromkeys([*references, *ranks, *sorted(rows)]))
+    if top is not None:
+        order = [name for name in order if name in (*references, *list(ranks)[:top], own)]
+    columns = _Columns(board, names).all()
+    stubs = [[*_place(ranks.get(name), name in references), name] for name in order]
+    entries = [[column(rows[name]) for column in columns.values()] for name in order]
+    if own in order:
+        at = order.index(own)
+        entries[at] = [Entry(e.text, e.spread, e.marks, e.remark, True) for e in entries[at]]
+    where = f", {federation}" if federation else ""
+    caption = (
+        f"Board {board.name}, version {board.version}{where}. {board.about} Test accuracy and "
+        f"rates in percent, over {len(board.seeds)} seeds. Ties are the ranks that the seeds "
+        "can't rule out."
+    )
+    notes = [note for name in order for note in _notes(name, rows[name], names)]
+    if missing := [name for name in entries_of(board) if name not in rows]:
+        more = f" and {len(missing) - 3} more" * (len(missing) > 3)
+        notes.append(f"no result is stored for {', '.join(missing[:3])}{more}")
+    has_errors = any(entry.marks for row in entries for entry in row)
+    legend = [
+        f"{_ERROR} an attack made the rule raise an error, which counts as chance"
+    ] * has_errors
+    heads = [[head] for head in columns]
+    return Sheet(caption, ["rank", "ties", "rule"], heads, stubs, entries, legend, notes)
+
+
+def variant_of(board: Board, defence: Overrides) -> str:
+    """What sets it apart from the rule's defaults."""
+    words, rest = [], defence
+    for name, lines in sorted(board.tuning.variants.items(), key=lambda pair: -len(pair[1])):
+        if rest[-len(lines) :] == lines:
+            words, rest = [name], rest[: -len(lines)]
+            break
+    own = [line.removeprefix("aggregator.") for line in rest if not line.startswith("aggregator=")]
+    return ", ".join([*own, *words]) or "default"
+
+
+class _Columns:
+    def __init__(self, board: Board, names: Sequence[str]) -> None:
+        self._board, self._names = board, names
+
+    def all(self) -> dict[str, Column]:
+        names, federations = self._names, [self._board.federations[n] for n in self._names]
+        columns = {"worst case": self._worst(names), "clean": self._whole(self._clean)}
+        if len(names) == 1:
+            columns["attack"] = self._whole(lambda found: found[0].attack)
+            columns["variant"] = self._whole(
+                lambda found: variant_of(self._board, found[0].defence)
+            )
+        else:
+            columns |= {name: self._worst([name]) for name in names}
+        if any(federation.breakdown for federation in federations):
+            columns["breakdown"] = self._of(lambda s: s.breakdown, lambda v: str(min(v)))
+        if any(federation.backdoors for federation in federations):
+            columns["backdoor"] = self._of(
+                lambda s: s.backdoor.planted if s.backdoor else None,
+                lambda v: f"{round(100 * max(v)):+d}",
+            )
+        columns["false alarms"] = self._of(lambda s: s.false_alarms, lambda v: _percent(fmean(v)))
+        columns["ms"] = self._of(lambda s: s.milliseconds, lambda v: f"{fmean(v):.1f}")
+        return columns | {"given": self._whole(_given)}
+
+    def _worst(self, names: Sequence[str]) -> Column:
+        def entry(row: Row) -> Entry:
+            if not set(names) <= set(row.ran):
+                return Entry(_DASH)
+            cases, found = worst_cases(self._board, row, names), [row.ran[name] for name in names]
+            marks = _ERROR * any(standing.error for standing in found)
+            federations = [self._board.federations[name] for name in names]
+            if all(f.is_chance(fmean(case)) for f, case in zip(federations, cases, strict=True)):
+                return Entry("chance", marks=marks)
+            spread = _percent(stdev(cases[0])) if len(self._names) == 1 else ""
+            return Entry(_percent(overall(cases)), spread, marks)
+
+        return entry
+
+    def _whole(self, text: Callable[[list[Standing]], str]) -> Column:
+        """A dash, unless the rule ran in every federation."""
+
+        def entry(row: Row) -> Entry:
+            found = [row.ran[name] for name in self._names if name in row.ran]
+            return Entry(text(found) if len(found) == len(self._names) else _DASH)
+
+        return entry
+
+    def _of(
+        self, read: Callable[[Standing], float | None], text: Callable[[list[float]], str]
+    ) -> Column:
+        def known(found: list[Standing]) -> str:
+            values = [value for value in map(read, found) if value is not None]
+            return text(values) if values else "n/a"
+
+        return self._whole(known)
+
+    @staticmethod
+    def _clean(found: list[Standing]) -> str:
+        return _percent(overall([standing.clean for standing in found]))
+
+
+def _given(found: list[Standing]) -> str:
+    return ", ".join(dict.fromkeys(need for s in found for need in s.given)) or "nothing"
+
+
+def _place(place: Place | None, is_reference: bool) -> list[str]:
+    if place is None:
+        return ["ref." if is_reference else _DASH, ""]
+    return [str(place.rank), f"{place.best}–{place.worst}" * (place.best != place.worst)]
+
+
+def _notes(name: str, row: Row, federations: Sequence[str]) -> Iterable[str]:
+    found = [row.standings[federation] for federation in federations]
+    notes = (
+        f"{name} can't run: {s}" if isinstance(s, str) else s.error and f"{name} raised {s.error}"
+        for s in found
+    )
+    return dict.fromkeys(filter(None, notes))
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.1f}"
