@@ -357,8 +357,8 @@ class Population:
 
 def _blend_in(updates: Updates, trained: list[int]) -> None:
     """Give rows that skipped training a zero delta, and the others' typical loss and buffers."""
-    skipped = np.setdiff1d(np.arange(len(updates)), trained)
-    if len(skipped):
+    if len(trained) < len(updates):
+        skipped = np.delete(np.arange(len(updates)), trained)
         fill_rows(updates.deltas, skipped, updates.deltas.new_zeros(()))
         updates.losses[skipped] = np.median(updates.losses[trained])
         for values in updates.buffers.values():

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from byzlab.algorithms.base import sent_by
 from byzlab.config.components import call
+from byzlab.core.compiling import compiling
 from byzlab.core.history import KINDS, History
 from byzlab.core.layout import ModelState
 from byzlab.core.state import Checkpointed
@@ -158,7 +159,8 @@ class Server:
         """Wait for the round to close, and have those whose replies count train and answer."""
         replies, probe = self._schedule.wait(self.round, refill), self._probe()
         request = self._collection.request(replies, probe)
-        updates = self._collection.receipt(request, self._collection.collect(request, probe))
+        with compiling(self.plan.compiles):
+            updates = self._collection.receipt(request, self._collection.collect(request, probe))
         self._meter.charge(updates.ids, flops=updates.samples * self.plan.training_flops)
         losses = capped(updates.losses, self.plan.settings.loss_cap)
         self._reported_losses.update(zip(updates.ids.tolist(), losses.tolist(), strict=True))
@@ -176,7 +178,8 @@ class Server:
         context = self._context(len(updates), self._log)
         seconds = outcome = skipped = None
         try:
-            outcome = self._collection.judge(self._defence.step, updates, context)
+            with compiling(self.plan.compiles):
+                outcome = self._collection.judge(self._defence.step, updates, context)
         except TooFewRows as error:
             skipped = str(error)
         else:
@@ -220,7 +223,8 @@ class Server:
         updates = self._with_capped_sizes(self._collection.preview(updates))
         try:
             context = self._context(len(updates), log={})
-            return self._collection.judge(self._defence.rehearse, updates, context).delta
+            with compiling(self.plan.compiles):
+                return self._collection.judge(self._defence.rehearse, updates, context).delta
         except TooFewRows:
             return torch.zeros_like(self.model.weights)
 

@@ -12,12 +12,11 @@ from byzlab.protocol.judgement import Aggregate, Context
 from .base import Aggregator
 from .kernels.distances import squared_distances
 from .kernels.order import mean_near_median
+from .kernels.picks import successive_krum
 
 
 def bulyan_picks(squared: np.ndarray, f: int) -> np.ndarray:
     """Whether each row is picked, from `[problems, n, n]` squared distances."""
-    from byzlab.kernels.picks import successive_krum
-
     return successive_krum(squared, f, squared.shape[1] - 2 * f)
 
 

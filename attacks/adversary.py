@@ -65,6 +65,10 @@ class Adversary:
         """Receive the way to ask what the defence would answer, which leaves it untouched."""
         self._rehearse = rehearse
 
+    @property
+    def rehearses(self) -> bool:
+        return any(group.attack.sees >= Sees.DEFENCE for group in self.groups)
+
     def borrow_engines(self, new_engine: Callable[[], Engine]) -> None:
         """Receive the way to make an engine that shares no state with the run's."""
         self._new_engine = new_engine

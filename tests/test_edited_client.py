@@ -26,7 +26,7 @@ def weights_after(rounds, *overrides):
 
 def test_the_shipped_client_gets_the_fast_engine():
     digest = definition_digest(ROOT / "clients.py", "Client")
-    assert byzlab.build().population.engine.name == "compiled", f"Client's digest is {digest}"
+    assert byzlab.build().population.engine.name == "batched", f"Client's digest is {digest}"
 
 
 def test_an_edit_to_the_file_takes_effect(tmp_path):

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.core.matrices import column_blocks, map_column_blocks, suits_compiled
+from byzlab.core.compiling import suits_compiled
+from byzlab.core.matrices import column_blocks, map_column_blocks
 from byzlab.core.threads import kernel_map, parallel_map
 
 from .order import coordinate_median

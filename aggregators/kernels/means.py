@@ -7,11 +7,11 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from byzlab.core.compiling import suits_compiled
 from byzlab.core.matrices import (
     empty_matrix,
     map_column_blocks,
     run_on_column_blocks,
-    suits_compiled,
 )
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.core.matrices import reduce_columns, run_on_column_blocks, suits_compiled
+from byzlab.core.compiling import suits_compiled
+from byzlab.core.matrices import reduce_columns, run_on_column_blocks
 
 
 def reduce_sorted(

@@ -15,8 +15,6 @@ Result = TypeVar("Result")
 
 _CPU_BLOCK_ELEMENTS = 1 << 18  # A block and its temporaries stay in a core's cache.
 _GPU_BLOCK_ELEMENTS = 1 << 27
-_COMPILED_FROM_ELEMENTS = 1 << 18
-_COMPILED_UP_TO_ROWS = 1024  # A sorting network's work grows as n log² n.
 _RECYCLED_FROM_BYTES = 1 << 20
 _ALIGNMENT = 64  # BLAS can round differently on differently aligned memory.
 
@@ -48,13 +46,6 @@ def _take_spare(size: int) -> np.ndarray:
             return np.empty(size, np.uint8)
         if size <= len(memory) <= 2 * size:
             return memory
-
-
-def suits_compiled(matrix: Tensor) -> bool:
-    """Whether `byzlab.kernels.columns` takes it, and it is large enough to repay loading Numba."""
-    is_plain = matrix.is_contiguous() and matrix.dtype == torch.float32 and not matrix.requires_grad
-    fits = matrix.numel() >= _COMPILED_FROM_ELEMENTS and len(matrix) <= _COMPILED_UP_TO_ROWS
-    return matrix.device.type == "cpu" and is_plain and fits
 
 
 def column_blocks(matrix: Tensor) -> list[slice]:

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.core.matrices import reduce_columns, run_on_column_blocks, suits_compiled
+from byzlab.core.compiling import suits_compiled
+from byzlab.core.matrices import reduce_columns, run_on_column_blocks
 
 
 def column_moments(matrix: Tensor, rows: np.ndarray) -> tuple[Tensor, Tensor]:

@@ -55,11 +55,15 @@ class Keys:
         # Swapping NumPy's generator takes a hundredth of the time of copying its state.
         outer, python_state = mtrand.get_bit_generator(), random.getstate()
         mtrand.set_bit_generator(inner := _SPARE.pop() if _SPARE else np.random.MT19937())
+        on_cpu = torch.default_generator.get_state()
+        on_gpu = torch.cuda.get_rng_state(device) if device.type == "cuda" else None
         try:
-            with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-                self.seed_global_generators(device, purpose, *ids)
-                yield
+            self.seed_global_generators(device, purpose, *ids)
+            yield
         finally:
+            torch.default_generator.set_state(on_cpu)
+            if on_gpu is not None:
+                torch.cuda.set_rng_state(on_gpu, device)
             mtrand.set_bit_generator(outer)
             _SPARE.append(inner)
             random.setstate(python_state)

@@ -1,9 +1,11 @@
 """Independent pieces of work across the CPU's cores, each on one intra-op thread."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import Generic, TypeVar
 
@@ -39,7 +41,8 @@ def parallel_map(
     """
     if device.type != "cpu" or _is_alone():
         return [work(item) for item in items]
-    return list(_pool(torch.get_num_threads()).map(work, items))
+    pool, context = _pool(torch.get_num_threads()), copy_context()
+    return list(pool.map(lambda item: context.copy().run(work, item), items))
 
 
 def kernel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -84,3 +87,7 @@ def _pool(size: int) -> ThreadPoolExecutor:
     list(pool.map(enter, range(size)))
     torch.set_num_threads(size)  # The workers also changed the default for threads yet to start.
     return pool
+
+
+if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -1,6 +1,7 @@
 """The batched engine: a cohort cut into stacks, each trained in lockstep."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -8,10 +9,12 @@ import torch
 from torch import Tensor
 
 from byzlab.core.tasks import Task
-from byzlab.core.threads import parallel_map
+from byzlab.core.threads import PerThread, parallel_map
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Batches, longest_first
 from byzlab.engines.copies import replicas
+from byzlab.engines.corrections import is_corrected
+from byzlab.engines.dense_lockstep import DenseLockstep, padded_width
 from byzlab.engines.lockstep import Lockstep
 from byzlab.engines.momentum import KeepsVelocities
 from byzlab.engines.stacked_linear import for_stacking
@@ -19,6 +22,8 @@ from byzlab.engines.workload import Workload
 
 _CPU_STACK_BYTES = 6 << 20  # A stack's weights and activations stay in cache.
 _GPU_STACK_BYTES = 4 << 30
+
+_Stack = tuple[Sequence[int], Sequence[Batches]]  # rows, and their clients
 
 
 class BatchedEngine(KeepsVelocities):
@@ -30,23 +35,35 @@ class BatchedEngine(KeepsVelocities):
         super().__init__(workload.layout)
         self._workload = workload
         self._alone = replicas(workload.model, training=True)
-        self._stacked = replicas(for_stacking(workload.model), training=True)
+        self._stacked = PerThread(lambda: for_stacking(workload.model))
 
     def train(self, tasks: Mapping[int, Task], into: Updates) -> None:
         if not tasks:
             return
-        rows, clients = zip(*longest_first(self._workload, tasks), strict=True)
-        count = -(-len(rows) // self._stack_height(clients))
-        bounds = np.linspace(0, len(rows), count + 1).round().astype(int)
-        stacks = [slice(*pair) for pair in pairwise(bounds)]
+        kinds = defaultdict(list)
+        for row, batches in longest_first(self._workload, tasks):
+            kinds[self._kind(batches)].append((row, batches))
+        stacks = [stack for entries in kinds.values() for stack in self._stacks(entries)]
         losses = parallel_map(
-            lambda stack: self._train_stack(rows[stack], clients[stack], into),
-            stacks,
-            into.deltas.device,
+            lambda stack: self._train_stack(*stack, into), stacks, into.deltas.device
         )
-        for row, batches, loss_sum in zip(rows, clients, torch.cat(losses).tolist(), strict=True):
+        trained = (entry for entries in kinds.values() for entry in entries)
+        for (row, batches), loss_sum in zip(trained, torch.cat(losses).tolist(), strict=True):
             into.losses[row] = loss_sum / len(batches.steps) if batches.steps else np.nan
             into.samples[row] = batches.samples_drawn
+
+    def _kind(self, batches: Batches) -> Hashable:
+        """What the clients of one stack must have in common."""
+        if self._workload.traits.dense is None:
+            return None
+        task = batches.task
+        return padded_width(batches), is_corrected(self._workload.local, task), not task.projection
+
+    def _stacks(self, entries: list[tuple[int, Batches]]) -> list[_Stack]:
+        rows, clients = zip(*entries, strict=True)
+        count = -(-len(rows) // self._stack_height(clients))
+        bounds = [round(at * len(rows) / count) for at in range(count + 1)]
+        return [(rows[start:stop], clients[start:stop]) for start, stop in pairwise(bounds)]
 
     def _stack_height(self, clients: Sequence[Batches]) -> int:
         """Set by sizes alone, never by a timing or the number of cores, so that results repeat."""
@@ -65,12 +82,15 @@ class BatchedEngine(KeepsVelocities):
         if local.momentum:
             at_rest = into.deltas.new_zeros(()).expand(into.deltas.shape[1])
             velocity = torch.stack([kept.get(task.client, at_rest) for task in tasks])
-        models = self._alone if len(tasks) == 1 else self._stacked
-        stack = Lockstep(self._workload, models.mine(), clients, velocity)
+        if self._workload.traits.dense is None:
+            kind, model = Lockstep, (self._alone if len(tasks) == 1 else self._stacked).mine()
+        else:
+            kind, model = DenseLockstep, self._workload.model  # It never runs the module.
+        stack = kind(self._workload, model, clients, velocity)
         stack.train()
-        self._workload.check_constants(models.mine())
-        for at, (row, task) in enumerate(zip(rows, tasks, strict=True)):
-            torch.sub(stack.weights[at], task.start.weights, out=into.deltas[row])
+        self._workload.check_constants(model)
+        for at, (row, task, weights) in enumerate(zip(rows, tasks, stack.weights, strict=True)):
+            torch.sub(weights, task.start.weights, out=into.deltas[row])
             if velocity is not None and local.keep_state:
                 if task.client not in kept:
                     kept[task.client] = torch.empty_like(velocity[at])

@@ -2,24 +2,48 @@
 
 import logging
 from collections.abc import Callable
+from statistics import fmean
+from typing import NamedTuple
 
-from torch import Tensor, nn
+from torch import nn
 
+from byzlab.config.settings import Settings
 from byzlab.core.layout import Layout
+from byzlab.data.federated import FederatedData
 from byzlab.engines.batched import BatchedEngine
 from byzlab.engines.compiled.engine import CompiledEngine
 from byzlab.engines.compiled.program import Program
 from byzlab.engines.compiled.translation import Untranslatable, translate
 from byzlab.engines.loop import ClientLike, LoopEngine
+from byzlab.engines.traits import Traits
 from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 
-def choose_program(wanted: str, model: nn.Module, layout: Layout, inputs: Tensor) -> Program | None:
+class _Costs(NamedTuple):
+    """In seconds, as measured on one core."""
+
+    compiling: float  # with nothing cached
+    step: float  # what the kernels save on plain torch: in each step,
+    weight: float  # for each weight in it,
+    flop: float  # and for each of its FLOPs
+
+
+_DENSE = _Costs(compiling=8, step=2e-4, weight=2e-9, flop=0)
+_CONVOLUTIONAL = _Costs(compiling=15, step=1.5e-3, weight=2e-9, flop=2e-11)
+_STEPS_IN_SETTING_UP = 2  # Loading a client's model and reading its delta cost as much.
+_AS_QUICK_BATCHED_BELOW = 1 << 14  # weights, of a model that has only dense layers
+
+
+def choose_program(
+    settings: Settings, model: nn.Module, layout: Layout, traits: Traits, data: FederatedData
+) -> Program | None:
     """The model for the compiled kernels, unless they can't run it or torch's are wanted."""
-    if wanted not in ("auto", "compiled"):
+    wanted, inputs = settings.engine, data.dataset.train.inputs
+    is_long = wanted == "auto" and _repays_compiling(settings, layout.size, traits, data)
+    if not (is_long or wanted == "compiled"):
         return None
     try:
         return translate(model, layout, inputs)
@@ -27,6 +51,21 @@ def choose_program(wanted: str, model: nn.Module, layout: Layout, inputs: Tensor
         if wanted == "compiled":
             raise InputError(_impossible(wanted, str(obstacle), "auto")) from None
         return None
+
+
+def _repays_compiling(
+    settings: Settings, weights: int, traits: Traits, data: FederatedData
+) -> bool:
+    """Whether a first run, which compiles, should still end sooner than plain torch's."""
+    if traits.dense is not None and weights < _AS_QUICK_BATCHED_BELOW:
+        return False
+    local, size = settings.local, max(1, fmean(map(len, data.shards)))
+    batch = min(local.batch_size, size)
+    steps = local.steps or local.epochs * size / batch
+    costs = _CONVOLUTIONAL if traits.convolutional else _DENSE
+    saved = (steps + _STEPS_IN_SETTING_UP) * (costs.step + weights * costs.weight)
+    saved += steps * batch * traits.training_flops * costs.flop
+    return settings.rounds * (settings.per_round or data.num_clients) >= costs.compiling / saved
 
 
 def choose_engine(

@@ -17,6 +17,7 @@ from byzlab.data.dataset import Split
 from byzlab.engines.compiled.machine import Machine
 from byzlab.engines.compiled.program import Program
 from byzlab.engines.copies import copy_of, replicas
+from byzlab.engines.dense import dense_outputs
 from byzlab.engines.plain import PlainForward
 from byzlab.engines.traits import Traits
 from byzlab.errors import InputError
@@ -50,6 +51,7 @@ class ModelFunction:
         self._like = next(p for p in model.parameters() if p.requires_grad).detach()
         state = model.state_dict()
         self.buffers: Mapping[str, Tensor] = {n: state[n] for n in self.layout.buffer_names}
+        self._dense = None if traits is None else traits.dense
         self._replicas = replicas(model, training=False)
         self._plain = None
         if traits is None or traits.unbatchable:
@@ -169,8 +171,9 @@ class ModelFunction:
                     own = [machines.mine().logits(row, inputs[part]) for row in group]
                     return finish(_joined([outputs[None] for outputs in own], 0), part)
                 forward = partial(self._forward, inputs=self._own(inputs[part]))
-                if len(group) == 1:
-                    return finish(forward(self.layout.unflatten(group[0]))[None], part)
+                if len(group) == 1 or self._dense is not None:
+                    own = [forward(self.layout.unflatten(row)) for row in group]
+                    return finish(_joined([outputs[None] for outputs in own], 0), part)
                 return finish(vmap(forward)(self.layout.unflatten(group)), part)
 
         parts = [slice(start, start + chunk) for start in range(0, len(inputs), chunk)]
@@ -179,6 +182,8 @@ class ModelFunction:
         return [done[start : start + len(parts)] for start in range(0, len(done), len(parts))]
 
     def _forward(self, parameters: dict[str, Tensor], inputs: Tensor) -> Tensor:
+        if self._dense is not None:
+            return dense_outputs(self._dense, parameters, inputs)
         tensors = {**parameters, **self.buffers}
         if self._plain is not None:
             return self._plain(tensors, inputs)
@@ -191,6 +196,8 @@ class ModelFunction:
 
     def _own(self, inputs: Tensor) -> Tensor:
         """A copy, since a `forward` may edit its input in place."""
+        if self._dense is not None:
+            return inputs
         arranged = inputs if self._traits is None else self._traits.arrange(inputs)
         return inputs.clone() if arranged is inputs else arranged
 

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from byzlab.core.randomness import global_states
 from byzlab.engines.copies import copy_of
+from byzlab.engines.dispatch import Watcher
 from byzlab.engines.dropout import KeyedDropout
 from byzlab.engines.operations import is_known
 
@@ -147,7 +147,7 @@ class _Tricks(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-class _Operations(TorchDispatchMode):
+class _Operations(Watcher):
     def __init__(self) -> None:
         super().__init__()
         self.unknown: str | None = None

@@ -44,14 +44,15 @@ class Lockstep:
         self._is_corrected = any(is_corrected(workload.local, task) for task in tasks)
         self._is_projected = any(task.projection is not None for task in tasks)
         self._rates = self.weights.new_tensor([task.instruction.lr for task in tasks])
+        self._alters = any(batches.alters for batches in clients)
 
-        self._lengths, samples = _pad([batches.steps for batches in clients])
+        self._lengths, samples = _pad([batches.steps for batches in clients], self._width(None))
         self._samples = torch.from_numpy(samples).to(device)
-        lengths = torch.from_numpy(self._lengths).to(device)[..., None]
-        is_real = torch.arange(samples.shape[-1], device=device) < lengths
-        self._sample_weights = is_real.to(self.weights.dtype) / lengths.clamp(min=1)
+        lengths = self._lengths[..., None]
+        shares = (np.arange(samples.shape[-1]) < lengths) / np.maximum(lengths, 1)
+        self._sample_weights = torch.from_numpy(shares).to(self.weights)
 
-    @torch.enable_grad()
+    @torch.no_grad()
     def train(self) -> None:
         for step in range(len(self._lengths)):
             for rows in self._stackable_rows(step):
@@ -73,18 +74,25 @@ class Lockstep:
             yield slice(start, stop)
             start = stop
 
+    def _width(self, lengths: np.ndarray | None) -> int:
+        """What batches of these lengths are padded to; for None, what any are."""
+        if lengths is None:
+            return max(batches.batch_size for batches in self._clients)
+        return int(lengths.max())
+
     def _batch(self, step: int, rows: slice) -> tuple[Tensor, Tensor, Tensor]:
         train = self._workload.data.dataset.train
-        width = int(self._lengths[step, rows].max())
+        width = self._width(self._lengths[step, rows])
         samples = self._samples[step, rows, :width]
         inputs = train.inputs.index_select(0, samples.reshape(-1)).unflatten(0, samples.shape)
         labels = train.labels[samples]
-        for at, batches in enumerate(self._clients[rows]):
+        for at, batches in enumerate(self._clients[rows]) if self._alters else ():
             if batches.alters:
                 real = at, slice(len(batches.steps[step]))
                 inputs[real], labels[real] = batches.alter(inputs[real], labels[real])
         return inputs, labels, self._sample_weights[step, rows, :width]
 
+    @torch.enable_grad()
     def _gradients(self, step: int, rows: slice) -> dict[str, Tensor]:
         inputs, labels, sample_weights = self._batch(step, rows)
         alone = len(inputs) == 1
@@ -132,11 +140,10 @@ def _per_row(values: Tensor, like: Tensor) -> Tensor:
     return values.view(-1, *[1] * (like.ndim - 1))
 
 
-def _pad(plans: Sequence[list[np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    """`[steps, clients]` batch lengths, and `[steps, clients, longest]` sample numbers."""
-    longest = max((len(batch) for plan in plans for batch in plan), default=0)
+def _pad(plans: Sequence[list[np.ndarray]], width: int) -> tuple[np.ndarray, np.ndarray]:
+    """`[steps, clients]` batch lengths, and `[steps, clients, width]` sample numbers."""
     lengths = np.zeros((len(plans[0]), len(plans)), np.int64)
-    samples = np.zeros((*lengths.shape, longest), np.int64)
+    samples = np.zeros((*lengths.shape, width), np.int64)
     for row, plan in enumerate(plans):
         for step, batch in enumerate(plan):
             lengths[step, row] = len(batch)

@@ -20,8 +20,8 @@ class _WeightFirstLinear(nn.Linear):
 
 
 def for_stacking(model: nn.Module) -> nn.Module:
-    """A copy of the model, with the same parameters' names and the same function."""
-    copy = copy_of(model)
+    """A copy of the model in training, with the same parameters' names and the same function."""
+    copy = copy_of(model, training=True)
     for layer in copy.modules():
         if type(layer) is nn.Linear:
             layer.__class__ = _WeightFirstLinear

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
 
 from byzlab.core.layout import masks_of
 from byzlab.core.randomness import Keys
 from byzlab.data.dataset import Split
 from byzlab.engines.adoption import first_copy, unfit
 from byzlab.engines.copies import copy_of
+from byzlab.engines.dense import Dense, dense_layers, dense_outputs
+from byzlab.engines.dispatch import FlopCounter
 from byzlab.engines.habits import Habits, is_stock, tampering, watch
 from byzlab.engines.last_matrix import output_weights
 from byzlab.engines.trial import mismatch
@@ -38,6 +39,7 @@ class Traits:
     unbatchable: str | None  # why only plain torch may run it
     output_weights: tuple[str, ...] | None = None  # its output layer's matrix, if that was traced
     input_shape: tuple[int, ...] | None = None  # of one sample, if its values are real numbers
+    dense: tuple[Dense, ...] | None = None  # its layers, if it has no others
 
     def arrange(self, inputs: Tensor) -> Tensor:
         """A batch in the memory format that the model runs fastest on."""
@@ -54,6 +56,10 @@ def inspect_model(model: nn.Module, samples: Split, objective: Objective) -> Tra
     inputs = tried.inputs
     with Keys(0).global_generators(inputs.device, "trial"), torch.enable_grad():
         model.zero_grad()
+        if (layers := dense_layers(model, inputs)) is not None:
+            outputs = dense_outputs(layers, dict(model.named_parameters()), inputs).detach()
+            if not _try_objective(objective, outputs, tried.labels):
+                return _dense_traits(layers, inputs)
         outputs, forward_flops, training_flops, saved = _measure(first_copy(model), inputs)
         _refuse_shared_weights(model)
         loss_mixes_samples = _try_objective(objective, outputs, tried.labels)
@@ -87,6 +93,29 @@ def inspect_model(model: nn.Module, samples: Split, objective: Objective) -> Tra
             input_shape=tuple(inputs.shape[1:]) if inputs.is_floating_point() else None,
             output_weights=output_weights(copy_of(model, training=False), inputs),
         )
+
+
+def _dense_traits(layers: tuple[Dense, ...], inputs: Tensor) -> Traits:
+    """What trying the model would find."""
+    products = [2 * layer.inputs * layer.outputs for layer in layers]
+    saved = sum(layer.inputs + layer.relu * layer.outputs for layer in layers)
+    return Traits(
+        forward_flops=sum(products),
+        training_flops=3 * sum(products) - products[0],  # The inputs need no gradient.
+        activation_bytes=saved * inputs.itemsize,
+        convolutional=False,
+        channels_last=False,
+        mixes_samples=False,
+        takes_one_sample=True,
+        takes_padding=True,
+        stateful=False,
+        draws_in_evaluation=False,
+        constants=frozenset(),
+        unbatchable=None,
+        output_weights=(layers[-1].weight,),
+        input_shape=tuple(inputs.shape[1:]),
+        dense=layers,
+    )
 
 
 def _refuse_shared_weights(template: nn.Module) -> None:
@@ -140,7 +169,7 @@ def _measure(model: nn.Module, inputs: Tensor) -> tuple[Tensor, int, int, int]:
             saved_bytes += tensor.nbytes
         return tensor
 
-    with FlopCounterMode(display=False) as counter:
+    with FlopCounter() as counter:
         try:
             with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
                 outputs = model(inputs.clone())
@@ -148,11 +177,11 @@ def _measure(model: nn.Module, inputs: Tensor) -> tuple[Tensor, int, int, int]:
             raise unfit(inputs, error) from error
         if not isinstance(outputs, Tensor):
             raise InputError(f"the model must return a tensor, not {type(outputs).__name__}")
-        forward_flops = counter.get_total_flops()
+        forward_flops = counter.total
         if not outputs.requires_grad:
             raise InputError("the model's outputs don't depend on any of its trainable parameters")
         outputs.sum().backward()
-    return outputs.detach(), forward_flops, counter.get_total_flops(), saved_bytes
+    return outputs.detach(), forward_flops, counter.total, saved_bytes
 
 
 def _try_objective(objective: Objective, outputs: Tensor, labels: Tensor) -> bool:

@@ -67,7 +67,8 @@ def _functional(
 
 
 def _results(outputs: Tensor, tensors: Tensors) -> Tensors:
-    outputs.backward(outputs.detach().cos())
+    # Given its slopes as an argument, `backward` imports SymPy.
+    (outputs * outputs.detach().cos()).sum().backward()
     found = {"the outputs": outputs.detach()}
     for name, tensor in tensors.items():
         if tensor.is_leaf and tensor.grad is not None:

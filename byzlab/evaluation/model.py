@@ -15,7 +15,8 @@ def evaluate(model: ModelFunction, state: ModelState, test: Split) -> dict[str, 
     if not outputs.isfinite().all():
         return None
     metrics = objective.metrics(outputs, test.labels)
-    return {objective.headline: None, "loss": float(losses.mean()), **metrics}
+    loss = float(losses.numpy(force=True).mean())  # torch's sum depends on its number of threads
+    return {objective.headline: None, "loss": loss, **metrics}
 
 
 def success_fields(by_group: Mapping[str, float], name: str = "attack_success") -> dict[str, Any]:

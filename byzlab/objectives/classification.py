@@ -42,7 +42,7 @@ class Classification(Objective):
         logits = outputs[:, : self.num_classes]
         by_class = class_scores(logits.argmax(dim=1), labels, self.num_classes)
         # As logarithms, since probabilities near 0 would round to ties.
-        scores = logits.double().log_softmax(dim=1).T.contiguous().numpy(force=True)
+        scores = logits.T.contiguous().double().log_softmax(dim=0).numpy(force=True)
         auroc = mean_auroc(scores, np.arange(len(scores))[:, None] == labels.numpy(force=True))
         means = _class_means(np.array(by_class["confusion"]))
         return {"accuracy": self.success(outputs, labels), **means, "auroc": auroc, **by_class}
@@ -70,6 +70,12 @@ def is_cross_entropy(objective: Objective) -> bool:
         (),
         {"reduction": "none"},
     )
+
+
+def check_labels(labels: Tensor, samples: int, classes: int) -> None:
+    numbers = labels.numpy(force=True)
+    if numbers.shape != (samples,) or not (numbers.min() >= 0 and numbers.max() < classes):
+        raise InputError(f"each sample needs one label, from 0 to {classes - 1}")
 
 
 def class_scores(predicted: Tensor, labels: Tensor, num_classes: int) -> dict[str, Any]:

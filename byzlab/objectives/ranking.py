@@ -9,11 +9,12 @@ import numpy as np
 def mean_auroc(scores: np.ndarray, is_positive: np.ndarray) -> float:
     """Both are `[columns, samples]`. The mean over columns that have both kinds; else NaN."""
     areas = []
-    for own, positive in zip(scores, is_positive, strict=True):
-        positives, negatives = np.sort(own[positive]), np.sort(own[~positive])
-        if pairs := len(positives) * len(negatives):
+    for own, ordered, positive in zip(scores, np.sort(scores), is_positive, strict=True):
+        positives = own[positive]
+        if pairs := len(positives) * (len(own) - len(positives)):
+            positives.sort()
             # A tie is beaten on one side only, and so counts for half.
-            beaten = negatives.searchsorted(positives, "left").sum()
-            beaten += negatives.searchsorted(positives, "right").sum()
-            areas.append(int(beaten) / (2 * pairs))
+            beaten = ordered.searchsorted(positives) + ordered.searchsorted(positives, "right")
+            among_positives = len(positives) ** 2
+            areas.append((int(beaten.sum()) - among_positives) / (2 * pairs))
     return sum(areas) / len(areas) if areas else np.nan

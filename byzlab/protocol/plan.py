@@ -37,6 +37,7 @@ class Plan:
     algorithm: Algorithm = field(default_factory=Algorithm)  # the server's own instance
     payload_bytes: tuple[int, int] = (0, 0)  # what it adds to a task, and to the reply
     num_strata: int = 1  # the classes that validators report on
+    compiles: bool = True  # rules and attacks may use the compiled kernels
 
     @property
     def payload_shapes(self) -> dict[str, list[int]]:

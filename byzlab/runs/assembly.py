@@ -10,6 +10,7 @@ from byzlab.algorithms.base import Algorithm, build_algorithm, payload_sizes
 from byzlab.config.components import Node, build, call
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
+from byzlab.core.compiling import matrices_repay_compiling
 from byzlab.core.layout import ModelState
 from byzlab.core.tasks import Instruction
 from byzlab.data.federated import FederatedData
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     from aggregators import Defence
     from attacks.adversary import Adversary
     from clients import Population
+
+_REHEARSALS = 32  # about as many as an attack that knows the defence holds in a round
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ def _simulation(
     adversary, defence, num_clients = parties.adversary, parties.defence, workload.data.num_clients
     model = workload.layout.read(workload.model)
     plan = _plan(settings, workload, parties.participants, model, defence)
+    plan = replace(plan, compiles=_compiles(plan, workload, adversary))
     selector = build(settings.selection, "selection")
     selector = private_selector(selector, settings, workload, plan, defence, adversary)
     if plan.payload_shapes and getattr(selector, "replace", False):
@@ -211,6 +215,12 @@ def _plan(
         payload_bytes=(down * model.weights.itemsize, up * model.weights.itemsize),
         num_strata=workload.data.dataset.num_strata,
     )
+
+
+def _compiles(plan: Plan, workload: Workload, adversary: "Adversary") -> bool:
+    matrices = plan.rounds * (_REHEARSALS if adversary.rehearses else 1)
+    elements = matrices * plan.per_round * plan.layout.size
+    return workload.program is not None or matrices_repay_compiling(elements)
 
 
 def _derived(config: Config, parties: Parties, num_clients: int) -> Config:

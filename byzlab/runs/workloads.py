@@ -56,7 +56,7 @@ def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
     if not traits.takes_one_sample:
         _refuse_batches_of_one(settings, data)
     layout = Layout(model, traits.constants)
-    program = choose_program(settings.engine, model, layout, dataset.train.inputs)
+    program = choose_program(settings, model, layout, traits, data)
     sizes = payload_sizes(build_algorithm(settings.algorithm), layout.read(model).weights)
     local, finetune = settings.local, settings.finetune
     return Workload(

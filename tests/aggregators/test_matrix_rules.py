@@ -271,7 +271,9 @@ def test_foundation_copies_the_row_furthest_from_the_extremes():
 
 @pytest.mark.parametrize(("n", "f"), [(3, 0), (7, 1), (12, 1), (11, 2), (40, 9)])
 @pytest.mark.parametrize("kind", ["generic", "ties", "scales"])
-def test_bulyan_s_running_sums_pick_as_rescoring_does(n, f, kind):
+@pytest.mark.parametrize("compiled_from", [0, 1 << 60])
+def test_bulyan_picks_as_rescoring_does(n, f, kind, compiled_from, monkeypatch):
+    monkeypatch.setattr("aggregators.kernels.picks._COMPILED_FROM", compiled_from)
     rng = np.random.default_rng(n)
     rows = rng.integers(3, size=(20, n, 2)) if kind == "ties" else rng.normal(size=(20, n, 2))
     rows = rows * (10.0 ** rng.integers(-9, 30, (20, n, 1)) if kind == "scales" else 1.0)

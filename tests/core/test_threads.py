@@ -1,9 +1,11 @@
+import multiprocessing
 import threading
 
 import pytest
 import torch
 
 import byzlab
+from byzlab.core.compiling import compiling, suits_compiled
 from byzlab.core.threads import kernel_map, parallel_map
 
 CPU = torch.device("cpu")
@@ -35,13 +37,46 @@ def test_kernels_keep_their_order_and_their_errors(set_threads):
             kernel_map(invert, numbers)
 
 
-@pytest.mark.parametrize("model", ["mlp", "lenet"])
-def test_bits_do_not_depend_on_the_number_of_threads(model, set_threads):
-    hashes = set()
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_gets_threads_of_its_own(set_threads):
+    set_threads(2)
+    parallel_map(abs, range(4), CPU)
+    child = multiprocessing.get_context("fork").Process(
+        target=parallel_map, args=(abs, range(4), CPU), daemon=True
+    )
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
+
+
+def test_workers_know_whether_the_run_compiles(set_threads):
+    set_threads(2)
+    matrices = [torch.zeros(4, 1 << 16)] * 3
+    with compiling(False):
+        assert parallel_map(suits_compiled, matrices, CPU) == [False] * 3
+    assert parallel_map(suits_compiled, matrices, CPU) == [True] * 3
+
+
+ATTACKED = "attack=alie num_byzantine=4 pre=nnm aggregator=trimmed_mean"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "",
+        f"{ATTACKED} num_clients=100",
+        f"{ATTACKED} model=lenet",
+        f"{ATTACKED} model=lenet engine=compiled",
+        f"{ATTACKED} dataset=mnist local.steps=3",
+        "dataset=mnist per_round=3 engine=compiled",
+    ],
+)
+def test_bits_do_not_depend_on_the_number_of_threads(settings, set_threads, request):
+    if "mnist" in settings:
+        request.getfixturevalue("mnist_dir")
+    outcomes = []
     for threads in (1, 3):
         set_threads(threads)
-        attack = ["attack=alie", "num_byzantine=4", "pre=nnm", "aggregator=trimmed_mean"]
-        server = byzlab.build([f"model={model}", *attack]).server
-        server.run_round()
-        hashes.add(server.model.sha256())
-    assert len(hashes) == 1
+        simulation = byzlab.build(settings.split())
+        outcomes.append((simulation.step(), simulation.server.model.sha256()))
+    assert outcomes[0] == outcomes[1]

@@ -115,8 +115,22 @@ def test_another_optimiser_gets_the_loop():
         byzlab.build([adam, "local.momentum=0.9"])
 
 
-def test_auto_compiles_what_it_can():
-    assert byzlab.build(["model=lenet"]).population.engine.name == "compiled"
-    assert byzlab.build(["model.batch_norm=true"]).population.engine.name == "batched"
+@pytest.mark.parametrize(
+    ("settings", "engine"),
+    [
+        ("model=lenet", "batched"),
+        ("model=lenet rounds=1000", "compiled"),
+        ("model=lenet rounds=1000 per_round=1", "batched"),
+        ("model=lenet local.epochs=30", "compiled"),
+        ("rounds=1000000", "batched"),
+        ("rounds=1000000 model.hidden=1000", "compiled"),
+        ("rounds=1000000 model.hidden=1000 model.batch_norm=true", "batched"),
+    ],
+)
+def test_auto_compiles_a_run_that_repays_it(settings, engine):
+    assert byzlab.build(settings.split()).population.engine.name == engine
+
+
+def test_naming_the_compiled_engine_says_what_stops_it():
     with pytest.raises(byzlab.InputError, match=r"BatchNorm1d.*use engine=auto"):
         byzlab.build(["model.batch_norm=true", "engine=compiled"])

@@ -9,7 +9,7 @@ import torch
 from aggregators.kernels.distances import gram
 from aggregators.kernels.means import combine
 from aggregators.kernels.order import coordinate_median, trimmed_mean
-from byzlab.core.matrices import suits_compiled
+from byzlab.core.compiling import suits_compiled
 from byzlab.core.moments import column_moments
 from byzlab.kernels.columns import mean_of_ranks
 

@@ -24,7 +24,9 @@ def finish(simulation):
     return rows
 
 
-@pytest.mark.parametrize("engine", [["engine=loop", "model.batch_norm=true"], ["engine=compiled"]])
+@pytest.mark.parametrize(
+    "engine", [["engine=loop", "model.batch_norm=true"], ["engine=compiled"], []]
+)
 def test_every_mode_gives_the_rows_that_it_gives_in_process(engine, served, thread_worker):
     modes = ["num_clients=6", "per_round=4", "rounds=4", *engine]
     modes += ["attack=label_flip", "num_byzantine=1", "schedule=asynchronous", "local.steps=2"]

@@ -37,7 +37,7 @@ def test_a_round_is_one_message_for_the_whole_cohort():
     assert to_host == ["Assign", "Peers", "Describe", "Train", "Evaluate", "Describe", "Finish"]
     assert to_server == ["Join", "Info", "Info", "Trained", "Metrics", "Info"]
     assert simulation.host.final_model is simulation.server.model
-    assert simulation.population.engine.name == "compiled"
+    assert simulation.population.engine.name == "batched"
 
 
 def test_the_server_gets_the_engines_own_matrix():

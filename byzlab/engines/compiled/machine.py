@@ -9,6 +9,7 @@ from torch import Tensor
 from byzlab.engines.compiled.program import Program
 from byzlab.errors import InputError
 from byzlab.kernels.layers import CONVOLUTION, LINEAR, TILE, mixing_scratch
+from byzlab.objectives.classification import check_labels
 
 _NONE = np.zeros(0, np.int64)
 
@@ -58,10 +59,8 @@ class Machine:
     def checked(self, inputs: Tensor, labels: Tensor) -> tuple[np.ndarray, np.ndarray]:
         if self._loss is not None:
             return self.rows(inputs), as_array(labels)
-        numbers = as_array(labels.long())
-        if numbers.shape != (len(inputs),) or numbers.min() < 0 or numbers.max() >= self._classes:
-            raise InputError(f"each sample needs one label, from 0 to {self._classes - 1}")
-        return self.rows(inputs), numbers
+        check_labels(labels, len(inputs), self._classes)
+        return self.rows(inputs), as_array(labels.long())
 
     def rows(self, inputs: Tensor) -> np.ndarray:
         if (shape := tuple(inputs.shape[1:])) != self._program.input_shape:

@@ -1,13 +1,12 @@
 """From a torch module to a program. Whatever the kernels would ignore is refused."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from byzlab.core.layout import Layout
 from byzlab.engines.compiled.program import Program, Writer
+from byzlab.engines.dense import leaves
 from byzlab.engines.dropout import KeyedDropout
 from byzlab.engines.habits import tampering
 from byzlab.kernels.layers import CONVOLUTION, LINEAR
@@ -26,7 +25,7 @@ def translate(model: nn.Module, layout: Layout, inputs: Tensor) -> Program:
     _require(dtypes == {torch.float32}, "it takes float32 inputs and weights only")
     if (obstacle := tampering(model)) is not None:
         raise Untranslatable(obstacle)
-    pending, writer = list(_leaves(model, "")), Writer(tuple(inputs.shape[1:]))
+    pending, writer = list(leaves(model)), Writer(tuple(inputs.shape[1:]))
     while pending:
         name, layer = pending.pop(0)
         rank = writer.places.ndim
@@ -49,14 +48,6 @@ def translate(model: nn.Module, layout: Layout, inputs: Tensor) -> Program:
     weighted = np.isin(program.layers["kind"], (LINEAR, CONVOLUTION)).sum()
     _require(len(layout.shapes) == 2 * weighted, "the model has a parameter that no layer uses")
     return program
-
-
-def _leaves(module: nn.Module, name: str) -> Iterator[tuple[str, nn.Module]]:
-    if type(module) is not nn.Sequential:
-        yield name, module
-        return
-    for key, child in zip(module._modules, module, strict=True):
-        yield from _leaves(child, f"{name}.{key}" if name else key)
 
 
 def _offsets(name: str, layer: nn.Linear | nn.Conv2d, layout: Layout) -> tuple[int, int]:

@@ -1,0 +1,40 @@
+"""Whether a run is long enough to repay compiling kernels, which takes seconds when none is cached.
+
+Kernels round otherwise than torch, so sizes alone decide: never a timing, or what is in the cache.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor
+
+_FROM_ELEMENTS = 1 << 18  # in one matrix
+_UP_TO_ROWS = 1024  # A sorting network's work grows as n log² n.
+_FROM_ELEMENTS_IN_A_RUN = 1 << 29  # The kernels save about 5 ns on each.
+
+_is_allowed = ContextVar("compiling", default=True)
+
+
+def matrices_repay_compiling(elements: int) -> bool:
+    """For a run whose rules and attacks go through so many values in all."""
+    return elements >= _FROM_ELEMENTS_IN_A_RUN
+
+
+@contextmanager
+def compiling(is_allowed: bool) -> Iterator[None]:
+    """Outside a run, a matrix's size alone decides."""
+    token = _is_allowed.set(is_allowed)
+    try:
+        yield
+    finally:
+        _is_allowed.reset(token)
+
+
+def suits_compiled(matrix: Tensor) -> bool:
+    """Whether `byzlab.kernels.columns` takes it, and is worth loading for it."""
+    if matrix.numel() < _FROM_ELEMENTS or len(matrix) > _UP_TO_ROWS or not _is_allowed.get():
+        return False
+    is_plain = matrix.is_contiguous() and matrix.dtype == torch.float32 and not matrix.requires_grad
+    return matrix.device.type == "cpu" and is_plain
