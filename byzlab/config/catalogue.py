@@ -1,18 +1,17 @@
 """Each option in a line, read from its YAML file and its code so that it can't drift from them."""
 
-import inspect
+import ast
 import re
-import sys
-from contextlib import suppress
+from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from omegaconf import OmegaConf
 
-from byzlab.config.components import build, resolve
 from byzlab.config.files import is_replaced, read_yaml
 from byzlab.config.options import packaged_configs
+from byzlab.config.outlines import Outline, Outliner
 from byzlab.errors import unknown
 
 _NAME = r"(?:El )?[A-ZÀ-Þ][\w'-]+"
@@ -21,13 +20,15 @@ _CITATION = re.compile(
     r'[, ]+(?:"[^"]+",? |\()?'
     r"(?P<venue>arXiv:[\d.]+\d(?:, \d{4})?|[A-Za-z&, -]{0,70}?(?:19|20)\d\d)"
 )
+_LABELLED = re.compile(r"(Needs|Cost|Verdict): (.+)")
+_SEES = ("OWN_DATA", "COLLUDERS", "ALL_UPDATES", "DEFENCE")
 
 
 class Option(NamedTuple):
     name: str
     purpose: str
     source: str
-    conditions: str
+    conditions: str  # or an experiment's cost and verdict
 
 
 def option_files(own_folder: Path | None = None) -> dict[str, dict[str, Path]]:
@@ -46,28 +47,33 @@ def option_files(own_folder: Path | None = None) -> dict[str, dict[str, Path]]:
 def options_of(group: str, own_folder: Path | None = None) -> list[Option]:
     if group not in (groups := option_files(own_folder)):
         raise unknown("group", group, groups)
-    return [_describe(path) for path in groups[group].values()]
+    outliner = Outliner()
+    return [_describe(path, outliner) for path in groups[group].values()]
 
 
-def _describe(path: Path) -> Option:
+def _describe(path: Path, outliner: Outliner) -> Option:
     text, config = read_yaml(path)
     node: Any = OmegaConf.to_container(config)
     if "@package _global_" in text:
         node = node.get(path.parent.name, {})
     heading = takewhile(lambda line: line.startswith("#"), text.splitlines())
-    comment = " ".join(line.lstrip("# ") for line in heading if "@package" not in line)
+    lines = [line.lstrip("# ") for line in heading if "@package" not in line]
+    comment = " ".join(line for line in lines if not _LABELLED.match(line))
+    stated = {found[1]: found[2] for line in lines if (found := _LABELLED.match(line))}
+    standing = "; ".join(stated[label] for label in ("Cost", "Verdict") if label in stated)
     if node.get("_target_", "???") == "???":
-        return Option(path.stem, _purpose(comment), _source(comment), "")
+        return Option(path.stem, _purpose(comment), _source(comment), standing)
     try:
-        target = resolve(node["_target_"])
+        target = outliner.outline(node["_target_"])
+        sees = _sees([target, *map(outliner.outline, _parts(node, path.parent))])
     except Exception as error:  # One broken or uninstalled option shouldn't hide the rest.
         return Option(path.stem, f"Cannot be imported: {error}", "", "")
-    own, module = target.__doc__ or "", sys.modules[target.__module__].__doc__ or ""
+    own, module = target.doc, target.module_doc
     # A module's paper is that of all its classes only if it has a paragraph to itself.
     cited = (part for part in module.split("\n\n") if _CITATION.match(" ".join(part.split())))
     source = _source(comment) or _source(own) or _source(next(cited, ""))
     purpose = _purpose(comment) or _purpose(own) or _purpose(module)
-    return Option(path.stem, purpose, source, _conditions(target, node, path.parent))
+    return Option(path.stem, purpose, source, sees or _needs(target, node, stated.get("Needs")))
 
 
 def _purpose(text: str) -> str:
@@ -80,22 +86,34 @@ def _source(text: str) -> str:
     return "" if found is None else f"{found['authors']}, {found['venue'].strip()}"
 
 
-def _conditions(target: Any, node: dict[str, Any], folder: Path) -> str:
-    """What a rule asks of n and f at its default parameters, or what an attack must see."""
-    if hasattr(target, "sees"):
-        chosen = (entry for entry in node.get("defaults", ()) if isinstance(entry, dict))
-        files = (
-            folder / group / f"{name}.yaml" for entry in chosen for group, name in entry.items()
-        )
-        parts = [resolve(read_yaml(file)[1]["_target_"]) for file in files if file.is_file()]
-        sees = max((part.sees for part in (target, *parts)), key=lambda sees: sees.value)
-        return f"sees {sees.name.lower().replace('_', ' ')}"
-    needs: list[str] = []
-    if inspect.isclass(target) and hasattr(target, "require"):
-        with suppress(ValueError):  # It has a parameter that must be set.
-            stage = build(node, "")
-            stage.require = lambda holds, inequality, n, f: needs.append(inequality)
-            stage.check(20, 1)
-            needs[:] = [need for need in needs if "None" not in need]  # of an unset parameter
-            needs += [f"{stage.root_size} root samples"] * bool(stage.root_size)
+def _parts(node: dict[str, Any], folder: Path) -> list[str]:
+    """The targets of the options that this one is composed of."""
+    chosen = (entry for entry in node.get("defaults", ()) if isinstance(entry, dict))
+    files = (folder / group / f"{name}.yaml" for entry in chosen for group, name in entry.items())
+    return [read_yaml(file)[1]["_target_"] for file in files if file.is_file()]
+
+
+def _sees(outlines: list[Outline]) -> str:
+    """The most that an attack or any of its parts must see."""
+    declared = {getattr(next(each.definitions("sees"), None), "attr", None) for each in outlines}
+    level = next((level for level in reversed(_SEES) if level in declared), "")
+    return level and f"sees {level.lower().replace('_', ' ')}"
+
+
+def _needs(rule: Outline, node: dict[str, Any], stated: str | None) -> str:
+    """What a rule asks of n and f at its default parameters, and of the server."""
+    needs = [stated] if stated else list(_inequalities(rule.definitions("check")))
+    declared = getattr(next(rule.definitions("root_size"), None), "value", 0)
+    if isinstance(size := node.get("root_size", declared), int) and size:
+        needs.append(f"{size} root samples")
     return f"needs {', '.join(dict.fromkeys(needs))}" if needs else ""
+
+
+def _inequalities(checks: Iterator[ast.AST]) -> Iterator[str]:
+    """Those that `check` always requires, in fixed words. Others need a `# Needs:` line."""
+    for statement in getattr(next(checks, None), "body", ()):
+        match getattr(statement, "value", None):
+            case ast.Call(ast.Attribute(ast.Call(ast.Name("super")), "check")):
+                yield from _inequalities(checks)
+            case ast.Call(ast.Attribute(ast.Name("self"), "require"), [_, ast.Constant(text), *_]):
+                yield str(text)

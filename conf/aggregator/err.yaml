@@ -1,3 +1,4 @@
+# The base rule, without the f rows that raise its error on a root set the most.
 _target_: byzlab.aggregators.rejection.Rejection
 by: error
 base: trimmed_mean

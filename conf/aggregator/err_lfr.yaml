@@ -1,3 +1,4 @@
+# The base rule, without the rows that either `err` or `lfr` drops.
 _target_: byzlab.aggregators.rejection.Rejection
 by: both
 base: trimmed_mean

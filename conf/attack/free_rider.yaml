@@ -1,3 +1,4 @@
+# Sends zeros, and so gets the model without training.
 _target_: byzlab.attacks.own_update.Gaussian
 std: 0.0 # above 0, noise disguises its empty update
 size_factor: 1.0

@@ -1,3 +1,4 @@
+# Rehearses many forged updates against the defence in each round, and sends the most harmful.
 _target_: byzlab.attacks.search.Search
 rehearsals: 64 # the most in a round
 horizon: 1.0 # a push is scored as if it got through this many times
