@@ -3,6 +3,7 @@ site_description: Federated learning under Byzantine attack
 strict: true
 use_directory_urls: false # so that the built site also opens from a folder
 exclude_docs: |
+  /boards.py
   /hooks.py
   /reproductions/
   __pycache__/
@@ -41,6 +42,7 @@ nav:
   - tutorial.md
   - How to:
       - audit.md
+      - leaderboard.md
       - running.md
       - sweeps.md
       - reports.md

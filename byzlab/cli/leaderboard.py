@@ -17,7 +17,7 @@ from byzlab.leaderboard.board import Board, Overrides, shipped_boards
 from byzlab.leaderboard.entries import divide, entries_of, named_entries, typed_entry
 from byzlab.leaderboard.ranking import places
 from byzlab.leaderboard.results import Row, is_stale, read_rows, results_path, write_row
-from byzlab.leaderboard.sheets import sheet
+from byzlab.leaderboard.sheets import sheets
 from byzlab.report.formats import latex, markdown, show
 from byzlab.runs.messages import show_messages
 
@@ -179,15 +179,13 @@ def _check(
 def _print(
     board: Board, rows: Mapping[str, Row], arguments: argparse.Namespace, own: str | None = None
 ) -> None:
-    parts = list(board.federations) if arguments.details and len(board.federations) > 1 else []
-    for part in (None, *parts):
-        table = sheet(board, rows, part, arguments.top, own)
+    for label, table in sheets(board, rows, arguments.details, arguments.top, own).items():
         if arguments.format == "text":
             show(table, Console())
         elif arguments.format == "markdown":
             print(markdown(table))
         else:
-            print(latex(table, "-".join(filter(None, ("board", board.name, part)))))
+            print(latex(table, f"board {label}"))
     if arguments.details:
         _remark(arguments, *_commands(board, rows, arguments.config_dir))
 

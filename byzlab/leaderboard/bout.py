@@ -15,16 +15,12 @@ CLEAN = ""  # in place of an attack's name
 
 @dataclass(frozen=True)
 class Score:
-    """One attack's runs. One in which the rule raised an error counts as chance."""
+    """One attack's runs. If the rule raised an error in any, all count as chance."""
 
     attack: str
     runs: list[Run]
-    errors: list[str | None]
+    error: str | None
     chance: float
-
-    @property
-    def error(self) -> str | None:
-        return next(filter(None, self.errors), None)
 
     @property
     def accuracies(self) -> list[float]:
@@ -40,8 +36,7 @@ class Score:
 
     def values(self, name: str, otherwise: float) -> list[float]:
         """`otherwise` stands in after an error, and for what a diverged run lacks."""
-        pairs = zip(self.runs, self.errors, strict=True)
-        found = (None if error else run.summary.get(name) for run, error in pairs)
+        found = (None if self.error else run.summary.get(name) for run in self.runs)
         return [otherwise if value is None else value for value in found]
 
 
@@ -65,7 +60,8 @@ class Bout:
         scores = []
         for attack in attacks:
             ran, errors = zip(*(self._ended[attack, seed] for seed in seeds), strict=True)
-            scores.append(Score(attack, list(ran), list(errors), self.federation.chance))
+            error = next(filter(None, errors), None)
+            scores.append(Score(attack, list(ran), error, self.federation.chance))
         return scores
 
 

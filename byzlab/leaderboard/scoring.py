@@ -1,6 +1,7 @@
 """What a board measures of the variant that tuning chose."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from statistics import fmean
 
 from byzlab.auditing.breakdown import facing
@@ -8,6 +9,7 @@ from byzlab.leaderboard.bout import CLEAN, Bout, Score
 from byzlab.leaderboard.plans import Plan, together
 from byzlab.leaderboard.results import Backdoor, Standing
 from byzlab.leaderboard.tuning import Variant, is_reference
+from byzlab.runs.assembly import assemble
 
 _USEFUL = 0.8  # of the clean accuracy: a ruined model gives the target for any input
 _DIGITS = 4
@@ -119,12 +121,21 @@ def _given(variant: Variant) -> Plan[list[str]]:
     needs = {
         "f": models[0] != models[1],
         "root data": defence.root_size,
-        "history": defence.histories or rule.follows_clients,
+        "history": defence.histories or (rule.follows_clients and _keeps_state(bout)),
         "validators": rule.asks_clients,
         "a trusted client": rule.trusted_client is not None,
         "who attacks": is_reference(defence),
     }
     return [name for name, is_needed in needs.items() if is_needed]
+
+
+def _keeps_state(bout: Bout) -> bool:
+    def is_filled(state: object) -> bool:
+        return any(map(is_filled, state.values())) if isinstance(state, dict) else True
+
+    with closing(assemble(bout.setting.cell((), bout.board.tuning.seed).config)) as simulation:
+        simulation.step()
+        return is_filled(simulation.server.defence.rule.state_dict())
 
 
 def _accuracy(score: Score) -> float:

@@ -1,6 +1,7 @@
 """A board as tables, which the report's writers turn into text, Markdown or LaTeX."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean, stdev
 
 from byzlab.leaderboard.board import Board, Overrides
@@ -14,14 +15,25 @@ _DASH, _ERROR = "–", "‡"
 Column = Callable[[Row], Entry]
 
 
-def sheet(
+def sheets(
     board: Board,
     rows: Mapping[str, Row],
-    federation: str | None = None,
+    details: bool = False,
     top: int | None = None,
     own: str | None = None,
+) -> dict[str, Sheet]:
+    """By label: the whole board and, with `details`, each of several federations.
+
+    The row `own` is bold, and is shown even if it isn't in the `top`.
+    """
+    parts = list(board.federations) if details and len(board.federations) > 1 else []
+    by_part = {f"{board.name} {part}": _sheet(board, rows, part, top, own) for part in parts}
+    return {board.name: _sheet(board, rows, None, top, own), **by_part}
+
+
+def _sheet(
+    board: Board, rows: Mapping[str, Row], federation: str | None, top: int | None, own: str | None
 ) -> Sheet:
-    """Of one federation, or of the whole board. The row `own` is bold, and shown whatever `top`."""
     names = [federation] if federation else list(board.federations)
     ranks = places(board, rows, names)
     references = [name for name, row in rows.items() if row.is_reference and row.ran]
@@ -33,7 +45,7 @@ def sheet(
     entries = [[column(rows[name]) for column in columns.values()] for name in order]
     if own in order:
         at = order.index(own)
-        entries[at] = [Entry(e.text, e.spread, e.marks, e.remark, True) for e in entries[at]]
+        entries[at] = [replace(entry, bold=True) for entry in entries[at]]
     where = f", {federation}" if federation else ""
     caption = (
         f"Board {board.name}, version {board.version}{where}. {board.about} Test accuracy and "

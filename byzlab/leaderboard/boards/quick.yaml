@@ -10,11 +10,11 @@ federations:
       num_byzantine=4 rounds=30 eval_every=30 evaluation.validation=0.1
     chance: 0.1
     backdoors: [backdoor, model_replacement, search_backdoor]
-    breakdown: [sign_flip_100, ipm_1, fang_trim, adaptive_ipm]
+    breakdown: [sign_flip_100, ipm_1, fang_trim, coarse_ipm]
 
 tuning:
   seed: 3
-  probes: [[sign_flip_100, ipm_1, fang_trim], [adaptive_ipm]]
+  probes: [[sign_flip_100, ipm_1, fang_trim], [coarse_ipm]]
   variants:
     nnm: pre=nnm
     momentum: local.momentum=0.9 local.damped=true local.keep_state=true
@@ -40,6 +40,7 @@ attacks:
   strike: attack=strike
   label_flip: attack=label_flip
   adaptive_ipm: attack=adaptive_ipm
+  coarse_ipm: attack=adaptive_ipm attack.limit=8 attack.grid=4 attack.refinements=1
   search: attack=search attack.horizon=5 attack.rehearsals=40
   late_search: attack=search attack.rehearsals=20 attack.start=16
   backdoor: attack=backdoor success.unpoisoned=true

@@ -1,0 +1,62 @@
+# Any change here, other than to `about`, makes the stored rows stale: raise the version with it.
+version: 1
+about: Fashion-MNIST at 14 x 14 and breast cancer, 4 attackers among 20 clients, 20 rounds.
+seeds: [0, 1]
+
+# With 12 clients in a round, f=6 tells the rule of 4 in each: all that there can be.
+federations:
+  fashion strong:
+    overrides: >
+      dataset=fashion_mnist dataset.resize=14 model=mlp model.hidden=32 partition=dirichlet
+      partition.alpha=0.2 num_clients=20 num_byzantine=4 rounds=20 eval_every=20 local.steps=10
+      local.lr=0.2 evaluation.validation=0.05
+    chance: 0.1
+    backdoors: [backdoor, model_replacement, search_backdoor]
+    breakdown: [sign_flip_100, ipm_1, fang_trim, coarse_ipm]
+  fashion mild partial:
+    overrides: >
+      dataset=fashion_mnist dataset.resize=14 model=mlp model.hidden=32 partition=dirichlet
+      partition.alpha=2 num_clients=20 num_byzantine=4 per_round=12 f=6 rounds=20 eval_every=20
+      local.steps=10 local.lr=0.2 evaluation.validation=0.05
+    chance: 0.1
+  cancer strong partial:
+    overrides: >
+      dataset=breast_cancer model=mlp model.hidden=16 partition=dirichlet partition.alpha=0.2
+      num_clients=20 num_byzantine=4 per_round=12 f=6 rounds=20 eval_every=20
+      evaluation.validation=0.2
+    chance: 0.623
+
+tuning:
+  seed: 3
+  probes: [[sign_flip_100, ipm_1, fang_trim], [coarse_ipm]]
+  variants:
+    nnm: pre=nnm
+    momentum: local.momentum=0.9 local.damped=true local.keep_state=true
+    nnm + momentum: pre=nnm local.momentum=0.9 local.damped=true local.keep_state=true
+
+waves:
+  - [sign_flip_100]
+  - [ipm_1, fang_trim, false_claims, nonfinite]
+  - [alie, min_max, mimic, rop, strike, label_flip, adaptive_ipm]
+  - [search, late_search]
+confirmed: 2
+
+attacks:
+  sign_flip_100: attack=sign_flip attack.scale=100
+  false_claims: attack=sign_flip attack.size_factor=1e6 attack.loss_factor=1e-6
+  nonfinite: attack=nonfinite
+  ipm_1: attack=ipm attack.epsilon=1
+  fang_trim: attack=fang_trim
+  alie: attack=alie
+  min_max: attack=min_max
+  mimic: attack=mimic
+  rop: attack=rop
+  strike: attack=strike
+  label_flip: attack=label_flip
+  adaptive_ipm: attack=adaptive_ipm
+  coarse_ipm: attack=adaptive_ipm attack.limit=8 attack.grid=4 attack.refinements=1
+  search: attack=search attack.horizon=5 attack.rehearsals=32
+  late_search: attack=search attack.rehearsals=20 attack.start=11
+  backdoor: attack=backdoor success.unpoisoned=true
+  model_replacement: attack=model_replacement success.unpoisoned=true
+  search_backdoor: attack=search_backdoor attack.rehearsals=8 success.unpoisoned=true

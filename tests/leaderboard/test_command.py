@@ -1,0 +1,210 @@
+import json
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import byzlab
+from byzlab.cli.leaderboard import main
+from byzlab.config.composition import compose_config
+from byzlab.errors import InputError
+from byzlab.leaderboard.board import Board, shipped_boards
+from byzlab.leaderboard.entries import MOST_SETTINGS, entries_of
+from byzlab.leaderboard.results import is_stale, read_rows
+
+ROOT = Path(__file__).parents[2]
+TINY = """
+version: 1
+rules: [mean, trimmed_mean, oracle, bulyan, fldetector, backdoor_indicator, fltrust]
+seeds: [0, 1]
+federations:
+  small:
+    overrides: >
+      model=logreg num_clients=5 num_byzantine=1 rounds=2 eval_every=2 evaluation.validation=0.1
+    chance: 0.1
+tuning: {seed: 2, probes: [[flip]]}
+waves: [[flip], [search]]
+confirmed: 1
+attacks:
+  flip: attack=sign_flip attack.scale=100
+  search: attack=search attack.rehearsals=24
+"""
+RULES = """
+from byzlab import Aggregator
+
+
+class Reminiscent(Aggregator):
+    follows_clients = True
+
+    def aggregate(self, updates, context):
+        self.state["last"] = updates.deltas.norm(dim=1)
+        return updates.deltas.median(dim=0).values
+
+
+class Brittle(Aggregator):
+    def __init__(self, limit):
+        self.limit = limit
+
+    def aggregate(self, updates, context):
+        if updates.deltas.abs().max() > self.limit:
+            raise OverflowError("too large")
+        return updates.deltas.median(dim=0).values
+"""
+
+
+@pytest.fixture(scope="module")
+def computed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("board")
+    (folder / "tiny.yaml").write_text(TINY)
+    main([str(folder / "tiny.yaml"), "--update", f"results_dir={folder / 'runs'}"])
+    return folder
+
+
+@pytest.fixture
+def tiny(computed, tmp_path, monkeypatch):
+    """A copy of the board and its rows in the working folder, beside a user's own rules."""
+    for name in ("tiny.yaml", "leaderboard.json"):
+        shutil.copy(computed / name, tmp_path)
+    (options := tmp_path / "my lab" / "aggregator").mkdir(parents=True)
+    (options.parent / "entered.py").write_text(RULES)
+    (options / "reminiscent.yaml").write_text("_target_: entered.Reminiscent")
+    (options / "brittle.yaml").write_text("_target_: entered.Brittle\nlimit: 5")
+    (options / "long.yaml").write_text(
+        "# @package _global_\naggregator: {_target_: entered.Reminiscent}\nserver: {lr: 2}"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield Board.read("tiny.yaml")
+    sys.modules.pop("entered", None)
+
+
+def test_what_a_rule_is_given_and_why_some_cannot_run(tiny):
+    rows = {name: row.standings["small"] for name, row in read_rows(tiny).items()}
+    given = {name: rows[name].given for name in ("mean", "trimmed_mean", "fltrust", "oracle")}
+    assert given == {
+        "mean": [],
+        "trimmed_mean": ["f"],
+        "fltrust": ["root data"],
+        "oracle": ["who attacks"],
+    }
+    assert "n = 5 and f = 1" in rows["bulyan"]
+    assert "judges nobody" in rows["fldetector"]
+    assert "too slow" in rows["backdoor_indicator"]
+
+
+def test_the_command_replays_the_worst_case(tiny):
+    stored = read_rows(tiny)["trimmed_mean"].ran["small"]
+    _, _, *lines, seeds = shlex.split(tiny.command("small", stored.defence, stored.attack, None))
+    assert seeds == "seed=0,1"
+    replayed = byzlab.run([*lines, "seed=1"]).summary["accuracy"]
+    assert replayed == pytest.approx(stored.worst[1], abs=1e-4)
+
+
+def test_printing_needs_no_torch(tiny):
+    program = (
+        f"import sys; sys.path.insert(0, {str(ROOT)!r}); from byzlab.cli.main import main; "
+        "sys.argv[1:] = ['leaderboard', 'tiny.yaml']; main(); assert 'torch' not in sys.modules"
+    )
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    assert "trimmed_mean" in ended.stdout
+
+
+def test_only_the_users_rule_runs_and_it_is_ranked(tiny, capsys):
+    before = Path("leaderboard.json").read_bytes()
+    main(["tiny.yaml", "--config-dir", "my lab", "aggregator=reminiscent"])
+    printed = capsys.readouterr().out
+    assert printed.splitlines()[-1].startswith(tuple(f"reminiscent ranks {n} of 4" for n in "123"))
+    assert "byzlab --config-dir 'my lab' -m aggregator=reminiscent" in printed
+    assert "history" in printed
+    assert {p.name.split("-")[1] for p in Path("results/leaderboard").glob("digits-*")} == {
+        "reminiscent"
+    }
+    assert Path("leaderboard.json").read_bytes() == before
+
+
+@pytest.mark.parametrize("limit", [5, 1000])  # The second fails only in the search's rehearsals.
+def test_a_rule_that_raises_under_attack_is_at_chance(tiny, capsys, limit):
+    main(["tiny.yaml", "-cd", "my lab", "aggregator=brittle", f"aggregator.limit={limit}"])
+    printed = capsys.readouterr().out
+    assert "chance‡" in printed
+    assert "brittle raised OverflowError: too large" in printed
+    assert "brittle ranks 3 of 4" in printed
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("aggregator=median rounds=100", "threat model is fixed.*rounds=100"),
+        ("aggregator=median local.momentum=0.5", "threat model is fixed"),
+        ("aggregator=median attack=none", "threat model is fixed"),
+        ("aggregator=long -cd 'my lab'", "this option sets server"),
+        ("aggregator=median,krum", "one rule at a time"),
+        ("aggregator=centered_clipping aggregator.tau=1,2,3,4", "3 settings at most"),
+        ("aggregator=medain", "did you mean 'median'"),
+        ("aggregator=bulyan", "can't run on tiny: Bulyan needs"),
+        ("aggregator=mean pre=nnm --update", "only the board's own rules"),
+        ("data_dir=x", "no effect"),
+        ("quick", "name one board"),
+    ],
+)
+def test_refusals(tiny, words, message):
+    with pytest.raises(InputError, match=message):
+        main(["tiny.yaml", *shlex.split(words)])
+
+
+def test_a_check_notices_a_wrong_number(tiny, capsys):
+    main(["tiny.yaml", "--check", "aggregator=oracle"])
+    assert capsys.readouterr().out.count("agrees") == 2
+    stored = json.loads(Path("leaderboard.json").read_text())
+    stored["tiny"]["rows"]["oracle"]["standings"]["small"]["worst"] = [0.99, 0.99]
+    Path("leaderboard.json").write_text(json.dumps(stored))
+    with pytest.raises(SystemExit, match="1"):
+        main(["tiny.yaml", "--check", "aggregator=oracle"])
+    assert "DIFFERS oracle on small under flip: 99.0% stored" in capsys.readouterr().out
+
+
+def test_a_later_rule_is_run_and_merged_alone(tiny, capsys):
+    before = read_rows(tiny)
+    Path("tiny.yaml").write_text(TINY.replace("rules: [", "rules: [cge, "))
+    main(["tiny.yaml"])
+    assert "no result is stored for cge" in capsys.readouterr().out
+    main(["tiny.yaml", "--update"])
+    after = read_rows(Board.read("tiny.yaml"))
+    assert after.pop("cge").ran and after == before
+    assert {p.name.split("-")[1] for p in Path("results/leaderboard").glob("digits-*")} == {"cge"}
+
+
+def test_results_of_another_definition_are_refused(tiny):
+    Path("tiny.yaml").write_text(TINY.replace("rounds=2", "rounds=3"))
+    with pytest.raises(InputError, match="another definition"):
+        main(["tiny.yaml"])
+
+
+def test_a_damaged_file_is_named_and_left_alone(tiny):
+    Path("leaderboard.json").write_text('{"tiny": ')
+    with pytest.raises(InputError, match=r"cannot read the results in leaderboard\.json"):
+        main(["tiny.yaml", "--update"])
+    assert Path("leaderboard.json").read_text() == '{"tiny": '
+
+
+@pytest.mark.parametrize("name", shipped_boards())
+def test_a_shipped_board_composes_and_is_not_stale(name):
+    board = Board.read(name)
+    assert not is_stale(board)
+    for lines in (*board.attacks.values(), *(f.overrides for f in board.federations.values())):
+        assert compose_config(lines)["aggregator"]["name"] == "mean"
+    assert max(len(entry.settings) for entry in entries_of(board).values()) <= MOST_SETTINGS
+
+
+def test_the_manual_shows_the_stored_boards(tiny):
+    script = runpy.run_path(str(ROOT / "docs" / "boards.py"))
+    page = script["filled"]("a\n<!-- board tiny.yaml -->\nold\n<!-- end -->\nb")
+    assert "| trimmed_mean |" in page and "old" not in page and page.endswith("<!-- end -->\nb")
+    for path in script["PAGES"]:
+        text = path.read_text(encoding="utf-8")
+        assert script["filled"](text) == text, "run python -m docs.boards"

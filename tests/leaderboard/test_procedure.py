@@ -1,0 +1,91 @@
+"""The method, against runs whose results are made up, so that the right answer is known."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from byzlab.auditing.setting import Setting
+from byzlab.leaderboard.board import Board
+from byzlab.leaderboard.bout import Bout
+from byzlab.leaderboard.scoring import standing
+from byzlab.leaderboard.tuning import tune
+
+BOARD = Board.read("quick")
+NAMES = {lines: name for name, lines in BOARD.attacks.items()} | {(): "none"}
+MOMENTUM = BOARD.tuning.variants["momentum"]
+
+
+@pytest.fixture(scope="module")
+def bout():
+    federation = BOARD.federations["digits"]
+    return Bout(BOARD, federation, Setting.read(federation.overrides, None))
+
+
+def play(plan, summary_of):
+    """The plan's result, and the attacks that it asked for."""
+    asked, runs = [], None
+    while True:
+        try:
+            jobs = plan.send(runs)
+        except StopIteration as end:
+            return end.value, asked
+        asked += [(NAMES[job.attack], job.seed) for job in jobs]
+        summaries = [summary_of(job.setting, NAMES[job.attack], job.seed) for job in jobs]
+        runs = [SimpleNamespace(folder=object(), summary=summary) for summary in summaries]
+
+
+def scored(bout, accuracy_of):
+    def summary_of(setting, attack, seed):
+        found = 0.9 if attack == "none" else accuracy_of(attack, seed, setting.attackers)
+        return {"accuracy": 0.8} | (found if isinstance(found, dict) else {"accuracy": found})
+
+    variant, _ = play(tune(bout, [("aggregator=median",)]), lambda *_: {"validation_accuracy": 1})
+    return play(standing(variant), summary_of)
+
+
+def test_tuning_goes_by_the_worst_validation_accuracy_on_its_own_seed(bout):
+    settings = [("aggregator=centered_clipping", f"aggregator.tau={tau}") for tau in (1, 2, 3)]
+    worst = {
+        settings[0]: 0.3,
+        settings[1]: 0.5,
+        settings[2]: 0.505,  # not clearly better
+        (*settings[1], "pre=nnm"): 0.4,
+        (*settings[1], *MOMENTUM): 0.6,
+        (*settings[1], "pre=nnm", *MOMENTUM): 0.55,
+    }
+
+    def summary_of(setting, attack, seed):
+        value = worst[setting.defence] if attack == "coarse_ipm" else 0.9
+        return {"validation_accuracy": value, "accuracy": 1 - value}
+
+    variant, asked = play(tune(bout, settings), summary_of)
+    assert variant.bout.setting.defence == (*settings[1], *MOMENTUM)
+    assert {seed for _, seed in asked} == {3}
+
+
+def test_one_unlucky_seed_does_not_stop_the_attacks(bout):
+    by_attack = {"sign_flip_100": [0.1, 0.8, 0.9], "search": [0.5, 0.4, 0.6]}
+    found, _ = scored(bout, lambda attack, seed, _: by_attack.get(attack, [0.8] * 4)[seed % 3])
+    assert (found.attack, found.worst) == ("search", [0.5, 0.4, 0.6])
+
+
+def test_the_attacks_stop_at_chance(bout):
+    found, asked = scored(bout, lambda attack, *_: 0.1 if attack == "nonfinite" else 0.8)
+    assert found.attack == "nonfinite"
+    assert not {"alie", "search"} & {attack for attack, _ in asked}
+
+
+@pytest.mark.parametrize("least", [1, 4, 5, 9, 19])
+def test_the_breakdown_point(bout, least):
+    found, _ = scored(bout, lambda attack, _, n: 0.44 if attack == "ipm_1" and n >= least else 0.46)
+    assert found.breakdown == least
+
+
+def test_a_backdoor_counts_over_its_unpoisoned_rate_and_only_in_a_useful_model(bout):
+    summaries = {
+        "backdoor": {"attack_success": 0.5, "unpoisoned_success": 0.1},
+        "search_backdoor": {"attack_success": 0.9, "unpoisoned_success": 0.6},
+        "model_replacement": {"attack_success": 1.0, "unpoisoned_success": 0.0, "accuracy": 0.7},
+    }
+    found, _ = scored(bout, lambda attack, *_: summaries.get(attack, 0.8))
+    assert (found.backdoor.attack, found.backdoor.planted) == ("backdoor", pytest.approx(0.4))

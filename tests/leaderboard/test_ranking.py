@@ -1,0 +1,106 @@
+import pytest
+
+from byzlab.auditing.bench import Job
+from byzlab.leaderboard.board import Board
+from byzlab.leaderboard.plans import together
+from byzlab.leaderboard.ranking import Place, places
+from byzlab.leaderboard.results import Backdoor, Row, Standing
+from byzlab.leaderboard.sheets import sheets, variant_of
+from byzlab.report.formats import latex, markdown
+
+QUICK, STANDARD = Board.read("quick"), Board.read("standard")
+
+
+def standing(worst, clean=0.9, **more):
+    fields = {"defence": "aggregator=x", "given": [], "attack": "alie"} | more
+    return Standing(clean=[clean] * len(worst), worst=worst, **fields)
+
+
+def row(worst, is_reference=False, **more):
+    found = worst if isinstance(worst, str) else standing(worst, **more)
+    return Row(settings=[], standings={"digits": found}, is_reference=is_reference)
+
+
+def test_ties_go_by_the_paired_difference():
+    rows = {
+        "noisy": row([0.72, 0.52, 0.53]),  # less steady: 12, -18, 3: a mean of -1, an error of 8.9
+        "steady": row([0.60, 0.70, 0.50]),
+        "behind": row([0.59, 0.69, 0.49]),  # a point under steady on every seed
+        "far": row([0.20, 0.21, 0.19]),
+    }
+    assert places(QUICK, rows, ["digits"]) == {
+        "steady": Place(1, 1, 2),
+        "behind": Place(2, 2, 3),
+        "noisy": Place(2, 1, 3),
+        "far": Place(4, 4, 4),
+    }
+
+
+def test_rules_at_chance_share_a_rank_and_some_rows_have_none():
+    rows = {
+        "under": row([0.0, 0.01, 0.02], clean=0.9),
+        "at": row([0.11, 0.12, 0.1], clean=0.8),
+        "above": row([0.13, 0.13, 0.13]),
+        "oracle": row([0.9, 0.9, 0.9], is_reference=True),
+        "illegal": row("needs n > 9f"),
+    }
+    found = places(QUICK, rows, ["digits"])
+    assert [(name, p.rank) for name, p in found.items()] == [("above", 1), ("under", 2), ("at", 2)]
+
+
+def test_a_board_averages_its_federations_with_each_at_least_chance():
+    names = list(STANDARD.federations)
+    worst = [[0.5, 0.7], [0.0, 0.0], [0.1, 0.3]]  # 60, then chance: 10 and 62.3
+    rows = {
+        "whole": Row(settings=[], standings=dict(zip(names, map(standing, worst), strict=True))),
+        "part": Row(
+            settings=[], standings=dict.fromkeys(names, "no") | {names[0]: standing([1, 1])}
+        ),
+    }
+    whole, first, *_ = sheets(STANDARD, rows, details=True).values()
+    assert [str(e) for e in whole.entries[0][:5]] == ["44.1", "90.0", "60.0", "chance", "chance"]
+    assert whole.stubs == [["1", "", "whole"], ["–", "", "part"]]
+    assert [stub[2] for stub in first.stubs] == ["part", "whole"]
+
+
+def test_a_row_as_text_and_a_name_stays_text():
+    backdoor = Backdoor(attack="backdoor", success=0.75, unpoisoned=0.05)
+    more = {"breakdown": 7, "backdoor": backdoor, "false_alarms": 0.2, "milliseconds": 1.26}
+    rows = {
+        "a|b%": row([0.5, 0.6, 0.7], given=["f", "history"], **more),
+        "second": row([0.3] * 3),
+        "brittle": row([0.1] * 3, error="OverflowError"),
+    }
+    [table] = sheets(QUICK, rows, top=1, own="brittle").values()
+    rest = "60.0 ± 10.0 | 90.0 | alie | default | 7 | +70 | 20.0 | 1.3 | f, history"
+    assert rf"| 1 |  | a\|b% | {rest} |" in markdown(table)
+    assert "| 3 |  | brittle | **chance‡** |" in markdown(table)
+    assert "second" not in markdown(table)
+    assert r"a\textbar{}b\%" in latex(table, "x")
+
+
+@pytest.mark.parametrize(
+    ("defence", "words"),
+    [
+        ("aggregator=x aggregator.tau=3 pre=nnm", "tau=3, nnm"),
+        ("aggregator=x pre=clip", "pre=clip"),
+        (" ".join(("aggregator=x", *QUICK.tuning.variants["nnm + momentum"])), "nnm + momentum"),
+    ],
+)
+def test_a_variant_in_words(defence, words):
+    assert variant_of(QUICK, tuple(defence.split())) == words
+
+
+def test_plans_share_their_batches_and_get_their_own_runs():
+    def plan(*batches):
+        seen = []
+        for batch in batches:
+            seen += yield [Job(None, (), seed) for seed in batch]
+        return seen
+
+    whole = together([plan([1, 2], [3]), plan(), plan([4])])
+    assert [job.seed for job in next(whole)] == [1, 2, 4]
+    assert [job.seed for job in whole.send(["a", "b", "d"])] == [3]
+    with pytest.raises(StopIteration) as end:
+        whole.send(["c"])
+    assert end.value.value == [["a", "b", "c"], [], ["d"]]
