@@ -85,9 +85,9 @@ class Sightlines:
 def score_gradients(scores: list[Tensor], rows: Tensor, seed: int) -> Tensor:
     """A few gradients of random mixtures of the scores, which count alike whatever their units."""
     generator, found = torch.Generator(rows.device).manual_seed(seed), list[Tensor]()
-    wanted = min(_AT_ONCE, _most(rows.shape[1]))
+    wanted, sized = min(_AT_ONCE, _most(rows.shape[1])), [(s, _size(s)) for s in scores]
     while len(found) < wanted:
-        shares = [torch.empty_like(s).normal_(generator=generator) / _size(s) for s in scores]
+        shares = [torch.empty_like(s).normal_(generator=generator).div_(size) for s, size in sized]
         slopes = torch.autograd.grad(
             scores, rows, shares, retain_graph=True, materialize_grads=True
         )
