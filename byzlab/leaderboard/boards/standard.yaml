@@ -3,7 +3,7 @@ version: 1
 about: Fashion-MNIST at 14 x 14 and breast cancer, 4 attackers among 20 clients, 20 rounds.
 seeds: [0, 1]
 
-# With 12 clients in a round, f=6 tells the rule of 4 in each: all that there can be.
+# With 13 clients in a round, f=6 tells the rule of 4 in each: all that there can be.
 federations:
   fashion strong:
     overrides: >
@@ -16,13 +16,13 @@ federations:
   fashion mild partial:
     overrides: >
       dataset=fashion_mnist dataset.resize=14 model=mlp model.hidden=32 partition=dirichlet
-      partition.alpha=2 num_clients=20 num_byzantine=4 per_round=12 f=6 rounds=20 eval_every=20
+      partition.alpha=2 num_clients=20 num_byzantine=4 per_round=13 f=6 rounds=20 eval_every=20
       local.steps=10 local.lr=0.2 evaluation.validation=0.05
     chance: 0.1
   cancer strong partial:
     overrides: >
       dataset=breast_cancer model=mlp model.hidden=16 partition=dirichlet partition.alpha=0.2
-      num_clients=20 num_byzantine=4 per_round=12 f=6 rounds=20 eval_every=20
+      num_clients=20 num_byzantine=4 per_round=13 f=6 rounds=20 eval_every=20
       evaluation.validation=0.2
     chance: 0.623
 
