@@ -167,11 +167,16 @@ def _gram(matrix: Tensor, dtype: torch.dtype, centred: bool = False) -> np.ndarr
         return total
 
     if dtype == torch.float32 and suits_compiled(matrix):
-        from byzlab.kernels.columns import upper_products
+        from byzlab.kernels.gram import originals, upper_products
 
         values = matrix.numpy()
-        products = sum(kernel_map(lambda ends: upper_products(values, *ends), [*pairwise(bounds)]))
-    else:
-        parts = parallel_map(stripe_products, range(stripes), matrix.device)
-        products = sum(parts[1:], parts[0]).cpu().numpy()
-    return np.triu(products) + np.triu(products, 1).T
+        # Attackers mostly send copies of one row, which is multiplied only once.
+        rows, places = np.unique(originals(values), return_inverse=True)
+        sums = kernel_map(lambda ends: upper_products(values, rows, *ends), [*pairwise(bounds)])
+        return _mirrored(sum(sums[1:], sums[0]))[np.ix_(places, places)]
+    parts = parallel_map(stripe_products, range(stripes), matrix.device)
+    return _mirrored(sum(parts[1:], parts[0]).cpu().numpy())
+
+
+def _mirrored(upper: np.ndarray) -> np.ndarray:
+    return np.triu(upper) + np.triu(upper, 1).T

@@ -1,7 +1,5 @@
 """Linear combinations of rows."""
 
-from functools import partial
-
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -38,9 +36,9 @@ def combine(matrix: Tensor, coefficients: np.ndarray) -> Tensor:
     result = empty_matrix(len(factors), matrix)
 
     if len(factors) > 1 and factors.dtype == matrix.dtype and suits_compiled(matrix):
-        from byzlab.kernels.columns import mix
+        from byzlab.kernels.mixing import mixer
 
-        kernel = partial(mix, factors.contiguous().numpy(), matrix.numpy(), result.numpy())
+        kernel = mixer(factors.contiguous().numpy(), matrix.numpy(), result.numpy())
         run_on_column_blocks(matrix, kernel)
         return result
 

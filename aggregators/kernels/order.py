@@ -77,10 +77,10 @@ def sign_sums(matrix: Tensor) -> Tensor:
 
 
 def _compiled_mean_of_ranks(matrix: Tensor, ranks: range, rows: np.ndarray | None = None) -> Tensor:
-    from byzlab.kernels import columns
+    from byzlab.kernels.ranks import mean_of_ranks
 
     positions = np.arange(len(matrix))[slice(None) if rows is None else rows]
     means = matrix.new_empty(matrix.shape[1])
-    kernel = partial(columns.mean_of_ranks, matrix.numpy(), positions, ranks, means.numpy())
+    kernel = partial(mean_of_ranks, matrix.numpy(), positions, ranks, means.numpy())
     run_on_column_blocks(matrix, kernel)
     return means

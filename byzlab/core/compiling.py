@@ -33,7 +33,7 @@ def compiling(is_allowed: bool) -> Iterator[None]:
 
 
 def suits_compiled(matrix: Tensor) -> bool:
-    """Whether `byzlab.kernels.columns` takes it, and is worth loading for it."""
+    """Whether the kernels take it, and are worth loading for it."""
     if matrix.numel() < _FROM_ELEMENTS or len(matrix) > _UP_TO_ROWS or not _is_allowed.get():
         return False
     is_plain = matrix.is_contiguous() and matrix.dtype == torch.float32 and not matrix.requires_grad

@@ -13,7 +13,7 @@ from byzlab.core.matrices import reduce_columns, run_on_column_blocks
 def column_moments(matrix: Tensor, rows: np.ndarray) -> tuple[Tensor, Tensor]:
     """Over the rows at these positions. The deviation is the sample's, and 0 for one row."""
     if suits_compiled(matrix):
-        from byzlab.kernels.columns import moments
+        from byzlab.kernels.moments import moments
 
         both = matrix.new_empty(2, matrix.shape[1])
         run_on_column_blocks(matrix, partial(moments, matrix.numpy(), rows, both.numpy()))

@@ -59,3 +59,9 @@ LAYER = np.dtype([*((name, np.int64) for name in _INTEGERS), ("scale", np.float3
 def mixing_scratch(rows: int, outs: int) -> int:
     """The floats that it takes to mix so many rows into so many others."""
     return (rows + 1) * (BAND + 2 * outs)
+
+
+def aligned_floats(count: int) -> np.ndarray:
+    """Uninitialised. A register that is split over two cache lines loads slowly."""
+    memory = np.empty(count + CACHE_LINE, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:count]

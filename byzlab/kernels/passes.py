@@ -56,7 +56,7 @@ def forward(
                 out = shift(target, first * outputs)
                 for sample in range(count):
                     _copy(biases, outputs, shift(out, sample * outputs))
-                add_row_products(rows, count, matrix, outputs, width, width, out, False)
+                add_row_products(rows, count, matrix, outputs, width, width, out, None)
         elif indices is not None and layer.kind == CONVOLUTION:
             if layer.by_winograd:
                 convolve_by_winograd(layer, pool, parameters, address(arena), batch, spare)

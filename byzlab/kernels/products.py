@@ -1,6 +1,6 @@
 """Matrix products for few rows and many columns, which general BLAS kernels serve poorly."""
 
-from byzlab.kernels.jit import kernel
+from byzlab.kernels.jit import inlined, kernel
 from byzlab.kernels.layers import LANES, TILE
 from byzlab.kernels.simd import Pointer, fma, load, load_three, shift, sums, zeros
 from byzlab.kernels.tiles import copy_tile, store_first
@@ -17,35 +17,46 @@ def add_row_products(
     length: int,
     stride: int,
     out: Pointer,
-    upper_only: bool,
+    rows: Pointer | None,
 ) -> None:
-    """`out[i, j] += left[i] . right[j]`, for rows that lie `stride` apart."""
+    """`out[i, j] += left[i] . right[j]`, for rows that lie `stride` apart.
+
+    With `rows`, both sides are the rows at those positions, and only the upper triangle is whole.
+    """
     for start in range(0, length, _STRETCH):
         stop = min(length, start + _STRETCH)
         whole = stop - (stop - start) % LANES
         for j in range(0, rights, 4):
-            # Past the last row, a tile repeats it.
-            b0, b1 = shift(right, j * stride), shift(right, min(j + 1, rights - 1) * stride)
-            b2 = shift(right, min(j + 2, rights - 1) * stride)
-            b3 = shift(right, min(j + 3, rights - 1) * stride)
-            for i in range(0, min(lefts, j + 4) if upper_only else lefts, 3):
-                a0, a1 = i * stride, min(i + 1, lefts - 1) * stride
-                a2 = min(i + 2, lefts - 1) * stride
+            b0 = shift(right, _position(rows, j, rights) * stride)
+            b1 = shift(right, _position(rows, j + 1, rights) * stride)
+            b2 = shift(right, _position(rows, j + 2, rights) * stride)
+            b3 = shift(right, _position(rows, j + 3, rights) * stride)
+            for i in range(0, lefts if rows is None else min(lefts, j + 4), 3):
+                a0, a1 = _position(rows, i, lefts) * stride, _position(rows, i + 1, lefts) * stride
+                a2 = _position(rows, i + 2, lefts) * stride
                 s0 = s1 = s2 = s3 = zeros(TILE)
                 for step in range((whole - start) // LANES):
                     at = start + step * LANES
-                    rows = load_three(shift(left, at), a0, a1, a2)
-                    s0 = fma(load(b0, at, zeros(LANES)), rows, s0)
-                    s1 = fma(load(b1, at, zeros(LANES)), rows, s1)
-                    s2 = fma(load(b2, at, zeros(LANES)), rows, s2)
-                    s3 = fma(load(b3, at, zeros(LANES)), rows, s3)
+                    three = load_three(shift(left, at), a0, a1, a2)
+                    s0 = fma(load(b0, at, zeros(LANES)), three, s0)
+                    s1 = fma(load(b1, at, zeros(LANES)), three, s1)
+                    s2 = fma(load(b2, at, zeros(LANES)), three, s2)
+                    s3 = fma(load(b3, at, zeros(LANES)), three, s3)
                 totals = sums(s0), sums(s1), sums(s2), sums(s3)
                 for dj in range(min(4, rights - j)):
                     for di in range(min(3, lefts - i)):
                         total = totals[dj][di]
+                        a = shift(left, _position(rows, i + di, lefts) * stride)
+                        b = shift(right, _position(rows, j + dj, rights) * stride)
                         for at in range(whole, stop):
-                            total += left[(i + di) * stride + at] * right[(j + dj) * stride + at]
+                            total += a[at] * b[at]
                         out[(i + di) * rights + j + dj] += total
+
+
+@inlined
+def _position(rows: Pointer | None, number: int, count: int) -> int:
+    number = min(number, count - 1)  # Past the last row, a tile repeats it.
+    return number if rows is None else rows[number]
 
 
 @kernel

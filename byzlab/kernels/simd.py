@@ -47,10 +47,10 @@ def _each(builder: Any, work: Callable[..., Any], *vectors: Any) -> Any:
     return cgutils.pack_array(builder, [work(*operands) for operands in registers])
 
 
-def _call(builder: Any, name: str, *registers: Any, flags: Sequence[str] = ()) -> Any:
+def _call(builder: Any, name: str, *registers: Any) -> Any:
     kind = ir.FunctionType(_REGISTER, [_REGISTER] * len(registers))
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
-    return builder.call(function, registers, fastmath=flags)
+    return builder.call(function, registers)
 
 
 def _shuffle(builder: Any, register: Any, lanes: Sequence[int]) -> Any:
@@ -185,16 +185,3 @@ def where_above(_: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> A
         return _each(builder, select, *vectors)
 
     return _emits(left(left, right, chosen, otherwise), emit)
-
-
-@intrinsic
-def ordered(_: Any, left: Any, right: Any) -> Any:
-    """The lesser and the greater of each pair, neither of which may be NaN."""
-
-    def emit(builder: Any, *vectors: Any) -> Any:
-        def extreme(name: str) -> Any:
-            return _each(builder, partial(_call, builder, name, flags=("nnan", "nsz")), *vectors)
-
-        return cgutils.pack_array(builder, [extreme("minnum"), extreme("maxnum")])
-
-    return _emits(types.UniTuple(left, 2)(left, right), emit)

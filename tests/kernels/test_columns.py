@@ -11,7 +11,7 @@ from aggregators.kernels.means import combine
 from aggregators.kernels.order import coordinate_median, trimmed_mean
 from byzlab.core.compiling import suits_compiled
 from byzlab.core.moments import column_moments
-from byzlab.kernels.columns import mean_of_ranks
+from byzlab.kernels.ranks import mean_of_ranks
 
 
 @pytest.fixture(params=[1, 2, 7, 26, 101])
@@ -30,6 +30,16 @@ def test_the_network_sorts():
             out = np.empty(2**n, np.float32)
             mean_of_ranks(bits, np.arange(n), range(rank, rank + 1), out, 0, 2**n)
             assert (out == expected).all()
+
+
+@pytest.mark.parametrize("n", [14, 16, 17, 25, 40, 57, 100, 130])
+def test_every_rank_of_several_blocks(n):
+    values = np.random.default_rng(n).normal(size=(n, 500)).round(1).astype(np.float32)
+    values[:, :3] *= np.float32([1e-42, 5e37, 0])
+    for rank, expected in enumerate(np.sort(values, axis=0)):
+        out = np.full(500, np.nan, np.float32)
+        mean_of_ranks(values, np.arange(n), range(rank, rank + 1), out, 0, 499)
+        assert (out[:499] == expected[:499]).all() and np.isnan(out[499])
 
 
 def test_order_statistics(matrix):
@@ -52,6 +62,23 @@ def test_inner_products(matrix):
     values, products = matrix.double().numpy(), gram(matrix)
     np.testing.assert_allclose(products, values @ values.T, atol=1e-6 * values.shape[1])
     assert (products[-1] == products[0]).all()  # Rules break ties between copies by id.
+
+
+def test_rows_that_are_nearly_copies_keep_their_own_products():
+    matrix = torch.randn(40_000).repeat(8, 1)
+    matrix[1, -1] += 50
+    matrix[5, 20_000:] = 0
+    values = matrix.double().numpy()
+    np.testing.assert_allclose(gram(matrix), values @ values.T, atol=0.05)
+
+
+def test_sums_that_outputs_share_take_in_no_other_row():
+    matrix, factors = torch.randn(30, 10_000), np.full((30, 30), 0.04)
+    matrix[7] = 1e36
+    factors[1:, 7] = factors[::2, 3] = factors[::3, 20] = factors[4] = 0
+    factors[5, 9], factors[:, 11] = -2, -0.5
+    expected = factors @ matrix.double().numpy()
+    np.testing.assert_allclose(combine(matrix, factors), expected, rtol=1e-6, atol=5e-6)
 
 
 @pytest.mark.parametrize(("outputs", "density"), [(2, 1), (9, 1), (9, 0.2)])
