@@ -2,11 +2,14 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from byzlab.errors import InputError
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_MEMBERSHIPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# By the controller that a line of the former names, which version 2 leaves blank.
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 _COPIES = 3  # Loading holds the data as read, as converted, and as split.
 
 
@@ -22,12 +25,22 @@ def check_fits(what: str, size: int, remedy: str = "use a part of it") -> None:
 
 
 def host_memory() -> int | None:
-    """In bytes, within a container's and a process's limit; None where the system doesn't say."""
+    """In bytes, within a job's, container's and process's limit; None where none is known."""
     if sys.platform == "win32":
         return None
     import resource
 
-    limits = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.is_file()]
+    limits = [path.read_text().strip() for path in _limit_files() if path.is_file()]
     limits.append(str(resource.getrlimit(resource.RLIMIT_AS)[0]))
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min([physical, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def _limit_files() -> Iterator[Path]:
+    """Of this process's own control group and of each above it: Slurm limits the job's."""
+    for line in _MEMBERSHIPS.read_text().splitlines() if _MEMBERSHIPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        for controller in set(controllers.split(",")) & _LIMIT_FILES.keys():
+            own = Path(group.lstrip("/"))
+            for folder in (own, *own.parents):
+                yield _CGROUPS / controller / folder / _LIMIT_FILES[controller]

@@ -12,6 +12,7 @@ import pytest
 from numpy.lib import format as npy
 
 import byzlab
+from byzlab.data.limits import host_memory
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -114,3 +115,21 @@ def answers(tmp_path_factory):
 def test_it_is_refused_in_a_line_within_seconds(name, answers):
     message, seconds = answers[name]
     assert CASES[name][2] in message and "\n" not in message and seconds < SECONDS
+
+
+@pytest.mark.parametrize(
+    ("membership", "limit"),
+    [
+        ("0::/slurm/job_7/step_0", "slurm/job_7/memory.max"),
+        ("5:cpu:/other\n4:memory:/slurm/job_7", "memory/slurm/job_7/memory.limit_in_bytes"),
+        ("0::/hidden/by/a/container", "memory.max"),
+    ],
+)
+def test_the_limit_of_the_jobs_own_control_group_counts(tmp_path, monkeypatch, membership, limit):
+    files = {"own": membership, "slurm/job_8/memory.max": "5", "slurm/memory.max": "max"}
+    for name, text in (files | {limit: "123456"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr("byzlab.data.limits._MEMBERSHIPS", tmp_path / "own")
+    monkeypatch.setattr("byzlab.data.limits._CGROUPS", tmp_path)
+    assert host_memory() == 123456
