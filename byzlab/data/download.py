@@ -6,6 +6,7 @@ from pathlib import Path
 from types import TracebackType
 
 from filelock import FileLock
+from platformdirs import user_cache_path
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 
@@ -16,9 +17,7 @@ def resolve_data_dir(configured: str | None) -> Path:
     """`data_dir` if it is set, else `$BYZLAB_DATA`, else the user's cache."""
     if chosen := configured or os.environ.get("BYZLAB_DATA"):
         return Path(chosen).expanduser()
-    import pooch
-
-    return Path(pooch.os_cache("byzlab"))
+    return user_cache_path("byzlab")
 
 
 def find(path: str, data_dir: Path) -> Path:
