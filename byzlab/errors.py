@@ -16,6 +16,14 @@ class TooFewRows(Illegal):
     """A rule's condition on n and f fails: an error at start-up, a skipped round later."""
 
 
+class BeyondMemory(InputError):
+    """A run's state can't fit here. `needed` is in bytes."""
+
+    def __init__(self, message: str, needed: float = 0) -> None:
+        super().__init__(message)
+        self.needed = needed
+
+
 class Damaged(InputError):
     """A stored file is not as it was written. Without a reason, it is missing."""
 
@@ -41,3 +49,9 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
 def first_line(error: Exception) -> str:
     """The first sentence of another library's message."""
     return str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
+
+
+def describe(error: Exception) -> str:
+    """An error in one line."""
+    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split())

@@ -17,6 +17,7 @@ defaults:
   - collection: plain
   - transport: in_process
   - experiment: null
+  - override hydra/launcher: byzlab
   - override hydra/output: byzlab
   - override hydra/help: byzlab
   - override hydra/job_logging: none

@@ -39,10 +39,11 @@ def start_command(tmp_path):
     """Start `python main.py` in this test's folder."""
 
     def start(*arguments):
+        path = filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])
         return subprocess.Popen(
             [sys.executable, ROOT / "main.py", *arguments],
             cwd=tmp_path,
-            env={**os.environ, "PYTHONPATH": str(ROOT)},
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(path)},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

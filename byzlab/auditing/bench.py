@@ -14,7 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from byzlab.auditing.lineup import SEARCH
 from byzlab.auditing.setting import Lines, Setting
 from byzlab.runs.folder import RunFolder, headline_of
-from byzlab.sweeps.cells import Ending, results_dir
+from byzlab.sweeps.endings import Ending, results_dir
 from byzlab.sweeps.sweep import check_sweep, run_cells
 
 

@@ -2,10 +2,10 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from byzlab.config.composition import admit_modules
+from byzlab.config.startup import quick_imports
 from byzlab.runs.messages import show_messages
 
 
@@ -26,16 +26,13 @@ def main(argv: Sequence[str]) -> None:
     arguments = parser.parse_intermixed_args(argv)
     show_messages()
     admit_modules(Path.cwd())
-    from byzlab.auditing import page
-    from byzlab.auditing.audit import Audit
-    from byzlab.auditing.record import write_record
-    from byzlab.auditing.setting import Setting
-    from byzlab.sweeps.launching import launcher_for_all_cores
+    with quick_imports():
+        from byzlab.auditing import page
+        from byzlab.auditing.audit import Audit
+        from byzlab.auditing.record import write_record
+        from byzlab.auditing.setting import Setting
 
     setting = Setting.read(arguments.overrides, arguments.config_dir)
-    if not setting.launcher:
-        device = setting.cell((), setting.seeds[0]).config["device"]
-        setting = replace(setting, launcher=launcher_for_all_cores(device))
     write_record(audit := Audit(setting))
     for section in [page.worst_case(audit)] if arguments.quick else page.sections(audit):
         print(f"\n{section}", flush=True)

@@ -4,44 +4,41 @@ import json
 import logging
 import sys
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from copy import deepcopy
+from contextlib import contextmanager, nullcontext
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, cast
 
-from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override, OverrideType
-from hydra.core.utils import setup_globals
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError
 
 from byzlab.config.aliases import current_name
 from byzlab.config.departures import as_published, departures, has_published_numbers
-from byzlab.config.files import EXPERIMENT_KEYS, careful_reading, point_out_namesakes
+from byzlab.config.files import EXPERIMENT_KEYS, Folder, point_out_namesakes
 from byzlab.config.grid import Choice, Grid, expand, is_under, parse, read_grid
 from byzlab.config.hydra_errors import explain, how_to_quote, plain_errors
+from byzlab.config.layers import Layers, NotPlain, with_value
 from byzlab.config.limits import check_cells
+from byzlab.config.loader import config_loader
 from byzlab.config.migration import respelt
-from byzlab.config.options import packaged_configs, with_whole_base
+from byzlab.config.options import with_whole_base
 from byzlab.errors import InputError, unknown
 
 Config = dict[str, Any]
 
 logger = logging.getLogger(__name__)
 
-_NOTICEABLE_CELLS = 50
-_MOST_RECALLED = 64
+_NOTICEABLE_CELLS = 5000
 _HONOURED = (
     *("hydra/launcher", "hydra.launcher", "hydra.sweeper", "hydra.mode", "hydra.searchpath"),
-    *("hydra.job.env_set", "hydra.job.env_copy", "hydra.job.name"),
+    *("hydra/sweeper", "hydra.job.env_set", "hydra.job.env_copy", "hydra.job.name"),
+    *("hydra/callbacks", "hydra.callbacks"),
 )
 # Runs have their own folders and logs, so these keep their values whatever a user gives.
 _PINNED: dict[str, Any] = {
@@ -51,7 +48,6 @@ _PINNED: dict[str, Any] = {
     "hydra.sweep.subdir": ".",
     "hydra.output_subdir": None,
     "hydra.verbose": False,
-    "hydra.callbacks": {},
 }
 
 
@@ -63,11 +59,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class _Composed:
-    whole: DictConfig
-    task: DictConfig  # without the `hydra` node, and so quick to copy
-
-
-_recalled: dict[Hashable, _Composed] = {}
+    settings: Config  # unresolved, and shared between cells
+    choices: Mapping[str, Any]
 
 
 def compose_config(overrides: Sequence[str], config_dir: str | Path | None = None) -> Config:
@@ -77,44 +70,47 @@ def compose_config(overrides: Sequence[str], config_dir: str | Path | None = Non
     with plain_errors():
         composer = Composer(overrides, config_dir)
         if any(override.is_hydra_override() for override in composer.typed):
-            composer.hydra_settings()  # which warns of those that have no effect
+            hydra = composer.hydra_settings()  # which warns of those that have no effect
+            if hydra.callbacks:
+                logger.warning("hydra.callbacks has no effect outside the command line")
         return composer.single()
 
 
 class Composer:
-    """Composes one command's configs. Hydra is slow, so each set of options is composed once."""
+    """Composes one command's configs. Each set of options is composed once."""
 
     def __init__(
         self, overrides: Sequence[str], config_dir: str | Path | None, name: str = "config"
     ) -> None:
-        version.setbase("1.3")
-        setup_globals()
-        search_path = create_config_search_path(f"file://{packaged_configs()}")
         self._origin: Config = {}
-        self._folder = folder = own_folder(config_dir)
-        if folder is not None:
+        if (folder := own_folder(config_dir)) is not None:
             admit_modules(folder)
             point_out_namesakes(folder)
             self._origin["config_dir"] = str(folder)
-            search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
         self.typed = [parse(line) for line in overrides]
-        # Only the packaged files are watched for edits, and Hydra's own settings can add others.
-        is_packaged = config_dir is None and not any(o.is_hydra_override() for o in self.typed)
-        self._files = _packaged_stamp() if is_packaged else None
-        with careful_reading(folder):
-            self._loader, self._name = ConfigLoaderImpl(search_path), name
+        self.loader, self._name = config_loader(folder), name
+        self._layers = Layers(self.loader, name)
         self._grid_of = cache(lambda lines: self._grid(tuple(map(parse, lines))))
         self._compose = cache(self._compose_afresh)
-        self._is_group = cache(self._loader.repository.group_exists)
+        self._whole = cache(self._compose_by_hydra)
+        self._refusals: dict[Hashable, InputError] = {}
+        sources = self.loader.get_sources()
+        self._is_group = cache(lambda key: any(source.is_group(key) for source in sources))
         self._resolver_cache: dict[str, Any] = {}  # so that ${now:...} is the same in every cell
+
+    def retyped(self, overrides: Sequence[str]) -> Self:
+        """The same command with other overrides than those of Hydra's own settings."""
+        other = copy(self)
+        other.typed = [*filter(Override.is_hydra_override, self.typed), *map(parse, overrides)]
+        return other
 
     def hydra_settings(self) -> DictConfig:
         """The `hydra` node, in a config that it can interpolate from."""
         for override in self.typed:
             if override.is_hydra_override() and override.is_sweep_override():
                 raise InputError(f"{override.input_line}: a sweep has one launcher and one grid")
-        shaping = expand(filter(_shapes_sweep, self.typed), self._loader)[0]
-        whole = deepcopy(self._frame(shaping).whole)
+        shaping = expand(filter(_shapes_sweep, self.typed), self.loader)[0]
+        whole = deepcopy(self._frame(shaping))
         ignored = [o.key_or_group for o in self.typed if o.is_hydra_override()]
         for key, value in _PINNED.items():
             given = OmegaConf.select(whole, key, throw_on_resolution_failure=False)
@@ -125,9 +121,18 @@ class Composer:
             logger.warning("%s has no effect on byzlab's runs: results go to results_dir", key)
         return whole.hydra
 
+    def frame(self, hydra: DictConfig) -> DictConfig:
+        """What a sweeper and callbacks are shown: the `hydra` node, and the settings in common."""
+        shaping = expand(filter(_shapes_sweep, self.typed), self.loader)[0]
+        config = self._compose(_lines(o for o in shaping if not self._is_plain_value(o))).settings
+        for override in filter(self._is_plain_value, self.typed):
+            if not override.is_sweep_override() and override.key_or_group in config:
+                config = _with(config, override)
+        return OmegaConf.create(config | {"hydra": hydra})
+
     def options(self, group: str) -> list[str]:
         """The user's own included."""
-        return self._loader.get_group_options(group)
+        return self.loader.get_group_options(group)
 
     def single(self) -> Config:
         for override in self.typed:
@@ -138,20 +143,22 @@ class Composer:
                     + how_to_quote(*str(override.input_line).split("=", 1))
                 )
         typed = tuple(self.typed)
-        (cell,) = self._distinct([self._grid(typed).single_cell(typed)])
+        grid = self._grid_of(_lines(filter(_shapes_sweep, typed)))
+        (cell,) = self._distinct([grid.single_cell(typed)], is_whole=True)
         return cell.config
 
-    def sweep(self) -> list[Cell]:
+    def sweep(self, is_whole: bool = True) -> list[Cell]:
+        """Of a sweep that isn't whole, another part may be the one that has a typed parameter."""
         choices: dict[Hashable, Choice] = {}
-        for typed in expand(self.typed, self._loader):
+        for typed in expand(self.typed, self.loader):
             for choice in self._grid_of(_lines(filter(_shapes_sweep, typed))).cells(typed):
                 choices[_lines(choice)] = choice
                 check_cells(len(choices))
         if len(choices) > _NOTICEABLE_CELLS:
             logger.info("composing %d configs", len(choices))
-        return self._distinct(list(choices.values()))
+        return self._distinct(list(choices.values()), is_whole)
 
-    def _distinct(self, choices: list[Choice]) -> list[Cell]:
+    def _distinct(self, choices: list[Choice], is_whole: bool) -> list[Cell]:
         """A parameter goes to the cells that have it. One that no cell has is an error."""
         cells: dict[str, Cell] = {}
         used: set[str] = set()
@@ -167,7 +174,7 @@ class Composer:
             lacking = errors | lacking
         typed_keys = {override.key_or_group for override in self.typed}
         for key, error in lacking.items():
-            if key in used:
+            if key in used or not is_whole:
                 logger.info("%s is set only where the chosen option has it", key)
             elif key in typed_keys or not is_under(key, self.typed):
                 raise error  # An experiment's own parameter may go with the option it was for.
@@ -180,63 +187,81 @@ class Composer:
 
     def _configure(self, choice: Choice) -> tuple[Config, dict[str, InputError]]:
         """The resolved config, and an error for each key that it doesn't have."""
-        composed = self._recall(_lines(o for o in choice if not self._is_plain_value(o)))
-        config, errors = deepcopy(composed.task), {}
+        lines = _lines(o for o in choice if not self._is_plain_value(o))
+        composed, errors = self._compose(lines), {}
+        config = composed.settings
         for override in filter(self._is_plain_value, choice):
             try:
-                OmegaConf.update(config, override.key_or_group, override.value())
+                config = _with(config, override)
             except ConfigAttributeError as error:
-                errors[override.key_or_group] = explain(error)
-        with open_dict(config):
-            for key in {"cases", "baselines"} & set(config.experiment):
-                del config.experiment[key]  # They describe the sweep, not this run.
-        OmegaConf.set_cache(config, self._resolver_cache or OmegaConf.get_cache(config))
-        with _as_current(composed.whole):
-            plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-        self._resolver_cache = OmegaConf.get_cache(config)
-        named = _named(respelt(plain, current_name), composed.whole.hydra.runtime.choices)
-        return named | self._origin, errors
+                if (which := (lines, override.input_line)) not in self._refusals:
+                    self._refusals[which] = explain(error)
+                errors[override.key_or_group] = self._refusals[which]
+        # These describe the sweep, not this run.
+        own = {k: v for k, v in config["experiment"].items() if k not in ("cases", "baselines")}
+        config = self._resolved(config | {"experiment": own}, lines)
+        return _named(respelt(config, current_name), composed.choices) | self._origin, errors
+
+    def _resolved(self, config: Config, lines: tuple[str, ...]) -> Any:
+        text = repr(config)
+        if "${" not in text and "???" not in text:
+            return config
+        root = OmegaConf.create(config, flags={"struct": True})
+        OmegaConf.set_cache(root, self._resolver_cache or OmegaConf.get_cache(root))
+        with _as_current(self._whole(lines)) if "hydra:" in text else nullcontext():
+            plain = OmegaConf.to_container(root, resolve=True, throw_on_missing=True)
+        self._resolver_cache = OmegaConf.get_cache(root)
+        return plain
 
     def _grid(self, typed: Choice) -> Grid:
         if self._name == "config" and not any(map(_shapes_sweep, typed)):
             return Grid()
-        unresolved: Any = OmegaConf.to_container(self._frame(typed).whole)
-        params = unresolved["hydra"]["sweeper"].get("params") or {}
-        return read_grid(params, unresolved["experiment"], self._loader)
+        unresolved: Any = OmegaConf.to_container(self._frame(typed))
+        sweeper, experiment = unresolved["hydra"]["sweeper"], unresolved["experiment"]
+        if not is_grid(sweeper):  # It chooses the values itself, and for the typed defence alone.
+            return read_grid({}, {"cases": experiment.get("cases")}, self.loader)
+        return read_grid(sweeper.get("params") or {}, experiment, self.loader)
 
-    def _frame(self, typed: Choice) -> _Composed:
+    def _frame(self, typed: Choice) -> DictConfig:
         """The config with only the overrides that say what to sweep, and how."""
-        return self._compose(_lines(filter(_shapes_sweep, typed)))
-
-    def _recall(self, lines: tuple[str, ...]) -> _Composed:
-        """A composition that an earlier run in this process made from the same files."""
-        if self._files is None:
-            return self._compose(lines)
-        key = self._files, self._name, lines
-        _recalled[key] = _recalled.pop(key) if key in _recalled else self._compose(lines)
-        if len(_recalled) > _MOST_RECALLED:
-            del _recalled[next(iter(_recalled))]
-        return _recalled[key]
+        return self._whole(_lines(filter(_shapes_sweep, typed)))
 
     def _compose_afresh(self, lines: tuple[str, ...]) -> _Composed:
-        for override in map(parse, lines):
+        overrides = [parse(line) for line in lines]
+        self._check_choices(overrides)
+        try:
+            if any(o.key_or_group == "hydra.searchpath" for o in overrides):
+                raise NotPlain
+            settings, choices = self._layers.compose(
+                o for o in overrides if not o.key_or_group.startswith("hydra.")
+            )
+        except NotPlain:
+            unresolved: Any = OmegaConf.to_container(self._whole(lines))
+            settings, choices = unresolved, unresolved.pop("hydra")["runtime"]["choices"]
+        self._check_settings(settings)
+        return _Composed(settings, choices)
+
+    def _compose_by_hydra(self, lines: tuple[str, ...]) -> DictConfig:
+        self._check_choices(map(parse, lines))
+        whole = self.loader.load_configuration(self._name, list(map(_careful, lines)), RunMode.RUN)
+        self._check_settings(cast(Config, OmegaConf.to_container(whole)))
+        return whole
+
+    def _check_choices(self, overrides: Iterable[Override]) -> None:
+        for override in overrides:
             group = override.key_or_group
             is_named = override.is_delete() or isinstance(override.value(), str | list | dict)
             if not is_named and self._is_group(group):
-                raise unknown(group, str(override.value()), self._loader.get_group_options(group))
-        with careful_reading(self._folder):
-            whole = self._loader.load_configuration(self._name, list(lines), RunMode.RUN)
-        unresolved: Any = OmegaConf.to_container(whole)
-        _check_experiment(unresolved)
-        for group, node in unresolved.items():
+                raise unknown(group, str(override.value()), self.loader.get_group_options(group))
+
+    def _check_settings(self, settings: Config) -> None:
+        _check_experiment(settings)
+        for group, node in settings.items():
             if not isinstance(node, dict) and self._is_group(group):
                 raise InputError(
                     f"`{group}: {node}` chooses nothing: in a file, list "
                     f"`- override /{group}: {node or 'OPTION'}` under `defaults`"
                 )
-        task = OmegaConf.create({key: unresolved[key] for key in unresolved if key != "hydra"})
-        OmegaConf.set_struct(task, True)
-        return _Composed(whole, task)
 
     def _is_plain_value(self, override: Override) -> bool:
         """Whether it just changes a value, which needs no new composition."""
@@ -274,10 +299,27 @@ def _check_experiment(config: Config) -> None:
             )
 
 
-def _packaged_stamp() -> Hashable:
-    """It changes with any packaged file, and with the working folder, which Hydra records."""
-    files = sorted(packaged_configs().rglob("*.yaml"))
-    return Path.cwd(), hash(tuple((path, path.read_bytes()) for path in files))
+def is_grid(sweeper: Mapping[str, Any]) -> bool:
+    return str(sweeper["_target_"]).endswith(".BasicSweeper")
+
+
+def _with(config: Config, override: Override) -> Config:
+    key, value = override.key_or_group, override.value()
+    try:
+        return with_value(config, key.split("."), value)
+    except NotPlain:
+        # Building a config is slow, so only the part in question is, unless it refers to others.
+        top = key.partition(".")[0]
+        is_alone = top in config and "${" not in repr(config[top])
+        part = OmegaConf.create({top: config[top]} if is_alone else config, flags={"struct": True})
+        OmegaConf.update(part, key, value)
+        return config | cast(Config, OmegaConf.to_container(part))
+
+
+def _careful(line: str) -> str:
+    """Folders that are added to the search path are read as the others are."""
+    is_search_path = parse(line).key_or_group == "hydra.searchpath"
+    return line.replace("file://", f"{Folder.scheme()}://") if is_search_path else line
 
 
 def _shapes_sweep(override: Override) -> bool:

@@ -10,11 +10,13 @@ from functools import cache
 from typing import Generic, TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _this_thread = threading.local()
+_own_cores: int | None = None
 
 
 class PerThread(Generic[Item]):
@@ -41,7 +43,7 @@ def parallel_map(
     """
     if device.type != "cpu" or _is_alone():
         return [work(item) for item in items]
-    pool, context = _pool(torch.get_num_threads()), copy_context()
+    pool, context = _pool(_cores()), copy_context()
     return list(pool.map(lambda item: context.copy().run(work, item), items))
 
 
@@ -57,8 +59,8 @@ def kernel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
         for position in positions:
             results[position] = work(items[position])
 
-    count = 0 if _is_alone() else min(torch.get_num_threads(), len(items)) - 1
-    helpers = [_pool(torch.get_num_threads()).submit(drain) for _ in range(count)]
+    count = 0 if _is_alone() else min(_cores(), len(items)) - 1
+    helpers = [_pool(_cores()).submit(drain) for _ in range(count)]
     try:
         drain()
     finally:
@@ -69,14 +71,29 @@ def kernel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     return [results[position] for position in range(len(items))]
 
 
+def compute_alone(cores: int) -> None:
+    """From now on only the maps above use several cores, so that no result depends on how many."""
+    global _own_cores
+    _own_cores = cores
+    _pool.cache_clear()  # A forked process has none of its threads.
+    os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
+    threadpool_limits(1)
+    torch.set_num_threads(1)
+
+
+def _cores() -> int:
+    return _own_cores or torch.get_num_threads()
+
+
 def _is_alone() -> bool:
-    return torch.get_num_threads() == 1 or hasattr(_this_thread, "in_pool")
+    return _cores() == 1 or hasattr(_this_thread, "in_pool")
 
 
 @cache
 def _pool(size: int) -> ThreadPoolExecutor:
     pool = ThreadPoolExecutor(size, thread_name_prefix="byzlab")
     all_started = threading.Barrier(size)
+    intra_op = torch.get_num_threads()
 
     def enter(_: int) -> None:
         _this_thread.in_pool = True
@@ -85,7 +102,7 @@ def _pool(size: int) -> ThreadPoolExecutor:
         all_started.wait()
 
     list(pool.map(enter, range(size)))
-    torch.set_num_threads(size)  # The workers also changed the default for threads yet to start.
+    torch.set_num_threads(intra_op)  # The workers changed the default for threads yet to start.
     return pool
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from byzlab.config.composition import Config, admit_modules, compose_config
+from byzlab.config.composition import admit_modules, compose_config
 from byzlab.config.migration import upgraded
 from byzlab.errors import InputError
 from byzlab.runs.assembly import assemble
@@ -13,15 +13,16 @@ from byzlab.runs.caveats import warnings_of
 from byzlab.runs.display import round_progress
 from byzlab.runs.folder import RunFolder
 from byzlab.runs.integrity import check_config
-from byzlab.runs.runner import Result, execute, offering_redo, stored_result
+from byzlab.runs.runner import execute, offering_redo
 from byzlab.runs.simulation import Simulation
+from byzlab.runs.stored import Result, stored_result
 
 logger = logging.getLogger(__name__)
 
 
 def run(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> Result:
     """One run, as the command line would do it. The result has `path`, `config` and `summary`."""
-    return run_config(compose_config(overrides, config_dir))
+    return run_simulation(assemble(compose_config(overrides, config_dir)))
 
 
 def build(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> Simulation:
@@ -51,15 +52,11 @@ def resume(folder: str | Path, config_dir: str | Path | None = None) -> Result:
         raise InputError(f"{stored.path} began with other resources than its file now holds")
     if not stored.checkpoint.exists():
         logger.info("%s has no checkpoint, so the run starts over", stored.path)
-        return _execute(simulation)
-    return _execute(simulation, stored)
+        return run_simulation(simulation)
+    return run_simulation(simulation, stored)
 
 
-def run_config(config: Config) -> Result:
-    return _execute(assemble(config))
-
-
-def _execute(simulation: Simulation, folder: RunFolder | None = None) -> Result:
+def run_simulation(simulation: Simulation, folder: RunFolder | None = None) -> Result:
     with round_progress(simulation) as show:
         result = execute(simulation, [show], folder)
     return _warned(result)

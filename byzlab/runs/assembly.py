@@ -110,8 +110,8 @@ def _simulation(
         root=parties.root,
     )
     is_resident = parties.host.population.is_resident
-    check_memory(
-        settings, plan, schedule, server.history.keep, is_resident, model.nbytes, workload.device
+    memory = check_memory(
+        settings, plan, schedule, server.history.keep, is_resident, model.nbytes, workload
     )
     check_batches(settings, workload.data, schedule.rows)
 
@@ -126,10 +126,11 @@ def _simulation(
     simulation = Simulation(
         config, settings, workload, server, parties.host, adversary, parties.unseen
     )
+    simulation.estimated_bytes = memory
     if needs_unpoisoned(settings.success, adversary):
-        simulation.unpoisoned = Unpoisoned(
-            assemble(without_attack(config, settings), by_hand).server
-        )
+        twin = assemble(without_attack(config, settings), by_hand)
+        simulation.unpoisoned = Unpoisoned(twin.server)
+        simulation.estimated_bytes += twin.estimated_bytes
     return simulation
 
 

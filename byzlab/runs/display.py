@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import (
@@ -14,12 +15,15 @@ from rich.progress import (
 
 from byzlab.runs.caveats import caveats_of
 from byzlab.runs.folder import headline_of
-from byzlab.runs.runner import Observer, Result
-from byzlab.runs.simulation import Row, Simulation
+from byzlab.runs.stored import Result
+
+if TYPE_CHECKING:
+    from byzlab.runs.runner import Observer
+    from byzlab.runs.simulation import Row, Simulation
 
 
 @contextmanager
-def round_progress(simulation: Simulation) -> Iterator[Observer]:
+def round_progress(simulation: "Simulation") -> Iterator["Observer"]:
     """A progress bar that appears with the first round played."""
     progress = Progress(
         TextColumn("round"),
@@ -32,7 +36,7 @@ def round_progress(simulation: Simulation) -> Iterator[Observer]:
     )
     task = progress.add_task("", total=simulation.settings.rounds)
 
-    def show(row: Row) -> None:
+    def show(row: "Row") -> None:
         progress.start()
         name = simulation.workload.objective.headline
         latest = f"{name} {shown(name, row[name])}" if name in row else None

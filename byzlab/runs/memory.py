@@ -11,12 +11,16 @@ from torch import nn
 from byzlab.config.settings import Settings
 from byzlab.data.federated import FederatedData
 from byzlab.data.limits import host_memory
-from byzlab.errors import InputError
+from byzlab.engines.workload import Workload
+from byzlab.errors import BeyondMemory, InputError
 from byzlab.protocol.plan import Plan
 from byzlab.protocol.schedules import Schedule
 
 # A resident client's model, gradient, starting weights, delta, two histories and their ledger.
 _RESIDENT_COPIES = 10
+_PROCESS_BYTES = 0.6e9  # Python, torch and the kernels
+_SCRATCH_MATRICES = 3  # for an attack, a pre-aggregator and a rule
+_DATA_COPIES = 3  # as read, as converted, and as split
 _MOST_BATCH_BYTES = 4e9
 _BYTES_PER_BATCH = 120  # a NumPy array, without its contents
 _ALL_TRAINABLE = re.compile(r"byzlab\.models\.(dense|convolutional|recurrent|resnet)\.")
@@ -36,12 +40,13 @@ def model_within_memory(make: Callable[[], Any], settings: Settings, num_clients
 
     def refuse_beyond_memory(size: int, rows: int) -> None:
         if available is not None and (rows + 1) * size > available:
-            raise InputError(
+            raise BeyondMemory(
                 f"with a model of {size / 1e9:.3g} GB or more, the run needs about "
                 f"{(rows + 1) * size / 1e9:.3g} GB, but {settings.device} has "
                 f"{available / 1e9:.3g} GB: choose a smaller model"
                 + ", or lower per_round"
-                * (rows > 1)
+                * (rows > 1),
+                _PROCESS_BYTES + (rows * (1 + _SCRATCH_MATRICES) + 1) * size,
             )
 
     def count(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
@@ -93,17 +98,24 @@ def check_memory(
     histories: Collection[str],
     is_resident: bool,
     model_bytes: int,
-    device: torch.device,
-) -> None:
+    workload: Workload,
+) -> float:
+    """The bytes to set aside for the run: its state, with room for its data and scratch work."""
+    device, dataset = workload.device, workload.data.dataset
     copies = _model_copies(settings, plan, schedule, histories, is_resident)
     needed, available = sum(copies.values()) * model_bytes, device_memory(device)
+    data = 0 if dataset.is_lazy else dataset.train.inputs.nbytes + dataset.test.inputs.nbytes
+    scratch = _SCRATCH_MATRICES * schedule.rows * model_bytes + _DATA_COPIES * data
+    estimate = _PROCESS_BYTES + needed + scratch
     if available is not None and needed > available:
         largest = max(copies, key=copies.__getitem__)
-        raise InputError(
+        raise BeyondMemory(
             f"this run's state needs about {needed / 1e9:.3g} GB, but {device} has "
             f"{available / 1e9:.3g} GB; {copies[largest] * model_bytes / 1e9:.3g} GB of it is "
-            f"{largest}, or choose a smaller model"
+            f"{largest}, or choose a smaller model",
+            estimate,
         )
+    return estimate
 
 
 def device_memory(device: torch.device) -> int | None:

@@ -9,9 +9,8 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
-from html import escape
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from statistics import median
@@ -24,15 +23,16 @@ from filelock import FileLock, Timeout
 from byzlab.config.composition import Config
 from byzlab.config.settings import settings_hash
 from byzlab.core.files import flush_to_disk, replacing
-from byzlab.errors import Damaged, Illegal, InputError
+from byzlab.errors import Damaged, Illegal, InputError, describe
 from byzlab.runs import checkpoint
-from byzlab.runs.caveats import count_mishaps, warnings_of
-from byzlab.runs.folder import RunFolder, headline_of, json_line
+from byzlab.runs.caveats import count_mishaps
+from byzlab.runs.folder import RunFolder, json_line
 from byzlab.runs.identity import Identity, identify
-from byzlab.runs.integrity import check_folder, log_digest
+from byzlab.runs.integrity import log_digest
 from byzlab.runs.peak_memory import watch_peak_memory
 from byzlab.runs.saved_model import write_model
 from byzlab.runs.simulation import Row, Simulation
+from byzlab.runs.stored import Result, note_request, read_result, stored_result
 from byzlab.runs.tensorboard import require_tensorboard, scalar_log
 
 logger = logging.getLogger(__name__)
@@ -46,29 +46,6 @@ class Pause(KeyboardInterrupt):
     """Raised by an observer, and so between rounds: the run checkpoints and then stops."""
 
 
-@dataclass(frozen=True)
-class Result:
-    path: Path
-    config: Config
-    summary: dict[str, Any]
-    reused: bool  # it had already ended, so nothing was trained
-
-    def __repr__(self) -> str:
-        name = headline_of(self.summary)
-        outcome = f"{self.summary['status']}, {name}={self.summary[name]}"
-        return f"Result({outcome}, path={str(self.path)!r})"
-
-    def _repr_html_(self) -> str:
-        facts = {"status": f"{self.summary['status']} after {self.summary['rounds']} rounds"}
-        for name in (headline_of(self.summary), "loss", "attack_success", "false_alarm_rate"):
-            if self.summary.get(name) is not None:
-                facts[name] = f"{self.summary[name]:.4g}"
-        facts |= {"warnings": "; ".join(warnings_of(self.summary)), "path": str(self.path)}
-        row = '<tr><th>{}</th><td style="text-align: left">{}</td></tr>'
-        rows = (row.format(escape(name), escape(text)) for name, text in facts.items() if text)
-        return f"<table>{''.join(rows)}</table>"
-
-
 def execute(
     simulation: Simulation, observers: Sequence[Observer] = (), folder: RunFolder | None = None
 ) -> Result:
@@ -78,7 +55,7 @@ def execute(
     """
     if simulation.settings.tensorboard:
         require_tensorboard()
-    identity = identify(simulation.config, simulation.workload.data.dataset.fingerprint)
+    identity = _identify(simulation)
     folder = folder or RunFolder(identity.folder)
     with offering_redo(), _explaining_full_disk(folder), ExitStack() as claim:
         # To be redone, a damaged folder is met again below, under the lock.
@@ -87,8 +64,8 @@ def execute(
                 return stored
         claim.enter_context(_claim(folder))
         try:
-            if stored := _read_result(folder, simulation.config):  # another process's
-                _note_request(folder, simulation.config)
+            if stored := read_result(folder, simulation.config):  # another process's
+                note_request(folder, simulation.config)
                 return stored
             progress = checkpoint.restore(simulation, folder, identity)
         except Damaged as damage:
@@ -122,14 +99,6 @@ def execute(
         return Result(folder.path, simulation.config, folder.read_summary() or {}, reused=False)
 
 
-def stored_result(folder: RunFolder, config: Config) -> Result | None:
-    """The result in `folder`, if its run has ended. The folder may be read-only."""
-    if result := _read_result(folder, config):
-        with suppress(OSError), FileLock(folder.lock):
-            _note_request(folder, config)
-    return result
-
-
 @contextmanager
 def offering_redo() -> Iterator[None]:
     try:
@@ -141,43 +110,32 @@ def offering_redo() -> Iterator[None]:
         ) from damage
 
 
-def record_failure(config: Config, error: Exception) -> None:
-    """Leave a `failed` run for a config that could not be assembled."""
+def folder_of(simulation: Simulation) -> Path:
+    return _identify(simulation).folder
+
+
+def record_failure(config: Config, error: Exception, begun: Path | None = None) -> Path:
+    """Leave a `failed` run for a config that could not be assembled, or in the folder `begun`."""
     identity = identify(config)
-    folder = RunFolder(identity.folder)
+    folder = RunFolder(begun or identity.folder)
     with _claim(folder):
         if not _has_ended(folder):  # It may have run where the device or the data was there.
-            folder.write_config(config)
+            if begun is None or not folder.config.exists():
+                folder.write_config(config)
             _begin(folder)
-            _fail(folder, identity, error)
+            _fail(
+                folder, replace(identity, settings_hash=settings_hash(folder.read_config())), error
+            )
+    return folder.path
 
 
-def describe(error: Exception) -> str:
-    """An error in one line."""
-    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return " ".join(text.split())
+def _identify(simulation: Simulation) -> Identity:
+    return identify(simulation.config, simulation.workload.data.dataset.fingerprint)
 
 
 def _has_ended(folder: RunFolder) -> bool:
     summary = folder.read_summary()
     return summary is not None and summary["status"] != "failed"
-
-
-def _read_result(folder: RunFolder, config: Config) -> Result | None:
-    if (summary := folder.read_summary()) is None or summary["status"] == "failed":
-        return None
-    check_folder(folder, summary)
-    return Result(folder.path, config, summary, reused=True)
-
-
-def _note_request(folder: RunFolder, config: Config) -> None:
-    folder.mark_requested()
-    folder.checkpoint.unlink(missing_ok=True)  # left by a kill just after the summary
-    if config["experiment"]:  # A report lays its tables out by the experiment that last asked.
-        folder.amend_config("experiment", config["experiment"])
-    if config["tensorboard"] and not folder.tensorboard.exists():
-        with scalar_log(folder):
-            pass
 
 
 @contextmanager

@@ -51,6 +51,7 @@ class Simulation:
         self.server, self.host, self.adversary = server, host, adversary
         self.population = host.population
         self.aggregation_seconds: float | None = None  # the last round's; logs hold no real time
+        self.estimated_bytes = 0.0
         self.unpoisoned: Unpoisoned | None = None
         self._by_client = ClientEvaluation(settings, workload.objective, server, unseen)
         self._certificate = Certificate(settings, workload, server.defence)

@@ -2,9 +2,10 @@
 
 import ast
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha256
 from importlib.machinery import PathFinder
@@ -15,6 +16,7 @@ from byzlab.config.aliases import ROOT_MODULES, current_name, own_name, root_fil
 from byzlab.config.components import resolve
 from byzlab.core.edits import patches
 from byzlab.runs.loaded_code import describe_loaded, was_loaded_from
+from byzlab.runs.outlines import outline_of
 
 logger = logging.getLogger(__name__)
 
@@ -29,10 +31,19 @@ class _Source:
     digest: str
     imports: frozenset[str]
     loaded_as: object  # the module's spec, which a reload replaces
+    origin: str
     modified: int
+
+    def is_current(self, name: str) -> bool:
+        try:
+            is_as_read = os.stat(self.origin).st_mtime_ns == self.modified  # noqa: PTH116
+        except OSError:
+            return False
+        return is_as_read and getattr(sys.modules.get(name), "__spec__", None) is self.loaded_as
 
 
 _seen: dict[str, _Source] = {}
+_own_closures: dict[frozenset[str], dict[str, _Source]] = {}
 
 
 def source_hashes(config: Mapping[str, Any]) -> dict[str, str]:
@@ -46,8 +57,17 @@ def source_hashes(config: Mapping[str, Any]) -> dict[str, str]:
     return {key: _hash(names, read) for key, names in targets.items() if names}
 
 
+def is_all_shipped(config: Mapping[str, Any]) -> bool:
+    """Whether the config names no code of a user's."""
+    return all(map(_is_shipped, _targets(dict(config))))
+
+
+def _is_shipped(target: str) -> bool:
+    return current_name(target).partition(".")[0] in _OWN_PACKAGES | _LIBRARIES
+
+
 def _targets(node: Any) -> Iterator[str]:
-    if isinstance(node, Mapping):
+    if isinstance(node, dict):
         if "_target_" in node:
             yield str(node["_target_"])
         node = list(node.values())
@@ -60,27 +80,43 @@ def _hash(targets: Sequence[str], read: Callable[[str, bool], _Source | None]) -
     pending: list[str] = []
     digests: list[str] = []
     for target in targets:
+        named_in = target.replace(":", ".").rpartition(".")[0]
+        if "torch" not in sys.modules and _is_shipped(target):
+            pending.append(named_in)  # It isn't loaded, and so is as its file says.
+            continue
         try:
             part = resolve(target)
         except Exception:
             continue  # Building the part reports this; a failed cell still needs a name.
         digests += _patches(part)
-        named_in = target.replace(":", ".").rpartition(".")[0]
         homes = [named_in, getattr(part, "__module__", None) or named_in]
         if "__main__" in homes:  # A notebook has no file, and a script's also holds its calls.
             description, homes = describe_loaded([part], "__main__")
             digests.append(description)
         pending += homes
-    packages = _OWN_PACKAGES | {name.partition(".")[0] for name in pending}
-    visited, met, waiting = {"__main__"}, set(pending), set(pending)
+    digests += (source.digest for source in _closure(frozenset(pending), read).values())
+    return _digest(" ".join(sorted(digests)))[:12]
+
+
+def _closure(
+    modules: frozenset[str], read: Callable[[str, bool], _Source | None]
+) -> dict[str, _Source]:
+    """The modules' files, and all that they import."""
+    known = _own_closures.get(modules)
+    if known is not None and all(source.is_current(name) for name, source in known.items()):
+        return known
+    packages = _OWN_PACKAGES | {name.partition(".")[0] for name in modules}
+    found, visited, met, waiting = {}, {"__main__"}, set(modules), set(modules)
     while waiting:
         if (name := current_name(waiting.pop())) not in visited:
             visited.add(name)
             if source := read(name, name.partition(".")[0] in packages):
-                digests.append(source.digest)
+                found[name] = source
                 waiting |= source.imports - met
                 met |= source.imports
-    return _digest(" ".join(sorted(digests)))[:12]
+    if packages == _OWN_PACKAGES:  # What a user's file imports depends on the path.
+        _own_closures[modules] = found
+    return found
 
 
 def _patches(part: Any) -> list[str]:
@@ -115,7 +151,10 @@ def _source(name: str, is_followed: bool) -> _Source | None:
     spec, known = getattr(sys.modules.get(name), "__spec__", None), _seen.get(name)
     try:
         modified = Path(origin).stat().st_mtime_ns
-        if known is None or known.loaded_as is not spec or not (spec or known.modified == modified):
+        is_unedited = known is not None and known.modified == modified
+        if known and is_unedited and known.loaded_as is None and top in _OWN_PACKAGES:
+            known = _seen[name] = replace(known, loaded_as=spec)  # imported since it was read
+        elif known is None or known.loaded_as is not spec or not (spec or is_unedited):
             known = _seen[name] = _read(name, Path(origin), modified)
         elif known.modified != modified:
             # The hash stays that of the code in memory, which is the code that runs.
@@ -127,17 +166,16 @@ def _source(name: str, is_followed: bool) -> _Source | None:
 
 
 def _read(name: str, path: Path, modified: int) -> _Source:
-    tree, module = ast.parse(path.read_bytes()), sys.modules.get(name)
+    source, module = path.read_bytes(), sys.modules.get(name)
     package = name if path.stem == "__init__" else name.rpartition(".")[0]
-    imports, in_memory = list(_imports(tree, package)), ""
-    if module is not None and not was_loaded_from(module, tree):
+    digest, imports = outline_of(source, path, package)
+    if module is not None and not was_loaded_from(module, ast.parse(source)):
         _warn_of_edit(str(path))
         public = [value for key, value in vars(module).items() if not key.startswith("__")]
         in_memory, used = describe_loaded(public, name)
-        imports += used
-    _drop_docstrings(tree)
+        digest, imports = _digest(digest + in_memory), imports + used
     spec = getattr(module, "__spec__", None)
-    return _Source(_digest(ast.unparse(tree) + in_memory), frozenset(imports), spec, modified)
+    return _Source(digest, frozenset(imports), spec, str(path), modified)
 
 
 def _warn_of_edit(path: str) -> None:
@@ -157,36 +195,6 @@ def _locate(name: str) -> tuple[str | None, Sequence[str]]:
     if spec is None:
         return None, ()
     return spec.origin, list(spec.submodule_search_locations or ())
-
-
-def _statements(node: ast.AST) -> Iterator[ast.AST]:
-    """As `ast.walk`, without expressions and without what only a type checker reads."""
-    if isinstance(node, ast.If) and getattr(node.test, "id", None) == "TYPE_CHECKING":
-        yield from (inner for other in node.orelse for inner in _statements(other))
-        return
-    yield node
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, ast.expr):
-            yield from _statements(child)
-
-
-def _imports(tree: ast.AST, package: str) -> Iterator[str]:
-    for node in _statements(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            anchor = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            base = ".".join(filter(None, [anchor, node.module]))
-            yield base
-            yield from (f"{base}.{alias.name}" for alias in node.names)
-
-
-def _drop_docstrings(tree: ast.AST) -> None:
-    for node in _statements(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(
-            node
-        ):
-            del node.body[0]
 
 
 def _digest(text: str) -> str:

@@ -34,14 +34,18 @@ def load_workload(settings: Settings) -> Workload:
         return _load(settings, keys, device)
 
 
-def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
+def load_data(settings: Settings, device: torch.device) -> tuple[Objective, Dataset]:
     objective = build(settings.objective, "objective")
     if not isinstance(objective, Objective):
         raise InputError(f"{type(objective).__name__} must subclass byzlab.objectives.Objective")
     data_dir = resolve_data_dir(settings.data_dir)
-    loaded = load_dataset(
+    return objective, load_dataset(
         settings.dataset, data_dir, device, objective.numeric_labels, objective.predicts_tokens
     )
+
+
+def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
+    objective, loaded = load_data(settings, device)
     dataset = call(
         lambda: objective.prepare(loaded), {}, f"objective={settings.objective.get('name')}"
     )

@@ -9,8 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from byzlab.config.composition import Cell
-from byzlab.runs.simulation import Row
-from byzlab.sweeps.cells import Ending
+from byzlab.sweeps.endings import Ending
 
 _WARNINGS_SHOWN = 5
 
@@ -19,7 +18,7 @@ class SweepDisplay:
     def __init__(self, cells: Sequence[Cell]) -> None:
         self._cells = cells
         self._shared = set.intersection(*(set(cell.overrides) for cell in cells))
-        self._endings: dict[int, Ending] = {}
+        self.endings: dict[int, Ending] = {}
         self._console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
         self._bar = Progress(
             TextColumn("cells"),
@@ -34,10 +33,6 @@ class SweepDisplay:
         )
         self._task = self._bar.add_task("", total=len(cells))
 
-    @property
-    def failures(self) -> dict[int, Ending]:
-        return {n: ending for n, ending in sorted(self._endings.items()) if ending.error}
-
     def __enter__(self) -> Self:
         self._bar.start()
         return self
@@ -45,36 +40,37 @@ class SweepDisplay:
     def __exit__(self, *_: object) -> None:
         if self._bar.live.is_started:
             self._bar.stop()
-        counts = Counter(ending.status for ending in self._endings.values())
-        counts["left to run"] = len(self._cells) - len(self._endings)
+        counts = Counter(ending.status for _, ending in sorted(self.endings.items()))
+        counts["left to run"] = len(self._cells) - len(self.endings)
         line = ", ".join(f"{count} {status}" for status, count in counts.items() if count)
-        if stored := sum(ending.reused for ending in self._endings.values()):
+        if stored := sum(ending.reused for ending in self.endings.values()):
             line += f" ({stored} already stored)"
         noun = "cell" if len(self._cells) == 1 else "cells"
         self._console.print(
             f"{len(self._cells)} {noun} in {self._cells[0].config['results_dir']}: {line}"
         )
         errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-        doubtful = [(n, ending) for n, ending in sorted(self._endings.items()) if ending.warnings]
+        doubtful = [(n, ending) for n, ending in sorted(self.endings.items()) if ending.warnings]
         for number, ending in doubtful[:_WARNINGS_SHOWN]:
             errors.print(f"warning: {self._label(number)}: {'; '.join(ending.warnings)}")
         if len(doubtful) > _WARNINGS_SHOWN:
             errors.print(f"warning: {len(doubtful) - _WARNINGS_SHOWN} more; tables mark them all")
-        for number, ending in self.failures.items():
-            errors.print(f"{ending.status}: {self._label(number)}: {ending.error}")
+        for number, ending in sorted(self.endings.items()):
+            if ending.error:
+                errors.print(f"{ending.status}: {self._label(number)}: {ending.error}")
 
-    def round_ended(self, row: Row) -> None:
-        self._bar.update(self._task, description=f"round {row['round']}")
+    def round_ended(self, number: int) -> None:
+        self._bar.update(self._task, description=f"round {number}")
 
     def cell_ended(self, number: int, ending: Ending) -> None:
-        self._endings[number] = ending
+        self.endings[number] = ending
         if ending.reused:  # Stored cells take no time, and would spoil the estimate.
-            self._bar.reset(self._task, completed=len(self._endings))
+            self._bar.reset(self._task, completed=len(self.endings))
         else:
             self._bar.update(self._task, advance=1, description="")
         total = str(len(self._cells))
         result = (ending.status == "finished" and ending.score) or ending.status
-        line = f"{len(self._endings):>{len(total)}}/{total} {result:>8}  {self._label(number)}"
+        line = f"{len(self.endings):>{len(total)}}/{total} {result:>8}  {self._label(number)}"
         self._console.print(line + " (stored)" * ending.reused)
 
     def _label(self, number: int) -> str:

@@ -5,80 +5,103 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import torch
-from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
+from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from byzlab.config.composition import Cell, admit_modules
-from byzlab.errors import InputError
-from byzlab.runs.memory import device_memory
+from byzlab.errors import InputError, describe
 from byzlab.runs.messages import show_messages
-from byzlab.runs.peak_memory import resident_peak
-from byzlab.runs.runner import Pause, describe
+from byzlab.runs.runner import Pause
 from byzlab.runs.simulation import Row
-from byzlab.sweeps.cells import Ending, results_dir, run_cell
+from byzlab.sweeps.callbacks import Callbacks
+from byzlab.sweeps.cells import record_kill, run_cell
+from byzlab.sweeps.endings import Ending, Report, new_sweep_folder
+from byzlab.sweeps.events import Events
 from byzlab.sweeps.mailbox import Mailbox
+from byzlab.sweeps.requests import gigabytes_for
 
 _POLL_SECONDS = 0.2
-_ROOM_TO_GROW = 4
 _CHECKPOINT_PATIENCE_SECONDS = 60
 
 
-def launch(
-    cells: Mapping[int, Cell], hydra: DictConfig, report: Callable[[int, Ending], None]
-) -> None:
-    """Run the cells, and call `report` with each one's number as it ends."""
+def launch(events: Events, hydra: DictConfig) -> None:
+    """A launcher gives up at the first job that is killed, so the rest are handed over again."""
+    hydra, left = deepcopy(hydra), dict(events.cells)
+    _request_memory(launcher := hydra.launcher, events)
+
+    def report(number: int, ending: Ending) -> None:
+        del left[number]
+        events.report(number, ending)
+
+    suspects: list[int] = []
+    while left:
+        numbers, before = suspects[:1] or list(left), len(left)
+        killed, error = _attempt({n: left[n] for n in numbers}, hydra, report)
+        if "n_jobs" in launcher and len(killed) > 1:  # joblib kills the other workers too.
+            suspects = list(killed)
+            continue
+        for number, folder in killed.items():
+            how = "was killed, as it is for lack of memory or past a job's limits"
+            events.ended(number, record_kill(left.pop(number).config, folder, how))
+        suspects = [number for number in suspects if number in left]
+        if len(left) == before:
+            raise InputError(f"the launcher gave up, and the same command resumes: {error}")
+
+
+def _request_memory(launcher: DictConfig, events: Events) -> None:
+    """Of Slurm, unless the user has."""
+    requests = ("mem_gb", "mem_per_cpu", "mem_per_gpu")
+    if launcher["_target_"].endswith(".SlurmLauncher") and not any(map(launcher.get, requests)):
+        launcher.mem_gb = gigabytes_for(cell.config for cell in events.cells.values())
+
+
+def _attempt(
+    cells: Mapping[int, Cell], hydra: DictConfig, report: Report
+) -> tuple[dict[int, Path | None], str]:
+    """The cells whose jobs were killed, with their folders, and the launcher's complaint."""
     numbers, jobs = list(cells), list(cells.values())
-    stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S_%f")
-    folder = results_dir(jobs[0].config).resolve() / ".sweeps" / stamp
-    config, mailbox = _launcher_config(hydra, folder), Mailbox(folder / "cells")
+    folder = new_sweep_folder(jobs[0].config)
+    config, mailbox = _launcher_config(deepcopy(hydra), folder), Mailbox(folder / "cells")
     batch_size, threads = _divide_machine(config.hydra, len(jobs))
     try:
         mailbox.path.mkdir(parents=True)
-        for job, cell in enumerate(jobs):
-            mailbox.post_config(job, cell.config)
+        for job, (number, cell) in enumerate(cells.items()):
+            mailbox.post_cell(job, number, cell)
     except OSError as error:
         raise InputError(f"cannot write under results_dir: {error}") from error
     launcher = Plugins.instance().instantiate_launcher(
-        HydraContext(_AlreadyComposed(), Callbacks()),  # type: ignore[arg-type]
+        HydraContext(_AlreadyComposed(), Callback()),  # type: ignore[arg-type]
         _Job(mailbox, list(sys.path), threads),
         config,
     )
+    complaint = "no job ran"
     with _following(mailbox, lambda job, ending: report(numbers[job], ending)), _stopping(mailbox):
-        for first in range(0, len(jobs), batch_size):
-            try:
+        try:
+            for first in range(0, len(jobs), batch_size):
                 batch = [cell.overrides for cell in jobs[first : first + batch_size]]
-                returns = launcher.launch(batch, first)
-            except Exception as error:
-                raise InputError(
-                    f"the launcher gave up, and the same command resumes: {describe(error)}"
-                ) from error
-            for returned in returns:
-                _ = returned.return_value  # raises what a job met outside its cell
+                for returned in launcher.launch(batch, first):
+                    _ = returned.return_value  # raises what a job met outside its cell
+        except Exception as error:
+            complaint = describe(error)
+            while mailbox.any_running():  # On a cluster they outlive it.
+                time.sleep(_POLL_SECONDS)
+            _stop(mailbox)
+    killed = {numbers[job]: begun for job, begun in mailbox.abandoned().items()}
     shutil.rmtree(mailbox.path)
     with suppress(OSError):  # A launcher's own logs stay.
         folder.rmdir()
-
-
-def launcher_for_all_cores(device: str) -> tuple[str, ...]:
-    """Overrides for a job on each core, if the memory holds that many processes like this one."""
-    jobs, memory = torch.get_num_threads(), device_memory(torch.device("cpu"))
-    with suppress(OSError):  # Only Linux says.
-        if memory is not None and (megabytes := resident_peak()):
-            jobs = min(jobs, int(memory / (_ROOM_TO_GROW * megabytes * 1e6)))
-    is_parallel = jobs > 1 and device == "cpu"
-    return ("hydra/launcher=joblib", f"hydra.launcher.n_jobs={jobs}") if is_parallel else ()
+    return killed, complaint
 
 
 @dataclass(frozen=True)
@@ -96,11 +119,21 @@ class _Job:
         for folder in self.module_folders:
             admit_modules(Path(folder))
         torch.set_num_threads(self.threads)
-        job = HydraConfig.get().job.num
+        hydra: Any = HydraConfig.get()
         if not self.mailbox.should_stop():
-            with self.mailbox.running(job), suppress(Pause):
-                ending = run_cell(self.mailbox.config(job), [self._pause_if_asked])
-                self.mailbox.post_ending(job, ending)
+            with self.mailbox.running(hydra.job.num), suppress(Pause):
+                self._run(hydra.job.num, Callbacks(hydra))
+
+    def _run(self, job: int, callbacks: Callbacks) -> None:
+        number, cell = self.mailbox.cell(job)
+
+        def announce(folder: Path, _: float) -> None:
+            self.mailbox.post_folder(job, folder)
+            callbacks.job_started(number, cell, folder)
+
+        ending = run_cell(cell.config, [self._pause_if_asked], announce)
+        callbacks.job_ended(number, cell, ending)
+        self.mailbox.post_ending(job, ending)
 
     def _pause_if_asked(self, _: Row) -> None:
         if self.mailbox.should_stop():
@@ -123,22 +156,24 @@ def _launcher_config(hydra: DictConfig, folder: Path) -> DictConfig:
 def _divide_machine(hydra: Any, num_jobs: int) -> tuple[int, int]:
     """How many jobs to hand over at once, and the threads of each."""
     launcher, cores = hydra.launcher, torch.get_num_threads()
-    batch_size = hydra.sweeper.max_batch_size or num_jobs
+    most = hydra.sweeper.get("max_batch_size")
+    batch_size = most or num_jobs
     if "n_jobs" in launcher:
         from joblib import effective_n_jobs
 
         if launcher.n_jobs == 0:
             raise InputError("hydra.launcher.n_jobs must not be 0")
-        launcher.n_jobs = min(effective_n_jobs(launcher.n_jobs), batch_size, num_jobs)
-        return batch_size, max(1, cores // launcher.n_jobs)
+        at_once = min(effective_n_jobs(launcher.n_jobs), batch_size, num_jobs)
+        launcher.n_jobs = max(2, at_once)  # With 1 it would run here, and a kill end the sweep.
+        return batch_size if at_once > 1 else 1, max(1, cores // at_once)
     if launcher["_target_"].endswith(".LocalLauncher"):  # It starts a whole batch at once.
-        batch_size = min(hydra.sweeper.max_batch_size or cores, num_jobs)
+        batch_size = min(most or cores, num_jobs)
         return batch_size, launcher.cpus_per_task or max(1, cores // batch_size)
     return batch_size, launcher.get("cpus_per_task") or 1
 
 
 @contextmanager
-def _following(mailbox: Mailbox, report: Callable[[int, Ending], None]) -> Iterator[None]:
+def _following(mailbox: Mailbox, report: Report) -> Iterator[None]:
     """Report the jobs' endings from a thread, since a launcher returns only after the last."""
     known: set[int] = set()
     is_over = threading.Event()
@@ -160,16 +195,20 @@ def _following(mailbox: Mailbox, report: Callable[[int, Ending], None]) -> Itera
         thread.join()
 
 
+def _stop(mailbox: Mailbox) -> None:
+    mailbox.ask_to_stop()
+    deadline = time.monotonic() + _CHECKPOINT_PATIENCE_SECONDS
+    while mailbox.any_running() and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+
+
 @contextmanager
 def _stopping(mailbox: Mailbox) -> Iterator[None]:
     """On Ctrl-C, let the running jobs checkpoint before the launcher hears of it and kills them."""
 
     def stop(*_: object) -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A second one doesn't wait.
-        mailbox.ask_to_stop()
-        deadline = time.monotonic() + _CHECKPOINT_PATIENCE_SECONDS
-        while mailbox.any_running() and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
+        _stop(mailbox)
         raise KeyboardInterrupt
 
     previous = signal.signal(signal.SIGINT, stop)

@@ -1,57 +1,59 @@
-"""A whole sweep: report what is stored, run the rest, and list what failed."""
+"""A batch of cells: report what is stored, and launch the rest."""
 
 import os
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
+from byzlab.config.components import build
 from byzlab.config.composition import Cell
+from byzlab.config.startup import quick_imports
 from byzlab.errors import InputError
-from byzlab.runs.runner import Observer
 from byzlab.runs.tensorboard import require_tensorboard
-from byzlab.sweeps.cells import Ending, results_dir, run_cell, stored_ending
-from byzlab.sweeps.display import SweepDisplay
-from byzlab.sweeps.launching import launch
-
-
-def run_sweep(cells: Sequence[Cell], hydra: DictConfig) -> bool:
-    """Run the cells with the launcher of the `hydra` node; False if any failed, or none ran."""
-    check_sweep(cells, hydra)
-    with SweepDisplay(cells) as display:
-        run_cells(cells, hydra, display.cell_ended, [display.round_ended])
-    statuses = [ending.status for ending in display.failures.values()]
-    return "failed" not in statuses and len(statuses) < len(cells)
+from byzlab.sweeps.callbacks import Callbacks
+from byzlab.sweeps.endings import Report, results_dir, stored_ending
+from byzlab.sweeps.events import Events
 
 
 def run_cells(
     cells: Sequence[Cell],
     hydra: DictConfig,
-    report: Callable[[int, Ending], None],
-    observers: Sequence[Observer] = (),
+    report: Report,
+    round_ended: Callable[[int], None] = lambda _: None,
+    callbacks: Callbacks | None = None,
 ) -> None:
-    """Call `report` with each cell's number as it ends. `observers` see this process's rounds."""
+    """Call `report` with each cell's number as it ends, under the `hydra` node's launcher."""
     missing = {}
     for number, cell in enumerate(cells):
         if ending := stored_ending(cell.config):
             report(number, ending)
         else:
             missing[number] = cell
-    if hydra.runtime.choices["hydra/launcher"] == "basic" or _is_read_only(cells[0]):
-        for number, cell in missing.items():
-            report(number, run_cell(cell.config, observers))
-    elif missing:
-        launch(missing, hydra, report)
+    if missing:
+        _launch(Events(missing, callbacks or Callbacks(hydra), report, round_ended), hydra)
 
 
-def _is_read_only(cell: Cell) -> bool:
-    """A launcher needs to write there, but stored results can still be found without one."""
-    return not os.access(results_dir(cell.config), os.W_OK)
+def _launch(events: Events, hydra: DictConfig) -> None:
+    with quick_imports():  # Only now is torch needed.
+        from byzlab.sweeps.cells import run_in_turn
+
+    target = hydra.launcher["_target_"]
+    # A launcher needs to write there, but stored results can still be found without one.
+    is_read_only = not os.access(results_dir(next(iter(events.cells.values())).config), os.W_OK)
+    if target.endswith(".BasicLauncher") or is_read_only:
+        run_in_turn(events)
+    elif target.startswith("byzlab."):
+        node: Any = OmegaConf.to_container(hydra.launcher, resolve=True)
+        build(node, "hydra.launcher", events=events)
+    else:
+        from byzlab.sweeps.launching import launch
+
+        launch(events, hydra)
 
 
 def check_sweep(cells: Sequence[Cell], hydra: DictConfig) -> None:
     """Refuse what would fail in every cell alike."""
-    if not hydra.sweeper["_target_"].endswith(".BasicSweeper"):
-        raise InputError("byzlab sweeps grids only, so hydra/sweeper must be basic")
     if any(cell.config["tensorboard"] for cell in cells):
         require_tensorboard()
     try:

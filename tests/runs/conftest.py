@@ -2,6 +2,8 @@ import sys
 
 import pytest
 
+from tests.runs.sweeping import RULE
+
 
 @pytest.fixture(autouse=True)
 def _own_import_path():
@@ -22,6 +24,13 @@ def lab(tmp_path, monkeypatch):
     yield folder
     for name in [name for name in sys.modules if name.startswith("my_")]:
         del sys.modules[name]
+
+
+@pytest.fixture
+def mine(lab):
+    (lab / "my_rule.py").write_text(RULE)
+    (lab / "aggregator" / "mine.yaml").write_text("_target_: my_rule.Mine\ntau: 1\n")
+    return "--config-dir", str(lab), "aggregator=mine", "model=logreg"
 
 
 @pytest.fixture

@@ -161,6 +161,7 @@ def test_a_module_that_a_notebooks_class_uses_counts(lab, notebook):
 
 
 def test_a_run_depends_on_its_own_parts_only(monkeypatch, caplog):
+    monkeypatch.setattr(sources, "_own_closures", {})
     config = compose_config(["aggregator=krum", "attack=alie"])
     monkeypatch.setattr(sources, "_seen", {})
     identify(config)

@@ -1,39 +1,12 @@
-import json
-import os
 import re
-import signal
-import subprocess
-import sys
-import time
 
-import pytest
-import torch
 import yaml
 from hydra.types import RunMode
 
 from byzlab.cli import report
 from byzlab.config.composition import Composer
 from byzlab.config.options import option_names
-
-QUICK = ("rounds=1", "model=logreg")
-
-# It breaks for tau=0, notes its threads, and in round 2 waits while a file named hold exists.
-RULE = """\
-import os, time, torch
-from pathlib import Path
-from aggregators import Aggregator
-
-class Mine(Aggregator):
-    def __init__(self, tau=1):
-        self.tau = tau
-
-    def aggregate(self, updates, context):
-        with open("played", "a") as file:
-            print(self.tau, context.round, torch.get_num_threads(), os.getpid(), file=file)
-        while context.round == 2 and Path("hold").exists():
-            time.sleep(0.02)
-        return updates.deltas.mean(0) * (1 / self.tau)
-"""
+from tests.runs.sweeping import QUICK, played, summaries
 
 OWN_DATA = """\
 from dataclasses import replace
@@ -47,40 +20,23 @@ def load(**_):
 """
 
 
-@pytest.fixture
-def mine(lab):
-    (lab / "my_rule.py").write_text(RULE)
-    (lab / "aggregator" / "mine.yaml").write_text("_target_: my_rule.Mine\ntau: 1\n")
-    return "--config-dir", str(lab), "aggregator=mine", "model=logreg"
-
-
-def summaries(tmp_path):
-    paths = tmp_path.glob("results/*/summary.json")
-    return {path.parent: json.loads(path.read_text()) for path in paths}
-
-
-def played(tmp_path):
-    """(tau, round, threads, process id) for each round that the rule began."""
-    lines = (tmp_path / "played").read_text().splitlines() if (tmp_path / "played").exists() else []
-    return [tuple(map(int, line.split())) for line in lines]
-
-
-def wait_until(holds, process):
-    deadline = time.monotonic() + 240
-    while not holds():
-        assert process.poll() is None, process.communicate()
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 def test_a_repeat_does_only_the_missing_work(cli, mine, tmp_path, monkeypatch):
     cli("-m", *mine, "rounds=1", "aggregator.tau=1,2")
     status, out, _ = cli("-m", *mine, "rounds=1", "aggregator.tau=1,2,3")
     assert status == 0
-    assert [tau for tau, *_ in played(tmp_path)] == [1, 2, 3]
+    assert sorted(tau for tau, *_ in played(tmp_path)) == [1, 2, 3]
     assert out.splitlines()[-1] == "3 cells in results: 3 finished (2 already stored)"
     monkeypatch.delattr("byzlab.sweeps.cells.assemble")
     assert cli("-m", *mine, "rounds=1", "aggregator.tau=1,2,3")[0] == 0
+
+
+def test_a_stored_sweep_needs_no_torch(command, pytestconfig, monkeypatch):
+    arguments = ("-m", *QUICK, "aggregator=krum,median", "num_byzantine=9")
+    assert command(*arguments).returncode == 0
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    again = command(*arguments)
+    assert "1 illegal, 1 finished (2 already stored)" in again.stdout
+    assert re.findall(r"\| +(hydra|torch|numpy)$", again.stderr, re.MULTILINE) == ["hydra"]
 
 
 def test_a_deleted_result_is_run_again(cli, tmp_path):
@@ -117,7 +73,7 @@ def test_an_illegal_cell_is_a_dash_with_its_reason(cli, tmp_path, capsys):
     (folder,) = tmp_path.glob("results/digits-krum-*")
     summary = summaries(tmp_path)[folder]
     assert status == 0
-    assert "1 illegal, 1 finished" in out
+    assert "1 illegal" in out and "1 finished" in out
     assert err == f"illegal: aggregator=krum: {summary['error']}\n"
     report.main([str(tmp_path / "results"), "--rows", "aggregator", "--figures", "none"])
     printed = capsys.readouterr().out
@@ -140,74 +96,8 @@ def test_a_module_that_cannot_be_imported_fails_only_its_cells(cli, lab, mine):
     (lab / "my_rule.py").write_text("def broken(:\n")
     status, out, err = cli("-m", *mine[:2], *QUICK, "aggregator=mine,mean")
     assert status == 1
-    assert "1 failed, 1 finished" in out
+    assert "1 failed" in out and "1 finished" in out
     assert "my_rule.py" in err
-
-
-def test_joblib_divides_threads_and_survives_a_failure(cli, mine, tmp_path, run, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
-    launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
-    status, out, err = cli("-m", *mine, *launcher, "rounds=1", "aggregator.tau=0,1,2,3,4")
-    monkeypatch.undo()
-    assert status == 1
-    assert "4 finished" in out
-    assert "failed: aggregator.tau=0: ZeroDivisionError" in err
-    assert {threads for _, _, threads, _ in played(tmp_path)} == {2}
-    workers = {process for *_, process in played(tmp_path)}
-    assert len(workers) <= 2
-    assert os.getpid() not in workers
-    assert run(*mine[2:], "rounds=1", "aggregator.tau=2", config_dir=mine[1]).reused
-
-
-def test_ctrl_c_stops_a_parallel_sweep_at_checkpoints(cli, mine, tmp_path, pytestconfig):
-    arguments = ("-m", *mine, "rounds=3", "aggregator.tau=1,2,3")
-    launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
-    (tmp_path / "hold").touch()
-    process = subprocess.Popen(
-        [sys.executable, pytestconfig.rootpath / "main.py", *arguments, *launcher],
-        cwd=tmp_path,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        process_group=0,
-    )
-    try:
-        wait_until(lambda: len(played(tmp_path)) == 4, process)
-        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
-        wait_until(lambda: any(tmp_path.glob("results/.sweeps/*/cells/stop")), process)
-    finally:
-        (tmp_path / "hold").unlink()
-    out, err = process.communicate(timeout=240)
-    assert (process.returncode, err) == (130, "interrupted: the same command resumes it\n")
-    assert "3 left to run" in out
-    assert cli(*arguments)[0] == 0
-    rounds = sorted((tau, number) for tau, number, *_ in played(tmp_path))
-    assert rounds == [(tau, number) for tau in (1, 2, 3) for number in (1, 2, 3)]
-
-
-def test_a_pre_empted_submitit_job_resumes(start_command, mine, tmp_path):
-    (tmp_path / "hold").touch()
-    launcher = ("hydra/launcher=submitit_local", "checkpoint_seconds=0")
-    process = start_command("-m", *mine, "rounds=3", *launcher)
-    try:
-        wait_until(lambda: len(played(tmp_path)) == 2, process)
-        os.kill(played(tmp_path)[0][-1], signal.SIGUSR2)  # what Slurm sends
-        wait_until(lambda: len(played(tmp_path)) == 3, process)
-    finally:
-        (tmp_path / "hold").unlink()
-    out, _ = process.communicate(timeout=240)
-    ((folder, summary),) = summaries(tmp_path).items()
-    logged = (folder / "rounds.jsonl").read_text().splitlines()
-    assert (process.returncode, summary["status"]) == (0, "finished")
-    assert "1 finished" in out
-    assert [number for _, number, *_ in played(tmp_path)] == [1, 2, 2, 3]
-    assert [json.loads(line)["round"] for line in logged] == [1, 2, 3]
-
-
-def test_the_slurm_launcher_requeues_a_job_that_runs_out_of_time():
-    launcher = Composer(["hydra/launcher=slurm"], None).hydra_settings().launcher
-    assert launcher["_target_"].endswith("SlurmLauncher")
-    assert launcher.max_num_timeout > 0
 
 
 def test_the_demo_breaks_the_mean_and_not_the_median(run):
