@@ -1,5 +1,6 @@
 defaults:
   - _self_
+  - hydra/byzlab
   - dataset: digits
   - partition: iid
   - model: mlp
@@ -17,7 +18,6 @@ defaults:
   - collection: plain
   - transport: in_process
   - experiment: null
-  - override hydra/launcher: byzlab
   - override hydra/output: byzlab
   - override hydra/help: byzlab
   - override hydra/job_logging: none

@@ -205,3 +205,12 @@ def test_the_slurm_launcher_requeues_a_job_that_runs_out_of_time():
     launcher = Composer(["hydra/launcher=slurm"], None).hydra_settings().launcher
     assert launcher["_target_"].endswith("SlurmLauncher")
     assert launcher.max_num_timeout > 0
+
+
+def test_an_experiment_can_choose_its_launcher(lab):
+    (lab / "experiment").mkdir()
+    (lab / "experiment" / "far.yaml").write_text(
+        "# @package _global_\ndefaults: [{override /hydra/launcher: slurm}]"
+    )
+    launcher = Composer(["experiment=far"], lab).hydra_settings().launcher
+    assert launcher["_target_"].endswith("SlurmLauncher")
