@@ -9,6 +9,7 @@ MOST_VALUES = 200_000
 MOST_BYTES = 4 << 20
 
 YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+YAML_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 _TOO_DEEP = f"it is nested more than {MOST_DEPTH} deep"
 

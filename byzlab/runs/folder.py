@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from byzlab.config.documents import YAML_LOADER, check_depth, check_yaml, reason_of
+from byzlab.config.documents import YAML_DUMPER, YAML_LOADER, check_depth, check_yaml, reason_of
 from byzlab.core.files import replacing
 from byzlab.errors import Damaged, InputError
 
@@ -44,7 +44,8 @@ class RunFolder:
         self.requested = path / "requested.txt"
 
     def write_config(self, config: Mapping[str, Any]) -> None:
-        text = yaml.safe_dump({"format_version": FORMAT_VERSION, **config}, sort_keys=False)
+        fields = {"format_version": FORMAT_VERSION, **config}
+        text = yaml.dump(fields, Dumper=YAML_DUMPER, sort_keys=False)
         with replacing(self.config) as file:
             file.write(text.encode())
 
@@ -152,7 +153,12 @@ def headline_of(summary: Mapping[str, Any]) -> str:
 
 
 def json_line(fields: Mapping[str, Any]) -> bytes:
-    return json.dumps({"format_version": FORMAT_VERSION, **_plain(fields)}).encode() + b"\n"
+    row = {"format_version": FORMAT_VERSION, **fields}
+    try:  # Most rows are plain already, and walking one takes as long as a small round.
+        text = json.dumps(row, allow_nan=False, default=_plain)
+    except (TypeError, ValueError):
+        text = json.dumps(_plain(row))
+    return text.encode() + b"\n"
 
 
 def _plain(value: Any, key: object = None) -> Any:

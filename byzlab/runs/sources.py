@@ -34,16 +34,11 @@ class _Source:
     origin: str
     modified: int
 
-    def is_current(self, name: str) -> bool:
-        try:
-            is_as_read = os.stat(self.origin).st_mtime_ns == self.modified  # noqa: PTH116
-        except OSError:
-            return False
-        return is_as_read and getattr(sys.modules.get(name), "__spec__", None) is self.loaded_as
-
 
 _seen: dict[str, _Source] = {}
+# What sets of byzlab's own modules import, which stands until one of those files changes.
 _own_closures: dict[frozenset[str], dict[str, _Source]] = {}
+_in_closures: dict[str, _Source] = {}
 
 
 def source_hashes(config: Mapping[str, Any]) -> dict[str, str]:
@@ -54,6 +49,9 @@ def source_hashes(config: Mapping[str, Any]) -> dict[str, str]:
     targets = {key: list(_targets(node)) for key, node in config.items()}
     targets["wiring"].append("byzlab.runs.assembly.assemble")
     read = cache(_source)  # Most parts import the same modules.
+    if not all(_is_current(name, source) for name, source in _in_closures.items()):
+        _own_closures.clear()
+        _in_closures.clear()
     return {key: _hash(names, read) for key, names in targets.items() if names}
 
 
@@ -102,9 +100,8 @@ def _closure(
     modules: frozenset[str], read: Callable[[str, bool], _Source | None]
 ) -> dict[str, _Source]:
     """The modules' files, and all that they import."""
-    known = _own_closures.get(modules)
-    if known is not None and all(source.is_current(name) for name, source in known.items()):
-        return known
+    if modules in _own_closures:
+        return _own_closures[modules]
     packages = _OWN_PACKAGES | {name.partition(".")[0] for name in modules}
     found, visited, met, waiting = {}, {"__main__"}, set(modules), set(modules)
     while waiting:
@@ -116,7 +113,16 @@ def _closure(
                 met |= source.imports
     if packages == _OWN_PACKAGES:  # What a user's file imports depends on the path.
         _own_closures[modules] = found
+        _in_closures.update(found)
     return found
+
+
+def _is_current(name: str, source: _Source) -> bool:
+    try:
+        is_as_read = os.stat(source.origin).st_mtime_ns == source.modified  # noqa: PTH116
+    except OSError:
+        return False
+    return is_as_read and getattr(sys.modules.get(name), "__spec__", None) is source.loaded_as
 
 
 def _patches(part: Any) -> list[str]:
