@@ -13,7 +13,7 @@ model:
 local:
   steps: 1
   batch_size: 32
-  lr: 0.01 # as in fang_mnist
+  lr: 0.3 # The paper gives none. Of 0.01 and 0.3, this is nearer to its column without attack.
 
 experiment:
   cases:
