@@ -9,6 +9,7 @@ from .usual_range import UsualRange
 
 _MEDIAN_NORMAL_MAGNITUDE = 0.6745
 _LEAST_NOISE = 0.3  # about a tenth of an update's energy
+_PIECE = 1 << 20  # steps held at a time
 
 
 def noisy(units: Tensor, trusted: np.ndarray, deviations: float) -> np.ndarray:
@@ -25,8 +26,13 @@ def noise_levels(units: Tensor) -> np.ndarray:
     n, d = units.shape
     if d < 2:
         return np.zeros(n)
-    steps = (units[:, 1::2] - units[:, :-1:2]).abs_()
-    loudness = coordinate_median(steps).float()
+    pieces = units[:, : d - d % 2].split(2 * max(1, _PIECE // n), dim=1)
+    loudness = torch.cat([coordinate_median(_steps(piece)) for piece in pieces]).float()
     quiet = loudness <= torch.kthvalue(loudness, max(1, len(loudness) // 4)).values
-    medians = coordinate_median(steps[:, quiet].T).double().cpu().numpy()
-    return medians * (d / 2) ** 0.5 / _MEDIAN_NORMAL_MAGNITUDE
+    groups = units.split(max(1, 2 * _PIECE // d))
+    medians = torch.cat([coordinate_median(_steps(group)[:, quiet].T) for group in groups])
+    return medians.double().cpu().numpy() * (d / 2) ** 0.5 / _MEDIAN_NORMAL_MAGNITUDE
+
+
+def _steps(rows: Tensor) -> Tensor:
+    return (rows[:, 1::2] - rows[:, :-1:2]).abs_()

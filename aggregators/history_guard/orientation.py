@@ -1,5 +1,7 @@
 """Whether an update points against the model's course and its client's own habit."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from torch import Tensor
 
@@ -23,7 +25,7 @@ class Orientation:
         profiles: dict[int, Tensor],
         deviations: float,
     ) -> None:
-        self._ids, self._units, self._profiles = ids, units, profiles
+        self._ids, self._profiles = ids, profiles
         self._deviations = deviations
         self._alignments = cosines(units, course)
         self._known = np.array([client in profiles for client in ids])
@@ -39,12 +41,15 @@ class Orientation:
         newcomers = UsualRange.of(-self._alignments[trusted], self._deviations)
         return np.where(self._known, regulars.mirrored(opposition), newcomers.mirrored(opposition))
 
-    def extend_profiles(self, memory: float, kept: np.ndarray, trusted: np.ndarray) -> None:
+    def extend_profiles(
+        self, units: Iterable[Tensor], memory: float, kept: np.ndarray, trusted: np.ndarray
+    ) -> None:
+        """The unit rows become the profiles."""
         # Near convergence honest alignments straddle zero, and would turn a profile round.
         usual = UsualRange.of(-self._alignments[trusted], self._deviations)
         shares = self._alignments + kept * np.clip(usual.centre + usual.reach, 0, 1)
-        for client, unit, share in zip(self._ids, self._units, shares.tolist(), strict=True):
-            profile = unit * share
+        for client, unit, share in zip(self._ids, units, shares.tolist(), strict=True):
+            profile = unit.mul_(share)
             if client in self._profiles:
                 profile.add_(self._profiles[client], alpha=memory)
             self._profiles[client] = profile

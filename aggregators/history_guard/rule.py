@@ -11,7 +11,7 @@ from byzlab.protocol.judgement import Aggregate, Context, Verdict
 
 from ..base import Aggregator
 from ..kernels.distances import row_norms
-from ..kernels.means import clipping_scales, combine, normalised, scale_rows
+from ..kernels.means import clipping_scales, combine, normalised, scale_rows, scaled_rows
 from ..kernels.order import coordinate_median
 from ..output_layer import find_output_layer
 from .copies import copies
@@ -51,7 +51,9 @@ class HistoryGuard(Aggregator):
         rows, ids, state = updates.deltas, updates.ids.tolist(), self.state
         norms = row_norms(rows)
         has_direction = norms >= np.finfo(float).tiny
-        units = scale_rows(rows, np.divide(1, norms, out=np.zeros_like(norms), where=has_direction))
+        to_unit = np.divide(1, norms, out=np.zeros_like(norms), where=has_direction)
+        # The only temporary matrix: the short histories overwrite it.
+        units = scale_rows(rows, to_unit, out=rows.new_empty(rows.shape))
         course = coordinate_median(units) if state["course"] is None else state["course"]
         orientation = Orientation(ids, units, course, state["profiles"], self.deviations)
 
@@ -61,8 +63,9 @@ class HistoryGuard(Aggregator):
         flipped = orientation.flipped(panel.trusted)
         layer = find_output_layer(context, otherwise="label flips are not looked for")
         pulling, unexplained = MarginTest(layer, self.deviations, self.clip).suspects(
-            context.history.short(ids), rows, course, panel.trusted & ~flipped
+            context.history.short(ids, out=units), rows, course, panel.trusted & ~flipped
         )
+        del units
         # Either attack can fail both tests.
         panel.convict(flipped & ~unexplained, Verdict.SIGN_FLIP)
         panel.convict(pulling, Verdict.TARGETED)
@@ -71,7 +74,9 @@ class HistoryGuard(Aggregator):
         scales = clipping_scales(norms, self.clip * float(np.median(norms)))
         delta = combine(rows, normalised(weights) * scales)
 
-        orientation.extend_profiles(self.memory, panel.kept, panel.trusted)
+        orientation.extend_profiles(
+            scaled_rows(rows, to_unit), self.memory, panel.kept, panel.trusted
+        )
         state["course"] = delta if state["course"] is None else (course + delta).nan_to_num_()
         state["suspects"] = (state["suspects"] - set(ids)) | set(updates.ids[~panel.kept].tolist())
         return Aggregate(delta, weights, panel.verdicts.tolist())

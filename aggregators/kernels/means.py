@@ -1,5 +1,7 @@
 """Linear combinations of rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -52,13 +54,20 @@ def combine(matrix: Tensor, coefficients: np.ndarray) -> Tensor:
     return result if coefficients.ndim == 2 else result[0]
 
 
-def scale_rows(matrix: Tensor, scales: np.ndarray) -> Tensor:
-    """A new matrix, with each row times its scale."""
-    factors, result = _factors(scales[:, None], matrix), empty_matrix(len(matrix), matrix)
+def scale_rows(matrix: Tensor, scales: np.ndarray, out: Tensor | None = None) -> Tensor:
+    """Another matrix, with each row times its scale."""
+    factors = _factors(scales[:, None], matrix)
+    result = empty_matrix(len(matrix), matrix) if out is None else out
     map_column_blocks(
         matrix, lambda block: torch.mul(matrix[:, block], factors, out=result[:, block])
     )
     return result
+
+
+def scaled_rows(matrix: Tensor, scales: np.ndarray) -> Iterator[Tensor]:
+    """The rows of `scale_rows`, one at a time."""
+    for row, factor in zip(matrix, _factors(scales[:, None], matrix), strict=True):
+        yield (row * factor).to(matrix.dtype)
 
 
 def clipping_scales(norms: np.ndarray, bound: float) -> np.ndarray:

@@ -52,10 +52,10 @@ class History:
         self._require("short")
         return self._recent.get(client, ())[-self.window :]
 
-    def short(self, ids: Iterable[int]) -> Tensor:
+    def short(self, ids: Iterable[int], out: Tensor | None = None) -> Tensor:
         """`[n, d]`: each client's mean over its window."""
         windows = [self.recent(client) for client in ids]
-        means = empty_matrix(len(windows), windows[0][0])
+        means = empty_matrix(len(windows), windows[0][0]) if out is None else out
         for mean, (first, *rest) in zip(means, windows, strict=True):
             share = 1 / (1 + len(rest))
             torch.mul(first, share, out=mean)

@@ -197,3 +197,11 @@ def test_colluders_hold_one_client_s_weight(run):
 
 def test_it_resumes_under_partial_participation(resumes):
     resumes(*MIXED, "per_round=16", "rounds=8", after=5)
+
+
+@pytest.mark.parametrize("width", [200, 201])
+def test_noise_levels_are_the_same_in_pieces(width, monkeypatch):
+    rows = torch.randn(7, width)
+    whole = noise_levels(rows)
+    monkeypatch.setattr("aggregators.history_guard.noise._PIECE", 220)
+    assert (noise_levels(rows) == whole).all()
