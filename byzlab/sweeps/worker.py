@@ -1,6 +1,7 @@
 """One of the pool's processes: it runs the cells that it is sent, and says how each is going."""
 
 import logging
+import os
 import signal
 import sys
 import time
@@ -24,7 +25,8 @@ def serve(sweep: Connection, inherited: Sequence[Connection], cores: int, log_le
     for connection in inherited:
         connection.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C comes from the sweep, between rounds.
-    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__  # not those of its progress bar
+    # Fresh streams, since the progress bar's thread may have held the old ones' locks at the fork.
+    sys.stdout, sys.stderr = (os.fdopen(fd, "w", buffering=1, closefd=False) for fd in (1, 2))
     logging.getLogger().handlers = [_ToSweep(sweep)]
     logging.getLogger("byzlab").setLevel(log_level)
     compute_alone(cores)
