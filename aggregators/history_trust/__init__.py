@@ -1,0 +1,1 @@
+"""History Trust, the successor to History Guard. See docs/history-trust.md."""
