@@ -70,6 +70,7 @@ nav:
       - api.md
       - architecture.md
   - Results:
+      - history-trust.md
       - history-guard.md
       - tasks.md
       - reproductions.md

@@ -11,7 +11,7 @@ from byzlab.report.keys import group_of
 from byzlab.report.references import METHOD_GROUPS, entries
 
 UNCITED = {
-    "aggregator": {"history_guard", "oracle"},
+    "aggregator": {"history_guard", "history_trust", "oracle"},
     "pre": {"clip"},
     "attack": {"free_rider", "gaussian", "inflate_loss", "inflate_size", "label_flip", "nonfinite"}
     | {"search", "search_backdoor"},
