@@ -38,6 +38,9 @@ logger = logging.getLogger(__name__)
 _USABLE_SHARE = 0.8  # of the memory
 _WORKER_BYTES = 0.6e9
 
+# What workers had to import. It outlives a pool, since an audit or a board starts dozens.
+_LATE_IMPORTS: deque[str] = deque()
+
 
 def run_in_pool(events: Events, n_jobs: PositiveCount | None = None) -> None:
     configs = [cell.config for cell in events.cells.values()]
@@ -139,6 +142,9 @@ class _Pool:
     def _hire(self) -> None:
         ours, theirs = self._context.Pipe()
         is_forked = self._context.get_start_method() == "fork"
+        while is_forked and _LATE_IMPORTS:
+            with suppress(Exception):
+                import_module(_LATE_IMPORTS.popleft())
         inherited = [ours, *(each.pipe for each in self._busy)] if is_forked else []
         level = logging.getLogger("byzlab").getEffectiveLevel()
         arguments = theirs, inherited, self._cores_each, level
@@ -189,9 +195,7 @@ class _Pool:
         else:
             self._dismiss(each)
         self._events.ended(each.number, ending)
-        for name in libraries if self._waiting and not is_clean else ():
-            with suppress(Exception):  # so that its successors needn't import them again
-                import_module(name)
+        _LATE_IMPORTS.extend(libraries)
 
     def _dismiss(self, each: _Worker) -> None:
         each.tell(worker.STOP)

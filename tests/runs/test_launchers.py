@@ -26,6 +26,15 @@ class Mine(Aggregator):
 """
 
 # torch sums a large tensor in a part for each of its threads.
+IMPORTING = """\
+from aggregators import Aggregator
+
+class Mine(Aggregator):
+    def aggregate(self, updates, context):
+        __import__("my_library")
+        return updates.deltas.mean(0)
+"""
+
 SUMMING = """\
 from aggregators import Aggregator
 
@@ -52,6 +61,17 @@ def test_a_cell_meets_nothing_that_another_left_in_a_users_module(cli, lab, tmp_
     cli("-m", "-cd", str(lab), "aggregator=mine", *QUICK, "seed=0,1,2", "hydra.launcher.n_jobs=1")
     rows = [json.loads((folder / "rounds.jsonl").read_text()) for folder in summaries(tmp_path)]
     assert [row["defence"]["calls"] for row in rows] == [1, 1, 1]
+
+
+def test_a_later_pool_does_not_import_a_library_again(cli, lab, tmp_path, monkeypatch):
+    (library := tmp_path / "site-packages").mkdir()
+    (library / "my_library.py").write_text("with open('imports', 'a') as f:\n    f.write('.')\n")
+    monkeypatch.syspath_prepend(library)
+    (lab / "my_rule.py").write_text(IMPORTING)
+    for seed in range(4):
+        cli("-m", "--config-dir", str(lab), "aggregator=mine", *QUICK, f"seed={seed}")
+    assert len(summaries(tmp_path)) == 4
+    assert (tmp_path / "imports").read_text() == ".."  # by the first worker, and then by the sweep
 
 
 def test_results_do_not_depend_on_the_number_of_cores(cli, lab, tmp_path, set_threads):
