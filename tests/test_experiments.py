@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from byzlab.cli.report import main as report
+from byzlab.config.catalogue import options_of
 from byzlab.config.composition import Composer, compose_config
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -31,6 +32,10 @@ def fashion_dir(mnist_dir, tmp_path):
         ("mudhog_mnist", "mnist_dir", ONE_SMALL_STEP, 11),
         ("mudhog_fashion", "fashion_dir", ONE_SMALL_STEP, 11),
         ("power_of_choice", "fashion_dir", [], 0),
+        ("alie_shift", "mnist_dir", ["attack=alie_partial", "attack.z=1"], 51),
+        ("fang_defences", "mnist_dir", ["aggregator=err", "attack=fang_trim_partial"], 20),
+        ("fang_fashion", "fashion_dir", ["aggregator=median", "attack=fang_gaussian"], 20),
+        ("fltrust_mnist", "mnist_dir", ["aggregator=fltrust", "attack=label_flip"], 20),
     ],
 )
 def test_two_rounds_and_a_verdict(name, data, overrides, attackers, run, request, capsys):
@@ -54,13 +59,18 @@ def test_a_sweep_covers_the_papers_grid(name, cells):
     assert len(Composer([f"experiment={name}"], None).sweep()) == cells
 
 
-@pytest.mark.parametrize("name", ["bucketing_mimic", "mudhog_mnist", "power_of_choice"])
-def test_the_manual_shows_what_the_stored_runs_give(name, tmp_path):
+@pytest.mark.parametrize("name", sorted(path.name for path in (DOCS / "reproductions").iterdir()))
+def test_the_manual_and_the_list_show_what_the_stored_runs_give(name, tmp_path):
     report([str(DOCS / "reproductions" / name), "--figures", "none", "--out", str(tmp_path)])
     tables = "".join(path.read_text() for path in tmp_path.glob("*-published.md"))
     judged = [line for line in tables.splitlines() if line.endswith(("| match |", "| miss |"))]
-    assert len(judged) >= 10
-    assert set(judged) <= set((DOCS / "reproductions.md").read_text().splitlines())
+    page = (DOCS / "reproductions.md").read_text()
+    assert judged and set(judged) <= set(page.splitlines())
+    misses = sum(line.endswith("| miss |") for line in judged)
+    assert re.search(rf"^\| \[`{name}`\].* \| {len(judged) - misses} \| {misses} \| ", page, re.M)
+    [listed] = (option for option in options_of("experiment") if option.name == name)
+    assert listed.source
+    assert listed.conditions.endswith(f" a run; {len(judged) - misses} match, {misses} miss")
 
 
 def test_bucketings_single_cell_is_the_non_iid_mean():

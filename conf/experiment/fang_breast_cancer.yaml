@@ -1,5 +1,7 @@
 # @package _global_
 # Local model poisoning on Breast Cancer Wisconsin: Table 2e. Fang et al., USENIX Security 2020.
+# Cost: 40 s a run
+# Verdict: 9 match, 6 miss
 defaults:
   - override /dataset: breast_cancer
   - override /partition: groups

@@ -1,5 +1,7 @@
 # @package _global_
 # Local model poisoning of a CNN on Fashion-MNIST: Table 2c. Fang et al., USENIX Security 2020.
+# Cost: 180 TFLOP a run
+# Verdict: not run
 defaults:
   - fang_mnist
   - override /dataset: fashion_mnist

@@ -1,5 +1,7 @@
 # @package _global_
 # Local model poisoning of a CNN on MNIST: Table 2b. Fang et al., USENIX Security 2020.
+# Cost: 90 TFLOP a run
+# Verdict: not run
 defaults:
   - fang_logistic
   - override /model: fang_cnn

@@ -1,5 +1,7 @@
 # @package _global_
 # FLTrust beside four rules on MNIST: part of Table III. Cao, Fang, Liu and Gong, NDSS 2021.
+# Cost: 90 TFLOP a run
+# Verdict: not run
 defaults:
   - override /dataset: mnist
   - override /partition: groups

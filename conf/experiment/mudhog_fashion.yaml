@@ -1,5 +1,7 @@
 # @package _global_
-# The MUD-HoG experiment on Fashion-MNIST. A run takes about 700 TFLOP: add device=cuda.
+# The MUD-HoG experiment on Fashion-MNIST, for a GPU. Gupta, Luo, Ngo and Das, ESORICS 2022.
+# Cost: 700 TFLOP a run
+# Verdict: not run
 defaults:
   - mudhog_mnist
   - override /dataset: fashion_mnist

@@ -1,6 +1,8 @@
 # @package _global_
-# Cho, Wang and Joshi, "Towards Understanding Biased Client Selection in Federated Learning",
-# AISTATS 2022, with the learning rate and weight decay of an independent reproduction.
+# Selection by local loss, with the rate and weight decay of an independent reproduction. Cho, Wang
+# and Joshi, "Towards Understanding Biased Client Selection in Federated Learning", AISTATS 2022.
+# Cost: 45 s a run
+# Verdict: 9 match, 3 miss
 defaults:
   - override /dataset: fashion_mnist
   - override /partition: dirichlet
