@@ -2,8 +2,8 @@
 # MUD-HoG's detection ratios and accuracy on MNIST. Gupta, Luo, Ngo and Das, "Long-Short History of
 # Gradients Is All You Need", ESORICS 2022.
 # The set-up is that of the authors' code, LabSAINT/MUD-HoG_Federated_Learning (753d82e).
-# Cost: 6 min a run
-# Verdict: 8 match, 8 miss
+# Cost: 4 min a run
+# Verdict: 10 match, 6 miss
 defaults:
   - override /dataset: mnist
   - override /partition: dirichlet
