@@ -170,6 +170,7 @@ def _check(
         comparisons = contest.compare({name: rows[name] for name in names})
     for c in comparisons:
         figures = f"{fmean(c.stored):.1%} stored, {fmean(c.found):.1%} now"
+        figures += f", {100 * c.tolerance:.1f} points allowed"
         verdict = "agrees" if c.agrees else "DIFFERS"
         print(f"{verdict:8}{c.rule} on {c.federation} under {c.attack}: {figures}")
     if not all(comparison.agrees for comparison in comparisons):

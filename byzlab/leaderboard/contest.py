@@ -15,7 +15,7 @@ from byzlab.leaderboard.scoring import standing
 from byzlab.leaderboard.tuning import is_reference, tune
 
 _RULES_AT_ONCE = 12
-_LEAST_TOLERANCE = 0.01
+_LEAST_TOLERANCE, _MOST_TOLERANCE = 0.01, 0.05
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,13 @@ class Comparison:
     found: list[float]
 
     @property
-    def agrees(self) -> bool:
+    def tolerance(self) -> float:
         """Other hardware rounds differently, which moves a search as far as another seed would."""
-        tolerance = max(_LEAST_TOLERANCE, stdev(self.stored))
-        return abs(fmean(self.found) - fmean(self.stored)) <= tolerance
+        return min(max(_LEAST_TOLERANCE, stdev(self.stored)), _MOST_TOLERANCE)
+
+    @property
+    def agrees(self) -> bool:
+        return abs(fmean(self.found) - fmean(self.stored)) <= self.tolerance
 
 
 class Contest:
@@ -49,6 +52,9 @@ class Contest:
                 raise InputError(f"rules are tuned on validation data, which {name} must hold out")
             if config["objective"]["name"] != "classification":
                 raise InputError(f"a board ranks by accuracy, so {name} must be a classification")
+            # Tuning passes over a variant that a rule refuses, and would so pass over a typo.
+            for variant in board.tuning.variants.values():
+                Setting.read([*federation.overrides, *variant, *housekeeping], config_dir)
             self._bouts[name] = Bout(board, federation, setting)
 
     def compute(self, entries: Iterable[Entry], deliver: Callable[[str, Row], None]) -> None:

@@ -13,6 +13,7 @@ from byzlab.cli.leaderboard import main
 from byzlab.config.composition import compose_config
 from byzlab.errors import InputError
 from byzlab.leaderboard.board import Board, shipped_boards
+from byzlab.leaderboard.contest import Comparison
 from byzlab.leaderboard.entries import MOST_SETTINGS, entries_of
 from byzlab.leaderboard.results import is_stale, read_rows
 
@@ -166,6 +167,20 @@ def test_a_check_notices_a_wrong_number(tiny, capsys):
     with pytest.raises(SystemExit, match="1"):
         main(["tiny.yaml", "--check", "aggregator=oracle"])
     assert "DIFFERS oracle on small under flip: 99.0% stored" in capsys.readouterr().out
+
+
+def test_seeds_that_lie_far_apart_excuse_five_points_at_most():
+    stored = [0.2, 0.8]
+    assert Comparison("rule", "small", "flip", stored, [0.24, 0.84]).agrees
+    assert not Comparison("rule", "small", "flip", stored, [0.26, 0.86]).agrees
+
+
+@pytest.mark.parametrize("typo", ["pre=nmm", "local.momentun=0.9", "local.momentum=-9"])
+def test_a_mistyped_variant_is_refused(tiny, typo):
+    variants = f"variants: {{other: {typo}}}, probes"
+    Path("tiny.yaml").write_text(TINY.replace("probes", variants))
+    with pytest.raises(InputError, match=r"nmm|momentu"):
+        main(["tiny.yaml", "--update"])
 
 
 def test_a_later_rule_is_run_and_merged_alone(tiny, capsys):
