@@ -61,7 +61,8 @@ def _sheet(
         f"{_ERROR} an attack made the rule raise an error, which counts as chance"
     ] * has_errors
     heads = [[head] for head in columns]
-    return Sheet(caption, ["rank", "ties", "rule"], heads, stubs, entries, legend, notes)
+    corner = ["rank", "ties", "rule"]
+    return Sheet(caption, corner, heads, stubs, entries, legend, notes, is_nested=False)
 
 
 def variant_of(board: Board, defence: Overrides) -> str:

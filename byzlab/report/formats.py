@@ -64,6 +64,7 @@ class Sheet:
     entries: list[list[Entry]]
     legend: list[str]  # belongs in the paper
     notes: list[str]  # for the author
+    is_nested: bool = True  # whether a stub heads all the rows that repeat it
 
     def lines(self) -> Iterator[tuple[bool, list[str], list[Entry]]]:
         """Each row: whether it opens a block, its stubs without those repeated, and its entries."""
@@ -76,7 +77,7 @@ class Sheet:
                 for depth, label in enumerate(stub, start=1)
             ]
             yield has_blocks and bool(above) and stub[0] != above[0], shown, entries
-            above = stub
+            above = stub if self.is_nested else []
 
     def column_widths(self) -> list[int]:
         columns = zip(self.heads, zip(*self.entries, strict=True), strict=True)

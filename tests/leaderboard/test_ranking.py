@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from byzlab.auditing.bench import Job
@@ -6,7 +8,7 @@ from byzlab.leaderboard.plans import together
 from byzlab.leaderboard.ranking import Place, places
 from byzlab.leaderboard.results import Backdoor, Row, Standing
 from byzlab.leaderboard.sheets import sheets, variant_of
-from byzlab.report.formats import latex, markdown
+from byzlab.report.formats import latex, markdown, plain_text
 
 QUICK, STANDARD = Board.read("quick"), Board.read("standard")
 
@@ -46,6 +48,7 @@ def test_rules_at_chance_share_a_rank_and_some_rows_have_none():
     }
     found = places(QUICK, rows, ["digits"])
     assert [(name, p.rank) for name, p in found.items()] == [("above", 1), ("under", 2), ("at", 2)]
+    assert re.search(r"^ +2 +2–3 +at ", plain_text(sheets(QUICK, rows)["quick"]), re.M)
 
 
 def test_a_board_averages_its_federations_with_each_at_least_chance():
