@@ -24,7 +24,7 @@ class HistoryTrust(HonestMajority, Aggregator):
     of any n - f rows, once that mean is clipped as the step is. docs/history-trust.md has the proof.
     """
 
-    claims = ("anonymous", "robust", "size_free", "unanimous")
+    claims = ("anonymous", "robust", "size_free")
     follows_clients = True
 
     def __init__(
@@ -49,7 +49,9 @@ class HistoryTrust(HonestMajority, Aggregator):
         in_bounds = scales / bound if bound >= np.finfo(float).tiny else np.zeros(len(rows))
         roster.extend_profiles(seats, rows, in_bounds, self.memory)
 
-        earned = (1 - self._suspicion(roster, seats, updates, context) / self.deviations).clip(0) ** 2
+        earned = (1 - self._suspicion(roster, seats, updates, context) / self.deviations).clip(
+            0
+        ) ** 2
         regained = self.grudge * roster.trust[seats] + (1 - self.grudge) * earned
         trust = roster.trust[seats] = np.minimum(earned, regained)
         context.log["trust"] = by_client(updates, trust)
