@@ -27,7 +27,7 @@ waves:
   - [ipm_1, fang_trim, false_claims, nonfinite]
   - [alie, min_max, mimic, rop, strike, label_flip, adaptive_ipm]
   - [search, late_search]
-confirmed: 2
+confirmed: 4
 
 attacks:
   sign_flip_100: attack=sign_flip attack.scale=100
@@ -35,7 +35,7 @@ attacks:
   nonfinite: attack=nonfinite
   ipm_1: attack=ipm attack.epsilon=1
   fang_trim: attack=fang_trim
-  alie: attack=alie
+  alie: attack=alie attack.z=1.5 # The formula gives 0 for one attacker in five.
   min_max: attack=min_max
   mimic: attack=mimic
   rop: attack=rop
