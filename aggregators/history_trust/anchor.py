@@ -1,4 +1,4 @@
-"""The robust rule beneath the detection: a ball that lies near the honest mean, whoever is trusted."""
+"""The robust rule beneath the detection: a ball near the honest mean, whoever is trusted."""
 
 import numpy as np
 from torch import Tensor

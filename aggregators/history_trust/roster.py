@@ -42,7 +42,7 @@ class Roster:
         return self._state["profiles"]
 
     def seat(self, ids: np.ndarray, rows: Tensor, number: int) -> np.ndarray:
-        """The cohort's seats. Once it is full, a newcomer replaces whoever has been away longest."""
+        """The cohort's seats. When full, a newcomer replaces whoever has been away longest."""
         state = self._state
         known = dict(zip(state["ids"].tolist(), range(len(state["ids"])), strict=True))
         seats = np.array([known.get(client, _VACANT) for client in ids.tolist()])

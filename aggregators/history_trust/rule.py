@@ -18,10 +18,10 @@ from .roster import Roster
 
 
 class HistoryTrust(HonestMajority, Aggregator):
-    """Gives less weight to clients whose histories oppose the rest's, or agree only with each other.
+    """Distrusts clients whose histories oppose the rest's, or agree only with each other.
 
     Whatever it decides, the step is within sqrt(28 f / (n - 2f)) standard deviations of the mean
-    of any n - f rows, once that mean is clipped as the step is. docs/history-trust.md has the proof.
+    of any n - f rows, once that mean is clipped as the step is. docs/history-trust.md proves it.
     """
 
     claims = ("anonymous", "robust", "size_free")
