@@ -1,5 +1,6 @@
 """Federated learning under Byzantine attack: add a method, run it, and load the results."""
 
+import random as _random
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -49,4 +50,8 @@ importing.install()
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'byzlab' has no attribute {name!r}")
-    return getattr(import_module(f"byzlab.{_HOMES[name]}"), name)
+    state = _random.getstate()  # Importing rich draws from it, and the caller may have seeded it.
+    try:
+        return getattr(import_module(f"byzlab.{_HOMES[name]}"), name)
+    finally:
+        _random.setstate(state)

@@ -1,6 +1,8 @@
 """One seed gives one result, wherever a user's code draws from a global generator."""
 
 import random
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -75,3 +77,11 @@ def test_a_run_leaves_the_callers_generators_where_they_were():
     seeded()
     play()
     assert draw() == expected
+
+
+def test_so_does_the_first_use_which_imports_the_libraries():
+    program = (
+        "import random, byzlab; state = random.getstate(); byzlab.build([]).step(); "
+        "assert random.getstate() == state"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
