@@ -1,4 +1,4 @@
-"""Whole commands: python -m benchmarks.commands [--release CHECKOUT]"""
+"""Whole commands: python -m benchmarks.commands [--release CHECKOUT | --cold]"""
 
 import argparse
 import json
@@ -9,6 +9,7 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from timeit import timeit
 
 from benchmarks.timing import describe_machine, median_seconds
 
@@ -18,14 +19,23 @@ SWEEP = (
     "num_byzantine=4 seed=0,1,2"
 )
 
+FIRST_RUNS = (
+    "aggregator=median",
+    "dataset=mnist aggregator=median rounds=3",
+    "dataset=mnist aggregator=median rounds=20",
+    "dataset=mnist model=lenet aggregator=median rounds=5",
+)
 
-def command(line: str, scratch: Path, checkout: Path = ROOT, status: int = 0) -> Callable[[], None]:
+
+def command(
+    line: str, scratch: Path, checkout: Path = ROOT, status: int = 0, **variables: str
+) -> Callable[[], None]:
     """`{n}` in the line counts the calls, so that each can have a fresh results folder."""
     calls = count()
 
     def run() -> None:
         words = [sys.executable, str(checkout / "main.py"), *line.format(n=next(calls)).split()]
-        environment = os.environ | {"PYTHONPATH": str(checkout)}
+        environment = os.environ | {"PYTHONPATH": str(checkout), **variables}
         ended = subprocess.run(words, cwd=scratch, env=environment, capture_output=True, text=True)
         if ended.returncode != status:
             raise SystemExit(f"{line} ended with {ended.returncode}:\n{ended.stderr}")
@@ -77,13 +87,29 @@ def sweep(scratch: Path, turns: int, release: Path) -> None:
     )
 
 
+def first_runs(scratch: Path) -> None:
+    """Once each, since a second run would find the kernels compiled."""
+    print("| Run | `engine=loop`, s | Nothing compiled, s | Ratio |\n|---|---|---|---|")
+    for number, line in enumerate(FIRST_RUNS):
+        seconds = []
+        for engine in ("loop", "auto"):
+            cache = str(scratch / f"kernels-{engine}-{number}")
+            run = command(f"{line} engine={engine}", scratch, NUMBA_CACHE_DIR=cache)
+            seconds.append(timeit(run, number=1))
+        plain, cold = seconds
+        print(f"| `{line}` | {plain:.1f} | {cold:.1f} | {plain / cold:.1f}x |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--release", type=Path, help="another checkout, to time the sweep against")
+    parser.add_argument("--cold", action="store_true", help="only first runs, on MNIST too")
     parser.add_argument("--turns", type=int, default=3)
     arguments = parser.parse_args()
     print(describe_machine("cpu"))
     with TemporaryDirectory() as scratch:
+        if arguments.cold:
+            return first_runs(Path(scratch))
         start_up(Path(scratch), arguments.turns)
         if arguments.release:
             sweep(Path(scratch), arguments.turns, arguments.release)

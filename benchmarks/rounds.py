@@ -8,7 +8,7 @@ from benchmarks.baselines import byzfl_round, plain_loop_round
 from benchmarks.timing import against_goal, describe_machine, median_seconds
 from byzlab.data.download import resolve_data_dir
 
-GOALS = {"A": 30, "B": 15, "C": 5, "D": 3}
+GOALS = {"A": 60, "B": 25, "C": 15, "D": 3}
 # Clients, attackers, and the model's name here and in ByzFL.
 ROBUST_SGD = {
     "A": (100, 20, "mlp", "fc_mnist"),
