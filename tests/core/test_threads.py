@@ -1,4 +1,7 @@
 import multiprocessing
+import os
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -80,3 +83,16 @@ def test_bits_do_not_depend_on_the_number_of_threads(settings, set_threads, requ
         simulation = byzlab.build(settings.split())
         outcomes.append((simulation.step(), simulation.server.model.sha256()))
     assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="GNU OpenMP is what reads the setting")
+@pytest.mark.parametrize(
+    ("chosen", "spins"),
+    [({}, 5000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)],
+)
+def test_openmp_spins_briefly_unless_the_user_has_chosen(chosen, spins):
+    ours = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    environment = ours | chosen | {"OMP_DISPLAY_ENV": "verbose"}
+    words = [sys.executable, "-c", "import byzlab, torch"]
+    ended = subprocess.run(words, env=environment, capture_output=True, text=True, check=True)
+    assert f"GOMP_SPINCOUNT = '{spins}'" in ended.stderr
