@@ -1,5 +1,6 @@
 """Handing cells to one of Hydra's launchers, a job for each, and following them from here."""
 
+import os
 import shutil
 import signal
 import sys
@@ -82,7 +83,7 @@ def _attempt(
         raise InputError(f"cannot write under results_dir: {error}") from error
     launcher = Plugins.instance().instantiate_launcher(
         HydraContext(_AlreadyComposed(), Callback()),  # type: ignore[arg-type]
-        _Job(mailbox, list(sys.path), threads),
+        _Job(mailbox, Path.cwd(), list(sys.path), threads),
         config,
     )
     complaint = "no job ran"
@@ -109,12 +110,14 @@ class _Job:
     """What a worker runs."""
 
     mailbox: Mailbox
+    working_folder: Path
     module_folders: list[str]
     threads: int
 
     def __call__(self, _: DictConfig) -> None:
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C comes by the mailbox instead.
+        os.chdir(self.working_folder)  # joblib keeps its workers from one sweep to the next.
         show_messages()
         for folder in self.module_folders:
             admit_modules(Path(folder))

@@ -8,6 +8,7 @@ import time
 import pytest
 import torch
 
+from byzlab.cli.main import main
 from byzlab.config.composition import Composer, compose_config
 from byzlab.sweeps import pool
 from byzlab.sweeps.requests import gigabytes_for
@@ -170,6 +171,17 @@ def test_joblib_divides_threads_and_survives_a_failure(cli, mine, tmp_path, run,
     assert len(workers) <= 2
     assert os.getpid() not in workers
     assert run(*mine[2:], "rounds=1", "aggregator.tau=2", config_dir=mine[1]).reused
+
+
+def test_joblibs_kept_workers_follow_the_working_folder(mine, tmp_path, monkeypatch):
+    launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+    monkeypatch.setattr(sys, "argv", ["byzlab", "-m", *mine, *launcher, "rounds=1", "seed=0,1"])
+    for folder in (tmp_path / "first", tmp_path / "second"):
+        folder.mkdir()
+        monkeypatch.chdir(folder)
+        with pytest.raises(SystemExit):
+            main()
+        assert len(played(folder)) == 2
 
 
 @pytest.mark.parametrize("name", ["byzlab", "joblib"])
