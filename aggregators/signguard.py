@@ -4,14 +4,11 @@ Xu et al., "Byzantine-robust Federated Learning through Collaborative Malicious 
 Filtering", ICDCS 2022.
 """
 
-from typing import Annotated
-
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 
-from byzlab.config.ranges import PositiveShare, Share
+from byzlab.config.ranges import AtLeastOne, PositiveShare, Share
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context
 
@@ -36,7 +33,7 @@ class SignGuard(HonestMajority, Aggregator):
     def __init__(
         self,
         lower: Share = 0.1,
-        upper: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 3.0,
+        upper: AtLeastOne = 3.0,
         fraction: PositiveShare = 0.1,
     ) -> None:
         self.lower, self.upper, self.fraction = lower, upper, fraction

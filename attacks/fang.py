@@ -5,14 +5,12 @@ USENIX Security 2020.
 """
 
 import math
-from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 
-from byzlab.config.ranges import Positive
+from byzlab.config.ranges import AtLeastOne, Positive
 
 from ..aggregators.kernels.distances import cosines, row_norms, squared_distances
 from .base import Attack, Sees, View
@@ -78,7 +76,7 @@ class FangTrim(Attack):
     sees = Sees.ALL_UPDATES
     trains = False
 
-    def __init__(self, b: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 2.0) -> None:
+    def __init__(self, b: AtLeastOne = 2.0) -> None:
         self.b = b
 
     def craft(self, view: View) -> Tensor:

@@ -1,11 +1,8 @@
 """The rule: four tests, then a clipped mean of the clients that pass them."""
 
-from typing import Annotated
-
 import numpy as np
-from pydantic import Field
 
-from byzlab.config.ranges import BelowOne, Positive
+from byzlab.config.ranges import AtLeastOne, BelowOne, Positive
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context, Verdict
 
@@ -37,7 +34,7 @@ class HistoryGuard(Aggregator):
         deviations: Positive = 3.0,
         memory: BelowOne = 0.9,
         copy_distance: BelowOne = 0.05,
-        clip: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 2.0,
+        clip: AtLeastOne = 2.0,
     ) -> None:
         self.deviations, self.memory = deviations, memory
         self.copy_distance, self.clip = copy_distance, clip

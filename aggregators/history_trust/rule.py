@@ -1,11 +1,8 @@
 """The rule: a clipped mean weighted by trust, held near a robust estimate."""
 
-from typing import Annotated
-
 import numpy as np
-from pydantic import Field
 
-from byzlab.config.ranges import BelowOne, Positive
+from byzlab.config.ranges import AtLeastOne, BelowOne, Positive
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context, cohort_f
 
@@ -32,7 +29,7 @@ class HistoryTrust(HonestMajority, Aggregator):
         deviations: Positive = 3.0,
         memory: BelowOne = 0.8,
         grudge: BelowOne = 0.9,
-        clip: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 1.5,
+        clip: AtLeastOne = 1.5,
     ) -> None:
         self.deviations, self.memory, self.grudge, self.clip = deviations, memory, grudge, clip
         self.state.update(Roster.empty())
@@ -49,9 +46,8 @@ class HistoryTrust(HonestMajority, Aggregator):
         in_bounds = scales / bound if bound >= np.finfo(float).tiny else np.zeros(len(rows))
         roster.extend_profiles(seats, rows, in_bounds, self.memory)
 
-        earned = (1 - self._suspicion(roster, seats, updates, context) / self.deviations).clip(
-            0
-        ) ** 2
+        suspicion = self._suspicion(roster, seats, updates, context)
+        earned = (1 - suspicion / self.deviations).clip(0) ** 2
         regained = self.grudge * roster.trust[seats] + (1 - self.grudge) * earned
         trust = roster.trust[seats] = np.minimum(earned, regained)
         context.log["trust"] = by_client(updates, trust)

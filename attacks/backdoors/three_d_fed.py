@@ -5,14 +5,12 @@ Attack in Federated Learning", IEEE S&P 2023.
 """
 
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 
-from byzlab.config.ranges import Count, NonNegative, PositiveShare
+from byzlab.config.ranges import AtLeastOne, Count, NonNegative, PositiveShare
 from byzlab.errors import InputError
 
 from ..base import Scene, View
@@ -78,7 +76,7 @@ class Camouflaged(Imitates, WatchesSteps):
     """
 
     target: Count = 0
-    boost: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 5.0
+    boost: AtLeastOne = 5.0
     masked_share: PositiveShare = 0.8
     server_lr: NonNegative = 1.0
 
