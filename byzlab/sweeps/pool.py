@@ -39,7 +39,7 @@ _USABLE_SHARE = 0.8  # of the memory
 _WORKER_BYTES = 0.6e9
 
 # What workers had to import. It outlives a pool, since an audit or a board starts dozens.
-_LATE_IMPORTS: deque[str] = deque()
+_LATE_IMPORTS: list[str] = []
 
 
 def run_in_pool(events: Events, n_jobs: PositiveCount | None = None) -> None:
@@ -142,9 +142,10 @@ class _Pool:
     def _hire(self) -> None:
         ours, theirs = self._context.Pipe()
         is_forked = self._context.get_start_method() == "fork"
-        while is_forked and _LATE_IMPORTS:
+        for name in _LATE_IMPORTS if is_forked else ():
             with suppress(Exception):
-                import_module(_LATE_IMPORTS.popleft())
+                import_module(name)
+        _LATE_IMPORTS.clear()
         inherited = [ours, *(each.pipe for each in self._busy)] if is_forked else []
         level = logging.getLogger("byzlab").getEffectiveLevel()
         arguments = theirs, inherited, self._cores_each, level
