@@ -4,11 +4,14 @@ import random
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
+import pytest
 import torch
 
 import byzlab
+from byzlab.core.randomness import Keys
 from byzlab.selection.base import Selector
 
 
@@ -68,15 +71,31 @@ def test_the_seed_alone_decides_on_any_engine_and_any_number_of_threads(set_thre
     assert not torch.allclose(play("seed=1"), first)
 
 
-def test_a_run_leaves_the_callers_generators_where_they_were():
-    def seeded():
-        np.random.seed(1), random.seed(1), torch.manual_seed(1)
+def draw_after(interlude, normals=0):
+    np.random.seed(1), random.seed(1), torch.manual_seed(1)
+    np.random.randn(normals)
+    interlude()
+    return draw()
 
-    seeded()
-    expected = draw()
-    seeded()
-    play()
-    assert draw() == expected
+
+@pytest.mark.parametrize("normals", [0, 1])  # NumPy makes them in pairs, and keeps the second.
+def test_a_run_leaves_the_callers_generators_where_they_were(normals):
+    assert draw_after(play, normals) == draw_after(lambda: None, normals)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_so_do_keyed_scopes_that_end_in_any_order_as_on_several_threads(order):
+    def overlap():
+        scopes = [Keys(seed).global_generators(torch.device("cpu"), "test") for seed in range(3)]
+        for scope in scopes:
+            scope.__enter__()
+        for position in order:
+            draw()
+            scopes[position].__exit__(None, None, None)
+
+    expected = draw_after(lambda: None)
+    assert draw_after(overlap) == expected
+    assert draw_after(overlap) == expected, "the first time left a generator in the wrong place"
 
 
 def test_so_does_the_first_use_which_imports_the_libraries():

@@ -9,9 +9,8 @@ from hashlib import blake2b
 
 import numpy as np
 import torch
-from numpy.random import mtrand
 
-_SPARE: list[np.random.MT19937] = []
+from byzlab.core.global_streams import streams_set_aside
 
 
 @dataclass(frozen=True)
@@ -52,21 +51,9 @@ class Keys:
         self, device: torch.device, purpose: str, *ids: int | str
     ) -> Iterator[None]:
         """Key the global streams, for code that takes no generator, and restore them after."""
-        # Swapping NumPy's generator takes a hundredth of the time of copying its state.
-        outer, python_state = mtrand.get_bit_generator(), random.getstate()
-        mtrand.set_bit_generator(inner := _SPARE.pop() if _SPARE else np.random.MT19937())
-        on_cpu = torch.default_generator.get_state()
-        on_gpu = torch.cuda.get_rng_state(device) if device.type == "cuda" else None
-        try:
+        with streams_set_aside(device):
             self.seed_global_generators(device, purpose, *ids)
             yield
-        finally:
-            torch.default_generator.set_state(on_cpu)
-            if on_gpu is not None:
-                torch.cuda.set_rng_state(on_gpu, device)
-            mtrand.set_bit_generator(outer)
-            _SPARE.append(inner)
-            random.setstate(python_state)
 
     global_torch = global_generators  # its name in earlier releases
 
