@@ -100,9 +100,7 @@ def _contest(board: Board, housekeeping: Overrides, config_dir: str | None) -> "
     admit_modules(Path.cwd())
     from byzlab.leaderboard.contest import Contest
 
-    # A log would get a line for each of hundreds of batches.
-    quiet = () if sys.stderr.isatty() else ("progress=false",)
-    return Contest(board, (*quiet, *housekeeping), config_dir)
+    return Contest(board, housekeeping, config_dir)
 
 
 def _enter(
@@ -146,8 +144,10 @@ def _update(
         done.append(name)
         print(f"stored {name}, {len(done)} of {len(entries)}", file=sys.stderr)
 
+    # A log would get a line for each of hundreds of batches, where the stored rows say enough.
+    quiet = () if sys.stderr.isatty() else ("progress=false",)
     if entries:
-        _contest(board, housekeeping, config_dir).compute(entries, store)
+        _contest(board, (*quiet, *housekeeping), config_dir).compute(entries, store)
 
 
 def _check(

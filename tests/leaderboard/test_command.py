@@ -118,7 +118,8 @@ def test_printing_needs_no_torch(tiny):
 def test_only_the_users_rule_runs_and_it_is_ranked(tiny, capsys):
     before = Path("leaderboard.json").read_bytes()
     main(["tiny.yaml", "--config-dir", "my lab", "aggregator=reminiscent"])
-    printed = capsys.readouterr().out
+    printed, logged = capsys.readouterr()
+    assert "tiny: 2 runs" in logged, "a log shows progress, such as the clean runs of two seeds"
     assert printed.splitlines()[-1].startswith(tuple(f"reminiscent ranks {n} of 4" for n in "123"))
     assert "byzlab --config-dir 'my lab' -m aggregator=reminiscent" in printed
     assert "history" in printed
