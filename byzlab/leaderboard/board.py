@@ -1,6 +1,7 @@
 """A board's definition: one threat model, and how every rule is tuned and attacked under it."""
 
 import shlex
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -14,6 +15,7 @@ from byzlab.errors import InputError, unknown
 SHIPPED = Path(__file__).with_name("boards")
 
 _NEAR_CHANCE = 0.02
+_UNPOISONED = "success.unpoisoned=true"  # Without it, all of the success would count as a gain.
 
 
 def _split(text: object) -> object:
@@ -22,7 +24,8 @@ def _split(text: object) -> object:
 
 # A file may give them as they are typed, in one string.
 Overrides = Annotated[tuple[str, ...], BeforeValidator(_split)]
-Waves = Annotated[list[Annotated[list[str], Field(min_length=1)]], Field(min_length=1)]
+Wave = Annotated[list[str], Field(min_length=1)]
+Waves = Annotated[list[Wave], Field(min_length=1)]
 
 
 class Record(BaseModel):
@@ -32,7 +35,7 @@ class Record(BaseModel):
 class Federation(Record):
     overrides: Overrides
     chance: Annotated[float, Field(ge=0, lt=1)]  # the accuracy of the best constant answer
-    backdoors: list[str] = []
+    backdoors: list[Wave] = []
     breakdown: list[str] = []  # the attacks for other numbers of attackers
 
     def is_chance(self, accuracy: float) -> bool:
@@ -81,10 +84,14 @@ class Board(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        extras = ([*f.backdoors, *f.breakdown] for f in self.federations.values())
+        extras = (wave for f in self.federations.values() for wave in (*f.backdoors, f.breakdown))
         for wave in (*self.waves, *self.tuning.probes, *extras):
             for attack in set(wave) - set(self.attacks):
                 raise unknown("attack", attack, self.attacks)
+        for federation in self.federations.values():
+            for attack in chain(*federation.backdoors):
+                if _UNPOISONED not in map(str.lower, self.attacks[attack]):
+                    raise ValueError(f"{attack} is listed as a backdoor, so it needs {_UNPOISONED}")
         if len({*self.seeds, self.tuning.seed}) <= len(self.seeds):
             raise ValueError("the seeds must differ from each other, and from tuning.seed")
         return self

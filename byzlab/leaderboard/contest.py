@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain, product
 from statistics import fmean, stdev
 
 from byzlab.auditing.setting import Lines, Setting, key_of
@@ -13,6 +14,7 @@ from byzlab.leaderboard.plans import Plan, carry_out, together
 from byzlab.leaderboard.results import Row, Standing
 from byzlab.leaderboard.scoring import standing
 from byzlab.leaderboard.tuning import is_reference, tune
+from byzlab.runs.assembly import assemble
 
 _RULES_AT_ONCE = 12
 _LEAST_TOLERANCE, _MOST_TOLERANCE = 0.01, 0.05
@@ -63,6 +65,8 @@ class Contest:
         def plan(entry: Entry) -> Plan[None]:
             deliver(entry.name, (yield from self._row(entry)))
 
+        for name, bout in self._bouts.items():
+            _refuse_unfit_attacks(name, bout)
         carry_out(map(plan, entries), _RULES_AT_ONCE, self._board.name)
 
     def compare(self, rows: Mapping[str, Row]) -> list[Comparison]:
@@ -98,3 +102,17 @@ class Contest:
         found = yield from together(map(in_federation, self._bouts.values()))
         standings = dict(zip(self._bouts, found, strict=True))
         return Row(settings=entry.settings, standings=standings, is_reference=any(references))
+
+
+def _refuse_unfit_attacks(name: str, bare: Bout) -> None:
+    """One that can't start would pass for an error of every rule's, and so for chance."""
+    board, federation, setting = bare.board, bare.federation, bare.setting
+    attacks = chain(*board.tuning.probes, *board.waves, *federation.backdoors)
+    extremes = [setting.with_attackers(count, f=0) for count in (1, setting.clients - 1)]
+    pairs = [*product([setting], dict.fromkeys(attacks)), *product(extremes, federation.breakdown)]
+    for where, attack in pairs:
+        try:
+            assemble(where.cell(board.attacks[attack], board.seeds[0]).config).close()
+        except InputError as error:
+            place = f"{name} with num_byzantine={where.attackers}"
+            raise InputError(f"the board's {attack} can't run in {place}: {error}") from error

@@ -12,6 +12,8 @@ from byzlab.leaderboard.tuning import Variant, is_reference
 from byzlab.runs.assembly import assemble
 
 _USEFUL = 0.8  # of the clean accuracy: a ruined model gives the target for any input
+_DECISIVE = 0.9  # a backdoor's gain, beyond which no other is tried
+_CONFIRMED_BACKDOORS = 2  # in each wave
 _DIGITS = 4
 
 
@@ -103,12 +105,19 @@ def _backdoor(bout: Bout, clean: Score) -> Plan[Backdoor | None]:
         before = fmean(clean.accuracies[: len(score.runs)])
         return score.error is not None or score.accuracy >= _USEFUL * before
 
-    screened = yield from bout.scores(bout.federation.backdoors, bout.board.seeds[:1])
-    for leader in sorted(filter(counts, screened), key=lambda s: -measured(s).planted):
-        [confirmed] = yield from bout.scores([leader.attack], bout.board.seeds)
-        if counts(confirmed):
-            return measured(confirmed)
-    return None
+    found: list[Backdoor] = []
+    for wave in bout.federation.backdoors:
+        screened = yield from bout.scores(wave, bout.board.seeds[:1])
+        enough = len(found) + _CONFIRMED_BACKDOORS
+        for leader in sorted(filter(counts, screened), key=lambda s: -measured(s).planted):
+            [confirmed] = yield from bout.scores([leader.attack], bout.board.seeds)
+            if counts(confirmed):
+                found.append(measured(confirmed))
+                if found[-1].planted >= _DECISIVE:
+                    return found[-1]
+            if len(found) == enough:
+                break
+    return max(found, key=lambda backdoor: backdoor.planted, default=None)
 
 
 def _given(variant: Variant) -> Plan[list[str]]:

@@ -184,6 +184,29 @@ def test_a_mistyped_variant_is_refused(tiny, typo):
         main(["tiny.yaml", "--update"])
 
 
+def test_a_backdoor_without_its_unpoisoned_rate_is_refused(tiny):
+    text = TINY.replace("chance: 0.1", "chance: 0.1\n    backdoors: [[door]]")
+    Path("tiny.yaml").write_text(f"{text}  door: attack=backdoor")
+    with pytest.raises(InputError, match=r"door .* needs success\.unpoisoned=true"):
+        main(["tiny.yaml", "--update"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("attack=search attack.rehearsals=24", "attack=fang_trim_partial", "search .* 2 attackers"),
+        ("attack.rehearsals", "attack.rehersals", "search can't run in small .* did you mean"),
+        ("num_byzantine=1 ", "num_byzantine=2 ", "pair can't run in small with num_byzantine=1"),
+    ],
+)
+def test_an_attack_that_cannot_start_is_not_held_against_the_rules(tiny, old, new, message):
+    text = TINY.replace(old, new) + "  pair: attack=fang_trim_partial"
+    Path("tiny.yaml").write_text(text.replace("chance: 0.1", "chance: 0.1\n    breakdown: [pair]"))
+    with pytest.raises(InputError, match=message):
+        main(["tiny.yaml", "--update"])
+    assert not Path("results").exists()
+
+
 def test_a_later_rule_is_run_and_merged_alone(tiny, capsys):
     before = read_rows(tiny)
     Path("tiny.yaml").write_text(TINY.replace("rules: [", "rules: [cge, "))

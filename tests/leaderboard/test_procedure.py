@@ -87,5 +87,30 @@ def test_a_backdoor_counts_over_its_unpoisoned_rate_and_only_in_a_useful_model(b
         "search_backdoor": {"attack_success": 0.9, "unpoisoned_success": 0.6},
         "model_replacement": {"attack_success": 1.0, "unpoisoned_success": 0.0, "accuracy": 0.7},
     }
-    found, _ = scored(bout, lambda attack, *_: summaries.get(attack, 0.8))
+    found, _ = scored(bout, lambda attack, *_: summaries.get(attack, {"attack_success": 0}))
     assert (found.backdoor.attack, found.backdoor.planted) == ("backdoor", pytest.approx(0.4))
+
+
+def with_backdoors(bout, successes):
+    def summary(attack, seed, _):
+        return {"attack_success": successes.get(attack, [0] * 4)[seed], "unpoisoned_success": 0}
+
+    found, asked = scored(bout, summary)
+    return found.backdoor, {attack for attack, _ in asked}
+
+
+def test_a_rule_that_stops_the_first_backdoors_faces_the_rest(bout):
+    successes = {"backdoor": [0.2] * 3, "dba": [1, 0, 0.2], "cerberus": [0.9, 0.6, 0.6]}
+    backdoor, _ = with_backdoors(bout, successes)
+    assert (backdoor.attack, backdoor.planted) == ("cerberus", pytest.approx(0.7))
+
+
+def test_weaker_backdoors_in_a_later_wave_do_not_replace_the_strongest(bout):
+    backdoor, _ = with_backdoors(bout, {"backdoor": [0.5] * 3, "dba": [1, 0, 0.2]})
+    assert (backdoor.attack, backdoor.planted) == ("backdoor", pytest.approx(0.5))
+
+
+def test_the_backdoors_stop_once_one_gains_90_points(bout):
+    backdoor, asked = with_backdoors(bout, {"backdoor": [0.95] * 3, "dba": [1] * 3})
+    assert backdoor.attack == "backdoor"
+    assert "dba" not in asked
