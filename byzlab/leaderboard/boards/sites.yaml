@@ -31,7 +31,7 @@ waves:
   - [alie, min_max, mimic, rop, strike, label_flip, adaptive_ipm]
   - [agr_tailored, adaptive_alie, fang_krum, free_rider, poisonedfl]
   - [search, late_search]
-confirmed: 4
+confirmed: 6
 
 attacks:
   sign_flip_100: attack=sign_flip attack.scale=100
