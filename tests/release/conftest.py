@@ -9,6 +9,22 @@ import pytest
 RELEASE = Path(__file__).parent / "b3707c3"
 
 
+def assert_holds(found, expected, path):
+    """Every recorded field is there, and equal to rounding. New fields may stand beside them."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert key in found, f"{path} lacks {key}"
+            assert_holds(found[key], value, f"{path}.{key}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), path
+        for at, pair in enumerate(zip(found, expected, strict=True)):
+            assert_holds(*pair, f"{path}[{at}]")
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=1e-4, abs=1e-6), path
+    else:
+        assert found == expected, path
+
+
 @pytest.fixture(scope="session")
 def recorded():
     entries = map(json.loads, (RELEASE / "runs.jsonl").read_text().splitlines())
@@ -28,26 +44,11 @@ def root_of_the_release(monkeypatch):
 
 @pytest.fixture
 def assert_as_recorded(recorded, root_of_the_release):
-    """Every recorded field is there, and equal to rounding. New fields may stand beside them."""
     from tests.release.record import outcome
-
-    def compare(found, expected, path):
-        if isinstance(expected, dict):
-            for key, value in expected.items():
-                assert key in found, f"{path} lacks {key}"
-                compare(found[key], value, f"{path}.{key}")
-        elif isinstance(expected, list):
-            assert len(found) == len(expected), path
-            for at, pair in enumerate(zip(found, expected, strict=True)):
-                compare(*pair, f"{path}[{at}]")
-        elif isinstance(expected, float):
-            assert found == pytest.approx(expected, rel=1e-4, abs=1e-6), path
-        else:
-            assert found == expected, path
 
     def assert_as_recorded(folder, name):
         expected = {part: recorded[name][part] for part in ("rounds", "summary", "model")}
-        compare(outcome(folder), expected, name)
+        assert_holds(outcome(folder), expected, name)
 
     return assert_as_recorded
 
