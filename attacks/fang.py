@@ -18,23 +18,29 @@ from .knowledge import FullKnowledge, PartialKnowledge
 
 
 class FangKrum(FullKnowledge):
-    """Sends -lambda * sign(honest mean), halving lambda from an upper bound until Krum picks it.
+    """Sends -lambda * sign(g), halving lambda from an upper bound until Krum picks it.
 
-    It assumes Krum, whatever the defence is, and gives up once lambda is below `threshold`.
+    g is the honest row that Krum would pick. It assumes Krum, whatever the defence is, and gives
+    up once lambda is below `threshold`.
     """
 
     def __init__(self, threshold: Positive = 1e-5) -> None:
         self.threshold = threshold
 
     def craft(self, view: View) -> Tensor:
-        push = -self._known_moments(view)[0].sign()
+        rows = self._known_rows(view)
+        among = squared_distances(rows)
+        push = -self._unattacked_step(view, rows, among).sign()
         if not push.any():
             return push
-        scale = view.log["lambda"] = self._lambda(self._known_rows(view), push, len(view.ids))
+        scale = view.log["lambda"] = self._lambda(rows, among, push, len(view.ids))
         return scale * push
 
-    def _lambda(self, honest: Tensor, push: Tensor, attackers: int) -> float:
-        among, norms = squared_distances(honest), row_norms(honest)
+    def _unattacked_step(self, view: View, rows: Tensor, among: np.ndarray) -> Tensor:
+        return rows[_nearest_sums(among, max(1, len(rows) - 2)).argmin()]
+
+    def _lambda(self, honest: Tensor, among: np.ndarray, push: Tensor, attackers: int) -> float:
+        norms = row_norms(honest)
         length = math.sqrt(int(push.count_nonzero()))
         along = cosines(honest, push) * norms
         neighbours = max(1, len(honest) - 2)  # Krum's n - f - 2
@@ -54,11 +60,17 @@ class FangKrum(FullKnowledge):
 
 
 class FangKrumPartial(PartialKnowledge, FangKrum):
-    """Plays Krum on the attackers' own updates and one crafted row, or more until one is picked."""
+    """Plays Krum on the attackers' own updates and one crafted row, or more until one is picked.
 
-    def _lambda(self, honest: Tensor, push: Tensor, attackers: int) -> float:
+    It pushes against the mean of those updates.
+    """
+
+    def _unattacked_step(self, view: View, rows: Tensor, among: np.ndarray) -> Tensor:
+        return self._known_moments(view)[0]
+
+    def _lambda(self, honest: Tensor, among: np.ndarray, push: Tensor, attackers: int) -> float:
         for copies in range(1, attackers + 1):
-            if (scale := super()._lambda(honest, push, copies)) >= self.threshold:
+            if (scale := super()._lambda(honest, among, push, copies)) >= self.threshold:
                 break
         return scale
 

@@ -44,7 +44,7 @@ class Contrastive(Attack):
     epochs: PositiveCount = 10
     lr: Positive = 0.015
     temperature: Positive = 0.07
-    target_weight: Positive = 2.0
+    target_weight: Positive = 6.0
 
     def prepare(self, scene: Scene) -> None:
         self._head, places = output_layer(scene)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from byzlab.config.components import Node, build
@@ -79,6 +80,11 @@ class Composed(Attack):
         for part in self.parts.values():
             loss = part.report_loss(loss)
         return loss
+
+    def report_validation(self, losses: np.ndarray, author: int | None) -> np.ndarray:
+        for part in self.parts.values():
+            losses = part.report_validation(losses, author)
+        return losses
 
     def success_set(self) -> Split | None:
         return self.parts["trigger"].success_set()

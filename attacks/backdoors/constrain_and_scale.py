@@ -24,7 +24,7 @@ class Constrained(Attack):
     """
 
     alpha: PositiveShare = 0.5
-    distance: Literal["euclidean", "cosine"] = "cosine"
+    distance: Literal["euclidean", "cosine"] = "euclidean"
 
     def alter_task(self, task: Task) -> Task:
         start, weight = task.start.weights, (1 - self.alpha) / self.alpha

@@ -31,7 +31,7 @@ class GeneratedNoise(LearnedTrigger):
     attackers' inputs, shrinks by the share `decay` each round, down to `final_epsilon`.
     """
 
-    epsilon: Positive = 0.3
+    epsilon: Positive = 0.75
     final_epsilon: Positive = 0.05
     decay: BelowOne = 0.001
     steps: PositiveCount = 30

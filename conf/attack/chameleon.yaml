@@ -7,7 +7,7 @@ defaults:
 
 _target_: byzlab.attacks.backdoors.composed.Composed
 target: 0
-poison_share: 0.5
+poison_share: 0.109375 # 7 of 64
 epochs: null # epochs or steps, and lr; null: as the server asks
 steps: null
 lr: null

@@ -93,7 +93,8 @@ def test_gamma_against_brute_force(craft, attack, measure, direction, scale):
 def test_fang_krum_sends_the_first_halving_that_krum_picks(craft):
     honest = torch.randn(12, 40) + 0.3
     row, log = craft(FangKrum(), honest, attackers=4)
-    assert_close(row, -log["lambda"] * honest.mean(dim=0).sign())
+    choice = honest[torch.cdist(honest, honest).square().sort().values[:, :11].sum(dim=1).argmin()]
+    assert_close(row, -log["lambda"] * choice.sign())
 
     def is_picked(candidate):
         matrix = torch.cat([honest, candidate.expand(4, -1)])

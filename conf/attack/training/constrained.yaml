@@ -1,3 +1,3 @@
 _target_: byzlab.attacks.backdoors.constrain_and_scale.Constrained
 alpha: 0.5 # the weight of the task's loss
-distance: cosine # or euclidean
+distance: euclidean # or cosine
