@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from byzlab.config.components import Node, locate, parameters_of
 from byzlab.core.edits import definition_digest, patches
 from byzlab.core.history import History
 from byzlab.core.layout import Layout, Models, ModelState, model_of, saved_tensors
-from byzlab.core.matrices import fill_rows
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
@@ -30,6 +29,7 @@ from byzlab.engines.loop import LoopEngine
 from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import InputError
 from byzlab.evaluation.validators import class_losses
+from byzlab.protocol.reports import blend_in, expected_samples
 
 if TYPE_CHECKING:
     from attacks.adversary import Adversary
@@ -256,10 +256,18 @@ class Population:
             return updates
         trained = self._adversary.alter_tasks(round_number, tasks)
         self._algorithm.train(self.engine, trained, updates)
-        _blend_in(updates, list(trained))
-        self._adversary.craft(round_number, updates)
-        updates.losses[:] = self._reported_losses(round_number, ids, updates.losses)
-        return updates
+        blend_in(updates, list(trained), self.workload.keys, round_number)
+        attackers = np.flatnonzero(np.isin(ids, list(self._adversary.attackers_in(round_number))))
+        expected = cache(lambda row, size: expected_samples(self.workload, tasks[row], size))
+
+        def as_reported(true: Updates) -> Updates:
+            samples = true.samples.copy()
+            samples[attackers] = [expected(row, true.sizes[row]) for row in attackers]
+            losses = self._reported_losses(round_number, ids, true.losses)
+            return replace(true, losses=losses, samples=samples, unreported=true.samples - samples)
+
+        self._adversary.craft(round_number, updates, as_reported)
+        return as_reported(updates)
 
     def report_sizes(self, round_number: int, ids: Sequence[int]) -> np.ndarray:
         sizes: list[float] = [len(self.workload.data.shards[client]) for client in ids]
@@ -353,13 +361,3 @@ class Population:
             return losses
         report = partial(self._adversary.reported_loss, round_number)
         return np.array(list(map(report, ids, losses.tolist())), float)
-
-
-def _blend_in(updates: Updates, trained: list[int]) -> None:
-    """Give rows that skipped training a zero delta, and the others' typical loss and buffers."""
-    if len(trained) < len(updates):
-        skipped = np.delete(np.arange(len(updates)), trained)
-        fill_rows(updates.deltas, skipped, updates.deltas.new_zeros(()))
-        updates.losses[skipped] = np.median(updates.losses[trained])
-        for values in updates.buffers.values():
-            values[skipped] = values[trained].sort(dim=0).values[(len(trained) - 1) // 2]

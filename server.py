@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
+from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -13,8 +14,10 @@ from torch import Tensor
 from byzlab.algorithms.base import sent_by
 from byzlab.config.components import call
 from byzlab.core.compiling import compiling
+from byzlab.core.doubles import Double
 from byzlab.core.history import KINDS, History
 from byzlab.core.layout import ModelState
+from byzlab.core.reach import Lent
 from byzlab.core.state import Checkpointed
 from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
@@ -30,15 +33,17 @@ from byzlab.protocol.pool import Pool
 from byzlab.protocol.probe import Probe, capped
 from byzlab.protocol.root_work import root_instruction
 from byzlab.protocol.schedules import Schedule
-from byzlab.protocol.understudy import Understudy
+from byzlab.protocol.understudy import OpenRound, Understudy
 from byzlab.protocol.validation import ask_validators
 from byzlab.selection.base import Selector
 
 if TYPE_CHECKING:
     from aggregators import Defence
 
+_ROOT_DRAWS = 4  # A round's rehearsals share so many trainings on the root set.
 
-class Server:
+
+class Server(Lent):
     """Holds the global model. A round is `select_clients`, `train_model`, `update_model`.
 
     Those names and their meanings are LEAF's, with clients given by id.
@@ -158,13 +163,16 @@ class Server:
     def collect(self, refill: Callable[[], None] = lambda: None) -> None:
         """Wait for the round to close, and have those whose replies count train and answer."""
         replies, probe = self._schedule.wait(self.round, refill), self._probe()
+        self._understudy = None
         request = self._collection.request(replies, probe)
         with compiling(self.plan.compiles):
             updates = self._collection.receipt(request, self._collection.collect(request, probe))
-        self._meter.charge(updates.ids, flops=updates.samples * self.plan.training_flops)
-        losses = capped(updates.losses, self.plan.settings.loss_cap)
-        self._reported_losses.update(zip(updates.ids.tolist(), losses.tolist(), strict=True))
-        self.updates.append(replace(updates, losses=losses))
+        work = updates.samples + updates.unreported
+        self._meter.charge(updates.ids, flops=work * self.plan.training_flops)
+        updates = self._as_held(updates)
+        losses = zip(updates.ids.tolist(), updates.losses.tolist(), strict=True)
+        self._reported_losses.update(losses)
+        self.updates.append(updates)
 
     def update_model(self) -> RoundReport:
         """Aggregate the collected updates, move the model and close the round.
@@ -175,7 +183,7 @@ class Server:
             raise InputError("there are no updates to apply: call train_model first")
         updates = self._with_capped_sizes(Updates.join(self.updates))
         started = finished_at(self.model.weights)
-        context = self._context(len(updates), self._log)
+        context = self._context(len(updates), self._log, self._root_step(None))
         seconds = outcome = skipped = None
         try:
             with compiling(self.plan.compiles):
@@ -220,18 +228,27 @@ class Server:
 
     def rehearse(self, updates: Updates) -> Tensor:
         """The delta that the defence would give for these updates now. Nothing is changed."""
-        updates = self._with_capped_sizes(self._collection.preview(updates))
-        try:
-            context = self._context(len(updates), log={})
-            with compiling(self.plan.compiles):
-                return self._collection.judge(self._defence.rehearse, updates, context).delta
-        except TooFewRows:
-            return torch.zeros_like(self.model.weights)
+        with compiling(self.plan.compiles):
+            outcome = self.understudy().fork(None).judge(updates)
+        return torch.zeros_like(self.model.weights) if outcome is None else outcome.delta
 
-    def understudy(self, n: int) -> Understudy:
-        """For an attack to rehearse a round of n updates on, or several rounds."""
-        parts = self.plan, self._collection, self._optimizer
-        return Understudy(self._defence, self._context(n, log={}), *parts, self._sent())
+    def understudy(self) -> Understudy:
+        """For an attack to rehearse this round on, or several rounds."""
+
+        def receive(updates: Updates) -> Updates:
+            arrived = self._as_held(self._collection.preview(updates, self.round))
+            return self._with_capped_sizes(Updates.join([*self.updates, arrived]))
+
+        def context(n: int, draw: int | None) -> Context:
+            return replace(of_size(n), root_delta=root_step(draw and draw % _ROOT_DRAWS))
+
+        if self._understudy is None:
+            of_size = cache(lambda n: self._context(n, {}, None))
+            root_step = cache(self._rehearsed_root_step)
+            plan, parts = self.plan, (self._collection, self._optimizer, receive, context)
+            rest = OpenRound(self._sent(), plan.rounds, plan.keys, *parts)
+            self._understudy = Understudy(Double(self._defence), self.history, self.round, rest)
+        return self._understudy
 
     def state_dict(self) -> dict[str, Any]:
         """Everything that the next round depends on. Take it between rounds."""
@@ -268,7 +285,7 @@ class Server:
         self.updates, self._meter = [], CostMeter()
         self._infos: dict[int, ClientInfo] = {}
         self._instructed: dict[int, Instruction] = {}
-        self._root_delta: Tensor | None = None
+        self._understudy: Understudy | None = None
         self._log: dict[str, Any] = {}
         self._broadcast: tuple[ModelState, ModelState] | None = None  # a model, and as it is sent
 
@@ -305,20 +322,40 @@ class Server:
         known = self._reported_losses, self._meter, self._infos
         return Probe(self.pool, self.round, self._sent(), self.plan, *known)
 
+    def _as_held(self, updates: Updates) -> Updates:
+        losses = capped(updates.losses, self.plan.settings.loss_cap)
+        return replace(updates, losses=losses, unreported=0 * updates.unreported)
+
     def _with_capped_sizes(self, updates: Updates) -> Updates:
         return replace(updates, sizes=capped(updates.sizes, self.plan.settings.size_cap))
 
     def _cohort_f(self, n: int) -> int:
         return cohort_f(self._defence.f, n, len(self.plan.participants))
 
-    def _context(self, n: int, log: dict[str, Any]) -> Context:
-        if self._root and self._root.train and self._root_delta is None:
-            typical = root_instruction(self.plan, self._instructed, self._known_sizes())
-            self._root_delta = self._root.train(self.round, self._sent(), typical)
+    def _context(self, n: int, log: dict[str, Any], root_delta: Tensor | None) -> Context:
         # A rehearsal's questions cost the clients nothing.
         probe = replace(self._probe(), meter=self._meter if log is self._log else CostMeter())
         validate = partial(ask_validators, probe)
-        return replace(self._context_at(self._sent(), n, log), validate=validate)
+        context = self._context_at(self._sent(), n, log)
+        return replace(context, validate=validate, root_delta=root_delta)
+
+    def _root_step(self, draw: int | None) -> Tensor | None:
+        """The server's own update. A `draw` gives other batches than the round's real ones."""
+        if self._root is None or self._root.train is None:
+            return None
+        # Batches are keyed by the round's number.
+        number = self.round if draw is None else self.plan.keys.integer("root", self.round, draw)
+        typical = root_instruction(self.plan, self._instructed, self._known_sizes())
+        return self._root.train(number, self._sent(), typical)
+
+    def _rehearsed_root_step(self, draw: int | None) -> Tensor | None:
+        if self._root is None:
+            return None
+        before = deepcopy(self._root.optimizer.state_dict())
+        try:
+            return self._root_step(draw)
+        finally:
+            self._root.optimizer.load_state_dict(before)
 
     def _known_sizes(self) -> dict[int, float]:
         """As clients described themselves; Flower's nodes give a size only with an update."""
@@ -337,7 +374,7 @@ class Server:
             self.plan.keys.branch("defence"),
             model.weights,
             self.plan.layout,
-            self._root_delta,
+            None,
             self._selector.drawn_by_size,
             function and function.with_buffers(model.buffers),
             None if self._root is None else self._root.data,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from byzlab.algorithms.budget import Budget
 from byzlab.core.state import Stateful
 from byzlab.core.updates import Updates
 from byzlab.data.dataset import Split
@@ -56,6 +57,12 @@ class Aggregator(Stage, ABC):
     trusted_client: int | None = None  # a client that it takes to be honest
     blind_rounds = 0  # it judges nobody in this many, so a run that is no longer is warned
     averages_buffers = False  # combine buffers and payloads by its weights, not by median
+    budget: Budget | None = None  # of differential privacy, if its noise gives that
+
+    @property
+    def core(self) -> "Aggregator":
+        """The innermost rule, whose weighting and closing vote are a wrapper's too."""
+        return self
 
     @abstractmethod
     def aggregate(self, updates: Updates, context: Context) -> Tensor | Aggregate:

@@ -18,8 +18,7 @@ from byzlab.core.updates import Updates
 from byzlab.engines.function import Samples
 from byzlab.errors import InputError, TooFewRows
 from byzlab.objectives import Objective
-from byzlab.protocol.judgement import Aggregate, Context, Outcome, Verdict
-from byzlab.protocol.understudy import Watcher
+from byzlab.protocol.judgement import Aggregate, Context, Outcome, Verdict, Watcher
 
 from .base import Aggregator, PreAggregator, Stage
 from .kernels.means import normalised, weighted_mean
@@ -124,6 +123,7 @@ class Defence:
             note = f", after {len(dropped)} non-finite rows were dropped" if dropped else ""
             raise TooFewRows(f"{error}{note}") from None
         context.history.record(valid.ids, valid.deltas)
+        context = context.with_own_inputs()
         if self.rule.runs_model and context.model is None:
             context = with_model(context, None, None, None, self.root_size, valid.deltas[0], True)
         if watcher is None:
@@ -157,18 +157,6 @@ class Defence:
                 outcome, verdicts=verdicts | dict.fromkeys(dropped, Verdict.NONFINITE)
             )
         return outcome
-
-    def rehearse(self, updates: Updates, context: Context) -> Outcome:
-        """What `step` would answer, with no effect on this defence or the ledger."""
-        return self.copy().step(updates, replace(context, history=context.history.fork(), log={}))
-
-    def copy(self, keys: Keys | None = None) -> "Defence":
-        """Its stages with their state. `keys` gives any generators that they hold other draws."""
-        copied: dict[int, Any] = {}
-        rule, pre = deepcopy((self.rule, self.pre), copied)
-        if keys is not None:
-            keys.reseed(copied.values())
-        return Defence(rule, pre)
 
     def state_dict(self) -> dict[str, Any]:
         stages = [deepcopy(stage.state_dict()) for stage in self._stages]

@@ -4,25 +4,26 @@ Liu, Chen, Lyu, Wu, Wu and Chen, "Byzantine-Robust Learning on Heterogeneous Dat
 Splitting", ICML 2023.
 """
 
+import threading
 from collections.abc import Iterator
-from copy import deepcopy
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from byzlab.config.ranges import PositiveCount
+from byzlab.core.doubles import Double
 from byzlab.core.history import History
 from byzlab.core.threads import parallel_map
 from byzlab.core.updates import Updates
 from byzlab.errors import InputError
 from byzlab.protocol.judgement import Aggregate, Context
 
-from .base import by_client, outlier_verdicts
+from .base import Aggregator, by_client, outlier_verdicts
 from .kernels.means import weighted_mean
 from .kernels.scores import lowest
 from .shortcuts import on_each_group
-from .wrapping import Base, Wrapper, answer_of
+from .wrapping import Base, Wrapper, trial_of
 
 _BATCH_ELEMENTS = 1 << 19
 
@@ -40,20 +41,29 @@ class GradientSplitting(Wrapper):
             name = type(self.base).__name__
             raise InputError(f"{name} needs the whole model, and GAS gives it groups of weights")
         self.groups, self.histories, self.follows_clients = groups, (), False
+        self.averages_buffers = False
+
+    @property
+    def core(self) -> Aggregator:
+        """Its base only scores the rows, and the step is its own mean."""
+        return self
 
     def check(self, n: int, f: int) -> None:
         self.require(n > 2 * f, "n > 2f", n, f)
         super().check(n, f)
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
-        rows = updates.deltas
+        rows, base, in_turn = updates.deltas, Double(self.base), threading.Lock()
         order = torch.from_numpy(context.rng.permutation(rows.shape[1])).to(rows.device)
 
         def distances(columns: Tensor) -> Tensor:
             groups = columns_first[columns]  # [groups, width, n]
             centres = on_each_group(self.base, groups, context.f)
             if centres is None:
-                centres = torch.stack([self._centre(updates, context, part) for part in columns])
+                with in_turn:  # The copies take turns at the base's class attributes and globals.
+                    centres = torch.stack(
+                        [self._centre(base, updates, context, c) for c in columns]
+                    )
             return (groups.double() - centres[..., None]).square_().sum(dim=1).sqrt_().sum(dim=0)
 
         columns_first = rows.T.contiguous()  # so that a random column is one piece of memory
@@ -70,12 +80,14 @@ class GradientSplitting(Wrapper):
         for groups in (order[:cut].view(-1, width + 1), order[cut:].view(-1, width)):
             yield from groups.split(step) if len(groups) else ()
 
-    def _centre(self, updates: Updates, context: Context, columns: Tensor) -> Tensor:
+    def _centre(
+        self, base: Double[Aggregator], updates: Updates, context: Context, columns: Tensor
+    ) -> Tensor:
         group = replace(updates, deltas=updates.deltas[:, columns])
         history = History(keep=self.base.histories)
         history.record(group.ids, group.deltas)
         vectors = {"weights": context.weights, "root_delta": context.root_delta}
         own: dict = {name: v[columns] for name, v in vectors.items() if v is not None}
         keys = context.keys.branch("group", int(columns[0]))
-        context = replace(context, history=history, keys=keys, layout=None, log={}, **own)
-        return answer_of(deepcopy(self.base), group, context).delta
+        context = replace(context, history=history, keys=keys, layout=None, **own)
+        return trial_of(base, group, context)

@@ -61,8 +61,7 @@ class Oracle(Mean):
     def reveal_attackers(self, attackers_in: Callable[[int], Collection[int]]) -> None:
         if self._attackers_in is not None:
             raise InputError("a run tells the oracle who attacks: leave aggregator.malicious unset")
-        # A plain function, so that copying the rule doesn't copy the adversary.
-        self._attackers_in = lambda round_number: attackers_in(round_number)
+        self._attackers_in = attackers_in
 
     def _weights(self, updates: Updates, context: Context) -> np.ndarray:
         if self._attackers_in is None:

@@ -5,8 +5,6 @@ USENIX Security 2020.
 """
 
 from collections.abc import Iterator
-from copy import deepcopy
-from dataclasses import replace
 from itertools import chain, islice
 from typing import Literal
 
@@ -15,12 +13,13 @@ import torch
 from torch import Tensor
 
 from byzlab.config.ranges import PositiveCount
+from byzlab.core.doubles import Double
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context
 
-from .base import ModelRunner, by_client, outlier_verdicts
+from .base import Aggregator, ModelRunner, by_client, outlier_verdicts
 from .shortcuts import without_each_row
-from .wrapping import Base, Wrapper, answer_of
+from .wrapping import Base, Wrapper, answer_of, trial_of
 
 _MODELS_AT_ONCE = 16
 
@@ -70,7 +69,9 @@ class Rejection(Wrapper, ModelRunner):
         (model, start), root = self.model_of(context), self.root_of(context)
         objective, measures = model.objective, []
         sign = -1 if objective.higher_is_better else 1
-        deltas = chain([self._trial(updates, context)], self._without_each(updates, context))
+        base = Double(self.base)  # so that its state advances once a round
+        others = self._without_each(base, updates, context)
+        deltas = chain([trial_of(base, updates, context)], others)
         while part := list(islice(deltas, _MODELS_AT_ONCE)):
             for outputs in model.predict(torch.stack(part).add_(start), root.inputs):
                 loss = float(objective.loss(outputs, root.labels).double().mean())
@@ -78,12 +79,10 @@ class Rejection(Wrapper, ModelRunner):
                 measures.append((error, loss) if np.isfinite(loss) else (np.inf, np.inf))
         return np.array(measures).T
 
-    def _without_each(self, updates: Updates, context: Context) -> Iterator[Tensor]:
+    def _without_each(
+        self, base: Double[Aggregator], updates: Updates, context: Context
+    ) -> Iterator[Tensor]:
         everyone = np.arange(len(updates))
         return without_each_row(self.base, updates.deltas, context.f) or (
-            self._trial(updates.take(np.delete(everyone, row)), context) for row in everyone
+            trial_of(base, updates.take(np.delete(everyone, row)), context) for row in everyone
         )
-
-    def _trial(self, updates: Updates, context: Context) -> Tensor:
-        """On a copy, so that the base's state advances once a round."""
-        return answer_of(deepcopy(self.base), updates, replace(context, log={})).delta.clone()

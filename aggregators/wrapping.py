@@ -1,12 +1,14 @@
 """Rules that are built on another rule."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
 
 from byzlab.config.components import Node, build
 from byzlab.config.options import rule_node
+from byzlab.core.doubles import Double
 from byzlab.core.updates import Updates
 from byzlab.errors import InputError, TooFewRows
 from byzlab.protocol.judgement import Aggregate, Context
@@ -22,15 +24,26 @@ class Wrapper(Aggregator):
 
     def __init__(self, base: Base) -> None:
         self.base = rule = _built(base)
+        if rule.core.budget is not None:
+            raise InputError(
+                f"{type(self).__name__} would look at updates before the noise of its base, "
+                f"{type(rule.core).__name__}, so no epsilon would hold: choose another base"
+            )
         self.claims = [claim for claim in self.claims if claim in rule.claims]
         self.histories, self.root_size = rule.histories, max(self.root_size, rule.root_size)
         self.follows_clients = rule.follows_clients
         self.runs_model |= rule.runs_model
         self.trains_root = bool(rule.root_size and rule.trains_root)
-        self.asks_clients, self.places_model = rule.asks_clients, rule.places_model
+        self.asks_clients |= rule.asks_clients
+        self.places_model |= rule.places_model
+        self.averages_buffers = rule.averages_buffers
         self.blind_rounds, self.trusted_client = rule.blind_rounds, rule.trusted_client
         if hasattr(rule, "reveal_attackers"):  # the oracle baseline
             self.reveal_attackers = rule.reveal_attackers
+
+    @property
+    def core(self) -> Aggregator:
+        return self.base.core
 
     def check(self, n: int, f: int) -> None:
         self.check_base(n, f, removed=0)
@@ -57,6 +70,13 @@ class Wrapper(Aggregator):
 def answer_of(rule: Aggregator, updates: Updates, context: Context) -> Aggregate:
     answer = rule.aggregate(updates, context)
     return answer if isinstance(answer, Aggregate) else Aggregate(answer)
+
+
+def trial_of(rule: Double[Aggregator], updates: Updates, context: Context) -> Tensor:
+    """The step that the rule would take, with no effect on it or on the rows."""
+    context = replace(context, log={}).with_own_inputs()
+    with rule.copy().acting() as copy:
+        return answer_of(copy, updates.copy(), context).delta.clone()
 
 
 def _built(base: Base) -> Aggregator:

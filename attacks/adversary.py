@@ -12,6 +12,7 @@ from byzlab.config.components import Node, parameters_of
 from byzlab.core.layout import ModelState
 from byzlab.core.matrices import fill_rows
 from byzlab.core.randomness import Keys
+from byzlab.core.reach import Lent
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.data.dataset import Split
@@ -19,11 +20,11 @@ from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import Illegal, InputError
 from byzlab.protocol.understudy import Understudy
 
-from .base import Attack, Scene, Sees, View
+from .base import Attack, Reporting, Scene, Sees, View, unchanged
 from .scenario import Group, read_groups
 
 
-class Adversary:
+class Adversary(Lent):
     """Assigns attacks to clients, and applies their hooks on the population's behalf."""
 
     def __init__(
@@ -45,7 +46,7 @@ class Adversary:
         self._new_engine: Callable[[], Engine] | None = None
         self._is_scenario = bool(parameters_of(scenario))
         self._rehearse: Callable[[Updates], Tensor] | None = None
-        self.understudy: Callable[[int], Understudy] | None = None  # for a cohort of that size
+        self.understudy: Callable[[], Understudy] | None = None
         self._function = workload.function()
         self._observed: tuple[int, ModelState] | None = None  # the latest round, and its model
         self._group_of = {client: group for group in self.groups for client in group.members}
@@ -133,14 +134,19 @@ class Adversary:
                 altered[row] = group.attack.alter_task(task)
         return altered
 
-    def craft(self, round_number: int, updates: Updates) -> None:
-        """Overwrite the attackers' rows. A wave's rows are written once all of them are crafted."""
+    def craft(
+        self, round_number: int, updates: Updates, as_reported: Reporting = unchanged
+    ) -> None:
+        """Overwrite the attackers' rows. A wave's rows are written once all of them are crafted.
+
+        `as_reported` adds the lies that follow, for the attacks that rehearse.
+        """
         self.log, device = {}, updates.deltas.device
         for _, wave in groupby(sorted(self._active(round_number), key=_wave), key=_wave):
             crafted = []
             for group in wave:
                 prefix = f"{group.name}." if self._is_scenario else ""
-                for view in self._views(group, round_number, updates):
+                for view in self._views(group, round_number, updates, as_reported):
                     self._keys.seed_global_generators(device, "global", view.ids[0], round_number)
                     if (rows := group.attack.craft(view)) is not None:
                         crafted.append((view._rows, view._checked(rows)))
@@ -191,7 +197,9 @@ class Adversary:
             for name, values in updates.payloads.items():
                 values[view._index] = payload[name]
 
-    def _views(self, group: Group, round_number: int, updates: Updates) -> Iterator[View]:
+    def _views(
+        self, group: Group, round_number: int, updates: Updates, as_reported: Reporting
+    ) -> Iterator[View]:
         rows = np.flatnonzero(np.isin(updates.ids, list(group.members)))
         if not len(rows):
             return
@@ -200,7 +208,8 @@ class Adversary:
         for part in rows[:, None] if group.attack.sees == Sees.OWN_DATA else [rows]:
             model = None if self._observed is None else self._observed[1]
             known = updates, part, honest, self._rehearse, model
-            yield View(round_number, self._keys, group.attack, *known, {}, self.understudy)
+            rehearsing = self.understudy, as_reported
+            yield View(round_number, self._keys, group.attack, *known, {}, *rehearsing)
 
     def _active(self, round_number: int) -> Iterator[Group]:
         return (group for group in self.groups if group.timing.covers(round_number))

@@ -15,6 +15,7 @@ from byzlab.core.layout import Layout, ModelState, Payload
 from byzlab.core.matrices import empty_matrix, fill_rows, reduce_columns
 from byzlab.core.moments import column_moments
 from byzlab.core.randomness import Keys, normal_like
+from byzlab.core.reach import Lent
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
@@ -23,6 +24,12 @@ from byzlab.data.federated import FederatedData
 from byzlab.engines.function import ModelFunction
 from byzlab.errors import InputError
 from byzlab.protocol.understudy import Understudy
+
+Reporting = Callable[[Updates], Updates]
+
+
+def unchanged(updates: Updates) -> Updates:
+    return updates
 
 
 class Sees(IntEnum):
@@ -35,7 +42,7 @@ class Sees(IntEnum):
 
 
 @dataclass(frozen=True)
-class Scene:
+class Scene(Lent):
     """What stays fixed throughout a run."""
 
     dataset: Dataset
@@ -93,7 +100,7 @@ class Forgery:
 
 
 @dataclass(frozen=True)
-class View:
+class View(Lent):
     """One round, as an attack sees it when it crafts its rows."""
 
     round: int
@@ -105,7 +112,8 @@ class View:
     _rehearse: Callable[[Updates], Tensor] | None = None
     _model: ModelState | None = None
     log: dict[str, Any] = field(default_factory=dict)  # goes into rounds.jsonl
-    _understudy: Callable[[int], Understudy] | None = None
+    _understudy: Callable[[], Understudy] | None = None
+    _as_reported: Reporting = unchanged
 
     @cached_property
     def weights(self) -> Tensor:
@@ -183,7 +191,7 @@ class View:
         if self._rehearse is None:
             raise InputError(f"{type(self._attack).__name__} needs a defence to rehearse against")
         with self._sending(Forgery(rows)):
-            return self._rehearse(self._updates)
+            return self._rehearse(self._as_reported(self._updates))
 
     def send(self, forgery: Forgery) -> Tensor:
         """Report its sizes, losses and buffers, and give back its rows for `craft` to return."""
@@ -201,14 +209,14 @@ class View:
         self._require(Sees.DEFENCE, "understudy")
         if self._understudy is None:
             raise InputError(f"{type(self._attack).__name__} needs a defence to rehearse against")
-        return self._understudy(self.n)
+        return self._understudy()
 
     @contextmanager
     def sending(self, forgery: Forgery) -> Iterator[Updates]:
         """The whole cohort's updates as they would then be, for an understudy to `play`."""
         self._require(Sees.DEFENCE, "sending")
         with self._sending(forgery):
-            yield self._updates
+            yield self._as_reported(self._updates)
 
     @contextmanager
     def _sending(self, forgery: Forgery) -> Iterator[None]:

@@ -16,6 +16,10 @@ class TooFewRows(Illegal):
     """A rule's condition on n and f fails: an error at start-up, a skipped round later."""
 
 
+class CannotCopy(InputError):
+    """A method holds something that a rehearsal or a trial would have to share with it."""
+
+
 class BeyondMemory(InputError):
     """A run's state can't fit here. `needed` is in bytes."""
 

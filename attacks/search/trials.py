@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from byzlab.core.layout import ModelState
+from byzlab.errors import CannotCopy
 from byzlab.protocol.understudy import Rehearsal, Understudy
 
 from ..base import Forgery, View
@@ -46,9 +47,12 @@ class Trials:
     ) -> Trial:
         """On a new copy of the defence, or on the one given, which it ages by a round."""
         self.left -= 1
+        understudy = understudy or self.fork()
         try:
             with self._view.sending(forgery) as updates:
-                rehearsal = (understudy or self.fork()).play(updates)
+                rehearsal = understudy.play(updates)
+        except (CannotCopy, MemoryError, torch.OutOfMemoryError):
+            raise
         except Exception as error:  # A user's rule can fail in any way on rows like these.
             self.errors.append(f"{type(error).__name__}: {error}")
             return Trial(recipe, forgery, -math.inf, None)

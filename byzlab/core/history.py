@@ -48,13 +48,16 @@ class History:
         return self._counts.get(client, 0)
 
     def recent(self, client: int) -> tuple[Tensor, ...]:
-        """The deltas in this client's window, oldest first."""
+        """Copies of the deltas in this client's window, oldest first."""
+        return tuple(delta.clone() for delta in self._window(client))
+
+    def _window(self, client: int) -> tuple[Tensor, ...]:
         self._require("short")
         return self._recent.get(client, ())[-self.window :]
 
     def short(self, ids: Iterable[int], out: Tensor | None = None) -> Tensor:
         """`[n, d]`: each client's mean over its window."""
-        windows = [self.recent(client) for client in ids]
+        windows = [self._window(client) for client in ids]
         means = empty_matrix(len(windows), windows[0][0]) if out is None else out
         for mean, (first, *rest) in zip(means, windows, strict=True):
             share = 1 / (1 + len(rest))

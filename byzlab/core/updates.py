@@ -19,6 +19,7 @@ _PER_ROW_DEFAULTS = {
     "staleness": 0,
     "losses": np.nan,
     "samples": 0,
+    "unreported": 0,
 }
 
 
@@ -33,6 +34,7 @@ class Updates:
     staleness: np.ndarray  # rounds since the starting weights were current
     losses: np.ndarray  # mean loss over the local steps
     samples: np.ndarray  # samples trained on, repeats included
+    unreported: np.ndarray  # the true count less that one, for the costs; a defence gets zeros
     buffers: Mapping[str, Tensor]  # [n, ...] each: values after training, not differences
     payloads: Mapping[str, Tensor] = field(default_factory=dict)  # [n, ...]: a local algorithm's
 
@@ -82,12 +84,22 @@ class Updates:
         """These rows, by position. The matrix is copied unless they are all of it, in order."""
         if np.array_equal(rows, np.arange(len(self))):
             return self
+        out = None if self.deltas.requires_grad else empty_matrix(len(rows), self.deltas)
         index = torch.as_tensor(rows, dtype=torch.long, device=self.deltas.device)
         return Updates(
-            torch.index_select(self.deltas, 0, index, out=empty_matrix(len(rows), self.deltas)),
+            torch.index_select(self.deltas, 0, index, out=out),
             buffers={name: values[index] for name, values in self.buffers.items()},
             payloads={name: values[index] for name, values in self.payloads.items()},
             **{name: getattr(self, name)[rows] for name in ("ids", *_PER_ROW_DEFAULTS)},
+        )
+
+    def copy(self) -> "Updates":
+        """One that shares no memory with this."""
+        return Updates(
+            empty_matrix(len(self), self.deltas).copy_(self.deltas),
+            buffers={name: values.clone() for name, values in self.buffers.items()},
+            payloads={name: values.clone() for name, values in self.payloads.items()},
+            **{name: getattr(self, name).copy() for name in ("ids", *_PER_ROW_DEFAULTS)},
         )
 
     @staticmethod

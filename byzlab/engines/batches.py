@@ -58,6 +58,12 @@ class Batches:
         )
         return max(1, round(count * self.task.batch_share))
 
+    @property
+    def samples_planned(self) -> int:
+        """What `samples_drawn` will be after the task."""
+        each = len(self) * self.batch_size
+        return self.epochs * (each if self._step_count else min(each, len(self._shard)))
+
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         for samples in self._next_epoch():
             batch = self._workload.data.dataset.train.take(samples)

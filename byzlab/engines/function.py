@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
 from byzlab.core.layout import Layout, ModelState
+from byzlab.core.reach import Lent
 from byzlab.core.threads import PerThread, parallel_map
 from byzlab.data.dataset import Split
 from byzlab.engines.compiled.machine import Machine
@@ -30,7 +31,7 @@ _GPU_CHUNK_BYTES = 1 << 30
 _UNTRIED_SAMPLE_BYTES = 1 << 16
 
 
-class ModelFunction:
+class ModelFunction(Lent):
     """Each method takes `[d]` weights, or `[k, d]` for k models at once, in evaluation mode.
 
     Models and samples go through in pieces of a bounded size. `loss` and `predict` can be

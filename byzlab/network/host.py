@@ -4,8 +4,6 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from byzlab.core.layout import ModelState
 from byzlab.core.updates import Updates
 from byzlab.protocol import messages, shares
@@ -117,7 +115,7 @@ class Host(Handlers):
     def _on_train_and_share(self, message: messages.TrainAndShare) -> messages.Report:
         updates = self._train(message)
         self.post(self._shares_of(updates, message))
-        return message.report(losses=updates.losses, samples=updates.samples)
+        return message.report(losses=updates.losses, samples=updates.samples + updates.unreported)
 
     def _train(self, message: messages.Train) -> Updates:
         self.population.observe(message.round, message.latest)
@@ -127,21 +125,14 @@ class Host(Handlers):
         self, updates: Updates, message: messages.TrainAndShare
     ) -> Iterator[messages.Share]:
         group_of = {client: group for group in message.groups for client in group}
-        limit = shares.largest_value(message.fraction_bits)
-        for row, client in enumerate(message.clients):
-            group, delta = group_of[client], updates.deltas[row] * message.discounts[client]
-            buffers = (updates.buffers[name][row] for name in sorted(updates.buffers))
-            payload = [updates.payloads[name][row] for name in sorted(updates.payloads)]
-            vector = shares.as_vector([delta, *buffers, *payload])
-            if row == 0:
-                own_groups = {c: group_of[c] for c in message.clients}
-                self._inbox.expect(message.exchange, own_groups, len(vector))
-            if not np.abs(vector).max() < limit:
+        own_groups, bits = {c: group_of[c] for c in message.clients}, message.fraction_bits
+        self._inbox.expect(message.exchange, own_groups, shares.length_of(updates))
+        for row, (client, group) in enumerate(own_groups.items()):
+            secret = shares.secret_of(updates, row, message.discounts[client], group, bits)
+            if secret is None:
+                limit = shares.largest_value(bits)
                 logger.warning("client %d shares nothing: its update exceeds %g", client, limit)
                 continue
-            weights = np.full(len(vector), 1 / len(group))  # Payloads count equally.
-            weights[: len(vector) - sum(values.numel() for values in payload)] = group[client]
-            secret = shares.encode(vector * weights, message.fraction_bits)
             for member, values in zip(group, shares.split(secret, len(group)), strict=True):
                 yield messages.Share(
                     clients=[member], exchange=message.exchange, sender=client, values=values

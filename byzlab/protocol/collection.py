@@ -36,10 +36,7 @@ class Collection:
         probe.meter.charge(
             updates.ids, written=probe.plan.model_bytes + probe.plan.payload_bytes[1]
         )
-        for row, discount in enumerate(self._discounts(updates)):
-            if discount != 1:
-                updates.deltas[row] *= discount
-        return updates
+        return self._discounted(updates)
 
     def request(self, replies: Sequence[Reply], probe: Probe) -> Train:
         """The message that has these replies carried out, each from the model that it was sent."""
@@ -58,23 +55,13 @@ class Collection:
 
     def receipt(self, request: Train, updates: Updates) -> Updates:
         """The updates with the server's own columns filled in. The absent are noted."""
-        replies = [self._replies[client] for client in updates.ids.tolist()]
-        if missing := set(request.clients).difference(reply.client for reply in replies):
+        if missing := set(request.clients).difference(updates.ids.tolist()):
             self._notes.setdefault("missing", []).extend(sorted(missing))
-        return replace(
-            updates,
-            multipliers=np.array([reply.draws for reply in replies], float),
-            staleness=np.array([request.round - reply.task.round for reply in replies], int),
-        )
+        return self._stamped(updates, request.round)
 
-    def preview(self, updates: Updates) -> Updates:
-        """What these updates would be once collected, for an attack that rehearses."""
-        discounts = self._discounts(updates)
-        if all(discount == 1 for discount in discounts):
-            return updates
-        return replace(
-            updates, deltas=updates.deltas * updates.deltas.new_tensor(discounts)[:, None]
-        )
+    def preview(self, updates: Updates, round_number: int) -> Updates:
+        """What `collect` and `receipt` would make of these updates, which it may write to."""
+        return self._stamped(self._discounted(updates), round_number)
 
     def judge(self, step: Step, updates: Updates, context: Context) -> Outcome:
         """The defence's answer, by client id."""
@@ -85,6 +72,17 @@ class Collection:
         notes, self._notes, self._replies = self._notes, {}, {}
         return notes
 
-    def _discounts(self, updates: Updates) -> list[float]:
-        replies = self._replies
-        return [replies[c].discount if c in replies else 1 for c in updates.ids.tolist()]
+    def _discounted(self, updates: Updates) -> Updates:
+        for row, client in enumerate(updates.ids.tolist()):
+            if client in self._replies and (discount := self._replies[client].discount) != 1:
+                updates.deltas[row] *= discount
+        return updates
+
+    def _stamped(self, updates: Updates, round_number: int) -> Updates:
+        """A rehearsal may be of clients that were never asked."""
+        replies = list(map(self._replies.get, updates.ids.tolist()))
+        return replace(
+            updates,
+            multipliers=np.array([r.draws if r else 1 for r in replies], float),
+            staleness=np.array([round_number - r.task.round if r else 0 for r in replies], int),
+        )

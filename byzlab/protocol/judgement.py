@@ -1,7 +1,8 @@
 """What a defence is told, and what it answers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Protocol
@@ -12,8 +13,11 @@ from torch import Tensor
 from byzlab.core.history import History
 from byzlab.core.layout import Layout, Payload
 from byzlab.core.randomness import Keys
+from byzlab.core.reach import Lent
 from byzlab.data.dataset import Split
 from byzlab.engines.function import ModelFunction
+
+Watcher = AbstractContextManager[object]
 
 
 class Verdict(StrEnum):
@@ -42,7 +46,7 @@ class Validate(Protocol):
 
 
 @dataclass(frozen=True)
-class Context:
+class Context(Lent):
     """What a stage may know besides the updates. The optional fields are set inside a run."""
 
     round: int
@@ -62,6 +66,14 @@ class Context:
     def rng(self) -> np.random.Generator:
         """This stage's generator for this round."""
         return self.keys.rng("round", self.round)
+
+    def with_own_inputs(self) -> "Context":
+        """A stage that writes to this one's tensors changes nothing of the server's."""
+        vectors = {"weights": self.weights, "root_delta": self.root_delta}
+        own: dict[str, Any] = {name: v.clone() for name, v in vectors.items() if v is not None}
+        if self.root_data is not None:
+            own["root_data"] = self.root_data.take(np.arange(len(self.root_data)))
+        return replace(self, **own)
 
 
 @dataclass(frozen=True)

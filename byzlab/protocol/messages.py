@@ -180,7 +180,7 @@ class Train(Message):
         if not isinstance(reply, Trained):
             return False
         updates, n, model = reply.updates, len(reply.clients), self.latest
-        whole = (updates.ids, updates.samples, updates.staleness)
+        whole = (updates.ids, updates.samples, updates.unreported, updates.staleness)
         real = (updates.sizes, updates.losses, updates.multipliers)
         return (
             all(_is_column(values, n, np.int64) for values in whole)

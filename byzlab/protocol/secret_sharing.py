@@ -40,6 +40,7 @@ class SecretShared(Collection):
         super().__init__()
         self._by_size, self._count, self._bits = by_size, groups, fraction_bits
         self._groups: list[Group] = []  # this round's
+        self._sizes: dict[int, float] = {}  # as they were reported before the groups were drawn
 
     def check(self, check_defence: Check, n: int, f: int) -> None:
         if n < 2 * self._count:
@@ -77,13 +78,14 @@ class SecretShared(Collection):
         return _by_client(step(merged, replace(context, f=f, history=History(keep=()))), groups)
 
     def close_round(self) -> dict[str, Any]:
-        groups, self._groups = self._groups, []
+        groups, self._groups, self._sizes = self._groups, [], {}
         return {"groups": [list(group) for group in groups], **super().close_round()}
 
     def collect(self, request: messages.Train, probe: Probe) -> Updates:
         sizes = dict(zip(request.clients, probe.sizes(request.clients).tolist(), strict=True))
         groups = list(self._draw_groups(sizes, probe))
         self._groups += groups
+        self._sizes |= sizes
         ids = sorted(client for group in groups for client in group)
         exchange, length = secrets.token_hex(8), sum(t.numel() for t in probe.state.tensors())
         length += sum(map(math.prod, request.payload_shapes.values()))
@@ -114,6 +116,25 @@ class SecretShared(Collection):
             mean = shares.decode(reduce(np.add, (sums[client] for client in group)), self._bits)
             _write(updates, np.searchsorted(ids, list(group)).tolist(), torch.from_numpy(mean))
         return updates
+
+    def preview(self, updates: Updates, round_number: int) -> Updates:
+        """The masks cancel, so a group's sum is that of its members' secrets."""
+        row_of = {client: row for row, client in enumerate(updates.ids.tolist())}
+        whole: list[int] = []
+        for group in (group for group in self._groups if group.keys() <= row_of.keys()):
+            rows = [row_of[client] for client in group]
+            parts = [
+                shares.secret_of(updates, row, self._replies[client].discount, group, self._bits)
+                for client, row in zip(group, rows, strict=True)
+            ]
+            if all(part is not None for part in parts):
+                whole += rows
+                mean = shares.decode(reduce(np.add, parts), self._bits)  # type: ignore[arg-type]
+                with torch.no_grad():  # Autograd still follows the rows, through `judge`.
+                    _write(updates, rows, torch.from_numpy(mean))
+        kept = updates.take(np.sort(np.array(whole, int)))
+        sizes = np.array([self._sizes[client] for client in kept.ids.tolist()], float)
+        return self._stamped(replace(kept, sizes=sizes), round_number)
 
     def _draw_groups(self, sizes: dict[int, float], probe: Probe) -> Iterator[Group]:
         """Random groups of two or more, among the clients that have weight."""

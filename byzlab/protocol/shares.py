@@ -7,15 +7,32 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from byzlab.core.updates import Updates
 from byzlab.protocol.messages import Share
 
 logger = logging.getLogger(__name__)
 
 
-def as_vector(tensors: Iterable[Tensor]) -> np.ndarray:
-    return torch.cat([tensor.reshape(-1).double() for tensor in tensors]).cpu().numpy()
+def secret_of(
+    updates: Updates, row: int, discount: float, group: Mapping[int, float], fraction_bits: int
+) -> np.ndarray | None:
+    """A row's part of its group's mean, in fixed point; None if a value is out of range."""
+    buffers = (updates.buffers[name][row] for name in sorted(updates.buffers))
+    payload = [updates.payloads[name][row] for name in sorted(updates.payloads)]
+    parts = updates.deltas[row] * discount, *buffers, *payload
+    vector = torch.cat([part.reshape(-1).double() for part in parts]).numpy(force=True)
+    if not np.abs(vector).max() < largest_value(fraction_bits):
+        return None
+    weights = np.full(len(vector), 1 / len(group))  # Payloads count equally.
+    weights[: len(vector) - sum(values.numel() for values in payload)] = group[updates.ids[row]]
+    return encode(vector * weights, fraction_bits)
+
+
+def length_of(updates: Updates) -> int:
+    """Of one row's secret."""
+    stacks = updates.deltas, *updates.buffers.values(), *updates.payloads.values()
+    return sum(stack.shape[1:].numel() for stack in stacks)
 
 
 def largest_value(fraction_bits: int) -> float:

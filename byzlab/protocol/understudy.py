@@ -1,29 +1,23 @@
 """A copy of the server's defence that an attack may try things on."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Protocol
 
 from torch import Tensor
 
+from byzlab.core.doubles import Double
+from byzlab.core.history import History
 from byzlab.core.layout import ModelState
 from byzlab.core.randomness import Keys
 from byzlab.core.updates import Updates
 from byzlab.errors import TooFewRows
 from byzlab.protocol.collection import Collection
-from byzlab.protocol.judgement import Context, Outcome
+from byzlab.protocol.judgement import Context, Outcome, Watcher
 from byzlab.protocol.optimizer import ServerOptimizer
-from byzlab.protocol.plan import Plan
-from byzlab.protocol.probe import capped
-
-Watcher = AbstractContextManager[object]
 
 
 class DefenceLike(Protocol):
-    def copy(self, keys: Keys | None = None) -> "DefenceLike": ...
-
     def step(
         self, updates: Updates, context: Context, watcher: Watcher | None = None
     ) -> Outcome: ...
@@ -36,6 +30,19 @@ class Rehearsal:
     weights: Mapping[int, float] | None  # by client, if the rule says
 
 
+@dataclass(frozen=True)
+class OpenRound:
+    """The rest of the round in progress, which a rehearsal goes through as the server will."""
+
+    start: ModelState
+    rounds: int
+    keys: Keys
+    collection: Collection
+    optimizer: ServerOptimizer
+    receive: Callable[[Updates], Updates]  # from what clients would send to what the server holds
+    context: Callable[[int, int | None], Context]  # for so many rows, and a draw or the real one
+
+
 @dataclass
 class Understudy:
     """It knows the defence's code and state, but none of its random draws.
@@ -43,40 +50,52 @@ class Understudy:
     The one that a server hands out shares the real state, so only its forks may `play`.
     """
 
-    _defence: DefenceLike
-    _context: Context
-    _plan: Plan
-    _collection: Collection
-    _optimizer: ServerOptimizer
-    _start: ModelState
+    _defence: Double[DefenceLike]
+    _history: History
+    _round: int
+    _open: OpenRound
+    _draw: int | None = None
+    _is_fork: bool = False
 
     @property
     def rounds_left(self) -> int:
         """After the one that it would play next."""
-        return self._plan.rounds - self._context.round
+        return self._open.rounds - self._round
 
-    def fork(self, draw: int) -> "Understudy":
-        """One with its own state, and with random draws that depend on `draw`."""
-        keys, context = self._plan.keys.branch("understudy", draw), self._context
-        context = replace(context, history=context.history.fork(), keys=keys)
-        return replace(self, _defence=self._defence.copy(keys), _context=context)
+    def fork(self, draw: int | None) -> "Understudy":
+        """One with its own state, and random draws that depend on `draw`; None: the real ones."""
+        defence = self._defence.copy(None if draw is None else self._keys(draw))
+        return Understudy(defence, self._history.fork(), self._round, self._open, draw, True)
 
     def play(self, updates: Updates, watcher: Watcher | None = None) -> Rehearsal:
         """Close a round, after which the defence is a round older and the model is as it was.
 
         With a `watcher`, the defence's stages run inside it and `delta` keeps its graph.
         """
-        settings, context = self._plan.settings, replace(self._context, log={})
-        self._context = replace(context, round=context.round + 1)
-        updates = replace(
-            self._collection.preview(updates),
-            sizes=capped(updates.sizes, settings.size_cap),
-            losses=capped(updates.losses, settings.loss_cap),
-        )
-        step = partial(self._defence.step, watcher=watcher) if watcher else self._defence.step
-        try:
-            outcome = self._collection.judge(step, updates, context)
-        except TooFewRows:
-            return Rehearsal(self._start, self._start.weights * 0, None)
-        weights = self._optimizer.preview(self._start.weights, outcome.delta.detach())
+        start = self._open.start
+        if (outcome := self.judge(updates, watcher)) is None:
+            return Rehearsal(start, start.weights * 0, None)
+        weights = self._open.optimizer.preview(start.weights, outcome.delta.detach())
         return Rehearsal(ModelState(weights, outcome.buffers), outcome.delta, outcome.weights)
+
+    def judge(self, updates: Updates, watcher: Watcher | None = None) -> Outcome | None:
+        """The defence's answer alone; None if the round would be skipped."""
+        if not self._is_fork:
+            raise RuntimeError("this understudy is the real defence: play a fork of it")
+        received = self._open.receive(updates.copy())  # The rule may write to its input.
+        context = self._open.context(len(received), self._draw)
+        keys = context.keys if self._draw is None else self._keys(self._draw)
+        context = replace(context, round=self._round, history=self._history, keys=keys, log={})
+        self._round += 1
+
+        def step(rows: Updates, context: Context) -> Outcome:
+            with self._defence.acting() as defence:
+                return defence.step(rows, context, watcher)
+
+        try:
+            return self._open.collection.judge(step, received, context)
+        except TooFewRows:
+            return None
+
+    def _keys(self, draw: int) -> Keys:
+        return self._open.keys.branch("understudy", draw)

@@ -11,6 +11,7 @@ from byzlab.config.components import Node, build, call
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
 from byzlab.core.compiling import matrices_repay_compiling
+from byzlab.core.doubles import Double, set_apart
 from byzlab.core.layout import ModelState
 from byzlab.core.tasks import Instruction
 from byzlab.data.federated import FederatedData
@@ -32,6 +33,7 @@ from byzlab.runs.memory import check_batches, check_memory
 from byzlab.runs.pinning import pinned
 from byzlab.runs.privacy import prepare_clients, private_selector
 from byzlab.runs.simulation import Simulation
+from byzlab.runs.sources import users_code
 from byzlab.runs.workloads import load_workload
 
 if TYPE_CHECKING:
@@ -77,7 +79,7 @@ def _simulation(
     if plan.payload_shapes and getattr(selector, "replace", False):
         raise InputError("the local algorithm counts each client once: set selection.replace=false")
     schedule = build(settings.schedule, "schedule", plan=plan)
-    weighting = getattr(defence.rule, "weighting", "auto")
+    weighting = getattr(defence.rule.core, "weighting", "auto")
     by_size = weighting == "size" or (weighting == "auto" and not selector.drawn_by_size)
     collection = build(settings.collection, "collection", by_size=by_size)
     if isinstance(collection, SecretShared):
@@ -122,14 +124,18 @@ def _simulation(
         refuse_impossible_deadline(settings, plan, parties.host, pool, model, policy, check_rows)
     adversary.watch_defence(server.rehearse)
     adversary.understudy = server.understudy
+    if adversary.rehearses:
+        Double(defence).copy()  # One that can't be copied is refused before any training.
     config = config | _derived(config, parties, num_clients - len(workload.data.fakes))
     simulation = Simulation(
         config, settings, workload, server, parties.host, adversary, parties.unseen
     )
     simulation.estimated_bytes = memory
     if needs_unpoisoned(settings.success, adversary):
-        twin = assemble(without_attack(config, settings), by_hand)
-        simulation.unpoisoned = Unpoisoned(twin.server)
+        apart = set_apart(*users_code(config))
+        with apart.acting():
+            twin = assemble(without_attack(config, settings), by_hand)
+        simulation.unpoisoned = Unpoisoned(twin.server, apart)
         simulation.estimated_bytes += twin.estimated_bytes
     return simulation
 

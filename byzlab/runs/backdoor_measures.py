@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from byzlab.config.composition import Config
 from byzlab.config.options import option_node
 from byzlab.config.settings import Settings, SuccessSettings
+from byzlab.core.doubles import Double
 from byzlab.core.layout import ModelState
 from byzlab.errors import InputError
 
@@ -17,14 +18,15 @@ if TYPE_CHECKING:
 class Unpoisoned:
     """The server of the same run without any attack. It plays its rounds when asked for a model."""
 
-    def __init__(self, server: "Server") -> None:
-        self._server = server
+    def __init__(self, server: "Server", apart: Double[Any]) -> None:
+        self._server, self._apart = server, apart
 
     def model_at(self, round_number: int) -> ModelState | None:
         """As that round starts. None once it has diverged."""
         server = self._server
-        while server.round < round_number and server.model.is_finite():
-            server.run_round()
+        with self._apart.acting():
+            while server.round < round_number and server.model.is_finite():
+                server.run_round()
         return server.model if server.model.is_finite() else None
 
     def state_dict(self) -> dict[str, Any]:

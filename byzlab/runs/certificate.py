@@ -20,8 +20,8 @@ class Certificate:
     """For a rule with a `vote`, a `radius(round)` and a training `std`, as CRFL has."""
 
     def __init__(self, settings: Settings, workload: Workload, defence: "Defence") -> None:
-        self._rule: Any = defence.rule
-        vote = getattr(defence.rule, "vote", None)
+        self._rule: Any = defence.rule.core
+        vote = getattr(self._rule, "vote", None)
         self._vote = vote if isinstance(vote, Vote) else Vote(copies=0)
         self._workload = workload
         if self._vote.copies and not workload.data.dataset.has_classes:
@@ -68,6 +68,7 @@ class Certificate:
             and settings.algorithm.get("name") == "plain"
             and settings.instructions.get("name") == "constant",
             "the plain mean: set pre=none": not defence.pre,
+            "the plain mean, and no rule around it": defence.rule is self._rule,
         }
         if lacking := [need for need, is_met in needs.items() if not is_met]:
             raise InputError(f"the certificate for aggregator.vote.threat needs {lacking[0]}")

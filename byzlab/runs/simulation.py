@@ -10,6 +10,7 @@ from torch import nn
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
 from byzlab.core.layout import ModelState
+from byzlab.core.reach import Lent
 from byzlab.core.state import Checkpointed
 from byzlab.engines.workload import Workload
 from byzlab.evaluation.clients import history_norms
@@ -34,7 +35,7 @@ Row = dict[str, Any]
 _MOST_CLASSES_LOGGED = 20  # A larger confusion matrix is kept for the last round only.
 
 
-class Simulation:
+class Simulation(Lent):
     """Call `step` until `done`, or drive `server` by hand."""
 
     def __init__(

@@ -5,10 +5,12 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha256
 from importlib.machinery import PathFinder
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +60,15 @@ def source_hashes(config: Mapping[str, Any]) -> dict[str, str]:
 def is_all_shipped(config: Mapping[str, Any]) -> bool:
     """Whether the config names no code of a user's."""
     return all(map(_is_shipped, _targets(dict(config))))
+
+
+def users_code(config: Mapping[str, Any]) -> list[Any]:
+    """The classes and functions of a user's that it names, as far as they can be imported."""
+    found = []
+    for target in filterfalse(_is_shipped, _targets(dict(config))):
+        with suppress(Exception):  # Building the part reports it.
+            found.append(resolve(target))
+    return found
 
 
 def _is_shipped(target: str) -> bool:
