@@ -19,6 +19,7 @@ from byzlab.config.components import Node, locate, parameters_of
 from byzlab.core.edits import definition_digest, patches
 from byzlab.core.history import History
 from byzlab.core.layout import Layout, Models, ModelState, model_of, saved_tensors
+from byzlab.core.reach import Lent
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
@@ -206,7 +207,7 @@ def customisation(client_class: object) -> str | None:
     return None if _IS_AS_SHIPPED else "Client has been edited"
 
 
-class Population:
+class Population(Lent):
     """Trains, tests and reports for every client, honestly or as the adversary directs."""
 
     def __init__(

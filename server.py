@@ -76,6 +76,7 @@ class Server(Lent):
         self._optimizer = ServerOptimizer(plan.settings, plan.layout, model.weights)
         self._known_ids = frozenset(pool.ids)
         self._reported_losses: dict[int, float] = {}
+        self._understudy: Understudy | None = None
         self._open_round()
         selector.check(len(self.participants), schedule.vacancies)
         policy.check(pool.ids)
@@ -285,7 +286,7 @@ class Server(Lent):
         self.updates, self._meter = [], CostMeter()
         self._infos: dict[int, ClientInfo] = {}
         self._instructed: dict[int, Instruction] = {}
-        self._understudy: Understudy | None = None
+        self._understudy = None
         self._log: dict[str, Any] = {}
         self._broadcast: tuple[ModelState, ModelState] | None = None  # a model, and as it is sent
 

@@ -1,7 +1,11 @@
 """Errors that the user can fix, which the commands print as one line."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
+from traceback import walk_tb
+
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class InputError(ValueError):
@@ -37,6 +41,29 @@ class Damaged(InputError):
     def __str__(self) -> str:
         file, reason = self.args
         return f"{file} is missing" if reason is None else f"{file} is damaged ({reason})"
+
+
+class Killed(InputError):
+    """A run's process died."""
+
+
+def blame_for(error: BaseException) -> str:
+    """Where a run's failure lies.
+
+    With the `machine`, so that another try may go well; with `copying` the defence; with the
+    `server` or its defence, in a round; with the `clients` or their attack; or with the `setup`.
+    """
+    if isinstance(error, CannotCopy):
+        return "copying"
+    is_short = "OutOfMemory" in type(error).__name__ or "can't allocate memory" in str(error)
+    if is_short or isinstance(error, Killed | MemoryError) or getattr(error, "errno", 0) in NO_ROOM:
+        return "machine"
+    if error.__cause__ is not None and blame_for(error.__cause__) == "machine":
+        return "machine"
+    calls = {frame.f_code.co_qualname for frame, _ in walk_tb(error.__traceback__)}
+    if "_play" not in calls:
+        return "setup"
+    return "clients" if "Host.handle" in calls and "Defence.step" not in calls else "server"
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

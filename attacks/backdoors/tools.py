@@ -25,6 +25,7 @@ class Imitates(Attack):
     """A way of sending that is modelled on the updates that its members would honestly send."""
 
     sees = Sees.COLLUDERS
+    caches = ("latest_task",)
     latest_task: Task  # of the round being crafted
 
     def alter_task(self, task: Task) -> Task:

@@ -34,22 +34,22 @@ class Place:
 
     label: str
     holder: type | dict[str, Any] | CellType | FunctionType
-    names: set[str] = field(default_factory=set)  # the globals that are used
-    logs: Container[str] = ()  # lists that the code only appends to, which decide nothing
+    names: set[str] = field(default_factory=set)  # of a dictionary, those that count
+    skipped: Container[str] = ()
 
     def read(self) -> dict[str, Any]:
         holder = self.holder
         if isinstance(holder, CellType):
-            is_void = holder == CellType() or self.label in self.logs
-            return {} if is_void else {"cell_contents": holder.cell_contents}
-        if isinstance(holder, FunctionType):
+            is_void = holder == CellType() or self.label in self.skipped
+            found = {} if is_void else {"cell_contents": holder.cell_contents}
+        elif isinstance(holder, FunctionType):
             found = {name: getattr(holder, name) for name in ("__defaults__", "__kwdefaults__")}
             found = {name: value for name, value in found.items() if value} | vars(holder)
         elif isinstance(holder, dict):
             found = {name: holder[name] for name in sorted(self.names) if name in holder}
         else:
             found = {n: v for n, v in vars(holder).items() if not n.endswith(("__", "_abc_impl"))}
-        return {n: value for n, value in found.items() if not (is_code(value) or n in self.logs)}
+        return {n: value for n, value in found.items() if not (is_code(value) or n in self.skipped)}
 
     def write(self, values: Mapping[str, Any]) -> None:
         holder, before = self.holder, self.read()
@@ -79,8 +79,9 @@ class Reach:
                 self.objects[id(value)] = value
                 waiting.extend(self._contents(value))
         uses = {use for function in self.functions for use in _uses(function.__code__)}
+        # Lists that the code only appends to, which decide nothing.
         self.logs = {name for name, appends in uses if appends and (name, False) not in uses}
-        self.places = [replace(place, logs=self.logs) for place in self._places.values()]
+        self.places = [replace(place, skipped=self.logs) for place in self._places.values()]
 
     def writable_places(self) -> list[Place]:
         """Those that hold something mutable, or that the code may assign to."""
@@ -106,7 +107,9 @@ class Reach:
         if isinstance(value, type):
             return self._of_class(value)
         if isinstance(value, FunctionType):
-            return self._of_function(value) if self._is_editable(value.__module__) else ()
+            if self._is_editable(value.__globals__.get("__name__")):
+                return self._of_function(value)
+            return [unwrapped(value)]
         if isinstance(value, Lent | ModuleType):
             return ()
         if isinstance(value, MethodType):
@@ -132,10 +135,12 @@ class Reach:
     def _of_function(self, function: FunctionType) -> Iterator[Any]:
         self.functions.append(function)
         code = function.__code__
-        yield from self._place(function.__qualname__, function).read().values()
+        self._place(function.__qualname__, function)
+        yield from (function.__defaults__, function.__kwdefaults__, vars(function))
         for variable, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            if variable != "__class__":
-                yield from self._place(variable, cell).read().values()
+            if variable != "__class__" and cell != CellType():
+                self._place(variable, cell)
+                yield cell.cell_contents
         used = list(self._globals(function.__globals__, globals_of(code)))
         for value in used:  # It grows, as in `package.module.VALUE`.
             if isinstance(value, ModuleType) and self._is_editable(value.__name__):
@@ -154,11 +159,17 @@ class Reach:
     def _is_editable(self, module: str | None) -> bool:
         name = module or "__main__"
         if (top := name.partition(".")[0]) == "byzlab":
-            return name.startswith(_OPEN_PACKAGES) and name.split(".")[2] not in _MACHINERY
+            return not is_machinery(name)
         if top in self._packages or top == "__main__" or name not in sys.modules:
             return True
         file = getattr(sys.modules[name], "__file__", None)
         return file is not None and not is_installed(file)
+
+
+def is_machinery(module: str) -> bool:
+    """Whether it is byzlab's, and no place for a rule or an attack."""
+    is_method = module.startswith(_OPEN_PACKAGES) and module.split(".")[2] not in _MACHINERY
+    return module.partition(".")[0] == "byzlab" and not is_method
 
 
 def is_installed(file: str) -> bool:

@@ -11,6 +11,7 @@ from torch.nn import functional
 from torch.optim import Optimizer
 
 from byzlab.config.components import build
+from byzlab.core.attributes import Attributes
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Batches
@@ -60,6 +61,7 @@ class LoopEngine:
         self._make_client = make_client
         self.resident = resident
         self._clients: dict[int, ClientLike] = {}
+        self._attributes: dict[int, Attributes] = {}
         self._optimizer_states: dict[int, Any] = {}
         self._shared_model = copy_of(workload.model)
         self._initial = workload.layout.read(workload.model)
@@ -90,12 +92,14 @@ class LoopEngine:
 
     def state_dict(self) -> dict[str, Any]:
         clients = {cid: client.state_dict() for cid, client in self._clients.items()}
-        return {"clients": clients, "optimizers": self._optimizer_states}
+        attributes = {cid: own.state_dict() for cid, own in self._attributes.items()}
+        return {"clients": clients, "attributes": attributes, "optimizers": self._optimizer_states}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._optimizer_states = optimizer_states(state, self._workload.layout)
         for cid, client_state in state.get("clients", {}).items() if self.resident else ():
             self._client(cid).load_state_dict(client_state)
+            self._attributes[cid].load_state_dict(state.get("attributes", {}).get(cid, {}))
 
     def _run(self, client: ClientLike, task: Task, batches: Batches) -> None:
         workload = self._workload
@@ -155,7 +159,7 @@ class LoopEngine:
                 workload.local.epochs,
             )
         if self.resident:
-            self._clients[cid] = client
+            self._clients[cid], self._attributes[cid] = client, Attributes([client])
         return client
 
     def _idle_batches(self, cid: int) -> Batches:

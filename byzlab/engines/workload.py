@@ -10,6 +10,7 @@ from torch import nn
 from byzlab.config.settings import FinetuneSettings, LocalSettings
 from byzlab.core.layout import Layout
 from byzlab.core.randomness import Keys
+from byzlab.core.reach import Lent
 from byzlab.core.state import Checkpointed
 from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
@@ -22,7 +23,7 @@ from byzlab.objectives import Objective
 
 
 @dataclass(frozen=True)
-class Workload:
+class Workload(Lent):
     model: nn.Module  # a template, which is copied and never trained
     layout: Layout
     objective: Objective

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 from byzlab.config.composition import Config
 from byzlab.config.options import option_node
 from byzlab.config.settings import Settings, SuccessSettings
+from byzlab.core.attributes import Attributes
 from byzlab.core.doubles import Double
 from byzlab.core.layout import ModelState
+from byzlab.core.state import Checkpointed
 from byzlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,8 +20,8 @@ if TYPE_CHECKING:
 class Unpoisoned:
     """The server of the same run without any attack. It plays its rounds when asked for a model."""
 
-    def __init__(self, server: "Server", apart: Double[Any]) -> None:
-        self._server, self._apart = server, apart
+    def __init__(self, server: "Server", attributes: Attributes, apart: Double[Any]) -> None:
+        self._server, self._attributes, self._apart = server, attributes, apart
 
     def model_at(self, round_number: int) -> ModelState | None:
         """As that round starts. None once it has diverged."""
@@ -30,11 +32,17 @@ class Unpoisoned:
         return server.model if server.model.is_finite() else None
 
     def state_dict(self) -> dict[str, Any]:
-        return {"server": self._server.state_dict(), "population": self._server.pool.state_dict()}
+        with self._apart.acting():
+            return {name: part.state_dict() for name, part in self._parts().items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._server.load_state_dict(state["server"])
-        self._server.pool.load_state_dict(state["population"])
+        with self._apart.acting():
+            for name, part in self._parts().items():
+                part.load_state_dict(state.get(name, {}))
+
+    def _parts(self) -> dict[str, Checkpointed]:
+        server = self._server
+        return {"server": server, "population": server.pool, "attributes": self._attributes}
 
 
 def needs_unpoisoned(success: SuccessSettings, adversary: "Adversary") -> bool:

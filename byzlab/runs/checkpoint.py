@@ -6,6 +6,7 @@ from itertools import islice
 from typing import IO, Any
 
 from byzlab.core.archive import read_archive, write_archive
+from byzlab.core.attributes import lost_in
 from byzlab.core.files import flush_to_disk, replacing
 from byzlab.errors import Damaged, InputError
 from byzlab.runs.folder import RunFolder
@@ -42,6 +43,8 @@ def restore(simulation: Simulation, folder: RunFolder, identity: Identity) -> Pr
         if state["server"]["weights"].shape != simulation.server.model.weights.shape:
             raise InputError(f"{folder.path} began with a model of another size than today's")
         simulation.load_state_dict(state)
+        if changed := simulation.dependencies.take_over(folder):
+            progress.code_changed.append({"round": simulation.server.round, "inputs": changed})
         logger.info("resuming %s at round %d", folder.path, simulation.server.round)
     if progress.source_hash != identity.source_hash:
         change = {"from": progress.source_hash, "to": identity.source_hash}
@@ -51,6 +54,15 @@ def restore(simulation: Simulation, folder: RunFolder, identity: Identity) -> Pr
 
 
 def save(simulation: Simulation, folder: RunFolder, log: IO[bytes], progress: Progress) -> None:
+    """A state that would resume to another result is not saved."""
+    state = simulation.state_dict()
+    if lost := next(lost_in(state), None):
+        if not simulation.lacks_checkpoints:
+            message = "no checkpoint can hold %s, so a stopped run starts over: use self.state"
+            logger.warning(message, lost)
+        simulation.lacks_checkpoints = True
+        return
     flush_to_disk(log)
+    simulation.dependencies.write(folder, simulation.methods)
     with replacing(folder.checkpoint) as file:
-        write_archive(file, {**asdict(progress), "simulation": simulation.state_dict()})
+        write_archive(file, {**asdict(progress), "simulation": state})

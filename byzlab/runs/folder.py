@@ -22,7 +22,7 @@ _STATUSES = ("finished", "diverged", "failed")
 _SUMMARY_TYPES = {
     **dict.fromkeys(("rounds", "rounds_skipped", "rounds_idle", "replies_missing"), (int,)),
     **dict.fromkeys(("headline", "settings_hash", "source_hash", "error"), (str,)),
-    **dict.fromkeys(("sources", "roles"), (dict,)),
+    **dict.fromkeys(("sources", "roles", "measures", "environment"), (dict,)),
     **dict.fromkeys(("byzantine", "thinned_for"), (list,)),
     "seconds": (int, float),
 }
@@ -37,6 +37,7 @@ class RunFolder:
         self.checkpoint = path / "checkpoint.npz"
         self.model = path / "model.npz"
         self.inputs = path / "inputs.json"
+        self.dependencies = path / "dependencies.json"
         self.traceback = path / "traceback.txt"
         self.tensorboard = path / "tensorboard"
         self.lock = path / ".lock"

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from byzlab.config.settings import decisive, digest, settings_hash
+from byzlab.runs.dependencies import outdated
+from byzlab.runs.folder import RunFolder
 from byzlab.runs.sources import source_hashes
 
 
@@ -25,5 +27,7 @@ def identify(config: Mapping[str, Any], data_fingerprint: str | None = None) -> 
     settings, source = settings_hash(config), digest(sources)[:8]
     names = (str(config[group].get("name")) for group in ("dataset", "aggregator", "attack"))
     label = "-".join(re.sub(r"\W", "_", name)[:40] for name in names)
-    folder = Path(str(config["results_dir"])).expanduser() / f"{label}-{settings}-{source}"
+    parent = Path(str(config["results_dir"])).expanduser()
+    while changes := outdated(RunFolder(folder := parent / f"{label}-{settings}-{source}")):
+        source = digest([source, changes])[:8]
     return Identity(settings, source, sources, folder)

@@ -1,65 +1,36 @@
 """Code as it stands in memory, for a notebook's classes and for a file edited since its import."""
 
 import ast
-import inspect
-from collections.abc import Iterable, Iterator, Mapping
+import dis
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import partial
-from hashlib import sha256
 from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-_SCALARS = bool | int | float | complex | str | bytes | None
-_BOOKKEEPING = ("__doc__", "__firstlineno__", "__annotations__", "__slotnames__")
+from byzlab.core.digests import digest_of
+from byzlab.core.reach import Reach, is_code, nested_code, unwrapped
 
 
-def describe_loaded(roots: Iterable[Any], home: str) -> tuple[str, list[str]]:
-    """A hash of what `roots` are and use within the module `home`, and the other modules used."""
-    parts: list[object] = []
-    modules: list[str] = []
-    visited: dict[int, Any] = {}  # The values are kept, so that no id is used twice.
+class Loaded(NamedTuple):
+    code: str  # a hash of what lies in the home module
+    variables: str  # a hash of the globals, class attributes and closures that it reads, anywhere
+    modules: list[str]  # the others that it uses
 
-    def visit(value: Any) -> None:
-        if isinstance(value, _SCALARS):
-            parts.append(value)
-        elif id(value) not in visited:
-            visited[id(value)] = value
-            for part in contents(value):
-                visit(part)
 
-    def contents(value: Any) -> Iterable[Any]:
-        if isinstance(value, ModuleType):
-            modules.append(value.__name__)
-            return [value.__name__]
-        if isinstance(value, Mapping):
-            return list(value.items())
-        if isinstance(value, list | tuple):
-            return [len(value), *value]
-        if isinstance(value, set | frozenset):
-            return sorted(map(repr, value))
-        if isinstance(value, partial):
-            return [value.func, value.args, value.keywords]
-        if (inner := _unwrapped(value)) is not value:
-            return [inner, *_closure(value)]
-        is_definition = isinstance(value, type | FunctionType)
-        if not is_definition and hasattr(value, "tolist"):
-            return [repr(value.tolist())]
-        if (module := getattr(value, "__module__", None)) != home:
-            modules.append(str(module))
-            return [getattr(value, "__qualname__", None)]
-        if isinstance(value, FunctionType):
-            names = (name for code in _nested(value.__code__) for name in code.co_names)
-            used = [value.__globals__.get(name) for name in names]
-            defaults = [value.__defaults__, value.__kwdefaults__]
-            return [_instructions(value.__code__), *defaults, *_closure(value), *used]
-        fields = getattr(value, "__dict__", {})
-        kinds = value.__bases__ if isinstance(value, type) else [type(value)]
-        return [*kinds, *(item for item in fields.items() if item[0] not in _BOOKKEEPING)]
-
-    for root in roots:
-        visit(root)
-    return sha256(repr(parts).encode()).hexdigest(), modules
+def describe_loaded(roots: Iterable[Any], home: str) -> Loaded:
+    reach = Reach(roots := list(roots))
+    named = list(filter(is_code, reach.objects.values()))
+    own = [f.__code__ for f in reach.functions if f.__globals__.get("__name__") == home]
+    steps = (s for code in own for inner in nested_code(code) for s in dis.get_instructions(inner))
+    modules = [step.argval for step in steps if step.opname == "IMPORT_NAME"]
+    for value in reach.objects.values():
+        owner = value if is_code(value) else type(value)
+        is_module = isinstance(value, ModuleType)
+        modules.append(value.__name__ if is_module else str(getattr(owner, "__module__", home)))
+    code = digest_of([roots, named, repr(list(map(_instructions, own)))])
+    variables = digest_of([values for place in reach.places if (values := place.read())])
+    return Loaded(code, variables, modules)
 
 
 def was_loaded_from(module: ModuleType, tree: ast.Module) -> bool:
@@ -67,13 +38,13 @@ def was_loaded_from(module: ModuleType, tree: ast.Module) -> bool:
     if type(module.__loader__) is not SourceFileLoader:  # Other loaders may rewrite the code.
         return True
     compiled = compile(tree, str(module.__file__), "exec", dont_inherit=True)
-    bodies = {_instructions(code) for code in _nested(compiled)}
+    bodies = {_instructions(code) for code in nested_code(compiled)}
 
     def agrees(body: list[ast.stmt], namespace: Mapping[str, Any]) -> bool:
         return all(statement_agrees(node, namespace) for node in _last_definitions(body))
 
     def statement_agrees(node: ast.stmt, namespace: Mapping[str, Any]) -> bool:
-        loaded = _unwrapped(namespace.get(_defined_name(node)))
+        loaded = unwrapped(namespace.get(_defined_name(node)))
         if isinstance(node, ast.Assign | ast.AnnAssign):
             return _is_same_constant(node.value, loaded)
         if isinstance(node, ast.ClassDef) and isinstance(loaded, type):
@@ -112,27 +83,6 @@ def _is_same_constant(written: ast.expr | None, loaded: Any) -> bool:
         with suppress(ValueError, TypeError):
             return (literal := ast.literal_eval(written)) is None or bool(literal == loaded)
     return True
-
-
-def _unwrapped(value: Any) -> Any:
-    """The function inside a property or a decorator."""
-    for name in ("fget", "func", "__func__", "__wrapped__"):
-        if inspect.getattr_static(value, name, None) and not isinstance(value, type | ModuleType):
-            return _unwrapped(getattr(value, name))
-    return value
-
-
-def _closure(function: Any) -> Iterator[Any]:
-    for cell in getattr(function, "__closure__", None) or ():
-        with suppress(ValueError):  # not yet assigned
-            yield cell.cell_contents
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
 
 
 def _instructions(value: Any) -> Any:

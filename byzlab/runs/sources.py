@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha256
@@ -17,13 +17,23 @@ from typing import Any
 from byzlab.config.aliases import ROOT_MODULES, current_name, own_name, root_file, users_spec
 from byzlab.config.components import resolve
 from byzlab.core.edits import patches
+from byzlab.core.reach import is_installed
+from byzlab.runs.libraries import NUMERICAL, versions_of
 from byzlab.runs.loaded_code import describe_loaded, was_loaded_from
 from byzlab.runs.outlines import outline_of
 
 logger = logging.getLogger(__name__)
 
 _OWN_PACKAGES = frozenset({"byzlab"})
-_LIBRARIES = frozenset({"torch", "torchvision", "numpy", "sklearn", "scipy"})
+# These read settings and show results, so their versions decide nothing.
+_PLUMBING = {"filelock", "grpc", "hydra", "omegaconf", "platformdirs", "pooch", "pydantic", "rich"}
+_PLUMBING |= {"matplotlib", "tensorboard", "threadpoolctl", "tqdm", "yaml"}
+# Extras count only for the parts that use them, or installing one would outdate every run.
+_EXTRAS = {
+    "byzlab.aggregators.dp_fedavg": ["opacus"],
+    "byzlab.algorithms.dp_sgd": ["opacus"],
+    "byzlab.models.pretrained": ["peft", "transformers"],
+}
 # How configs are composed, and results stored and shown, has no bearing on their values.
 _NOT_FOLLOWED = ("byzlab.config.composition", "byzlab.report", "byzlab.runs.api")
 
@@ -41,20 +51,44 @@ _seen: dict[str, _Source] = {}
 # What sets of byzlab's own modules import, which stands until one of those files changes.
 _own_closures: dict[frozenset[str], dict[str, _Source]] = {}
 _in_closures: dict[str, _Source] = {}
+# Hashes of a user's variables as runs have left them, with the hash from before those runs.
+_before_runs: dict[str, str] = {}
+_left_by_rounds: set[str] = set()
 
 
 def source_hashes(config: Mapping[str, Any]) -> dict[str, str]:
     """For each top-level key that names code, a hash of that code and of what it imports.
 
-    Comments, docstrings and formatting don't count, and nor do installed libraries.
+    Comments, docstrings and formatting don't count, and a library counts by its version.
     """
-    targets = {key: list(_targets(node)) for key, node in config.items()}
-    targets["wiring"].append("byzlab.runs.assembly.assemble")
-    read = cache(_source)  # Most parts import the same modules.
-    if not all(_is_current(name, source) for name, source in _in_closures.items()):
-        _own_closures.clear()
-        _in_closures.clear()
-    return {key: _hash(names, read) for key, names in targets.items() if names}
+    return {key: _hash(files, in_memory) for key, in_memory, files in _gather(config)}
+
+
+def modules_of(config: Mapping[str, Any]) -> set[str]:
+    """Those that `source_hashes` covers."""
+    return {name for _, _, files in _gather(config) for name in files}
+
+
+def module_hash(name: str) -> str | None:
+    """Of one module and what it imports; None if it has no file and no version."""
+    return _hash(files) if (files := _closure(frozenset({name}), _source, frozenset())) else None
+
+
+@contextmanager
+def discounting_own_changes(config: Mapping[str, Any], plays: bool = False) -> Iterator[bool]:
+    """What a run writes to a user's globals and classes is no edit, and gives no new name.
+
+    It yields whether they still hold what the rounds of an earlier run left there.
+    """
+    parts = users_code(config)
+    before = list(map(_variables, parts))
+    try:
+        yield not _left_by_rounds.isdisjoint(before)
+    finally:
+        for first, last in zip(before, map(_variables, parts), strict=True):
+            if last != (origin := _before_runs.get(first, first)) and last != first:
+                _before_runs[last] = origin
+                _left_by_rounds.update([last] * plays)
 
 
 def is_all_shipped(config: Mapping[str, Any]) -> bool:
@@ -72,7 +106,7 @@ def users_code(config: Mapping[str, Any]) -> list[Any]:
 
 
 def _is_shipped(target: str) -> bool:
-    return current_name(target).partition(".")[0] in _OWN_PACKAGES | _LIBRARIES
+    return current_name(target).partition(".")[0] in _OWN_PACKAGES | NUMERICAL
 
 
 def _targets(node: Any) -> Iterator[str]:
@@ -85,44 +119,73 @@ def _targets(node: Any) -> Iterator[str]:
             yield from _targets(child)
 
 
-def _hash(targets: Sequence[str], read: Callable[[str, bool], _Source | None]) -> str:
-    pending: list[str] = []
+def _hash(files: Mapping[str, _Source], in_memory: Sequence[str] = ()) -> str:
+    return _digest(" ".join(sorted([*in_memory, *(file.digest for file in files.values())])))[:12]
+
+
+def _variables(part: Any) -> str:
+    return describe_loaded([part], "").variables
+
+
+def _gather(config: Mapping[str, Any]) -> Iterator[tuple[str, list[str], dict[str, _Source]]]:
+    """Each key that names code, with hashes of what is only in memory, and with its files."""
+    targets = {key: list(_targets(node)) for key, node in config.items()}
+    targets["wiring"].append("byzlab.runs.assembly.assemble")
+    read = cache(_source)  # Most parts import the same modules.
+    if not all(_is_current(name, source) for name, source in _in_closures.items()):
+        _own_closures.clear()
+        _in_closures.clear()
+    for key, names in targets.items():
+        if names:
+            digests, homes, used = _in_memory(names)
+            packages = frozenset(home.partition(".")[0] for home in homes)
+            yield key, digests, _closure(frozenset(homes + used), read, packages)
+
+
+def _in_memory(targets: Sequence[str]) -> tuple[list[str], list[str], list[str]]:
+    """Hashes, the modules that hold these parts, and others that a notebook's parts use."""
     digests: list[str] = []
+    homes: list[str] = []
+    used: list[str] = []
     for target in targets:
-        named_in = target.replace(":", ".").rpartition(".")[0]
+        homes.append(target.replace(":", ".").rpartition(".")[0])
         if "torch" not in sys.modules and _is_shipped(target):
-            pending.append(named_in)  # It isn't loaded, and so is as its file says.
-            continue
+            continue  # It isn't loaded, and so is as its file says.
         try:
             part = resolve(target)
         except Exception:
             continue  # Building the part reports this; a failed cell still needs a name.
         digests += _patches(part)
-        homes = [named_in, getattr(part, "__module__", None) or named_in]
-        if "__main__" in homes:  # A notebook has no file, and a script's also holds its calls.
-            description, homes = describe_loaded([part], "__main__")
-            digests.append(description)
-        pending += homes
-    digests += (source.digest for source in _closure(frozenset(pending), read).values())
-    return _digest(" ".join(sorted(digests)))[:12]
+        homes.append(getattr(part, "__module__", None) or homes[-1])
+        if not _is_shipped(target):
+            loaded = describe_loaded([part], "__main__")
+            digests.append(_before_runs.get(loaded.variables, loaded.variables))
+            if "__main__" in homes[-2:]:  # A notebook has no file, and a script's holds its calls.
+                digests.append(loaded.code)
+                used += loaded.modules
+    return digests, homes, used
 
 
 def _closure(
-    modules: frozenset[str], read: Callable[[str, bool], _Source | None]
+    modules: frozenset[str], read: Callable[[str, bool], _Source | None], holders: frozenset[str]
 ) -> dict[str, _Source]:
-    """The modules' files, and all that they import."""
+    """The modules' files, and all that they import. `holders` are the packages of the parts."""
     if modules in _own_closures:
         return _own_closures[modules]
-    packages = _OWN_PACKAGES | {name.partition(".")[0] for name in modules}
-    found, visited, met, waiting = {}, {"__main__"}, set(modules), set(modules)
+    packages = _OWN_PACKAGES | holders
+    waiting = {*modules, *(extra for name in modules for extra in _EXTRAS.get(name, ()))}
+    found, visited, met = {}, {"__main__"}, set(waiting)
     while waiting:
         if (name := current_name(waiting.pop())) not in visited:
             visited.add(name)
-            if source := read(name, name.partition(".")[0] in packages):
+            waiting.add(top := name.partition(".")[0])
+            if source := read(name, top in packages):
                 found[name] = source
                 waiting |= source.imports - met
                 met |= source.imports
-    if packages == _OWN_PACKAGES:  # What a user's file imports depends on the path.
+    if all(
+        name.startswith("byzlab.") for name in modules
+    ):  # What a user's file imports depends on the path.
         _own_closures[modules] = found
         _in_closures.update(found)
     return found
@@ -145,34 +208,42 @@ def _patches(part: Any) -> list[str]:
         return []
     is_ours = own_name(part.__module__).startswith("byzlab.")
     return [
-        name + describe_loaded([value], getattr(value, "__module__", None) or "__main__")[0]
+        name + "".join(describe_loaded([value], _home_of(value))[:2])
         for name, value in patches(part).items()
         if is_ours or callable(value)
     ]
 
 
+def _home_of(value: Any) -> str:
+    return getattr(value, "__module__", None) or "__main__"
+
+
 def _source(name: str, is_followed: bool) -> _Source | None:
-    """None for a library, and for a name that is no Python file.
+    """A library is its top module's version. None for a name that is no Python file.
 
     `is_followed` says that its package is byzlab or holds a part, wherever it is installed.
     """
     top = name.partition(".")[0]
-    is_library = top in _LIBRARIES or (top in sys.stdlib_module_names and not is_followed)
-    if is_library or name.startswith(_NOT_FOLLOWED):
+    is_standard = top in sys.stdlib_module_names or top in _PLUMBING
+    if (is_standard and not is_followed) or name.startswith(_NOT_FOLLOWED):
         return None
-    origin = _locate(name)[0]
-    if origin is None or not origin.endswith(".py"):
-        return None
-    if not is_followed and ("site-packages" in origin or "dist-packages" in origin):
+    is_library = top in NUMERICAL or (not is_followed and is_installed(_locate(top)[0] or ""))
+    origin = None if is_library and name != top else _locate(name)[0]
+    if origin is None or not (is_library or origin.endswith(".py")):
         return None
     spec, known = getattr(sys.modules.get(name), "__spec__", None), _seen.get(name)
     try:
         modified = Path(origin).stat().st_mtime_ns
-        is_unedited = known is not None and known.modified == modified
-        if known and is_unedited and known.loaded_as is None and top in _OWN_PACKAGES:
+        is_unedited = known is not None and (known.origin, known.modified) == (origin, modified)
+        if known and is_unedited and known.loaded_as is None and (is_library or top == "byzlab"):
             known = _seen[name] = replace(known, loaded_as=spec)  # imported since it was read
         elif known is None or known.loaded_as is not spec or not (spec or is_unedited):
-            known = _seen[name] = _read(name, Path(origin), modified)
+            if is_library and (versions := versions_of(top)):
+                known = _seen[name] = _Source(
+                    _digest(versions), frozenset(), spec, origin, modified
+                )
+            else:
+                known = _seen[name] = _read(name, Path(origin), modified)
         elif known.modified != modified:
             # The hash stays that of the code in memory, which is the code that runs.
             known.modified = modified
@@ -189,8 +260,10 @@ def _read(name: str, path: Path, modified: int) -> _Source:
     if module is not None and not was_loaded_from(module, ast.parse(source)):
         _warn_of_edit(str(path))
         public = [value for key, value in vars(module).items() if not key.startswith("__")]
-        in_memory, used = describe_loaded(public, name)
-        digest, imports = _digest(digest + in_memory), imports + used
+        loaded = describe_loaded(public, name)
+        digest, imports = _digest(digest + loaded.code + loaded.variables), imports + loaded.modules
+    if name.startswith("byzlab."):
+        imports = [other for other in imports if not other.startswith("opacus")]
     spec = getattr(module, "__spec__", None)
     return _Source(digest, frozenset(imports), spec, str(path), modified)
 

@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from byzlab.config.composition import Config
-from byzlab.errors import Illegal, InputError, describe
+from byzlab.core.doubles import set_apart
+from byzlab.errors import Illegal, InputError, Killed, blame_for, describe
 from byzlab.runs.assembly import assemble
 from byzlab.runs.folder import RunFolder
 from byzlab.runs.identity import identify
 from byzlab.runs.runner import Observer, execute, folder_of, record_failure
-from byzlab.runs.sources import is_all_shipped
+from byzlab.runs.sources import is_all_shipped, users_code
 from byzlab.runs.stored import Result
 from byzlab.sweeps.endings import Ending, ending_of, leave_receipt, receipt_for
 from byzlab.sweeps.events import Events
@@ -41,7 +42,9 @@ def run_cell(config: Config, observers: Sequence[Observer], announce: Announce) 
     except Exception as error:
         was_refused = simulation is None and isinstance(error, InputError)
         status = "illegal" if isinstance(error, Illegal) else "failed"
-        return Ending(status, error=describe(error), was_refused=was_refused)
+        return Ending(
+            status, error=describe(error), was_refused=was_refused, blame=blame_for(error)
+        )
     return ending_of(result)
 
 
@@ -49,27 +52,30 @@ def run_in_turn(events: Events) -> None:
     """In this process."""
     observers: list[Observer] = [lambda row: events.round_ended(row["round"])]
     for number, cell in events.cells.items():
-        events.ended(number, run_cell(cell.config, observers, partial(events.started, number)))
+        with set_apart(*users_code(cell.config)).acting():
+            ending = run_cell(cell.config, observers, partial(events.started, number))
+        events.ended(number, ending)
 
 
 def record_kill(config: Config, folder: Path | None, how: str) -> Ending:
     """For a cell whose process died. Its checkpoint stays, for the next sweep to resume from."""
-    error = InputError(f"its process {how}")
+    error = Killed(f"its process {how}")
     with suppress(InputError, OSError):  # The sweep still reports it.
         record_failure(_as_stored(config), error, folder)
-    return Ending("failed", error=describe(error))
+    return Ending("failed", error=describe(error), blame=blame_for(error))
 
 
 def _rests_on_files(config: Config, result: Result) -> bool:
     """Whether the run's name holds a hash of a user's file, which must be read every time."""
     amended = {key for key, value in result.config.items() if value != config.get(key)}
-    return "data" in result.summary["sources"] or not amended <= _DERIVED_COUNTS
+    has_files = "data" in result.summary["sources"] or RunFolder(result.path).dependencies.exists()
+    return has_files or not amended <= _DERIVED_COUNTS
 
 
 def _is_settled_by_settings(config: Config) -> bool:
     """Whether a refusal stands until the settings or the code change, since no file had a say."""
     nodes = [node for node in config.values() if isinstance(node, dict)]
-    return is_all_shipped(config["dataset"]) and not any(node.get("path") for node in nodes)
+    return is_all_shipped(config) and not any(node.get("path") for node in nodes)
 
 
 def _as_stored(config: Config) -> Config:

@@ -25,6 +25,7 @@ class Ending:
     warnings: Sequence[str] = ()
     folder: str | None = None  # its name, unless the cell failed
     was_refused: bool = False  # it failed on its settings, before any training
+    blame: str | None = None  # as `blame_for` gives it
 
 
 Report = Callable[[int, Ending], None]  # takes the cell's number

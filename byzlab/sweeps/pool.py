@@ -37,6 +37,7 @@ logger = logging.getLogger(__name__)
 
 _USABLE_SHARE = 0.8  # of the memory
 _WORKER_BYTES = 0.6e9
+_SIGKILL = 9  # Windows has no such name.
 
 # What workers had to import. It outlives a pool, since an audit or a board starts dozens.
 _LATE_IMPORTS: list[str] = []
@@ -208,7 +209,7 @@ class _Pool:
         each.process.join()
         self._dismiss(each)
         status = each.process.exitcode or 0
-        was_short = status == -signal.SIGKILL and _oom_kills() > self._oom_kills
+        was_short = status == -_SIGKILL and _oom_kills() > self._oom_kills
         self._oom_kills += was_short
         if was_short and each.had_company:
             self._size = max(1, self._size // 2)
@@ -231,8 +232,9 @@ def _next_message(each: _Worker) -> tuple[Any, ...] | None:
 def _cause(status: int) -> str:
     if status >= 0:
         return f"exited with status {status}"
-    hint = ", as it is for lack of memory" * (status == -signal.SIGKILL)
-    return f"was killed by {signal.Signals(-status).name}{hint}"
+    hint = ", as it is for lack of memory" * (status == -_SIGKILL)
+    names = {int(known): known.name for known in signal.Signals}
+    return f"was killed by {names.get(-status, f'signal {-status}')}{hint}"
 
 
 def _oom_kills() -> int:

@@ -134,9 +134,9 @@ class MyPopulation(Population):
         return super().train(round_number, start, instructions)
 
 class MyAdversary(Adversary):
-    def craft(self, round_number, updates):
+    def craft(self, *arguments):
         calls.append("adversary")
-        super().craft(round_number, updates)
+        super().craft(*arguments)
 
 def my_defence(aggregator, pre, f):
     calls.append("defence")
