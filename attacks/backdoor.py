@@ -40,10 +40,10 @@ class Trigger:
 
     def __init__(self, scene: Scene, boxes: Sequence[Box]) -> None:
         self._mask = box_mask(scene, boxes)
-        dataset, inputs = scene.dataset, scene.dataset.train.inputs
-        mean, std = (inputs.new_tensor(v).view(-1, 1) for v in (dataset.mean, dataset.std))
-        background = (inputs[..., self._mask].mean(dim=0) * std + mean).mean()
-        self._ink = ((float(background < _NEARLY_WHITE) - mean) / std).view(-1, 1, 1)
+        mean, std = scene.dataset.pixel_scale.like(scene.dataset.train.inputs)
+        own = scene.data(*scene.members).inputs if scene.members else mean[:0]
+        background = (own.mean(dim=0) * std + mean)[:, self._mask].mean() if len(own) else 0
+        self._ink = (float(background < _NEARLY_WHITE) - mean) / std
 
     def stamp(self, images: Tensor) -> Tensor:
         return torch.where(self._mask, self._ink, images)

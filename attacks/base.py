@@ -21,6 +21,7 @@ from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.data.dataset import Dataset, Split
 from byzlab.data.federated import FederatedData
+from byzlab.data.samples import is_channels_last
 from byzlab.engines.function import ModelFunction
 from byzlab.errors import InputError
 from byzlab.protocol.understudy import Understudy
@@ -82,6 +83,8 @@ class Scene(Lent):
         shape = self.dataset.input_shape
         if len(shape) != 3 or not self.dataset.train.inputs.is_floating_point():
             raise ValueError(f"it needs [channels, height, width] images, not {list(shape)} inputs")
+        if is_channels_last(shape):
+            raise ValueError(f"the images are {list(shape)}: put their channels first")
         return shape
 
     def _require_members(self, clients: Sequence[int]) -> None:
@@ -272,6 +275,7 @@ class Attack(Stateful):
     malicious = True
     trains = True  # False if `craft` ignores `view.own`, which saves training those clients
     measures_unpoisoned = False  # True: by default, success is also measured without the attack
+    reads_all_samples = False  # True if it takes samples that honest clients hold
     scene: Scene  # set before `prepare` is called
 
     def prepare(self, scene: Scene) -> None:

@@ -62,12 +62,13 @@ def _like(dataset: Dataset, array: np.ndarray, source: str) -> Tensor:
     if inputs.is_floating_point() and not own.is_floating_point():
         raise ValueError(f"{source} must hold whole numbers, as the dataset does")
     inputs = inputs.to(own).reshape(-1, *wanted)
-    is_normalised = ([*dataset.mean], [*dataset.std]) != ([0], [1])
-    if len(wanted) != 3 or not (is_normalised or _is_pixels(own)):
+    if len(wanted) != 3 or not own.is_floating_point():
         return inputs
     if not _is_pixels(inputs):
+        if dataset.pixel_scale.is_measured:  # Both are on the user's own scale.
+            return inputs
         raise ValueError(f"{source} must hold uint8 bytes, or numbers from 0 to 1")
-    mean, std = (inputs.new_tensor(v).view(-1, 1, 1) for v in (dataset.mean, dataset.std))
+    mean, std = dataset.pixel_scale.like(inputs)
     return (inputs - mean) / std
 
 

@@ -23,6 +23,7 @@ class LearnedTrigger(Attack):
 
     sees = Sees.COLLUDERS
     measures_unpoisoned = True
+    caches = ("_tested",)
 
     target: Count = 0
     poison_share: Share = 0.5
@@ -38,10 +39,7 @@ class LearnedTrigger(Attack):
     def prepare(self, scene: Scene) -> None:
         scene.check_class("target", self.target)
         scene.image_shape()
-        dataset = scene.dataset
-        self._mean, self._std = (
-            dataset.train.inputs.new_tensor(v).view(-1, 1, 1) for v in (dataset.mean, dataset.std)
-        )
+        self._mean, self._std = scene.dataset.pixel_scale.like(scene.dataset.train.inputs)
         self._tested: tuple[int | None, Split] | None = None
 
     def alter_task(self, task: Task) -> Task:

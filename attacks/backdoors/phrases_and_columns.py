@@ -13,6 +13,7 @@ from torch import Tensor
 from byzlab.config.ranges import Count, Finite, Share
 from byzlab.data.dataset import Split
 from byzlab.data.headers import column_key
+from byzlab.data.numerals import whole_number
 from byzlab.errors import unknown
 
 from ..backdoor import mix_in
@@ -106,6 +107,7 @@ class Columns(_Stamped):
                 self._row[start] = (value - step["mean"]) / step["std"]
                 continue
             text, known = value if isinstance(value, str) else f"{value:.15g}", step["categories"]
+            known, text = list(map(whole_number, known)), whole_number(text)
             if text not in known:
                 raise unknown(f"value of column '{key}',", text, known)
             self._row[start : start + len(known)] = 0

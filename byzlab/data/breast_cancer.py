@@ -26,4 +26,6 @@ def breast_cancer() -> Dataset:
         class_names=table.target_names.tolist(),
         files=(),
         preprocessing=scaling(1, mean.tolist(), std.tolist()),
+    ).fitting(
+        "the features' means and deviations", "scale a copy by public figures, for dataset=csv"
     )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from byzlab.data.headers import UNNAMED, column_key
+from byzlab.data.numerals import whole_number
 from byzlab.data.sheets import Sheet
 from byzlab.errors import InputError
 
@@ -32,6 +33,7 @@ _DATE = re.compile(
 _DIGITS = r"[-+\N{MINUS SIGN}]?(\d+([.,'\N{RIGHT SINGLE QUOTATION MARK}\s]\d+)*|[.,]\d+)"
 _GROUPED = re.compile(_DIGITS)
 _DECORATED = re.compile(rf"[-+(]?([$€£¥₹]\s?)?{_DIGITS}(\s?[$€£¥₹%])?[-)]?")
+_FRACTION = re.compile(r"\+?(-?)0?((?:[1-9]\d*)?)[.,](\d*[1-9])0*")
 _WITH_UNIT = re.compile(rf"{_DIGITS}\s?[^\W\d]{{1,6}}")
 
 
@@ -40,6 +42,8 @@ def kind_of(sheet: Sheet, column: str) -> Kind:
     is_filled = ~sheet.is_gap(column)
     if not is_filled.any():
         return "empty"
+    if column in sheet.categorical:
+        return "category"
     values = sheet.numbers(column)[is_filled]
     is_numeric = not np.isnan(values).any()
     cells = values if is_numeric else sheet.texts(column)[is_filled]
@@ -70,7 +74,11 @@ def read_numbers(sheet: Sheet, column: str, is_label: bool = False) -> np.ndarra
     if _DATE.fullmatch(cell):
         fault = "a date or time: write it as a number, such as days since a start"
     elif _GROUPED.fullmatch(cell) and sheet.is_text(column):
-        fault = "not a usable number: save it without thousands separators, or set dataset.decimal"
+        fault = (
+            f"not a usable number where the decimal mark is '{sheet.decimal}': correct it"
+            if sheet.decimal
+            else "not a usable number: if those are thousands separators, set dataset.decimal=."
+        )
     elif _DECORATED.fullmatch(cell) or _WITH_UNIT.fullmatch(cell):
         fault = "not a usable number: save it without a unit or brackets, and with any sign first"
     elif not sheet.dialect.has_header and is_faulty[0] and is_faulty.sum() == 1:
@@ -81,8 +89,11 @@ def read_numbers(sheet: Sheet, column: str, is_label: bool = False) -> np.ndarra
     raise sheet.error(column, is_faulty, f", {fault}{otherwise}")
 
 
-def read_names(sheets: Sequence[Sheet], column: str) -> np.ndarray:
-    """Labels, clients or categories. Two that look like spellings of one word are refused."""
+def read_names(sheets: Sequence[Sheet], column: str, are_clients: bool = False) -> np.ndarray:
+    """Labels, clients or categories. 7 and 7.0 are one, and two spellings of a word are refused.
+
+    So are 1.1 and 1.10, except as clients, which are often numbered so.
+    """
     parts = [sheet.texts(column) for sheet in sheets]
     # UCI's test files, such as Adult's, end each line with a full stop.
     has_stops = [all(text.endswith(".") for text in pd.unique(part)) for part in parts]
@@ -91,10 +102,17 @@ def read_names(sheets: Sequence[Sheet], column: str) -> np.ndarray:
         bare = np.array([text[:-1] for text in parts[at]], object)
         if set(bare) & set(parts[1 - at]):
             parts[at] = bare
+    written = sorted(set().union(*map(pd.unique, parts)), key=lambda text: (len(text), text))
+    shortest: dict[str, str] = {}
+    merged = {text: shortest.setdefault(whole_number(text), text) for text in written}
+    if len(shortest) < len(written):
+        parts = [pd.Series(part, dtype=object).map(merged).to_numpy(object) for part in parts]
     spellings: dict[str, str] = {}
     for sheet, part in zip(sheets, parts, strict=True):
         for text in pd.unique(part):
             key = column_key(text).removesuffix(".") if len(text) > 1 else text  # a is not A
+            if not are_clients and (fraction := _FRACTION.fullmatch(text)):
+                key = f"{fraction[1]}{fraction[2]}.{fraction[3]}"
             if (other := spellings.setdefault(key, text)) != text:
                 both = " and ".join(repr(name[:40]) for name in sorted([other, text]))
                 advice = "use one spelling, or names that differ more"

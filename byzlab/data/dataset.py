@@ -1,10 +1,11 @@
 """A dataset, held whole as tensors."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ Augment = Callable[[Tensor, np.random.Generator], Tensor]
 NO_TOKEN = -100  # the label of a padded position, as torch and Hugging Face have it
 
 _QUANTILES = 10
+_LAZY_IMAGES_MEASURED = 2048
 
 
 def scaling(
@@ -25,6 +27,19 @@ def scaling(
 ) -> dict[str, Any]:
     """The `preprocessing` of inputs that are (value / divisor - mean) / std, by channel."""
     return {"kind": "scaling", "divisor": divisor, "mean": [*mean], "std": [*std], **more}
+
+
+class PixelScale(NamedTuple):
+    """By channel, inputs are (pixel - mean) / std, where a pixel is 0 for black and 1 for white."""
+
+    mean: Sequence[float]
+    std: Sequence[float]
+    is_measured: bool
+
+    def like(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the deviation, to broadcast over these."""
+        mean, std = (images.new_tensor(values).view(-1, 1, 1) for values in self[:2])
+        return mean, std
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +86,8 @@ class Dataset:
     preprocessing: Mapping[str, Any] | None = None
     target_names: Sequence[str] | None = None  # of the columns of `[samples, targets]` labels
     vocabulary: Vocabulary | None = None  # if the inputs were text
+    # What was computed from the training samples to prepare them, and how to do without each.
+    fitted: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -102,6 +119,26 @@ class Dataset:
         if self.train.labels.is_floating_point():
             return _QUANTILES
         return self.num_classes if self.has_classes else 1
+
+    @cached_property
+    def pixel_scale(self) -> PixelScale:
+        """Where the loader can't know it, black and white are the training images' extremes."""
+        is_bytes = (self.preprocessing or {}).get("divisor") == 255
+        if is_bytes or ([*self.mean], [*self.std]) != ([0], [1]):
+            return PixelScale(self.mean, self.std, False)
+        images = self.train.inputs
+        if self.is_lazy:
+            images = images[:: len(images) // _LAZY_IMAGES_MEASURED + 1]
+        low, high = images.amin(dim=(0, 2, 3)).double(), images.amax(dim=(0, 2, 3)).double()
+        if low.min() >= 0:  # They were scaled as a whole, not normalised by channel.
+            if 0.5 <= high.max() <= 1:
+                return PixelScale(self.mean, self.std, False)
+            low, high = low.new_zeros(1), high.amax(0, keepdim=True)
+        span = torch.where(high > low, high - low, 1)
+        return PixelScale((-low / span).tolist(), (1 / span).tolist(), True)
+
+    def fitting(self, what: str, remedy: str) -> "Dataset":
+        return replace(self, fitted={**self.fitted, what: remedy})
 
     def strata(self, split: Split) -> np.ndarray:
         """What a partition is skewed by: a sample's class, rarest label or first target's decile.

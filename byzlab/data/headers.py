@@ -17,9 +17,9 @@ UNNAMED = "unnamed_"  # and the place from 1, for a column with an empty header
 
 _SEPARATORS = "\t;,|"  # A tie goes to the first, since a comma may be a decimal mark.
 _COMMENT_MARKS = ("#", "|", "%", "@")
-_HEADER_WITHIN = 50  # lines
+HEADER_WITHIN = 50  # lines
 _MOST_COLUMNS = 100_000
-_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?")
 
 _Rows = list[list[str]]
 
@@ -37,7 +37,7 @@ def column_key(name: str) -> str:
 
 def find_header(path: Path, content: str, label: Column, has_header: bool, setting: str) -> Header:
     """The first row that names `label`; for a position, the first row of the table."""
-    lines = [f"{line}\n" for line in content.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]]
+    lines = [f"{line}\n" for line in content.split("\n", HEADER_WITHIN)[:HEADER_WITHIN]]
     if max(line.count(mark) for line in lines for mark in _SEPARATORS) >= _MOST_COLUMNS:
         raise InputError(f"{path} has over {_MOST_COLUMNS:,} columns: save it as an .npz file")
     readings = {separator: _rows(lines, separator) for separator in _SEPARATORS}
@@ -67,7 +67,7 @@ def find_header(path: Path, content: str, label: Column, has_header: bool, setti
         fullest = max(rows, key=_filled)
         known = list(map(column_key, fullest))[:30]
         raise InputError(f"{path}: {unknown(f'dataset.{setting}', column_key(label), known)}")
-    return Header(start + 1, separator, _headings(path, names))
+    return Header(start + 1, separator, headings_of(names))
 
 
 def _rows(lines: Sequence[str], separator: str) -> _Rows:
@@ -104,18 +104,24 @@ def _rows_that_name(key: str, readings: dict[str, _Rows]) -> list[tuple[int, str
 def _cells_like_data(rows: _Rows, at: int) -> list[bool]:
     """Which cells of that row are numbers, or occur again in their column."""
     row = rows[at]
-    others = [other for other in rows if len(other) == len(row) and other != row]
+    copies = row, [f"\ufeff{row[0]}", *row[1:]]  # as joining files leaves them
+    others = [other for other in rows if len(other) == len(row) and other not in copies]
     return [
         cell.strip() not in ("", str(place))  # pandas names columns by their position
-        and bool(_NUMBER.fullmatch(cell.strip().lower()[:40]) or cell in (o[place] for o in others))
+        and bool(NUMBER.fullmatch(cell.strip().lower()[:40]) or cell in (o[place] for o in others))
         for place, cell in enumerate(row)
     ]
 
 
-def _headings(path: Path, names: Sequence[str]) -> dict[str, str]:
-    headings = [name.strip() or f"{UNNAMED}{at}" for at, name in enumerate(names, 1)]
-    keys = list(map(column_key, headings))
-    key, count = Counter(keys).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{path} has two columns named '{key}'")
-    return dict(zip(keys, headings, strict=True))
+def headings_of(names: Sequence[str]) -> dict[str, str]:
+    """By key. Columns that share a name become `name (1)` and `name (2)`."""
+    given = [name.strip() or f"{UNNAMED}{at}" for at, name in enumerate(names, 1)]
+    counts, seen = Counter(map(column_key, given)), Counter[str]()
+    headings: dict[str, str] = {}
+    for name in given:
+        heading, key = name, column_key(name)
+        while counts[key] > 1 and column_key(heading) in counts:
+            seen[key] += 1
+            heading = f"{name} ({seen[key]})"
+        headings[column_key(heading)] = heading
+    return headings

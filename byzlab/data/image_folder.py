@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
 
-from byzlab.config.ranges import PositiveCount
+from byzlab.config.ranges import Finite, Positive, PositiveCount
 from byzlab.core.randomness import Keys
 from byzlab.data.augmentation import CropAndFlip
 from byzlab.data.dataset import Dataset, Split, scaling
 from byzlab.data.download import find
+from byzlab.data.images import read_image
 from byzlab.data.limits import check_fits
 from byzlab.data.samples import TestShare, dataset_of
 from byzlab.errors import InputError
@@ -49,9 +49,12 @@ def image_folder(
     augment: bool = False,
     test_share: TestShare = None,
     numeric_labels: bool = False,
+    mean: Finite | Sequence[Finite] | None = None,
+    std: Positive | Sequence[Positive] | None = None,
 ) -> Dataset:
     """`path` holds `train/<class>/` and `test/<class>/`, or else `<class>/`."""
     root = find(path, data_dir)
+    given = _given_scaling(mean, std, channels)
     if not root.is_dir():
         raise InputError(f"{root} is not a folder: if it is an archive, unpack it")
     sides, watched = _sides(root), [root]
@@ -65,38 +68,63 @@ def image_folder(
         test_share=test_share,
         numeric_labels=numeric_labels,
     )
-    shape = (channels, size, size) if size else _read(files[0], None, channels).shape
+    shape = (channels, size, size) if size else read_image(files[0], None, channels)[0].shape
     what = f"{len(files):,} images of {shape[2]}x{shape[1]}"
     check_fits(what, 4 * len(files) * prod(shape), "lower dataset.size or dataset.per_class")
+    whites = set()
 
     def decoded(split: Split) -> Split:
         pixels = np.empty((len(split), *shape), np.float32)
         for row, at in zip(pixels, split.inputs[:, 0].tolist(), strict=True):
-            if (image := _read(files[at], size, channels)).shape != shape:
+            image, white = read_image(files[at], size, channels)
+            if image.shape != shape:
                 raise InputError(
                     f"{files[at]} is {image.shape[2]}x{image.shape[1]}, but {files[0]} is "
                     f"{shape[2]}x{shape[1]}: set dataset.size"
                 )
-            row[:] = image
-        return replace(split, inputs=torch.from_numpy(pixels).div_(255))
+            np.divide(image, np.float32(white), out=row)
+            whites.add(white)
+        return replace(split, inputs=torch.from_numpy(pixels))
 
     train, test = decoded(rows.train), decoded(rows.test)
-    planes = train.inputs.numpy().swapaxes(0, 1)
-    mean = [round(float(plane.mean(dtype=float)), 4) for plane in planes]
-    std = [round(float(plane.std(dtype=float)), 4) or 1.0 for plane in planes]
+    white = min(whites)
+    if white > 255 and not given:  # A sensor of 10 or 12 bits leaves the file's upper ones empty.
+        white = 2 ** max(8, round(65535 * float(train.inputs.max())).bit_length()) - 1
+        for split in (train, test):
+            split.inputs.mul_(65535 / white)
+    centres, spreads = given or _measured_scaling(train.inputs.numpy())
     for split in (train, test):
-        split.inputs.sub_(torch.tensor(mean).view(-1, 1, 1)).div_(torch.tensor(std).view(-1, 1, 1))
-    black = [-centre / spread for centre, spread in zip(mean, std, strict=True)]
+        split.inputs.sub_(torch.tensor(centres).view(-1, 1, 1))
+        split.inputs.div_(torch.tensor(spreads).view(-1, 1, 1))
+    if not given:
+        rows = rows.fitting("the pixels' mean and deviation", "set dataset.mean and dataset.std")
+    black = [-centre / spread for centre, spread in zip(centres, spreads, strict=True)]
     return replace(
         rows,
         train=train,
         test=test,
-        mean=mean,
-        std=std,
+        mean=centres,
+        std=spreads,
         augment=CropAndFlip(black) if augment else None,
         files=[*watched, *files],
-        preprocessing=scaling(255, mean, std, fit=size),
+        preprocessing=scaling(white, centres, spreads, fit=size),
     ).fingerprinted()
+
+
+def _given_scaling(mean: Any, std: Any, channels: int) -> list[list[float]] | None:
+    if mean is None and std is None:
+        return None
+    if mean is None or std is None or {np.size(mean), np.size(std)} - {1, channels}:
+        raise InputError("set both dataset.mean and dataset.std, to a number or one per channel")
+    return [np.broadcast_to(values, channels).astype(float).tolist() for values in (mean, std)]
+
+
+def _measured_scaling(images: np.ndarray) -> list[list[float]]:
+    planes = images.swapaxes(0, 1)
+    return [
+        [round(float(plane.mean(dtype=float)), 4) for plane in planes],
+        [round(float(plane.std(dtype=float)), 4) or 1.0 for plane in planes],
+    ]
 
 
 def _is_visible(name: str) -> bool:
@@ -113,6 +141,11 @@ def _sides(root: Path) -> list[Path]:
     training, testing = ([found[n] for n in names if n in found] for names in (_TRAINING, _TESTING))
     if not training or not (testing or len(found) == 1 or _folders(training[0])):
         return [root]  # A class may be called train, as in Pascal VOC.
+    classes = {folder.name for folder in _folders(training[0])}
+    for side in list(testing):  # Tiny ImageNet has test/images/, and Kaggle has loose files.
+        if len(names := {folder.name for folder in _folders(side)}) < 2 and not names & classes:
+            logger.warning("%s has no folder for each class, so it can't be the test set", side)
+            testing.remove(side)
     sides = training[:1] + testing[:1]
     if unused := sorted(folder.name for folder in found.values() if folder not in sides):
         logger.warning("%s: folders left out: %s", root, ", ".join(unused[:12]))
@@ -148,23 +181,3 @@ def _is_image(name: str) -> bool:
 def _some(images: Sequence[Path], count: int | None) -> list[Path]:
     """At random, since names often follow a source or a date; but the same for every seed."""
     return [images[at] for at in sorted(Keys(0).rng("images").permutation(len(images))[:count])]
-
-
-def _read(file: Path, size: int | None, channels: int) -> np.ndarray:
-    """`[channels, height, width]` bytes, upright."""
-    try:
-        with Image.open(file) as opened:
-            image = ImageOps.exif_transpose(opened)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"cannot read {file} ({error}): replace it or delete it") from error
-    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip it to white.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    elif image.mode in ("I", "F"):
-        raise InputError(f"{file} has 32-bit pixels of no known range: save it with 8 or 16 bits")
-    if image.has_transparency_data:  # as a viewer shows it
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    image = image.convert("L" if channels == 1 else "RGB")
-    if size is not None:
-        image = ImageOps.fit(image, (size, size), Image.Resampling.BILINEAR)
-    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from byzlab.data.limits import check_fits
+from byzlab.data.numerals import whole_number
 from byzlab.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -16,7 +17,7 @@ GAPS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?")
 _FEW = 10  # Up to this many labels are classes, however they are spread.
 _MANY = 20
 # Longer whole numbers are identifiers, which a float would round into one another.
-_NUMBER = re.compile(r"-?(\d{1,15}|\d{1,15}\.\d*|\.\d+|\d(\.\d+)?[eE][-+]\d\d)")
+_NUMBER = re.compile(r"[-+]?(\d{1,15}|\d{1,15}\.\d*|\.\d+|\d(\.\d+)?[eE][-+]\d\d)")
 _REGRESSION = "to predict a number, set objective=regression"
 
 
@@ -70,7 +71,7 @@ def number_clients(source: object, clients: np.ndarray) -> np.ndarray:
         raise InputError(f"{source}: the client of sample {np.isnan(clients).argmax()} is NaN")
     if not _are_numbers(distinct):
         return owners
-    keys = [(float(name), name.removesuffix(".0")) for name in distinct]
+    keys = [(float(name), whole_number(name)) for name in distinct]
     ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
     return np.array([ranks[key] for key in keys])[owners]
 

@@ -63,6 +63,8 @@ def leaf_dataset(
     clients = np.repeat([ranks[user.name] for user in users], [len(u.labels) for u in users])
     num_test = sum(len(user.labels) for user in test)
     dataset = dataset_of(source, inputs, labels, clients, num_test, num_classes=num_classes)
+    if alphabet and len(np.union1d(dataset.test.inputs, dataset.test.labels)) < len(alphabet):
+        dataset = dataset.fitting("the alphabet", "give the test set each character")
     return replace(
         dataset,
         mean=(mean,),

@@ -8,6 +8,7 @@ import pandas as pd
 
 from byzlab.data.columns import read_names, read_numbers
 from byzlab.data.headers import Column
+from byzlab.data.numerals import whole_number
 from byzlab.data.sheets import Sheet
 from byzlab.errors import InputError
 
@@ -63,10 +64,10 @@ def _merged(labels: np.ndarray, classes: Classes, source: object) -> np.ndarray:
     class_of: dict[str, str] = {}
     for name, members in classes.items():
         for member in map(str, members):
-            if class_of.setdefault(member, name) != name:
+            if class_of.setdefault(whole_number(member), name) != name:
                 raise InputError(f"dataset.classes lists the label {member!r} twice")
     ranks, found = pd.factorize(labels)
-    found = [label if label in class_of else label.removesuffix(".0") for label in found]
+    found = list(map(whole_number, found))
     if unlisted := sorted(set(found) - set(class_of)):
         raise InputError(f"{source} has the label {unlisted[0]!r}, which dataset.classes lacks")
     return np.array([class_of[label] for label in found], object)[ranks]

@@ -19,6 +19,7 @@ TestShare = Annotated[float, Field(gt=0, lt=1)] | None
 _TEST_SHARE = 0.2
 _CHANNEL_COUNTS = (1, 3, 4)
 _MOST_DIMENSIONS = 8
+_BEYOND_CHANCE = 1e-5
 
 
 def dataset_of(
@@ -55,6 +56,8 @@ def dataset_of(
         is_test = np.arange(len(labels)) >= len(labels) - num_test
     if is_test.all() or not is_test.any():
         raise InputError(f"{source} has too few samples for both a training set and a test set")
+    if num_test is not None:
+        _refuse_placeholders(source, labels[~is_test], labels[is_test], names)
     _check_test_classes(source, classes[~is_test], classes[is_test], names)
     test_owners = None
     if owners is not None:
@@ -63,23 +66,27 @@ def dataset_of(
         Split(torch.from_numpy(values[side]), torch.from_numpy(labels[side]), owned)
         for side, owned in ((~is_test, owners), (is_test, test_owners))
     )
-    return Dataset(train, test, count, class_names=names, preprocessing=preprocessing_of(inputs))
+    dataset = Dataset(train, test, count, class_names=names, preprocessing=preprocessing_of(inputs))
+    if num_classes is None and not np.isin(classes, classes[is_test]).all():
+        remedy = "give the test set a sample of each, or set dataset.num_classes"
+        return dataset.fitting("the list of classes", remedy)
+    return dataset
 
 
 def preprocessing_of(inputs: np.ndarray) -> dict[str, Any] | None:
     """What `as_inputs` does to them."""
     if not is_image_bytes(inputs):
         return None
-    return scaling(255, [0.0], [1.0], channels_last=_is_channels_last(inputs))
+    return scaling(255, [0.0], [1.0], channels_last=is_channels_last(inputs.shape[1:]))
 
 
 def is_image_bytes(inputs: np.ndarray) -> bool:
     return inputs.dtype == np.uint8 and inputs.ndim in (3, 4)
 
 
-def _is_channels_last(images: np.ndarray) -> bool:
-    shape = images.shape
-    return len(shape) == 4 and shape[3] in _CHANNEL_COUNTS and shape[1] not in _CHANNEL_COUNTS
+def is_channels_last(shape: Sequence[int]) -> bool:
+    """Of one sample."""
+    return len(shape) == 3 and shape[2] in _CHANNEL_COUNTS and shape[0] not in _CHANNEL_COUNTS
 
 
 def as_inputs(source: object, inputs: np.ndarray) -> np.ndarray:
@@ -93,7 +100,7 @@ def as_inputs(source: object, inputs: np.ndarray) -> np.ndarray:
     if is_image_bytes(inputs):
         if inputs.ndim == 3:
             inputs = inputs[:, None]
-        elif _is_channels_last(inputs):
+        elif is_channels_last(inputs.shape[1:]):
             inputs = inputs.transpose(0, 3, 1, 2)
         return np.divide(inputs, 255, dtype=np.float32, order="C")
     if inputs.ndim == 1:
@@ -108,6 +115,22 @@ def as_inputs(source: object, inputs: np.ndarray) -> np.ndarray:
     return values
 
 
+def _refuse_placeholders(
+    source: object, train: np.ndarray, test: np.ndarray, names: Sequence[str] | None
+) -> None:
+    """A competition's test set has one label throughout, such as -1 or 0, to hide the true ones."""
+    train, test = train.reshape(len(train), -1), test.reshape(len(test), -1)
+    share = (train == test[0]).all(axis=1).mean()
+    if names is None and test.dtype.kind == "f":  # Two equal numbers may be new to training.
+        share = max(share, 1 / (len(train) + 1))
+    if len(test) > 1 and (test == test[0]).all() and share ** len(test) < _BEYOND_CHANCE:
+        label = names[test[0, 0]] if names else f"{test[0, 0]:g}"
+        raise InputError(
+            f"{source} has the label {label} on all {len(test):,} test samples, so they seem to be "
+            "unlabelled: use a labelled test set, or none, to hold out a share of the training set"
+        )
+
+
 def _check_test_classes(
     source: object, train: np.ndarray, test: np.ndarray, names: Sequence[str] | None
 ) -> None:
@@ -116,6 +139,8 @@ def _check_test_classes(
     if len(unseen) == 0:
         return
     tested, trained = (names[found[0]] if names else str(found[0]) for found in (unseen, train))
+    if names and "-1" in (names[at] for at in np.unique(unseen)):
+        raise InputError(f"{source} labels some test samples -1, as unlabelled: leave them out")
     if len(unseen) == len(test) and len(np.unique(unseen)) > 1:
         raise InputError(
             f"{source} has training labels such as {trained!r} and test labels such as "

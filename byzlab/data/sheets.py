@@ -17,11 +17,9 @@ import pandas as pd
 
 from byzlab.data.headers import UNNAMED, Column, Header, column_key, find_header
 from byzlab.data.limits import check_fits
+from byzlab.data.numerals import as_numbers, numeric_gaps, shows_mark
+from byzlab.data.quotes import is_unquoted, refuse_stray_quotes
 from byzlab.errors import InputError, unknown
-
-# Not 1,234, which may as well be a thousand.
-_DECIMAL_COMMA = r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+(?:[eE][-+]?\d+)?"
-_WIDE = {0xFF10 + digit: str(digit) for digit in range(10)}  # full-width digits
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class Dialect:
     decimal: str | None
     has_header: bool
     gaps: Collection[str]  # with the empty cell
+    sheet: str | None = None
 
 
 class Sheet:
@@ -38,24 +37,42 @@ class Sheet:
     A column of `cells` is numbers with NaN for gaps, or else text as it was written.
     """
 
+    categorical: Collection[str] = ()  # the columns that the file itself says are categories
+
     def __init__(
-        self, path: Path, known: Column, dialect: Dialect, setting: str = "label_column"
+        self, path: Path, content: str, known: Column, dialect: Dialect, setting: str
     ) -> None:
-        """The header is found by the `known` column, which that `setting` gave."""
-        self.path, self.dialect, self.decimal = path, dialect, dialect.decimal or "."
-        content = read_text(path, dialect.encoding)
+        self.path, self.dialect = path, dialect
+        self.decimal = dialect.decimal  # None while no number shows it
         self.header: Header = find_header(path, content, known, dialect.has_header, setting)
-        self._content = content.encode()
-        rows, width = content.count("\n") + 1, len(self.header.headings)
-        check_fits(f"{path}, with {rows:,} rows of {width:,} columns,", 8 * rows * width)
-        self.cells = self._parse(na_values=list(dialect.gaps))
+        skipped, separator = self.header.skipped, self.header.separator
+        *above, rows = content.split("\n", skipped)
+        if dialect.has_header and len(above) == skipped:  # Files joined end to end repeat it.
+            rows = re.sub(f"\n\ufeff?{re.escape(above[-1])}(?![^\n])", "\n", rows)
+        self._content = "\n".join([*above, rows]).encode()
+        lines, width = rows.count("\n") + (not rows.endswith("\n")), len(self.header.headings)
+        check_fits(f"{path}, with {lines:,} rows of {width:,} columns,", 8 * lines * width)
+        self._quoting: Any = csv.QUOTE_NONE * is_unquoted(rows, separator, width)
+        is_line_a_row = False
+        try:
+            self.cells = self._parse(na_values=list(dialect.gaps))
+            is_line_a_row = len(self.cells) == lines
+        finally:  # A stray quote is also the likely cause of what the parser complains of.
+            if not (is_line_a_row or self._quoting):
+                refuse_stray_quotes(path, rows, separator, width, skipped)
 
     def key(self, column: Column) -> str:
         if isinstance(column, str):
             if self.dialect.has_header:
-                if (key := column_key(column)) not in self.header.headings:
-                    raise InputError(f"{self.path}: {unknown('column', key, self.header.headings)}")
-                return key
+                if (key := column_key(column)) in self.header.headings:
+                    return key
+                if twins := self.namesakes(f"{key} (1)"):
+                    places = [at for at, name in enumerate(self.header.headings) if name in twins]
+                    raise InputError(
+                        f"{self.path} has two columns named '{key}', or more: "
+                        f"give the position of the one that you mean, of {places}"
+                    )
+                raise InputError(f"{self.path}: {unknown('column', key, self.header.headings)}")
             if not column.removeprefix("-").isdecimal():
                 raise InputError(
                     f"with dataset.header=false, columns go by position, not by a name such as "
@@ -70,6 +87,13 @@ class Sheet:
                 + f"; if that is a name, quote it: \"'{column}'\"" * self.dialect.has_header
             )
         return keys[int(column)]
+
+    def namesakes(self, column: str) -> list[str]:
+        """The columns that had this one's heading in the file, if it is repeated."""
+        stem = re.fullmatch(r"(.*) \(\d+\)", column)
+        keys = self.header.headings
+        found = [k for k in keys if stem and re.fullmatch(rf"{re.escape(stem[1])} \(\d+\)", k)]
+        return found if len(found) > 1 else []
 
     def is_spare(self, column: str) -> bool:
         """Blank and without a name, as a separator at the end of each line makes it."""
@@ -89,12 +113,14 @@ class Sheet:
         """
         no_numbers = {*texts, *ignored, *prose}.difference(targets)
         unsure = [name for name in self._worded() if name not in no_numbers]
-        if self.dialect.decimal is None:
-            if any(_has_decimal_commas(self.cells[name]) for name in unsure):
-                self.decimal = ","
-                self.cells = self._parse(na_values=list(self.dialect.gaps))
-            elif self.header.separator == ";":
+        if self.decimal is None and self._shows(",", unsure):
+            self.decimal = ","
+            self.cells = self._parse(na_values=list(self.dialect.gaps))
+        elif self.decimal is None:
+            if self.header.separator == ";":
                 self._refuse_unclear_points()
+            if unsure and (self._shows(".", unsure) or self._has_fractions()):
+                self.decimal = "."
         worded = {*self._worded(), *texts, *prose} & set(self.cells)
         written = self._parse(usecols=list(worded), dtype=object, na_filter=False).apply(tidy)
         numbers = self.cells.drop(columns=written.columns)
@@ -103,16 +129,18 @@ class Sheet:
         if self.cells.empty:
             raise InputError(f"{self.path} has no rows below its header")
         self._refuse_short_rows(ignored)
-        for name in written.columns.difference(list(prose), sort=False):
-            self._refuse_open_quotes(name)
 
     def is_text(self, column: str) -> bool:
         return self.cells[column].dtype.kind not in "iuf"
 
     def is_gap(self, column: str) -> np.ndarray:
         cells = self.cells[column]
-        is_word = cells.isin(self.dialect.gaps).to_numpy() if self.is_text(column) else False
-        return cells.isna().to_numpy() | is_word
+        if not self.is_text(column):
+            return cells.isna().to_numpy()
+        is_gap = (cells.isna() | cells.isin(self.dialect.gaps)).to_numpy()
+        if values := numeric_gaps(self.dialect.gaps):  # -200 is -200.0 too.
+            return is_gap | np.isin(self._as_numbers(cells.astype(str).to_numpy(object)), values)
+        return is_gap
 
     def texts(self, column: str) -> np.ndarray:
         """As Python strings. Every gap is the empty one."""
@@ -122,12 +150,7 @@ class Sheet:
         """NaN for a gap, and for a cell that is no number."""
         if not self.is_text(column):
             return self.cells[column].to_numpy(float)
-        ranks, distinct = pd.factorize(self.texts(column))
-        # Swapped, so that in a file of decimal commas 1.234 is refused, not misread.
-        marks = str.maketrans({self.decimal: ".", ".": self.decimal, "\N{MINUS SIGN}": "-"})
-        plain = pd.Series(distinct, dtype=object).str.translate(_WIDE | marks).str.lower()
-        values = pd.to_numeric(plain.replace({"true": "1", "false": "0"}), errors="coerce")
-        return values.to_numpy(float)[ranks]
+        return self._as_numbers(self.texts(column))
 
     def error(self, column: str, is_faulty: np.ndarray, fault: str) -> InputError:
         """About the first faulty cell. `fault` follows the words for what it holds."""
@@ -137,6 +160,19 @@ class Sheet:
         return InputError(
             " ".join(f"{self.path}, row {row}: column '{column}' {holds}{fault}".split())
         )
+
+    def _as_numbers(self, texts: np.ndarray) -> np.ndarray:
+        ranks, distinct = pd.factorize(texts, use_na_sentinel=False)
+        return as_numbers(np.array(list(map(str, distinct)), object), self.decimal)[ranks]
+
+    def _shows(self, mark: str, columns: Collection[str]) -> bool:
+        cells = (self.cells[name].dropna().unique() for name in columns)
+        return any(shows_mark((str(cell).strip() for cell in own), mark) for own in cells)
+
+    def _has_fractions(self) -> bool:
+        """In a column that was read as numbers, so with a point."""
+        columns = (cells for name, cells in self.cells.items() if not self.is_text(name))
+        return any((cells.abs() % 1 > 0).any() for cells in columns)
 
     def _worded(self) -> list[str]:
         return [name for name, dtype in self.cells.dtypes.items() if dtype.kind not in "iuf"]
@@ -149,7 +185,8 @@ class Sheet:
                 cells = pd.read_csv(
                     BytesIO(self._content),
                     sep=self.header.separator,
-                    decimal=self.decimal,
+                    decimal=self.decimal or ".",
+                    quoting=self._quoting,
                     skiprows=self.header.skipped,
                     names=list(self.header.headings),
                     index_col=False,
@@ -180,7 +217,7 @@ class Sheet:
         if unclear:
             raise InputError(
                 f"{self.path}: {unclear} may be a fraction or thousands: set dataset.decimal=. "
-                "or save it without thousands separators"
+                "for the former, or dataset.decimal=\"','\" for the latter"
             )
 
     def _refuse_short_rows(self, ignored: Collection[str]) -> None:
@@ -190,7 +227,9 @@ class Sheet:
             keys.pop()
         suspects = set(self.cells.index[self.is_gap(keys[-1])])
         lines = TextIOWrapper(BytesIO(self._content), "utf-8")
-        rows = csv.reader(lines, delimiter=self.header.separator, skipinitialspace=True)
+        rows = csv.reader(
+            lines, delimiter=self.header.separator, skipinitialspace=True, quoting=self._quoting
+        )
         with suppress(csv.Error):  # a cell too long for it
             for number, row in enumerate(islice(rows, max(suspects, default=0)), 1):
                 if number in suspects and len(row) < len(keys):
@@ -198,30 +237,6 @@ class Sheet:
                         f"{self.path}, row {number}: it has {len(row)} of the {len(keys)} cells: "
                         "complete it or delete it"
                     )
-
-    def _refuse_open_quotes(self, column: str) -> None:
-        """Two stray quotes make one cell of all the rows between them."""
-        separators = len(self.header.headings) - 1
-        for cell in self.cells[column].unique():
-            counts = [line.count(self.header.separator) for line in cell.split("\n")]
-            if len(counts) > 1 and sum(counts) == separators * (len(counts) - 1) and separators > 2:
-                is_faulty = (self.cells[column] == cell).to_numpy()
-                raise self.error(column, is_faulty, ", and the next rows too: close its quote")
-
-
-def read_text(path: Path, encoding: str) -> str:
-    try:
-        check_fits(str(path), path.stat().st_size)
-        return path.read_text(encoding).removeprefix("\ufeff")
-    except UnicodeError as error:
-        advice = "save it as CSV UTF-8, or set dataset.encoding"
-        raise InputError(f"{path} is not {encoding} text: {advice}") from error
-    except (OSError, LookupError) as error:
-        raise InputError(f"cannot read {path}: {error}") from error
-
-
-def _has_decimal_commas(cells: pd.Series) -> bool:
-    return any(re.fullmatch(_DECIMAL_COMMA, str(cell).strip()) for cell in cells.unique())
 
 
 def tidy(cells: pd.Series) -> pd.Series:

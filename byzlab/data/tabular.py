@@ -1,4 +1,4 @@
-"""A CSV file with a label column, an optional client column, and features."""
+"""A table with a label column, an optional client column, and features."""
 
 import logging
 from collections import Counter
@@ -16,6 +16,7 @@ from byzlab.data.columns import Kind, kind_of, read_names, read_numbers
 from byzlab.data.dataset import Dataset
 from byzlab.data.download import find
 from byzlab.data.features import Step, encode
+from byzlab.data.formats import open_table
 from byzlab.data.headers import Column
 from byzlab.data.labels import GAPS
 from byzlab.data.roles import Classes, drop_or_refuse_gaps, label_columns, read_labels
@@ -47,12 +48,13 @@ def csv_dataset(
     num_classes: PositiveCount | None = None,
     numeric_labels: bool = False,
     classes: Classes | None = None,
+    sheet: str | None = None,
 ) -> Dataset:
     """A column that is not named here is numbers or categories, as its cells show."""
     files = [find(name, data_dir) for name in (path, test_path) if name is not None]
-    dialect = Dialect(encoding, decimal, header, sorted({"", *map(str, gaps)}))
+    dialect = Dialect(encoding, decimal, header, sorted({"", *map(str, gaps)}), sheet)
     labelling = label_columns(label_column, numeric_labels)
-    first = Sheet(files[0], labelling[0], dialect)
+    first = open_table(files[0], labelling[0], dialect)
     labels = list(map(first.key, labelling))
     targets = labels if numeric_labels else []
     client = None if client_column in (None, "") else first.key(client_column or 0)
@@ -63,25 +65,31 @@ def csv_dataset(
     twice, count = Counter([*roles, *listed, *ignored, *numerics]).most_common(1)[0]
     if count > 1:
         raise InputError(f"the dataset's settings name column '{twice}' twice")
+    for copy in {c for label in labels for c in first.namesakes(label)} - {*labels, *ignored}:
+        if any(first.cells[copy].equals(first.cells[label]) for label in labels):
+            place = list(first.cells).index(copy)
+            raise InputError(f"{files[0]} has its label column twice: set dataset.ignore=[{place}]")
 
     first.settle([*roles, *listed], ignored, targets)
     kinds = _kinds(first, [*roles, *ignored], listed, numerics)
     numbered, named = ([n for n in kinds if kinds[n] == kind] for kind in ("number", "category"))
     sheets = [first]
     if test_path is not None:
-        sheets.append(Sheet(files[1], labels[0], dialect))
+        sheets.append(
+            open_table(files[1], labelling[0] if first.namesakes(labels[0]) else labels[0], dialect)
+        )
         _check_same_columns(first, sheets[1], [*roles, *numbered, *named, *required])
         unused = set(sheets[1].cells) - {*roles, *numbered, *named}
         sheets[1].settle([*roles, *named], unused, targets)
-    for sheet in sheets:
-        drop_or_refuse_gaps(sheet, required, roles)
+    for own in sheets:
+        drop_or_refuse_gaps(own, required, roles)
 
     # The rows are divided first, so that only the training ones shape the inputs.
     rows = dataset_of(
         files[0],
-        np.arange(sum(len(sheet.cells) for sheet in sheets)),
+        np.arange(sum(len(own.cells) for own in sheets)),
         read_labels(sheets, labels, numeric_labels, classes),
-        None if client is None else read_names(sheets, client),
+        None if client is None else read_names(sheets, client, are_clients=True),
         None if test_path is None else len(sheets[1].cells),
         test_share,
         num_classes,
@@ -100,8 +108,16 @@ def csv_dataset(
     inputs, steps = encode(files[0], numbers, categories, training, standardize)
     _report_inputs(files[0], {**numbers, **categories}, steps, listed)
 
+    if standardize and numbers:
+        rows = rows.fitting("the columns' means and deviations", "set dataset.standardize=false")
+    if any(np.isnan(values).any() for values in numbers.values()):
+        rows = rows.fitting("the medians that fill gaps", "fill them, or set dataset.drop_gaps")
+    for name, texts in categories.items():
+        if set(texts[training]) != set(texts[testing]):
+            advice = "give the test set a row of each, or set dataset.ignore"
+            rows = rows.fitting(f"the categories of '{name}'", advice)
     headings = first.header.headings
-    written = {key: headings[key] if header else int(key) for key in headings}
+    written = {key: headings[key] if first.dialect.has_header else int(key) for key in headings}
     return replace(
         rows,
         train=replace(rows.train, inputs=torch.from_numpy(inputs[training])),

@@ -1,4 +1,4 @@
-"""Texts as token ids: with labels from CSV or JSON Lines, or to predict their own next tokens."""
+"""Texts as token ids: with labels from a table, or to predict their own next tokens."""
 
 import logging
 from collections.abc import Sequence
@@ -15,20 +15,21 @@ from byzlab.config.ranges import PositiveCount
 from byzlab.data.columns import read_names
 from byzlab.data.dataset import NO_TOKEN, Dataset, Split
 from byzlab.data.download import find
+from byzlab.data.files import format_of, read_text
+from byzlab.data.formats import open_table
 from byzlab.data.headers import Column
-from byzlab.data.json_lines import JsonLines
 from byzlab.data.labels import GAPS
 from byzlab.data.limits import check_fits
 from byzlab.data.roles import Classes, drop_or_refuse_gaps, label_columns, read_labels
 from byzlab.data.samples import TestShare, dataset_of
-from byzlab.data.sheets import Dialect, Sheet, read_text
+from byzlab.data.sheets import Dialect
 from byzlab.data.speeches import by_speaker
 from byzlab.data.vocabulary import Counted, Pretrained, Token, Vocabulary
 from byzlab.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_PLAIN, _JSON = (".txt", ".text", ".md", ""), (".jsonl", ".ndjson", ".json")
+_PLAIN = ".txt", ".text", ".md", ""
 _MOST_TOKENS = 20_000  # by default, in a vocabulary
 
 
@@ -62,17 +63,18 @@ def text_dataset(
     encoding: str = "utf-8",
     numeric_labels: bool = False,
     predicts_tokens: bool = False,
+    sheet: str | None = None,
 ) -> Dataset:
     """A labelled text is cut at `max_length` tokens. To predict tokens, it is cut into windows."""
     files = [find(name, data_dir) for name in (path, test_path) if name is not None]
     if predicts_tokens:
         labelled = {"label_column": label_column, "classes": classes, "num_classes": num_classes}
         _refuse("under objective=next_token", **labelled, bag=bag or None)
-    if files[0].suffix.lower() in _PLAIN and predicts_tokens and text_column is None:
-        columns = {"client_column": client_column, "drop_gaps": drop_gaps or None}
+    if format_of(files[0]) in _PLAIN and predicts_tokens and text_column is None:
+        columns = {"client_column": client_column, "drop_gaps": drop_gaps or None, "sheet": sheet}
         _refuse("on plain text; for a table, set dataset.text_column", **columns)
         read = _read_plain(files, encoding, speakers)
-    elif files[0].suffix.lower() in _PLAIN and (text_column, label_column) == (None, None):
+    elif format_of(files[0]) in _PLAIN and (text_column, label_column) == (None, None):
         raise InputError(
             f"{files[0]} is plain text, without labels: set objective=next_token; "
             "for a table, set dataset.text_column"
@@ -82,7 +84,7 @@ def text_dataset(
         labels = label_columns("label" if label_column is None else label_column, numeric_labels)
         read = _read_rows(
             files,
-            Dialect(encoding, ".", header, sorted({"", *map(str, gaps)})),
+            Dialect(encoding, ".", header, sorted({"", *map(str, gaps)}), sheet),
             "text" if text_column is None else text_column,
             [] if predicts_tokens else labels,
             client_column,
@@ -112,6 +114,10 @@ def text_dataset(
     )
     vocabulary.fit(samples[at] for at in rows.train.inputs[:, 0].tolist())
     longest = len(before) + max(map(len, samples)) + len(after)
+    if isinstance(vocabulary, Counted):
+        rows = rows.fitting("the vocabulary", "name a pretrained one in dataset.tokenizer")
+    elif longest < max_length and not bag:
+        rows = rows.fitting("the inputs' length", f"set dataset.max_length={longest} or lower")
     width = vocabulary.size if bag else max(1, longest)
     size = (4 if bag else 8) * len(samples) * width
     setting = "vocabulary_size" if bag else "max_length"
@@ -191,10 +197,7 @@ def _read_rows(
 ) -> _Texts:
     sheets, texts, is_test = [], [], []
     for file in files:
-        if file.suffix.lower() in _JSON:
-            sheet: Sheet = JsonLines(file, replace(dialect, has_header=True))
-        else:
-            sheet = Sheet(file, text_column, dialect, setting="text_column")
+        sheet = open_table(file, text_column, dialect, setting="text_column")
         text, labels = sheet.key(text_column), list(map(sheet.key, labelling))
         clients = [] if client_column is None else [sheet.key(client_column)]
         if len({text, *labels, *clients}) <= len(labels) + len(clients):
@@ -218,7 +221,7 @@ def _read_rows(
     return _Texts(
         texts,
         is_test,
-        read_names(sheets, clients[0]) if clients else None,
+        read_names(sheets, clients[0], are_clients=True) if clients else None,
         read_labels(sheets, labels, numeric_labels, classes) if labels else None,
         [sheet.header.headings[name] for name in labels] if labels and numeric_labels else None,
     )

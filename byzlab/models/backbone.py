@@ -37,18 +37,22 @@ class Pixels:
     mean: Sequence[float]
     std: Sequence[float]
     side: int
+    order: Sequence[int] = (0, 1, 2)  # of red, green and blue
+    stretches: bool = False  # the model's position embeddings, to this side
 
-    def __call__(self, images: Tensor) -> dict[str, Tensor]:
+    def __call__(self, images: Tensor) -> dict[str, Any]:
         scales = self.data_mean, self.data_std, self.mean, self.std
         data_mean, data_std, mean, std = (images.new_tensor(v).view(-1, 1, 1) for v in scales)
-        scaled = (images * data_std + data_mean - mean) / std  # Grey broadcasts to three channels.
+        pixels = (images * data_std + data_mean).expand(-1, 3, -1, -1)[:, list(self.order)]
         size = self.side, self.side
-        return {
-            "pixel_values": functional.interpolate(scaled, size, mode="bilinear", antialias=True)
-        }
+        given = functional.interpolate((pixels - mean) / std, size, mode="bilinear", antialias=True)
+        return {"pixel_values": given} | (
+            {"interpolate_pos_encoding": True} if self.stretches else {}
+        )
 
     def describe(self) -> dict[str, Any]:
-        return {"mean": [*self.mean], "std": [*self.std], "resize": self.side}
+        steps = {"mean": [*self.mean], "std": [*self.std], "resize": self.side}
+        return steps if [*self.order] == [0, 1, 2] else {"channels": [*self.order], **steps}
 
 
 class Backbone(nn.Module):

@@ -24,7 +24,6 @@ def extract(backbone: nn.Module, dataset: Dataset, key: str) -> Dataset:
     if dataset.augment is not None:
         raise InputError("features are computed only once: set dataset.augment=false")
     backbone.eval().to(dataset.train.inputs.device)
-    key += f"{[*dataset.mean]}{[*dataset.std]}"
     splits = dataset.train, dataset.test
     features = [_features(backbone, split.inputs, key) for split in splits]
     spread, mean = torch.std_mean(features[0].double(), dim=0, correction=0)
@@ -45,7 +44,7 @@ def extract(backbone: nn.Module, dataset: Dataset, key: str) -> Dataset:
         std=(1.0,),
         vocabulary=None,
         preprocessing=steps,
-    )
+    ).fitting("the features' means and deviations", "set model.tune=lora")
 
 
 def _features(backbone: nn.Module, inputs: Tensor, key: str) -> Tensor:

@@ -2,14 +2,16 @@
 
 from dataclasses import replace
 from hashlib import sha256
+from inspect import signature
 from typing import Any, Literal
 
 import torch
+from PIL import Image
 from torch import nn
 
 from byzlab.config.ranges import Positive, PositiveCount
 from byzlab.data.dataset import Dataset
-from byzlab.data.hub import from_hub, library
+from byzlab.data.hub import from_hub, hub_errors, library
 from byzlab.data.vocabulary import Pretrained
 from byzlab.errors import InputError
 from byzlab.models.backbone import Backbone, Pixels, Tokens
@@ -47,13 +49,15 @@ def huggingface(
         new = {name for name in net.state_dict() if name.startswith("classifier.")}
     else:
         net, new = _load(pretrained, dataset, is_text, has_head)
-    feed = _tokens(net, dataset) if is_text else _pixels(pretrained, timm, dataset, image_size)
+    feed = _tokens(net, dataset) if is_text else _pixels(pretrained, net, timm, dataset, image_size)
+    if not is_text and dataset.pixel_scale.is_measured:
+        dataset = dataset.fitting("the pixels' range", "store them as bytes, or from 0 to 1")
     # A folder's weights can be edited, and the hub's replaced.
     source = _digest(net, new)
     fingerprint = sha256(f"{dataset.fingerprint}{source}".encode()).hexdigest()[:12]
     steps = {"pretrained": pretrained, **feed.describe()}
     if tune == "features":
-        dataset = extract(Backbone(net, feed, pools=True), dataset, f"{source}{feed.describe()}")
+        dataset = extract(Backbone(net, feed, pools=True), dataset, f"{source}{feed}")
         model = logistic_regression(dataset.input_shape, dataset.num_classes)
     else:
         if tune == "lora":
@@ -103,17 +107,43 @@ def _tokens(net: Any, dataset: Dataset) -> Tokens:
     return Tokens(dataset.vocabulary.padding, per_token=dataset.has_token_labels)
 
 
-def _pixels(name: str, timm: dict[str, Any] | None, dataset: Dataset, side: int | None) -> Pixels:
+def _pixels(
+    name: str, net: Any, timm: dict[str, Any] | None, dataset: Dataset, side: int | None
+) -> Pixels:
     if timm:
         mean, std, (*_, own_side) = (
             timm["pretrained_cfg"][k] for k in ("mean", "std", "input_size")
         )
+        order = [0, 1, 2]
     else:
         processor = from_hub("AutoImageProcessor", name)
-        mean, std = processor.image_mean, processor.image_std
-        size = getattr(processor, "crop_size", None) or processor.size
+        mean, std, order = _scaling_by(processor, name)
+        is_cropped = getattr(processor, "do_center_crop", None) is not False
+        size = (is_cropped and getattr(processor, "crop_size", None)) or processor.size
         own_side = size.get("height") or size.get("shortest_edge")
-    return Pixels(dataset.mean, dataset.std, mean, std, side or own_side)
+    side = side or own_side
+    # A transformer has a learnt vector for each position in an image of its own size.
+    stretches = "interpolate_pos_encoding" in signature(net.forward).parameters
+    stretches &= side != getattr(net.config, "image_size", None)
+    return Pixels(*dataset.pixel_scale[:2], mean, std, side, order, stretches)
+
+
+def _scaling_by(processor: Any, name: str) -> tuple[list[float], list[float], list[int]]:
+    """Each output channel's mean, deviation and source, from what it makes of plain colours.
+
+    Its `image_mean` alone won't do: a processor may ignore that, rescale otherwise, or want BGR.
+    """
+    colours = [(0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255), (51, 102, 204)]
+    with hub_errors(name):
+        images = [Image.new("RGB", (32, 32), colour) for colour in colours]
+        made = processor(images, return_tensors="pt")["pixel_values"].double()
+    black, *primaries, mixed = made[..., made.shape[-2] // 2, made.shape[-1] // 2]
+    gains, order = (torch.stack(primaries) - black).max(dim=0)
+    expected = black + gains * torch.tensor(colours[-1])[order] / 255
+    if mixed.shape != (3,) or not torch.allclose(mixed, expected, atol=1e-3 * float(gains.max())):
+        raise InputError(f"the image processor of {name} does more than scale each colour")
+    mean, std = ([float(f"{x:.6g}") for x in v.tolist()] for v in (-black / gains + 0, 1 / gains))
+    return mean, std, order.tolist()
 
 
 def _digest(net: nn.Module, new: set[str]) -> str:

@@ -1,6 +1,7 @@
-# Your own table.
+# Your own table: CSV, TSV, .xlsx, Parquet, ARFF or JSON.
 _target_: byzlab.data.tabular.csv_dataset
 path: ???
+sheet: null # of an .xlsx workbook; null: the one that has the label column
 header: true
 # A column is a name, or a position: from 0, or negative from the end.
 label_column: label # or a list of them, for multilabel and regression

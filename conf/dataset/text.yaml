@@ -1,6 +1,7 @@
 # Your own texts.
 _target_: byzlab.data.text.text_dataset
-path: ??? # CSV or JSON Lines; or plain text, for objective=next_token
+path: ??? # a table, as dataset=csv reads it; or plain text, for objective=next_token
+sheet: null # of an .xlsx workbook; null: the one that has the text column
 text_column: null # null: text
 label_column: null # null: label. A list of them, for multilabel and regression
 client_column: null # for partition=natural

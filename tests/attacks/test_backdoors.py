@@ -210,7 +210,7 @@ def test_a3fls_second_model_unlearns_the_trigger_and_steers_it():
 
 
 def test_ibas_noise_depends_on_the_image_and_shrinks_to_its_floor():
-    settings = ["attack.trigger.decay=0.5", "attack.trigger.final_epsilon=0.1"]
+    settings = [f"attack.trigger.{s}" for s in ("epsilon=0.3", "decay=0.5", "final_epsilon=0.1")]
     stage = Stage("attack=iba", "attack.trigger.steps=10", *settings)
     spread = float(stage.scene.data(*stage.members).inputs.std())
     for epsilon in (0.3, 0.15, 0.1):

@@ -1,5 +1,7 @@
 """Label flips, backdoors and the unreliable client."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -71,7 +73,8 @@ def test_a_backdoor_succeeds_only_on_other_classes(prepared):
 
 def scene_of(inputs, **normalisation):
     split = Split(inputs, torch.arange(len(inputs)) % 2)
-    return Scene(Dataset(split, split, 2, **normalisation), None, 1, [0])
+    federation = SimpleNamespace(shards=[range(len(inputs))])
+    return Scene(Dataset(split, split, 2, **normalisation), None, 1, [0], None, federation)
 
 
 @pytest.mark.parametrize(("background", "ink"), [(0.0, 1.0), (0.6, 1.0), (1.0, 0.0)])

@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -106,3 +109,45 @@ def test_resnet20_has_the_papers_layers():
     shortcuts, classifier = 18 * 32 + 34 * 64, 65 * 10
     parameters = resnet20((3, 32, 32), 10).parameters()
     assert sum(p.numel() for p in parameters) == body + shortcuts + classifier
+
+
+def test_an_unlabelled_test_folder_is_passed_over(save, read):
+    for at in range(10):
+        for folder in ("train/a/images", "train/b/images", "test/images", "val/a", "val/b"):
+            save(f"{folder}/{at}.png", (at, 0, 0))
+    dataset = read()
+    assert dataset.class_names == ["a", "b"] and dataset.test.labels.bincount().tolist() == [10, 10]
+
+
+def deep_png(path, samples):
+    """`[height, width, 3]`, by the PNG specification, since Pillow can't write 48 bits."""
+
+    def chunk(kind, data):
+        return struct.pack(f">I4s{len(data)}sI", len(data), kind, data, zlib.crc32(kind + data))
+
+    head = struct.pack(">IIBBBBB", samples.shape[1], len(samples), 16, 2, 0, 0, 0)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples)
+    parts = chunk(b"IHDR", head), chunk(b"IDAT", zlib.compress(rows)), chunk(b"IEND", b"")
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(parts))
+
+
+@pytest.mark.parametrize("kind", ["png", "tiff", "pgm", "colour.png"])
+@pytest.mark.parametrize("white", [65535, 4095, 255])
+def test_sixteen_bits_are_all_read(kind, white, save, read):
+    shades = np.array([[0, 1, 2], [white - 2, white - 1, white]], np.uint16)
+    for name in ("train/a", "train/b", "test/a", "test/b"):
+        path = save(f"{name}/1.{kind}", Image.fromarray(shades), mode=None)
+        if kind == "colour.png":
+            deep_png(path, np.dstack([shades] * 3))
+    dataset = read()
+    mean, std = dataset.pixel_scale.like(dataset.train.inputs)
+    assert dataset.preprocessing["divisor"] == white
+    assert (((dataset.train.inputs * std + mean) * white).round().numpy() == shades).all()
+
+
+def test_a_given_scaling_replaces_the_measured_one(save, read):
+    for name in ("train/a", "train/b", "test/a", "test/b"):
+        save(f"{name}/1.png", (255, 51, 0))
+    dataset = read(mean=0.2, std=[1, 2, 0.1])
+    assert dataset.train.inputs[0, :, 0, 0].tolist() == pytest.approx([0.8, 0, -2], abs=1e-6)
+    assert not dataset.fitted and read().fitted

@@ -169,3 +169,42 @@ def test_published_models(text, run):
     assert run(*text[:-1], *minilm, "eval_every=3").summary["accuracy"] == 1
     resnet = "model.name=timm/resnet18.a1_in1k", "model.tune=features", "model.image_size=32"
     assert run("model=huggingface", *resnet, "rounds=10").summary["accuracy"] > 0.8
+
+
+def save_vit(folder, **processor):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
+    config = transformers.ViTConfig(**sizes, num_hidden_layers=1, image_size=16, patch_size=4)
+    transformers.ViTModel(config).save_pretrained(folder)
+    usual = {"image_processor_type": "ViTImageProcessor", "size": 16}
+    (folder / "preprocessor_config.json").write_text(json.dumps(usual | processor))
+    return ["model=huggingface", f"model.name={folder}"]
+
+
+@pytest.mark.parametrize(
+    "processor",
+    [
+        {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.1]},
+        {"do_normalize": False},
+        {"do_rescale": False, "image_mean": [120, 110, 100], "image_std": [60, 50, 40]},
+        {"image_processor_type": "MobileViTImageProcessor", "crop_size": 16},  # It wants BGR.
+        {"image_processor_type": "EfficientNetImageProcessor", "rescale_offset": True},
+    ],
+)
+def test_images_are_normalised_as_the_models_own_processor_does_it(processor, tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(40, 16, 16, 3), dtype=np.uint8)
+    np.savez(
+        tmp_path / "d.npz", x=images, y=np.arange(40) % 2, x_test=images, y_test=np.arange(40) % 2
+    )
+    data = "dataset=npz", f"dataset.path={tmp_path}/d.npz"
+    workload = byzlab.build([*data, *save_vit(tmp_path / "m", **processor)]).workload
+    own = transformers.AutoImageProcessor.from_pretrained(tmp_path / "m")
+    expected = own(list(images), return_tensors="pt")["pixel_values"]
+    found = workload.model.feed(workload.data.dataset.test.inputs)["pixel_values"]
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("tune", ["lora", "features"])
+def test_a_vision_transformer_takes_images_of_another_size(tune, run, tmp_path):
+    model = *save_vit(tmp_path / "m"), "model.image_size=8", f"model.tune={tune}"
+    summary = run(*model, "rounds=1", "num_clients=2", "local.steps=1").summary
+    assert summary["status"] == "finished" and not summary["rounds_idle"]

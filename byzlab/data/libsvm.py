@@ -1,0 +1,50 @@
+"""LIBSVM's format: a label and then `index:value` pairs on each line."""
+
+from dataclasses import replace
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from sklearn.datasets import load_svmlight_files
+
+from byzlab.config.ranges import PositiveCount
+from byzlab.data.dataset import Dataset
+from byzlab.data.download import find
+from byzlab.data.files import read_text
+from byzlab.data.limits import check_fits
+from byzlab.data.samples import TestShare, dataset_of
+from byzlab.errors import InputError
+
+
+def libsvm_dataset(
+    data_dir: Path,
+    path: str,
+    test_path: str | None = None,
+    test_share: TestShare = None,
+    num_features: PositiveCount | None = None,
+    num_classes: PositiveCount | None = None,
+    numeric_labels: bool = False,
+) -> Dataset:
+    """The values are kept as they are. Indices count from 1, unless a file has an index 0."""
+    files = [find(name, data_dir) for name in (path, test_path) if name is not None]
+    contents = [BytesIO(read_text(file, "utf-8").encode()) for file in files]
+    try:
+        parts = load_svmlight_files(contents, n_features=num_features, dtype=np.float32)
+    except (ValueError, OverflowError) as error:
+        names = " or ".join(map(str, files))
+        raise InputError(f"cannot read {names} in LIBSVM's format: {str(error)[:200]}") from error
+    rows, width = sum(map(len, parts[1::2])), parts[0].shape[1]
+    check_fits(f"{files[0]}, as {rows:,} rows of {width:,} inputs,", 4 * rows * width)
+    dataset = dataset_of(
+        files[0],
+        sparse.vstack(parts[::2]).toarray(),
+        np.concatenate(parts[1::2]),
+        num_test=None if test_path is None else len(parts[-1]),
+        test_share=test_share,
+        num_classes=num_classes,
+        numeric_labels=numeric_labels,
+    )
+    if num_features is None and not dataset.test.inputs[:, -1].any():
+        dataset = dataset.fitting("the number of features", "set dataset.num_features")
+    return replace(dataset, files=files).fingerprinted()
