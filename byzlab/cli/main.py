@@ -6,7 +6,7 @@ import sys
 from difflib import get_close_matches
 
 from byzlab.cli.subcommands import SUBCOMMANDS, run_subcommand, short_help
-from byzlab.config.startup import own_the_process, quick_imports
+from byzlab.config.startup import own_the_process, quick_imports, write_utf8
 from byzlab.errors import InputError, unknown
 
 
@@ -15,6 +15,7 @@ def main() -> None:
         argparse.HelpFormatter._get_help_string = lambda _, action: str(action.help)  # type: ignore[method-assign,unused-ignore]
     if "torch" not in sys.modules:  # Otherwise a script has called this, and may have patched us.
         own_the_process()
+    write_utf8()
     try:
         if len(sys.argv) > 1 and sys.argv[1] in SUBCOMMANDS:
             run_subcommand(sys.argv[1], sys.argv[2:])

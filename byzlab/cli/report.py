@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rich.console import Console
 
+from byzlab.config.startup import write_utf8
 from byzlab.errors import InputError, unknown
 from byzlab.report.exports import write_small_copies
 from byzlab.report.loading import gather
@@ -29,6 +30,7 @@ _FIGURES = (*TABLE_FIGURES, *RUN_FIGURES)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    write_utf8()
     logging.basicConfig(format="warning: %(message)s")
     arguments = _parser().parse_args(argv)
     try:
@@ -72,6 +74,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--interval", action="store_true", help="show confidence intervals, not deviations")
     add("--against", metavar="METHOD", help="test every method against this one, seed by seed")
     add("--alpha", type=float, help="the level of tests and intervals (default: 0.05)")
+    add(
+        "--bold",
+        choices=("test", "best"),
+        help="the best and its ties by a test (default), or it alone",
+    )
     add("--ranks", action="store_true", help="add each method's mean rank over the attacks")
     add_list("--label", "NAME=TEXT", "what to call an option, a key or a metric")
     add_list("--figures", "NAME", f"none, or any of {', '.join(_FIGURES)}")
@@ -101,7 +108,7 @@ def _report(arguments: argparse.Namespace) -> None:
         "where": where,
         **{
             name: getattr(arguments, name)
-            for name in ("worst_case", "interval", "against", "alpha", "ranks")
+            for name in ("worst_case", "interval", "against", "alpha", "bold", "ranks")
         },
         "labels": dict(_pairs("--label", arguments.label)),
     }
@@ -143,7 +150,7 @@ def _report(arguments: argparse.Namespace) -> None:
         writer.table_figures(section, of_table, everything, arguments.x)
     writer.run_figures(runs, kinds and [kind for kind in kinds if kind in RUN_FIGURES])
     if not arguments.no_html:
-        writer.page(sections, runs, results)
+        writer.page(sections, runs, everything, results)
     writer.say_where()
     writer.explain_undrawn(were_named=kinds is not None)
 

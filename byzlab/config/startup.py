@@ -1,6 +1,8 @@
 """What a command may do to its own process, and a library call may not do to its caller's."""
 
 import gc
+import io
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +12,13 @@ _is_command = False
 def own_the_process() -> None:
     global _is_command
     _is_command = True
+
+
+def write_utf8() -> None:
+    """Redirected output is in the system's code page on Windows, which lacks a table's marks."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
 
 
 def is_command() -> bool:

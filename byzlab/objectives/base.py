@@ -1,10 +1,11 @@
 """The one place that defines a run's loss and metrics. Everything else asks for them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
 
+from byzlab.core.measures import STANDARD, UNDECLARED, Measure
 from byzlab.data.dataset import Dataset
 from byzlab.errors import InputError
 
@@ -14,8 +15,19 @@ class Objective:
 
     headline = "loss"  # `loss`, or a key of `metrics`
     higher_is_better = False
+    measures: Mapping[str, Measure] = {}  # the direction and unit of any metrics that it adds
     numeric_labels = False  # the loaders read labels as [samples, targets] numbers, not as classes
     predicts_tokens = False  # a text's labels are its own next tokens
+
+    def declarations(self) -> dict[str, Measure]:
+        """`measures`, with the headline's. The direction of byzlab's headline is not a user's."""
+        declared, name = dict(self.measures), self.headline
+        own = [cls for cls in type(self).__mro__ if not cls.__module__.startswith("byzlab.")]
+        is_set = any("higher_is_better" in vars(scope) for scope in (self, *own))
+        if name not in declared:
+            usual = STANDARD.get(name, UNDECLARED)
+            declared[name] = Measure(self.higher_is_better, usual.is_share) if is_set else usual
+        return declared
 
     def prepare(self, dataset: Dataset) -> Dataset:
         """Called once. Returns the data to train on, or raises a `ValueError` if it won't do."""
@@ -53,6 +65,10 @@ class Objective:
     def when_diverged(self) -> float | None:
         """The headline metric of a model that has been destroyed, if there is such a value."""
         return None
+
+    def at_chance(self, labels: Tensor) -> float | None:
+        """The best headline metric on these labels of a model that ignores its input."""
+        return self.when_diverged()
 
     def facts(self) -> dict[str, Any]:
         """What `prepare` learnt, for the summary. A server and its workers must agree on it."""

@@ -61,6 +61,12 @@ class Classification(Objective):
             return 1 / self.num_classes
         return {"macro_f1": 0, "auroc": 0.5}.get(self.headline)
 
+    def at_chance(self, labels: Tensor) -> float | None:
+        if self.headline not in ("accuracy", "macro_f1"):
+            return self.when_diverged()
+        commonest = labels.bincount().argmax().expand(len(labels))
+        return self.score(functional.one_hot(commonest, self.num_classes).float(), labels)
+
 
 def is_cross_entropy(objective: Objective) -> bool:
     """Whether its loss is torch's cross-entropy with no options, which has a compiled kernel."""

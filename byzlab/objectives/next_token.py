@@ -40,7 +40,10 @@ class NextToken(Objective):
         if dataset.vocabulary is not None:
             self._tokens = dataset.vocabulary.size
         else:
-            self._tokens = 1 + max(int(v.max()) for s in splits for v in (s.inputs, s.labels))
+            last = [max(int(split.inputs.max()), int(split.labels.max())) for split in splits]
+            self._tokens = 1 + max(last)
+            if last[0] > last[1]:
+                dataset = dataset.fitting("the number of tokens", "give the test set the last id")
         return replace(dataset, train=train, test=test, num_classes=self._tokens)
 
     def check_outputs(self, outputs: Tensor, samples: int) -> None:

@@ -45,6 +45,9 @@ class Regression(Objective):
             replace(split, labels=((_columns(split) - self._mean) / self._std).to(dtype))
             for split in (dataset.train, dataset.test)
         )
+        if self.mean is None or self.std is None:
+            remedy = "set objective.mean and objective.std"
+            dataset = dataset.fitting("the targets' mean and deviation", remedy)
         return replace(dataset, train=train, test=test, num_classes=targets.shape[1])
 
     def check_outputs(self, outputs: Tensor, samples: int) -> None:

@@ -53,20 +53,24 @@ def seeds_phrase(seeds: int, is_mixed: bool, spec: TableSpec) -> str:
     return (spread if seeds > 1 else "1 seed") + ", or over n where shown" * is_mixed
 
 
-def bold_sentence(cells: Collection[Cell], has_oracle: bool, alpha: float) -> str:
+def bold_sentence(cells: Collection[Cell], has_oracle: bool, spec: TableSpec) -> str:
+    best = f"In bold: the best{', the oracle aside' * has_oracle}"
+    if spec.bold == "best":
+        return f"{best}." * any(cell.best for cell in cells)
     is_untested = any(cell.untested for cell in cells)
     if not any(cell.best for cell in cells):
         return "Nothing is in bold: it takes two shared seeds to tell methods apart." * is_untested
     return (
-        f"In bold: the best{', the oracle aside,' * has_oracle} and all that can't be told from it "
-        f"({describe_test(alpha)})."
+        f"{best}, and those below it down to the first that is significantly worse than a better "
+        f"one ({describe_test(spec.alpha, ' over all pairs')})."
         + " A cell that shares fewer than two seeds with the best is not compared."
         * is_untested
     )
 
 
-def describe_test(alpha: float) -> str:
-    return f"two-sided t-test paired by seed, with Holm's correction, at the {100 * alpha:g}% level"
+def describe_test(alpha: float, family: str = "") -> str:
+    correction = f"with Holm's correction{family}"
+    return f"two-sided t-test paired by seed, {correction}, at the {100 * alpha:g}% level"
 
 
 def counted(count: str | int, noun: str) -> str:

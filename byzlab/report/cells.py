@@ -12,6 +12,7 @@ from byzlab.report.statistics import PairedTest
 from byzlab.runs.caveats import CAVEATS, Caveat
 
 DIVERGED, FAILED, UNREACHED, INCOMPLETE = "†", "‡", "§", "*"
+UNLIKE = "≠"
 NO_RESULT = frozenset({"missing", "illegal", "failed"})  # statuses
 BETTER, WORSE = "↑", "↓"
 MARK_MEANINGS = {
@@ -32,10 +33,12 @@ class Cell:
     runs: int = 0
     diverged: int = 0
     failed: int = 0
+    crashed: int = 0  # of those that failed
     unreached: int = 0
     caveats: frozenset[Caveat] = frozenset()
     attack: str | None = None  # in a worst case, the attack that caused it
     incomplete: bool = False
+    unlike: bool = False  # it and its rivals differ in more than the table shows
     best: bool = False
     untested: bool = False  # it has rivals, but too few seeds to tell it from the best
     test: PairedTest | None = None  # against the table's reference
@@ -49,7 +52,9 @@ class Cell:
             (run.settings.get("seed", 0), metric.measure(run)) for run in runs if not run.failed
         ]
         known = [(seed, v) for seed, v in measured if v is not None and math.isfinite(v)]
-        caveats = (caveat for run in runs if not run.failed for caveat in run.caveats)
+        caveats = {caveat for run in runs if not run.failed for caveat in run.caveats}
+        if any(caveat.voids == metric.field for caveat in caveats):
+            known = []
         return cls(
             metric,
             values=tuple(value for _, value in known),
@@ -58,6 +63,7 @@ class Cell:
             runs=len(runs),
             diverged=sum(run.status == "diverged" for run in runs),
             failed=sum(run.failed for run in runs),
+            crashed=sum(run.crashed for run in runs),
             unreached=sum(value == math.inf for _, value in measured),
             caveats=frozenset(c for c in caveats if metric.field.startswith(c.concerns)),
         )
@@ -68,7 +74,7 @@ class Cell:
 
     @property
     def arrow(self) -> str:
-        if self.test is None or not self.differs:
+        if self.test is None or not (self.differs and self.metric.sign):
             return ""
         return BETTER if self.metric.sign * self.test.difference > 0 else WORSE
 
@@ -90,6 +96,7 @@ class Cell:
             "illegal": self.runs == sum(run.is_illegal for run in self.members),
             "diverged": self._lost_to_divergence,
             "not reached": self.unreached,
+            "crashed": self.crashed,
             "failed": self.failed,
         }
         return next((word for word, holds in reasons.items() if holds), "n/a")
@@ -101,15 +108,22 @@ class Cell:
             FAILED: self.failed,
             UNREACHED: self.unreached,
             INCOMPLETE: self.incomplete,
+            UNLIKE: self.unlike,
             **{caveat.mark: caveat in self.caveats for caveat in CAVEATS},
         }
-        return "".join(mark for mark, holds in flags.items() if holds) if self.values else ""
+        marks = "".join(mark for mark, holds in flags.items() if holds)
+        return marks if self.values or self.is_void else ""
+
+    @property
+    def is_void(self) -> bool:
+        return any(caveat.voids == self.metric.field for caveat in self.caveats)
 
     @property
     def merit(self) -> tuple[float, float]:
         """More is better. Seeds that gave no number count against a cell before its mean does."""
-        measured = max(self.runs - self.failed, 1)
-        lost = 1 - len(self.values) / measured if self.unreached or self._lost_to_divergence else 0
+        measured = max(self.runs - self.failed + self.crashed, 1)
+        has_lost = self.unreached or self.crashed or self._lost_to_divergence
+        lost = 1 - len(self.values) / measured if has_lost else 0
         return -lost, self.metric.sign * (self.mean or 0)
 
     @property

@@ -1,5 +1,6 @@
 """The command that repeats a stored run, worked out from its config."""
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -110,4 +111,5 @@ def _typed(value: Any) -> str:
     is_word = value.isascii() and value.replace(".", "_").replace("/", "_").isidentifier()
     if is_word and value.lower() not in ("null", "true", "false", "inf", "nan") and value[0] != ".":
         return value
+    value = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)  # or it would be an interpolation
     return QuotedString(value, Quote.double).with_quotes()

@@ -10,7 +10,7 @@ from byzlab.errors import InputError, unknown
 from byzlab.report.cells import NO_RESULT, Cell
 from byzlab.report.grouping import Labels, relabel
 from byzlab.report.keys import ABSENT
-from byzlab.report.statistics import PairedTest, paired_test, with_holm
+from byzlab.report.statistics import PairedTest, clearly_better, paired_test, with_holm
 
 _ORACLE = (("aggregator", "oracle"), ("aggregator.name", "oracle"))
 
@@ -23,24 +23,46 @@ class Contests:
     methods: Sequence[str]  # those of them that tell the contenders apart
     alpha: float
 
-    def mark_best(self, cells: Cells) -> None:
-        """The best, and all that a paired test can't tell from it."""
-        for places in self._contests(cells):
+    def mark_best(self, cells: Cells, is_tested: bool) -> None:
+        """The best and, if `is_tested`, those below it down to the first that is clearly worse."""
+        for places in self.each(cells):
             places = [at for at in places if cells[at].values and not cells[at].incomplete]
-            if len(places) < 2:
+            if len(places) < 2 or not cells[places[0]].metric.sign:
                 continue
-            leader = max(places, key=lambda at: cells[at].merit)
-            best, rivals = cells[leader], [at for at in places if at != leader]
-            tests = _family({at: _test(cells[at], best) for at in rivals})
-            # One that lost more seeds, to divergence or an unmet target, is behind with no test.
-            behind = {at for at in rivals if cells[at].merit[0] < best.merit[0]}
-            is_shown = len(best.values) > 1 and bool(tests or behind)
-            cells[leader] = replace(best, best=is_shown, untested=not is_shown)
-            for at in set(rivals) - behind:
-                is_level = at in tests and (
-                    cells[at].shown_merit == best.shown_merit or tests[at].p_holm >= self.alpha
-                )
-                cells[at] = replace(cells[at], best=is_level, untested=at not in tests)
+            places.sort(key=lambda at: cells[at].merit, reverse=True)
+            best = cells[places[0]]
+            bold = [at for at in places if cells[at].shown_merit == best.shown_merit]
+            untested: list[Labels] = []
+            if is_tested:
+                bold, untested = self._level_with_the_best({at: cells[at] for at in places})
+            for at in places:
+                cells[at] = replace(cells[at], best=at in bold, untested=at in untested)
+
+    def _level_with_the_best(self, ranked: Cells) -> tuple[list[Labels], list[Labels]]:
+        """Those to put in bold, and those that share too few seeds with the best for a test."""
+        (leader, best), *rivals = ranked.items()
+        # One that lost more seeds, to divergence, a crash or an unmet target, needs no test.
+        behind = [at for at, cell in rivals if cell.merit[0] < best.merit[0]]
+        untested = [at for at, cell in rivals if at not in behind and _test(cell, best) is None]
+        if len(best.values) < 2 or len(untested) == len(rivals):
+            return [], [leader, *untested]
+        sign = best.metric.sign
+        merits = {
+            at: {seed: sign * value for seed, value in cell.by_seed.items()}
+            for at, cell in ranked.items()
+            if at not in behind
+        }
+        order = list(ranked)
+        pairs = clearly_better(merits, _resolution(best, best), self.alpha)
+        worse = {*behind, *(b for a, b in pairs if order.index(a) < order.index(b))}
+        bold: list[Labels] = []
+        for at, cell in ranked.items():
+            if at in worse and cell.shown_merit != best.shown_merit:
+                break
+            bold.append(at)
+        while bold[-1] in untested:
+            bold.pop()
+        return bold, untested
 
     def test_against(self, cells: Cells, name: str) -> Labels:
         """Test every cell against this method's, all as one family. Returns the method."""
@@ -68,16 +90,21 @@ class Contests:
         A contest counts only if every method has a result in it, so all meet the same attacks.
         """
         ranks = {}
-        for places in self._contests(cells):
+        for places in self.each(cells):
             statuses = {cells[at].status for at in places}
-            if len(places) > 1 and not statuses & {*NO_RESULT, "n/a"}:
+            if (
+                len(places) > 1
+                and cells[places[0]].metric.sign
+                and not statuses & {*NO_RESULT, "n/a"}
+            ):
                 merits = [cells[at].merit for at in places]
                 for at, merit in zip(places, merits, strict=True):
                     ranks[at] = sum(m > merit for m in merits) + (merits.count(merit) + 1) / 2
         ranked = {at: [ranks[p] for p in places if p in ranks] for at, places in sets.items()}
         return {at: fmean(found) for at, found in ranked.items() if found}
 
-    def _contests(self, cells: Cells) -> list[list[Labels]]:
+    def each(self, cells: Cells) -> list[list[Labels]]:
+        """The places that differ only in their method."""
         contests = defaultdict(list)
         for at in cells:
             if not any(pair in _ORACLE for pair in zip(self.keys, at, strict=True)):
@@ -105,8 +132,12 @@ class Contests:
 
 
 def _test(ours: Cell, theirs: Cell) -> PairedTest | None:
+    return paired_test(ours.by_seed, theirs.by_seed, _resolution(ours, theirs))
+
+
+def _resolution(ours: Cell, theirs: Cell) -> float:
     last_digit = Decimal(ours.metric.format(theirs.mean or ours.mean or 0)).as_tuple().exponent
-    return paired_test(ours.by_seed, theirs.by_seed, resolution=10.0 ** int(last_digit))
+    return 10.0 ** int(last_digit)
 
 
 def _family(pairs: Mapping[Labels, PairedTest | None]) -> dict[Labels, PairedTest]:

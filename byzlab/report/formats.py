@@ -36,6 +36,7 @@ _LATEX = {
     "‡": r"$\ddagger$",
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
+    "≠": r"$\neq$",
     "²": r"\textsuperscript{2}",
     "§": r"$\mathsection$",
     **{c.mark: rf"\textsuperscript{{{unicodedata.normalize('NFKC', c.mark)}}}" for c in CAVEATS},

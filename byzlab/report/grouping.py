@@ -1,6 +1,6 @@
 """Sorting runs into cells, so that nothing but seeds is ever averaged."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from byzlab.errors import InputError
@@ -63,26 +63,34 @@ def differing(runs: Sequence[Run]) -> list[str]:
 
 
 def unshown_differences(runs: Sequence[Run], shown: Sequence[str]) -> list[str]:
-    """Notes on what else sets a table's cells apart, besides the keys that it shows."""
+    """Notes on the settings that set these runs apart, besides the keys that a table shows."""
     completed = [run for run in runs if not run.failed]
     covered = {key.removesuffix(".name") for key in shown}
     if "attack" in covered:
         covered.add("scenario")
-    notes = [
+    return [
         f"cells also differ in {key} ({', '.join(_values(completed, key))})"
         for key in differing(completed)
         if key not in covered
     ]
-    for part in sorted({part for run in completed for part in run.sources} - {"all"}):
-        if len({run.sources.get(part) for run in completed}) == 1:
+
+
+def version_differences(runs: Sequence[Run]) -> Iterator[tuple[str, list[Run]]]:
+    """Each part, file or variable that these runs used in several versions, with those runs."""
+    versions = {
+        run: {**run.sources, **{f"${k}": v for k, v in run.summary.get("environment", {}).items()}}
+        for run in runs
+        if not run.failed
+    }
+    for part in sorted({part for used in versions.values() for part in used} - {"all"}):
+        users = [run for run, used in versions.items() if part in used]
+        if len({versions[run][part] for run in users}) == 1:
             continue
         group = "dataset" if part == "data" else part
-        for (option,), same in split(completed, [group]).items():
-            code = group_by(same, partial(_code_of, group))
-            if any(len({r.sources.get(part) for r in users}) > 1 for users in code.values()):
-                name = part if option == ABSENT else f"{group}={option}"
-                notes.append(f"cells come from different versions of {name}: run the sweep again")
-    return notes
+        for (option,), same in split(users, [group]).items():
+            for alike in group_by(same, partial(_code_of, group)).values():
+                if len({versions[run][part] for run in alike}) > 1:
+                    yield part if option == ABSENT else f"{group}={option}", alike
 
 
 def choose_layout(

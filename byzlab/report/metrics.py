@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
+from byzlab.core.measures import Measure, declared_in, measure_of
 from byzlab.errors import InputError, unknown
 from byzlab.report.names import field_title
 from byzlab.report.reading import Row, Run, flatten
@@ -16,14 +17,6 @@ _SYNTAX = re.compile(
     r"(?P<field>[^@]+)(?:@(?:(?P<best>best)|(?P<peak>peak)|last(?P<last>[1-9]\d*)"
     r"|(?P<goal>[^=]+)=(?P<target>\d*\.?\d+(?:e-?\d+)?)(?P<percent>%?)))?"
 )
-_SHARES = re.compile(
-    r"accuracy|success|precision|recall|f1|auroc|_rate|_share|_ratio|_gap|abstained"
-)
-_LOWER_IS_BETTER = re.compile(
-    r"loss|success|false_alarm|attacker_|first_detected|seconds|bytes|computations|round|_gap"
-    r"|missing|memory|restarted|lifespan|epsilon|abstained|(^|_)(rmse|mae|perplexity)$"
-)
-_OF_HEADLINE = "((best|last|validation|finetuned|seen|unseen|client)_)*"
 _NEEDS_NO_MODEL = re.compile(r"attack_success|attacker_|detect|false_alarm")
 
 
@@ -36,10 +29,6 @@ def lookup(fields: Mapping[str, Any], path: str) -> float | None:
         else:
             node = node.get(step) if isinstance(node, Mapping) else None
     return float(node) if isinstance(node, int | float) else None
-
-
-def is_share(field: str) -> bool:
-    return bool(_SHARES.search(field.partition(".")[0]))
 
 
 def headline(runs: Iterable[Run]) -> str:
@@ -62,19 +51,20 @@ class Metric:
     goal: str | None = None  # in the first round in which this field reaches `target`
     target: float = 0.0
     label: str | None = None  # the user's own title
-    directions: frozenset[tuple[str, bool]] = frozenset()  # whether a headline should be high
+    declared: frozenset[tuple[str, Measure]] = frozenset()  # by the runs' objectives
     at_peak: bool = False  # in the round in which it is best, which is a choice by test data
 
     @classmethod
     def of(cls, name: str | None, runs: Sequence[Run], labels: Mapping[str, str]) -> "Metric":
         """By default the runs' headline metric. Their objective says which way that is better."""
         name = name or headline(runs)
-        told = [run.summary for run in runs if "headline" in run.summary]
-        directions = frozenset((s["headline"], s["higher_is_better"]) for s in told)
-        return replace(cls.parse(name), label=labels.get(name), directions=directions)
+        # The latest word counts, since a declaration may have been added.
+        in_order = sorted(runs, key=lambda run: run.requested)
+        declared = {k: v for run in in_order for k, v in declared_in(run.summary).items()}
+        return replace(cls.parse(name, frozenset(declared.items())), label=labels.get(name))
 
     @classmethod
-    def parse(cls, name: str) -> "Metric":
+    def parse(cls, name: str, declared: frozenset[tuple[str, Measure]] = frozenset()) -> "Metric":
         if (match := _SYNTAX.fullmatch(name)) is None:
             raise InputError(
                 f"cannot read the metric '{name}': write it like accuracy, accuracy@best, "
@@ -82,12 +72,15 @@ class Metric:
             )
         field, goal = match["field"], match["goal"]
         if goal is None:
-            last = int(match["last"] or 0) or None
-            return cls(name, field, bool(match["best"]), last, at_peak=bool(match["peak"]))
-        target = float(match["target"] + ("e-2" if match["percent"] else ""))
-        if is_share(goal) and target > 1:
+            last, is_best, is_peak = int(match["last"] or 0), match["best"], match["peak"]
+            metric = cls(name, field, bool(is_best), last or None, at_peak=bool(is_peak))
+        else:
+            target = float(match["target"] + ("e-2" if match["percent"] else ""))
+            metric = cls(name, "round" if field == "rounds" else field, goal=goal, target=target)
+        metric = replace(metric, declared=declared)
+        if goal and metric._is_share(goal) and target > 1:
             raise InputError(f"{goal} is at most 1: write {target / 100:g} or {target:g}%")
-        return cls(name, "round" if field == "rounds" else field, goal=goal, target=target)
+        return metric
 
     @property
     def reads_rounds(self) -> bool:
@@ -100,19 +93,23 @@ class Metric:
 
     @property
     def scale(self) -> int:
-        return 100 if is_share(self.field) else 1
+        return 100 if self._is_share(self.field) else 1
 
     @property
     def sign(self) -> int:
-        """Multiply by this, and more is better."""
+        """Multiply by this, and more is better. It is 0 if nobody has said which way that is."""
         return self._sign_of(self.field)
 
     def _sign_of(self, field: str) -> int:
-        name = field.partition(".")[0]
-        for known, is_higher_better in self.directions:
-            if re.fullmatch(_OF_HEADLINE + re.escape(known), name):
-                return 1 if is_higher_better else -1
-        return -1 if _LOWER_IS_BETTER.search(name) else 1
+        return {True: 1, False: -1, None: 0}[
+            measure_of(field, dict(self.declared)).higher_is_better
+        ]
+
+    def _is_share(self, field: str) -> bool:
+        return measure_of(field, dict(self.declared)).is_share
+
+    def how_to_declare(self) -> str:
+        return f"no objective says which way {self.traced} is better: list it in its `measures`"
 
     @property
     def survives_divergence(self) -> bool:
@@ -123,9 +120,9 @@ class Metric:
     def title(self) -> str:
         if self.label is not None:
             return self.label
-        title = field_title(self.field) + (" (%)" if is_share(self.field) else "")
+        title = field_title(self.field) + (" (%)" if self._is_share(self.field) else "")
         if self.goal is not None:
-            target = f"{self.target * 100:g}%" if is_share(self.goal) else f"{self.target:g}"
+            target = f"{self.target * 100:g}%" if self._is_share(self.goal) else f"{self.target:g}"
             what = "Rounds" if self.field == "round" else title
             return f"{what} to {target} {field_title(self.goal).lower()}"
         if self.last is not None:
@@ -139,7 +136,9 @@ class Metric:
         size = abs(value if beside is None else beside)
         if size >= 1e6:
             return f"{value:.2e}"
-        if is_share(self.field) or self.field.startswith(("round", "first_detected", "lifespan")):
+        if self._is_share(self.field) or self.field.startswith(
+            ("round", "first_detected", "lifespan")
+        ):
             return f"{value:.1f}"
         decimals = 2 - math.floor(math.log10(size)) if size else 0  # three significant digits
         return f"{value:.{max(decimals, 0)}f}"
@@ -164,6 +163,8 @@ class Metric:
         if self.at_best:
             return [row for row in rows if row["round"] == run.summary.get("best_round")]
         logged = [(r, value) for r in rows if (value := lookup(r, self.traced)) is not None]
+        if logged and (self.goal or self.at_peak) and not self._sign_of(self.traced):
+            raise InputError(self.how_to_declare())
         if self.goal is not None:
             sign = self._sign_of(self.goal)
             return [row for row, value in logged if sign * value >= sign * self.target][:1]

@@ -1,5 +1,7 @@
 """What became of each client's update in a round, set against who was attacking."""
 
+from functools import cache, partial
+
 from byzlab.report.names import Names
 from byzlab.report.palette import COLOURS
 from byzlab.report.reading import Row, Run
@@ -34,9 +36,9 @@ def judged_in(row: Row) -> set[int]:
 
 
 def roles_of(run: Run) -> dict[int, str]:
-    groups, names = run.summary["roles"], Names()
+    groups, title = run.summary["roles"], cache(partial(Names().option, "attack"))
     return {
-        client: names.option("attack", groups.get(str(client), HONEST))
+        client: title(groups.get(str(client), HONEST))
         for client in range(run.settings["num_clients"] + run.settings.get("num_fake", 0))
     }
 

@@ -48,13 +48,13 @@ def overview(run: Run) -> dict[str, str]:
 
 def results_of(run: Run) -> Iterator[tuple[str, str]]:
     for field in dict.fromkeys([headline_of(run.summary), *NOTABLE_FIELDS]):
-        metric = Metric(field, field)
+        metric = Metric.of(field, [run], {})
         if (value := metric.measure(run)) is not None and math.isfinite(value):
             yield metric.title, metric.format(value)
 
 
 def _course(run: Run) -> str:
-    metric = Metric(name := headline_of(run.summary), name)
+    metric = Metric.of(name := headline_of(run.summary), [run], {})
     try:
         values = [v * metric.scale for row in run.rounds() if (v := lookup(row, name)) is not None]
     except InputError as error:

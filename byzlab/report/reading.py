@@ -57,6 +57,11 @@ class Run:
         return self.status == "failed"
 
     @property
+    def crashed(self) -> bool:
+        """It failed since the server or its defence raised an error in a round."""
+        return self.failed and self.summary.get("blame") == "server"
+
+    @property
     def sources(self) -> Mapping[str, str]:
         return self.summary.get("sources") or {"all": self.summary.get("source_hash", "")}
 
@@ -186,7 +191,7 @@ def _read(folder: RunFolder) -> Run:
     if version > FORMAT_VERSION:
         raise ValueError(f"its format_version is {version}: it needs a newer byzlab")
     if "settings_hash" in summary and summary["settings_hash"] != settings_hash(stored):
-        parts = set(summary.get("sources", ())) - {"data"}
+        parts = {part for part in summary.get("sources", ()) if part != "data" and " " not in part}
         if lost := sorted(part for part in parts if not config.get(part)):
             raise Damaged(folder.config, f"it has no `{lost[0]}`")
         summary["config_edited"] = True

@@ -10,7 +10,7 @@ from byzlab.report.reading import Run
 from byzlab.report.spec import TableSpec, stored_tables
 from byzlab.report.tables import Table, build_table, checked_table
 
-_ADJUSTABLE = {"worst_case", "interval", "against", "alpha", "ranks", "emphasise"}
+_ADJUSTABLE = {"worst_case", "interval", "against", "alpha", "bold", "ranks", "emphasise"}
 
 
 @dataclass(frozen=True)

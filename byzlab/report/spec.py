@@ -9,10 +9,12 @@ from byzlab.config.ranges import NonNegative
 from byzlab.errors import InputError
 from byzlab.report.metrics import headline
 from byzlab.report.reading import Run
+from byzlab.report.statistics import ALPHA
 from byzlab.report.versions import group_by
 
 Keys = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 WorstCase = Literal["show", "hide", "only"]
+Bold = Literal["test", "best"]
 
 
 class _Strict(BaseModel):
@@ -44,7 +46,8 @@ class TableSpec(_Strict):
     labels: dict[str, str] = {}
     interval: bool = False  # show the confidence interval in place of the deviation
     against: str | None = None  # the method that all others are tested against
-    alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+    alpha: Annotated[float, Field(gt=0, lt=0.5)] = ALPHA
+    bold: Bold = "test"  # or the best mean alone
     ranks: bool = False
     emphasise: Keys = []
     published: Published | None = None

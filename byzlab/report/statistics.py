@@ -2,8 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import combinations, compress
 from statistics import fmean, stdev
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+Method = TypeVar("Method")
+
+ALPHA = 0.05
 
 
 class PairedTest(NamedTuple):
@@ -25,7 +30,8 @@ def paired_test(
         return None
     from scipy.special import stdtr
 
-    mean, deviation = fmean(differences), stdev(differences)
+    mean = fmean(differences)
+    deviation = math.dist(differences, [mean] * count) / math.sqrt(count - 1)
     error = (deviation if deviation > 1e-9 * resolution else resolution) / math.sqrt(count)
     return PairedTest(mean, 2 * float(stdtr(count - 1, -abs(mean) / error)))
 
@@ -37,6 +43,35 @@ def with_holm(family: Sequence[PairedTest]) -> list[PairedTest]:
         floor = max(floor, min(1.0, (len(family) - rank) * family[at].p_value))
         corrected[at] = family[at]._replace(p_holm=floor)
     return corrected
+
+
+def clearly_better(
+    values: Mapping[Method, Mapping[int, float]],
+    resolution: float,
+    alpha: float,
+    bounds_share: bool = False,
+) -> set[tuple[Method, Method]]:
+    """The pairs of methods in which the first has the higher values, by seed.
+
+    The family is all pairs, since which method leads is itself read from the data. Among equal
+    methods, the chance of any finding is then at most `alpha`. With `bounds_share` that still
+    holds, but where some differ, `alpha` bounds only the expected share of false findings.
+    """
+    pairs = {
+        (a, b): paired_test(values[a], values[b], resolution) for a, b in combinations(values, 2)
+    }
+    tests = {pair: test for pair, test in pairs.items() if test is not None}
+    family = list(tests.values())
+    if bounds_share:  # Benjamini and Hochberg's step-up correction
+        ranked = enumerate(sorted(test.p_value for test in family), 1)
+        bar = max((p for rank, p in ranked if p < alpha * rank / len(family)), default=-1)
+        is_found = [test.p_value <= bar for test in family]
+    else:
+        is_found = [test.p_holm < alpha for test in with_holm(family)]
+    return {
+        (a, b) if test.difference > 0 else (b, a)
+        for (a, b), test in compress(tests.items(), is_found)
+    }
 
 
 def half_interval(values: Sequence[float], alpha: float) -> float | None:

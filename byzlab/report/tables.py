@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import combinations, product
 from typing import TYPE_CHECKING, Any
 
 from byzlab.errors import InputError
 from byzlab.report import captions
-from byzlab.report.cells import BETTER, INCOMPLETE, MARK_MEANINGS, NO_RESULT, WORSE, Cell
+from byzlab.report.cells import BETTER, INCOMPLETE, MARK_MEANINGS, NO_RESULT, UNLIKE, WORSE, Cell
 from byzlab.report.contests import Contests
 from byzlab.report.formats import Entry, Sheet, csv_text, latex, markdown, plain_text
 from byzlab.report.grouping import (
@@ -18,14 +18,24 @@ from byzlab.report.grouping import (
     relabel,
     split,
     unshown_differences,
+    version_differences,
 )
-from byzlab.report.keys import ABSENT, Where, check_keys, describe, fixed_values, group_of, sort_key
+from byzlab.report.keys import (
+    ABSENT,
+    Where,
+    check_keys,
+    describe,
+    fixed_values,
+    group_of,
+    label_of,
+    sort_key,
+)
 from byzlab.report.loading import Source, gather
 from byzlab.report.metrics import Metric
 from byzlab.report.names import Names
 from byzlab.report.reading import Run
-from byzlab.report.spec import TableSpec, WorstCase, table_spec
-from byzlab.report.statistics import half_interval
+from byzlab.report.spec import Bold, TableSpec, WorstCase, table_spec
+from byzlab.report.statistics import ALPHA, half_interval
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,12 +55,14 @@ def table(
     labels: Mapping[str, str] | None = None,
     interval: bool = False,
     against: str | None = None,
-    alpha: float = 0.05,
+    alpha: float = ALPHA,
+    bold: Bold = "test",
     ranks: bool = False,
 ) -> "Table":
     """The table that `byzlab-report` prints, from a folder or a frame that `byzlab.load` gave."""
     asked: dict[str, Any] = {"rows": rows, "cols": cols, "worst_case": worst_case}
     asked |= {"interval": interval, "against": against, "alpha": alpha, "ranks": ranks}
+    asked |= {"bold": bold}
     asked |= {} if metric is None else {"metric": metric}
     spec = table_spec(asked | {"where": where or {}, "labels": labels or {}})
     return checked_table(gather(source, where), spec)
@@ -81,6 +93,7 @@ class Table:
     notes: list[str]
     setup: dict[str, str]  # what all its runs share, for the caption
     reference: dict[str, str]  # the method that the others were tested against, by key
+    unlike: list[str]  # what else sets the cells with that mark apart
 
     def __repr__(self) -> str:
         return plain_text(self.sheet(paper=False))
@@ -145,7 +158,7 @@ class Table:
         sentences = [
             f"{caption}.",
             captions.setup_sentence(self.setup, names),
-            captions.bold_sentence(self.cells.values(), has_oracle, self.spec.alpha),
+            captions.bold_sentence(self.cells.values(), has_oracle, self.spec),
         ]
         if self.reference:
             method = names.phrase(list(self.reference), list(self.reference.values()))
@@ -159,6 +172,7 @@ class Table:
             )
         caption = " ".join(filter(None, sentences))
         marks = "".join(cell.marks for cell in self.cells.values())
+        meanings = MARK_MEANINGS | {UNLIKE: "; ".join(self.unlike)}
         heads = [list(map(names.heading, self.col_keys, col)) for col in self._telling_cols()]
         if self.spec.worst_case == "only" and "attack" in self.col_keys and len(self.col_keys) > 1:
             for head in heads if not self.spec.ranks else ():
@@ -172,7 +186,7 @@ class Table:
                 [self._entry(self.cells[row, col], seeds, names) for col in self.cols]
                 for row in self.rows
             ],
-            legend=[f"{mark} {text}" for mark, text in MARK_MEANINGS.items() if mark in marks],
+            legend=[f"{mark} {text}" for mark, text in meanings.items() if mark in marks],
             notes=self.notes,
         )
 
@@ -198,9 +212,8 @@ class Table:
         if cell.attack is not None and self.spec.worst_case == "only":
             remarks.append(names.option("attack", cell.attack))
         if cell.mean is None:
-            return Entry(
-                ABSENT if cell.status == "illegal" else cell.status, remark=", ".join(remarks)
-            )
+            text = ABSENT if cell.status == "illegal" else cell.status
+            return Entry(text, marks=cell.marks, remark=", ".join(remarks))
         width = (
             half_interval(cell.values, self.spec.alpha) if self.spec.interval else cell.deviation
         )
@@ -222,6 +235,7 @@ class Table:
                 "failed": cell.failed,
                 "unreached": cell.unreached,
                 "best": cell.best,
+                "unlike": cell.unlike,
                 "worst_attack": cell.attack,
                 "caveats": " ".join(sorted(caveat.field for caveat in cell.caveats)),
                 "interval": half_interval(cell.values, self.spec.alpha),
@@ -259,20 +273,32 @@ def build_table(runs: Sequence[Run], spec: TableSpec) -> Table:
 
     contests = Contests(keys, methods_among(row_keys, col_keys), spec.alpha)
     in_order = {row + col: cells[row + col] for row, col in product(rows, cols)}
+    undeclared = [metric.how_to_declare() for metric in metrics.values() if not metric.sign]
+    has_order = len(undeclared) < len(metrics)
+    has_values = any(cell.values for cell in cells.values())
+    if not has_order and has_values and (spec.ranks or spec.worst_case == "only"):
+        raise InputError(undeclared[0])
     ranks = _ranks(contests, in_order) if spec.ranks else {}
-    if spec.worst_case != "hide" and "attack" in col_keys:
+    if spec.worst_case != "hide" and has_order and "attack" in col_keys:
         cols, over = _with_worst_cases(col_keys, cols, spec.worst_case)
         for row, (col, attacks) in product(rows, over.items()):
             cells[row + col] = _worst(keys, {row + each: cells[row + each] for each in attacks})
-    elif spec.worst_case != "hide" and "attack" in row_keys:
+    elif spec.worst_case != "hide" and has_order and "attack" in row_keys:
         rows, over = _with_worst_cases(row_keys, rows, spec.worst_case)
         for col, (row, attacks) in product(cols, over.items()):
             cells[row + col] = _worst(keys, {each + col: cells[each + col] for each in attacks})
-    elif spec.worst_case == "only":
+    elif spec.worst_case == "only" and has_order:
         raise InputError("a worst case needs attack among the rows or columns")
 
     shown = {row + col: cells[row + col] for row, col in product(rows, cols)}
-    contests.mark_best(shown)
+    contests.mark_best(shown, is_tested=spec.bold == "test")
+    versions = {
+        f"cells come from different versions of {n}": r for n, r in version_differences(runs)
+    }
+    unlike = _mark_unlike(contests, shown, versions)
+    notes = [note for note in unshown_differences(runs, keys) if note not in unlike]
+    notes += [f"{note}: run the sweep again" for note in versions]
+    notes += [f"{text}, for bold and a worst case" for text in undeclared]
     reference = contests.test_against(shown, spec.against) if spec.against else ()
     shown |= ranks
     rows += [row for row in dict.fromkeys(at[:cut] for at in ranks) if RANK in row]
@@ -285,10 +311,32 @@ def build_table(runs: Sequence[Run], spec: TableSpec) -> Table:
         rows,
         cols,
         {(row, col): shown[row + col] for row, col in product(rows, cols)},
-        unshown_differences(runs, keys),
+        notes,
         captions.shared_setup(runs),
         dict(zip(contests.methods, reference, strict=False)),
+        unlike,
     )
+
+
+def _mark_unlike(
+    contests: Contests, cells: dict[Labels, Cell], versions: Mapping[str, Sequence[Run]]
+) -> list[str]:
+    """Mark the cells that are ranked though they differ in more than their method, and say how."""
+    mixed = {run for runs in versions.values() for run in runs}
+    marked, reasons = {at for at, cell in cells.items() if mixed & {*cell.members}}, list(versions)
+    for places in contests.each(cells):
+        rivals = [cells[at] for at in places if cells[at].values]
+        runs = [run for cell in rivals for run in cell.members]
+        if "attack" in contests.methods:  # Without an attack there are no attackers to count.
+            runs = [run for run in runs if label_of(run, "attack") != "none"]
+        found = unshown_differences(runs, contests.keys)
+        seeds = {frozenset(cell.seeds) for cell in rivals}
+        if any(not (one <= other or other <= one) for one, other in combinations(seeds, 2)):
+            found.append("cells have different seeds")
+        marked.update(places if found else ())
+        reasons += found
+    cells |= {at: replace(cells[at], unlike=True) for at in marked}
+    return list(dict.fromkeys(reasons))
 
 
 def _ranks(contests: Contests, cells: dict[Labels, Cell]) -> dict[Labels, Cell]:
@@ -335,6 +383,9 @@ def _with_worst_cases(
 def _worst(keys: Sequence[str], cells: Mapping[Labels, Cell]) -> Cell:
     unknown = [cell for cell in cells.values() if cell.status in NO_RESULT - {"illegal"}]
     known = {at: c for at, c in cells.items() if c.status not in {*NO_RESULT, "n/a"}}
+    known = {at: cell for at, cell in cells.items() if cell.is_void} or known
+    if not (metric := next(iter(cells.values())).metric).sign:
+        return Cell(metric, runs=1)
     if not known:
         return max(cells.values(), key=lambda cell: cell.runs)
     place = min(known, key=lambda at: known[at].merit)

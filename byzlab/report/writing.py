@@ -124,10 +124,16 @@ class Writer:
         for reason in self._undrawn:
             logger.warning("%s", reason)
 
-    def page(self, sections: Sequence[Section], runs: Sequence[Run], root: Path) -> None:
+    def page(
+        self,
+        sections: Sequence[Section],
+        runs: Sequence[Run],
+        everything: Sequence[Run],
+        root: Path,
+    ) -> None:
         from byzlab.report.page.document import document
 
-        self._save("report.html", document(sections, runs, root))
+        self._save("report.html", document(sections, runs, everything, root))
 
     def clients(self, runs: Sequence[Run]) -> None:
         self._save("clients.csv", csv_text(client_records(runs)))

@@ -11,6 +11,7 @@ class Caveat(NamedTuple):
     footnote: str
     warning: str  # may name the field's {count} and the run's {rounds}
     concerns: str = ""  # how the names of the metrics that it marks begin
+    voids: str | None = None  # a metric that then has no value, and no worst case either
 
 
 CAVEATS = (
@@ -41,8 +42,8 @@ CAVEATS = (
     Caveat(
         "code_changed",
         "ᵉ",
-        "the code changed while a run was under way",
-        "the code changed during this run: see `code_changed` in summary.json",
+        "the code changed while a run was under way, or something that it reads did",
+        "the code changed during this run, or its inputs did: see `code_changed` in summary.json",
     ),
     Caveat(
         "config_edited",  # which a report finds out
@@ -69,6 +70,20 @@ CAVEATS = (
         "in some runs no attacker ever took part while its attack was on",
         "no attacker took part while its attack was on, so this is the result without one",
     ),
+    Caveat(
+        "state_left_over",
+        "ⁱ",
+        "a run began with what an earlier one had left in its code's globals or class attributes",
+        "an earlier run in this process changed your code's globals or class attributes, and this "
+        "one began with those values: keep state in self.state",
+    ),
+    Caveat(
+        "privacy_void",
+        "ʲ",
+        "private data reached the model without noise, so there is no epsilon",
+        "there is no epsilon, since {count}",
+        voids="epsilon",
+    ),
 )
 
 
@@ -91,6 +106,10 @@ def caveats_of(summary: Mapping[str, Any]) -> list[Caveat]:
 
 def warnings_of(summary: Mapping[str, Any]) -> list[str]:
     return [
-        caveat.warning.format(count=summary[caveat.field], rounds=summary["rounds"])
+        caveat.warning.format(count=_shown(summary[caveat.field]), rounds=summary["rounds"])
         for caveat in caveats_of(summary)
     ]
+
+
+def _shown(count: Any) -> str:
+    return "; and ".join(map(str, count)) if isinstance(count, list) else str(count)

@@ -38,6 +38,8 @@ def load_data(settings: Settings, device: torch.device) -> tuple[Objective, Data
     objective = build(settings.objective, "objective")
     if not isinstance(objective, Objective):
         raise InputError(f"{type(objective).__name__} must subclass byzlab.objectives.Objective")
+    if (direction := objective.declarations()[objective.headline].higher_is_better) is not None:
+        objective.higher_is_better = direction
     data_dir = resolve_data_dir(settings.data_dir)
     return objective, load_dataset(
         settings.dataset, data_dir, device, objective.numeric_labels, objective.predicts_tokens

@@ -119,9 +119,8 @@ def test_verdicts_are_set_against_the_truth(one, ax):
 
 
 def test_norms_are_coloured_by_role(one, ax):
-    colour = {
-        line.get_ydata()[0]: line.get_color() for line in figures.norms(one, "short", ax=ax).lines
-    }
+    lines = figures.norms(one, "short", ax=ax).lines
+    colour = {y: line.get_color() for line in lines for y in line.get_ydata()}
     assert colour[11] == colour[12] != colour[10]
 
 

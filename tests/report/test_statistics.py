@@ -4,7 +4,7 @@ from scipy import stats
 
 from byzlab import InputError
 from byzlab.report import table
-from byzlab.report.statistics import PairedTest, with_holm
+from byzlab.report.statistics import PairedTest, clearly_better, with_holm
 
 # The seeds differ by far more than the methods do, which only a paired test sees through.
 SEEDS = np.array([0.50, 0.70, 0.60, 0.80, 0.90])
@@ -28,10 +28,25 @@ def by_method(shown, column):
     return shown.to_frame().set_index("aggregator")[column].to_dict()
 
 
-def test_bold_is_the_best_and_all_that_cannot_be_told_from_it(three):
+def test_bold_ends_at_the_first_that_is_clearly_worse(three, add):
+    """`erratic` can't be told from the best, but its mean is below that of one that can."""
+    for seed, value in enumerate(SEEDS - [0.02, -0.02, 0.01, -0.01, 0.01]):
+        add("near", accuracy=value.item(), seed=seed)
     shown = table(three)
-    assert by_method(shown, "best") == {"best": True, "erratic": True, "steadily_lower": False}
-    assert "t-test paired by seed, with Holm's correction, at the 5% level" in repr(shown)
+    assert [name for name, bold in by_method(shown, "best").items() if bold] == ["best", "near"]
+    assert "paired by seed, with Holm's correction over all pairs, at the 5% level" in repr(shown)
+    assert sum(by_method(table(three, bold="best"), "best").values()) == 1
+
+
+@pytest.mark.parametrize(("methods", "seeds"), [(2, 2), (5, 3), (30, 2), (30, 5)])
+def test_equal_methods_are_told_apart_at_most_one_time_in_twenty(methods, seeds):
+    rng, tables = np.random.default_rng(0), 400
+    spreads = np.linspace(0.5, 3, methods)[:, None]
+    found = sum(
+        bool(clearly_better({m: dict(enumerate(v)) for m, v in enumerate(values)}, 1e-3, 0.05))
+        for values in (rng.normal(size=(tables, methods, seeds)) * spreads).tolist()
+    )
+    assert 0.015 < found / tables < 0.05 + 0.022  # two standard errors of the simulation
 
 
 def test_a_test_against_a_method_agrees_with_scipys(three):

@@ -133,11 +133,60 @@ def test_cells_that_differ_in_a_hidden_key_get_a_note(add, results):
     add("median", "y", settings={"attack.z": 1})
     assert table(results).notes == []
     add("clip", "y", version="v2", settings={"aggregator.tau": 5, "attack.z": 1, "local.lr": 1})
-    assert table(results).notes == [
-        "cells also differ in local.lr (0.1, 1)",
+    shown = table(results)
+    assert shown.notes == [
         "cells also differ in aggregator.tau (1, 5)",
         "cells come from different versions of aggregator=clip: run the sweep again",
     ]
+    assert r"$\neq$" in shown.to_latex() and "local.lr (0.1, 1)" in shown.to_latex()
+
+
+@pytest.mark.parametrize(
+    ("unlike", "reason"),
+    [
+        ({"settings": {"rounds": 8}}, "differ in rounds"),
+        ({"seed": 1}, "different seeds"),
+        ({"sources": {"aggregator": "v1", "data": "other"}}, "versions of dataset"),
+    ],
+)
+def test_unlike_rivals_are_marked_in_every_format(unlike, reason, add, results):
+    add("mean", sources={"aggregator": "v1", "data": "one"}), add("median", **unlike)
+    shown = table(results, rows="aggregator")
+    assert shown.to_frame().unlike.all() and reason in shown.to_markdown()
+    assert shown.to_latex().count(r"50.0\textsuperscript{$\neq$}") == 2
+
+
+def test_a_crash_is_the_worst_case(add, results):
+    (
+        add("brittle", "weak", 0.9),
+        add("brittle", "strong", status="failed", error="x", blame="server"),
+    )
+    add("sound", "weak", 0.8), add("sound", "strong", 0.3)
+    add("poor", "weak", 0.8), add("poor", "strong", 0.2)
+    frame = table(results, "aggregator", "attack", bold="best").to_frame()
+    worst = frame[frame.attack == "worst case"].set_index("aggregator")
+    assert (worst.status["brittle"], worst.best.to_dict()) == (
+        "crashed",
+        {"brittle": False, "poor": False, "sound": True},
+    )
+
+
+@pytest.mark.parametrize(
+    ("measures", "bold", "scale"),
+    [
+        ({}, [], 1),
+        ({"error_rate": [False, True]}, ["median"], 100),
+        ({"error_rate": [True, False]}, ["mean"], 1),
+    ],
+)
+def test_only_a_declared_metric_has_a_best_and_a_worst(measures, bold, scale, add, results):
+    for attack in ("x", "y"):
+        add("mean", attack, error_rate=0.9, measures=measures)
+        add("median", attack, error_rate=0.1, measures=measures)
+    frame = table(results, "aggregator", "attack", metric="error_rate", bold="best").to_frame()
+    assert sorted(set(frame.aggregator[frame.best])) == bold
+    assert ("worst case" in set(frame.attack)) == bool(measures)
+    assert frame["mean"].max() == pytest.approx(0.9 * scale)
 
 
 def test_filters_order_exclude_and_spare_options_without_the_parameter(add, results):

@@ -26,6 +26,7 @@ NORMS = {"last": "Last update", "short": "Short history", "long": "Long history"
 TIMELINE_SIZE, CONFUSION_SIZE = (COLUMN, 3.2), (COLUMN, 2.8)
 _ROLE_COLOURS = (COLOURS[1], COLOURS[0], *COLOURS[2:])
 _LABELLED_CLIENTS = 40
+_MOST_BARS = 300  # More would be thinner than a line.
 _LABELLED_CLASSES = 20
 _ANNOTATED_CLASSES = 12
 
@@ -100,7 +101,13 @@ def selection_counts(source: Source, *, where: Where | None = None, ax: Axes | N
     colours = _role_colours(roles)
     with canvas(ax, (COLUMN, 2.0)) as axes:
         heights = [counts[client] for client in roles]
-        axes.bar(list(roles), heights, color=[colours[role] for role in roles.values()])
+        if len(roles) <= _MOST_BARS:
+            axes.bar(list(roles), heights, color=[colours[role] for role in roles.values()])
+        else:
+            chosen = sorted(counts, key=lambda client: roles[client] != HONEST)
+            tops, tints = ([counts[c] for c in chosen], [colours[roles[c]] for c in chosen])
+            axes.vlines(chosen, 0, tops, tints, linewidth=0.5, rasterized=True)
+            axes.set_ylim(bottom=0)
         even = axes.axhline(float(np.mean(heights)), color="black", linewidth=0.7, linestyle="--")
         axes.set(xlabel="Client", ylabel="Times selected", xlim=(-0.7, len(roles) - 0.3))
         axes.xaxis.set_major_locator(_whole_numbers())
@@ -158,9 +165,11 @@ def draw_norms(ax: Axes, run: Run, kind: str) -> Legend:
             traces[int(client)].append((row["round"], values[kind]))
     colours = _role_colours(roles)
     dashes: dict[str, Any] = dict(zip(colours, cycle(("-", "-", "--", "-.", ":"))))
-    for client in by_role(roles):
-        role, points = roles[client], np.array(traces[client], dtype=float).reshape(-1, 2)
-        ax.plot(*points.T, color=colours[role], linestyle=dashes[role], linewidth=0.6)
+    for role, clients in groupby(by_role(roles), roles.__getitem__):
+        # One line for each role, broken between its clients.
+        points = [point for c in clients if traces[c] for point in (*traces[c], (np.nan, None))]
+        x, y = np.array(points, dtype=float).reshape(-1, 2).T
+        ax.plot(x, y, color=colours[role], linestyle=dashes[role], linewidth=0.6)
     ax.set(xlabel="Round", ylabel=f"{NORMS[kind]}, L2 norm", yscale="log")
     ax.xaxis.set_major_locator(_whole_numbers())
     return [(Line2D([], [], color=colours[role], linestyle=dashes[role]), role) for role in colours]

@@ -16,7 +16,7 @@ from byzlab.report.figures.style import Legend, add_legend, canvas, line_styles,
 from byzlab.report.grouping import Labels, differing, seeds_of_one_setup, split
 from byzlab.report.keys import Where, check_keys, group_of, label_of, sort_key
 from byzlab.report.loading import Source, gather
-from byzlab.report.metrics import Metric, headline, is_share, lookup
+from byzlab.report.metrics import Metric, headline, lookup
 from byzlab.report.names import Names, field_title
 from byzlab.report.reading import Run
 from byzlab.report.versions import group_by
@@ -89,13 +89,15 @@ def attacker_share(
 def curve_chart(
     runs: Sequence[Run], keys: Sequence[str], field: str, x: str, labels: Mapping[str, str]
 ) -> Chart:
-    metric, lines = Metric(field, field, label=labels.get(field)), {}
+    metric, lines = Metric.of(field, runs, labels), {}
     for series, members in split(runs, keys).items():
         traces = [_trace(run, metric, x) for run in seeds_of_one_setup(members) if not run.failed]
         if traces := [trace for trace in traces if len(trace.x)]:
             lines[series] = _average(traces)
     needs = f"no run's rounds.jsonl has `{field}`" + f" with `{x}`" * (x != "round")
-    return Chart(lines, field_title(x), metric.title, is_share(field), needs=f"{needs} by round")
+    return Chart(
+        lines, field_title(x), metric.title, metric.scale == 100, needs=f"{needs} by round"
+    )
 
 
 def share_chart(

@@ -59,7 +59,7 @@ def draw_heatmap(ax: Axes, shown: Table) -> None:
     means = np.array([[cell.mean for cell in row] for row in cells], dtype=float)
     if np.isnan(means).all():
         raise InputError("nothing to draw: no cell has a number")
-    colours = colormaps["viridis" if metric.sign > 0 else "viridis_r"].with_extremes(bad="0.92")
+    colours = colormaps["viridis" if metric.sign >= 0 else "viridis_r"].with_extremes(bad="0.92")
     scale = Normalize(0, 100) if metric.scale == 100 else Normalize()
     edges = [np.arange(size + 1) - 0.5 for size in reversed(means.shape)]
     mesh = ax.pcolormesh(*edges, means, cmap=colours, norm=scale, edgecolor="white", linewidth=0.4)

@@ -1,16 +1,19 @@
 """What an audit's page leads with: each audited defence's worst case, and how it was found."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 from byzlab.config.options import option_node
 from byzlab.errors import InputError
 from byzlab.report.captions import counted
 from byzlab.report.cells import NO_RESULT, Cell
 from byzlab.report.commands import command_of
-from byzlab.report.grouping import differing, split
+from byzlab.report.grouping import differing, split, version_differences
 from byzlab.report.keys import ABSENT, group_of, label_of
 from byzlab.report.metrics import Metric
 from byzlab.report.reading import Run
@@ -28,9 +31,14 @@ class Finding:
     command: str
 
 
-def findings(runs: Sequence[Run]) -> Iterator[Finding]:
-    for folder in dict.fromkeys(run.path.parent for run in runs):
-        yield from map(_recorded, sorted(folder.glob("audit-*.json")))
+def findings(runs: Sequence[Run], everything: Sequence[Run]) -> Iterator[Finding]:
+    """Of the audits whose worst case is among `runs`."""
+    for folder, beside in group_by(everything, lambda run: run.path.parent).items():
+        for path in sorted(folder.glob("audit-*.json")):
+            try:
+                yield from _recorded(path, beside, set(runs))
+            except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+                raise InputError(f"{path} is damaged ({error!r}): run its audit again") from error
     audited = [run for run in runs if label_of(run, "experiment") == "audit"]
     own_keys = [key for key in differing(audited) if key.startswith(("aggregator.", "pre."))]
     keys = ["aggregator", "pre", *own_keys]
@@ -45,21 +53,55 @@ def findings(runs: Sequence[Run]) -> Iterator[Finding]:
             yield finding
 
 
-def _recorded(path: Path) -> Finding:
-    """What `byzlab audit` found."""
-    try:
-        record = json.loads(path.read_bytes())
-        name, form = record["metric"], "{:.1%}" if "accuracy" in record["metric"] else "{:.4g}"
-        worst, clean = (record[key] for key in ("worst", "clean"))
-        worst, clean = ("diverged" if v is None else form.format(v) for v in (worst, clean))
-        method = (
-            f"{record['account']} It is the worst of {counted(record['attacks_tried'], 'attack')}, "
-            f"over {counted(len(record['seeds']), 'seed')}. Another attack may do more harm."
-        )
-        given = record["attack"], clean, method, record["command"]
-        return Finding(record["defence"], name.capitalize(), worst, *given)
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged ({error!r}): run its audit again") from error
+def _recorded(path: Path, beside: Sequence[Run], chosen: set[Run]) -> Iterator[Finding]:
+    """What `byzlab audit` found. The record is named for its first run without an attack."""
+    record, settings = json.loads(path.read_bytes()), path.stem.removeprefix("audit-")
+    defence, name, attack, command = (record[k] for k in ("defence", "metric", "attack", "command"))
+    first = next((run for run in beside if run.path.name.startswith(f"{settings}-")), None)
+    if first is None:
+        return
+    kin = [run for run in beside if _federation(run) == _federation(first)]
+    worst = [run for run in kin if label_of(run, "attack") == attack.split()[0]]
+    if chosen.isdisjoint(worst or kin):
+        return
+    if _is_outdated(record, first, kin, beside):
+        method = "Its audit was of an earlier version of the code or data: run it again."
+        yield Finding(defence, name.capitalize(), "unknown", attack, None, method, command)
+        return
+    form = "{:.1%}" if Metric.of(name, kin, {}).scale == 100 else "{:.4g}"
+    scores = (
+        "destroyed" if record[k] is None else form.format(record[k]) for k in ("worst", "clean")
+    )
+    method = (
+        f"{record['account']} It is the worst of {counted(record['attacks_tried'], 'attack')}, "
+        f"over {counted(len(record['seeds']), 'seed')}. Another attack may do more harm."
+    )
+    method += "".join(f" Warning: {error}." for error in record.get("errors", ()))
+    yield Finding(defence, name.capitalize(), next(scores), attack, next(scores), method, command)
+
+
+def _federation(run: Run) -> set[tuple[str, Any]]:
+    """Its settings, but for the attack and the seed."""
+    return {item for item in run.setup if group_of(item[0]) != "attack"}
+
+
+def _is_outdated(
+    record: dict[str, Any], first: Run, kin: Sequence[Run], beside: Sequence[Run]
+) -> bool:
+    """Whether its runs have been redone, or other versions of their parts were asked for since."""
+    if "source_hash" in record:
+        is_redone = record["source_hash"] != first.summary["source_hash"]
+    else:
+        clean = [r for r in kin if r.setup == first.setup and r.settings["seed"] in record["seeds"]]
+        scores = [run.summary.get(record["metric"]) for run in clean]
+        is_redone = None not in scores and not math.isclose(fmean(scores), record["clean"] or 0)  # type: ignore[arg-type]
+    later = [run for run in beside if run.requested > first.requested]
+    same_rule = [run for run in later if _defence_of(run) == _defence_of(first)]
+    return is_redone or any(first in runs for _, runs in version_differences([first, *same_rule]))
+
+
+def _defence_of(run: Run) -> tuple[str, str]:
+    return label_of(run, "aggregator"), label_of(run, "pre")
 
 
 def _finding(defence: str, runs: Sequence[Run]) -> Finding | None:
@@ -69,8 +111,10 @@ def _finding(defence: str, runs: Sequence[Run]) -> Finding | None:
     ]
     if not (known := [cell for cell in cells if cell.status not in {*NO_RESULT, "n/a"}]):
         return None
+    if not metric.sign:
+        return None
     worst = min(known, key=lambda cell: cell.merit)
-    seeds = [run for run in worst.members if not run.failed]
+    seeds = [run for run in worst.members if run.crashed or not run.failed]
     example = min(seeds, key=lambda run: metric.sign * (metric.measure(run) or 0))
     conditions = [key for key in differing(runs) if group_of(key) not in ("attack", "scenario")]
     beside = [
@@ -105,7 +149,9 @@ def _text(cell: Cell) -> str:
     return (
         cell.status
         if cell.mean is None
-        else cell.metric.format(cell.mean) + " (diverged)" * bool(cell.diverged)
+        else cell.metric.format(cell.mean)
+        + " (diverged)" * bool(cell.diverged)
+        + " (crashed)" * bool(cell.crashed)
     )
 
 

@@ -20,7 +20,10 @@ from byzlab.report.sections import Section
 _ASSETS = Path(__file__).parent / "assets"
 
 
-def document(sections: Sequence[Section], runs: Sequence[Run], root: Path) -> str:
+def document(
+    sections: Sequence[Section], runs: Sequence[Run], everything: Sequence[Run], root: Path
+) -> str:
+    """`runs` are those of `everything` that passed the report's filter."""
     tables = [(s.name, list(tables_of(s))) for s in sections if s.table is not None]
     fields = {metric.traced for _, each in tables for table in each for metric in table.metrics}
     data = run_data(runs, root, fields)
@@ -46,7 +49,7 @@ def document(sections: Sequence[Section], runs: Sequence[Run], root: Path) -> st
         title=root.resolve().name,
         runs=len(runs),
         failed=sum(run.failed for run in runs),
-        findings=list(findings(runs)),
+        findings=list(findings(runs, everything)),
         first=[each[0].sheet(paper=False) for _, each in tables[:1]],
         published=published,
         blocks={"index": packed(index), **data.blocks, "plotly": _plotly()},

@@ -62,7 +62,7 @@ def run_data(runs: Sequence[Run], root: Path, fields: Collection[str]) -> RunDat
             record["warnings"].append(str(error))
             unread.append(error)
             rows = []
-        record["curves"] = _curves(rows, {headline_of(run.summary), "loss", *fields}, points)
+        record["curves"] = _curves(run, rows, {headline_of(run.summary), "loss", *fields}, points)
         if not (rows and "selected" in rows[0] and "roles" in run.summary):
             record["noClients"] = "This run's folder has no log of its clients."
         elif room <= 0:
@@ -91,10 +91,10 @@ def _facts(run: Run, root: Path) -> dict[str, Any]:
     }
 
 
-def _curves(rows: Sequence[Row], fields: Collection[str], points: int) -> dict[str, Any]:
+def _curves(run: Run, rows: Sequence[Row], fields: Collection[str], points: int) -> dict[str, Any]:
     curves = {}
     for name in sorted(fields):
-        metric = Metric(name, name)
+        metric = Metric.of(name, [run], {})
         values = [
             (row.get("round"), value) for row in rows if (value := lookup(row, name)) is not None
         ]
