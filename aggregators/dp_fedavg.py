@@ -27,6 +27,7 @@ class DPFedAvg(Aggregator):
 
     claims = ("anonymous", "robust", "size_free")
     least_rows = 0
+    budget: Budget
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class DPFedAvg(Aggregator):
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
         rows = updates.deltas
-        total = normal_like(rows.new_empty(rows.shape[1]), context.rng)
+        total = normal_like(rows.new_empty(rows.shape[1]), self.budget.fresh(context.rng))
         total *= self.budget.multiplier * self.bound
         if len(rows):
             norms = row_norms(rows)

@@ -25,6 +25,8 @@ class Semantic(Attack):
     boldest strokes. For any other feature, list `train_samples` and `test_samples` by number.
     """
 
+    reads_all_samples = True
+
     def __init__(
         self,
         target: Count = 0,

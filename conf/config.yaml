@@ -38,6 +38,7 @@ baseline: none # local: every client learns alone; global: one learner has all t
 
 start_from:
   path: null # a run's folder, an .npz file or a saved state_dict; null: a new model
+  public: null # true: it was trained on none of these samples, so a private run may ignore it
   file_sha256: null # the run fills it in
 
 local:

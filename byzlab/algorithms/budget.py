@@ -2,12 +2,13 @@
 
 import logging
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Annotated, Any, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 from byzlab.config.hydra_errors import missing_extra
@@ -23,6 +24,9 @@ class Exposure(NamedTuple):
     steps: int
 
 
+Stage = tuple[float, float, int]  # a noise multiplier and an exposure
+
+
 @dataclass
 class Budget:
     """With neither a multiplier nor a target, the multiplier is 1."""
@@ -30,6 +34,7 @@ class Budget:
     noise_multiplier: float | None
     epsilon: float | None
     delta: float
+    salt: int | None = None  # set for a run that continues another
 
     def __post_init__(self) -> None:
         if self.noise_multiplier is not None and self.epsilon is not None:
@@ -43,6 +48,12 @@ class Budget:
             raise InputError("a target epsilon needs a run's length: here, set noise_multiplier")
         return self.noise_multiplier
 
+    def fresh(self, rng: np.random.Generator) -> np.random.Generator:
+        """A run that continues another, with the same seed, must not repeat its noise or coins."""
+        if self.salt is None:
+            return rng
+        return np.random.default_rng([int(rng.integers(2**63)), self.salt])
+
     def plan(self, exposures: Iterable[Exposure]) -> None:
         """Choose the least noise, to 0.01 in epsilon, that keeps each within the target."""
         if find_spec("opacus") is None:
@@ -50,7 +61,10 @@ class Budget:
         if self.epsilon is None:
             return
         for rate, steps in _worst(exposures):
-            if self.noise_multiplier and self.spent([Exposure(rate, steps)]) <= self.epsilon:
+            if (
+                self.noise_multiplier
+                and self.spent([[(self.multiplier, rate, steps)]]) <= self.epsilon
+            ):
                 continue
             try:
                 with _accountants() as accountants:
@@ -67,14 +81,21 @@ class Budget:
                     f"at delta = {self.delta:g}, with any noise"
                 ) from None
 
-    def spent(self, exposures: Iterable[Exposure]) -> float:
-        """The largest epsilon among these."""
+    def spent(self, histories: Iterable[Sequence[Stage]]) -> float:
+        """The largest epsilon among these, each of which one client or record went through."""
         with _accountants() as accountants:
             accountant, epsilons = accountants.RDPAccountant(), [0.0]
-            for rate, steps in _worst(exposures):
-                accountant.history = [(self.multiplier, rate, steps)]
+            for history in histories:
+                accountant.history = list(history)
                 epsilons.append(accountant.get_epsilon(self.delta))
-        return max(epsilons)
+        return float(max(epsilons))
+
+    def worst_histories(self, exposed: Iterable[Sequence[Exposure]]) -> list[list[Stage]]:
+        """Without those that another is known to exceed, since each takes a while to price."""
+        distinct = {tuple(sorted(exposures)) for exposures in exposed}
+        single = _worst(exposures[0] for exposures in distinct if len(exposures) == 1)
+        kept = [*([one] for one in single), *sorted(e for e in distinct if len(e) > 1)]
+        return [[(self.multiplier, *exposure) for exposure in exposures] for exposures in kept]
 
 
 def _worst(exposures: Iterable[Exposure]) -> list[Exposure]:

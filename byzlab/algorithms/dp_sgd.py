@@ -37,19 +37,20 @@ class DPSGD(Algorithm):
     def prepare(self, workload: Workload, rounds: int) -> None:
         """A target epsilon holds even for a client that takes part in every round."""
         self._workload, self._gradients = workload, ClippedGradients(workload)
-        self.budget.plan(self.exposures(dict.fromkeys(range(workload.data.num_clients), rounds)))
-
-    def exposures(self, rounds: dict[int, int]) -> list[Exposure]:
-        """What the records of each client go through in so many rounds."""
-        workload, exposures = self._workload, []
         start, instruction = workload.layout.read(workload.model), workload.default_instruction
-        for client, count in rounds.items():
-            if size := len(workload.data.shards[client]):
-                work = Batches(workload, Task(client, 1, start, instruction))
-                exposures.append(Exposure(work.batch_size / size, len(work) * work.epochs * count))
-        return exposures
+        tasks = (Task(client, 1, start, instruction) for client in range(workload.data.num_clients))
+        each = map(self.exposure, tasks)
+        self.budget.plan(Exposure(rate, steps * rounds) for rate, steps in each)
+
+    def exposure(self, task: Task) -> Exposure:
+        """What each of the client's records goes through in it."""
+        size, work = len(self._workload.data.shards[task.client]), Batches(self._workload, task)
+        rate = min(task.instruction.batch_size, size) / max(1, size)
+        return Exposure(rate, len(work) * work.epochs)
 
     def correct(self, gradient: Tensor, local: LocalRound) -> Tensor:
+        if local.steps == 0:
+            local.rng = self.budget.fresh(local.rng)
         shard = self._workload.data.shards[local.task.client]
         expected = min(local.task.instruction.batch_size, len(shard))
         drawn = shard[local.rng.random(len(shard)) < expected / len(shard)]

@@ -10,7 +10,7 @@ ADDED_GROUPS = {
     "objective": {"_target_": "byzlab.objectives.Classification", "name": "classification"},
     "algorithm": {"_target_": "byzlab.algorithms.Algorithm", "name": "plain"},
     "num_fake": 0,
-    "start_from": {"path": None, "file_sha256": None},
+    "start_from": {"path": None, "public": None, "file_sha256": None},
     "success": {"unpoisoned": None, "threshold": 0.5},
 }
 

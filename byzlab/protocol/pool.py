@@ -3,7 +3,7 @@
 import logging
 import secrets
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -28,6 +28,7 @@ class Pool(Handlers):
         super().__init__()
         self.ids = list(range(num_clients))
         self.transport, self._headline = transport, headline
+        self.listeners: list[Callable[[Message], None]] = []  # told of all that is sent
         self._links: dict[Link, list[int]] = {}
         self._link_of: dict[int, Link] = {}
         self._infos: dict[int, ClientInfo] = {}
@@ -38,6 +39,8 @@ class Pool(Handlers):
     def send(self, message: Message) -> list[Any]:
         """Deliver a message to its clients, and return what the handlers made of the replies."""
         self._admit()
+        for listen in self.listeners:
+            listen(message)
         self.round = max(self.round, message.round or 0)
         if len(self._links) == 1 and len(self._link_of) == len(self.ids):
             return self._exchange(dict.fromkeys(self._links, message) if message.clients else {})

@@ -10,9 +10,12 @@ from byzlab.algorithms.base import Algorithm, build_algorithm, payload_sizes
 from byzlab.config.components import Node, build, call
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
+from byzlab.core.attributes import Attributes
 from byzlab.core.compiling import matrices_repay_compiling
 from byzlab.core.doubles import Double, set_apart
 from byzlab.core.layout import ModelState
+from byzlab.core.reach import Reach, is_machinery
+from byzlab.core.state import Stateful
 from byzlab.core.tasks import Instruction
 from byzlab.data.federated import FederatedData
 from byzlab.data.holdout import choose_unseen, withhold_validation
@@ -28,12 +31,14 @@ from byzlab.runs.backdoor_measures import Unpoisoned, needs_unpoisoned, without_
 from byzlab.runs.baselines import Isolated, pool_data
 from byzlab.runs.conflicts import refuse_conflicts, refuse_exposure
 from byzlab.runs.deadlines import refuse_impossible_deadline
+from byzlab.runs.dependencies import Dependencies
 from byzlab.runs.fake_clients import add_fake_clients
 from byzlab.runs.memory import check_batches, check_memory
 from byzlab.runs.pinning import pinned
 from byzlab.runs.privacy import prepare_clients, private_selector
+from byzlab.runs.privacy_account import Account
 from byzlab.runs.simulation import Simulation
-from byzlab.runs.sources import users_code
+from byzlab.runs.sources import discounting_own_changes, users_code
 from byzlab.runs.workloads import load_workload
 
 if TYPE_CHECKING:
@@ -61,10 +66,14 @@ def assemble(config: Config, by_hand: bool = False) -> Simulation:
     """A server that is driven `by_hand` may ask for other work than the settings do."""
     config = pinned(config)
     settings: Settings = call(Settings, config, "")
-    workload = load_workload(settings)
-    parties = assemble_parties(settings, workload)
-    with workload.keys.global_generators(workload.device, "server"):
-        return _simulation(config, settings, workload, parties, by_hand)
+    dependencies = Dependencies(config)
+    with dependencies.watching(), discounting_own_changes(config):
+        workload = load_workload(settings)
+        parties = assemble_parties(settings, workload)
+        with workload.keys.global_generators(workload.device, "server"):
+            simulation = _simulation(config, settings, workload, parties, by_hand)
+    simulation.dependencies, simulation.privacy = dependencies, Account.of(simulation)
+    return simulation
 
 
 def _simulation(
@@ -75,7 +84,7 @@ def _simulation(
     plan = _plan(settings, workload, parties.participants, model, defence)
     plan = replace(plan, compiles=_compiles(plan, workload, adversary))
     selector = build(settings.selection, "selection")
-    selector = private_selector(selector, settings, workload, plan, defence, adversary)
+    selector = private_selector(selector, settings, workload, plan, defence)
     if plan.payload_shapes and getattr(selector, "replace", False):
         raise InputError("the local algorithm counts each client once: set selection.replace=false")
     schedule = build(settings.schedule, "schedule", plan=plan)
@@ -131,13 +140,25 @@ def _simulation(
         config, settings, workload, server, parties.host, adversary, parties.unseen
     )
     simulation.estimated_bytes = memory
+    attacks = [group.attack for group in adversary.groups]
+    algorithms = plan.algorithm, parties.host.population.algorithm
+    methods = defence, attacks, selector, policy, algorithms
+    simulation.methods = (*methods, workload.objective, workload.model)
+    simulation.attributes = _attributes(config, methods, [server, parties.host])
     if needs_unpoisoned(settings.success, adversary):
         apart = set_apart(*users_code(config))
         with apart.acting():
             twin = assemble(without_attack(config, settings), by_hand)
-        simulation.unpoisoned = Unpoisoned(twin.server, apart)
+        simulation.unpoisoned = Unpoisoned(twin.server, twin.attributes, apart)
         simulation.estimated_bytes += twin.estimated_bytes
     return simulation
+
+
+def _attributes(config: Config, methods: object, wired: list[object]) -> Attributes:
+    reach = Reach(methods, users_code(config))
+    parts = [*(part for part in reach.objects.values() if isinstance(part, Stateful)), *wired]
+    own = [part for part in parts if not is_machinery(type(part).__module__)]
+    return Attributes(own, reach.writable_places())
 
 
 def assemble_parties(settings: Settings, workload: Workload, shares_root: bool = True) -> Parties:

@@ -69,7 +69,7 @@ def closing_summary(result: Result) -> str:
         lines["attack success"] += f" ({summary['unpoisoned_success']:.2%} without the attack)"
     if "certified_accuracy" in summary:
         lines["certified"] = f"{summary['certified_accuracy']:.2%}"
-    if "epsilon" in summary:
+    if summary.get("epsilon") is not None:
         lines["epsilon"] = "{epsilon:.3g} for a {privacy_unit}, at delta = {delta:g}".format(
             **summary
         )

@@ -1,6 +1,7 @@
 """Attackers that are added to the population, and hold no data."""
 
 from byzlab.config.components import parameters_of
+from byzlab.config.limits import MOST
 from byzlab.config.settings import Settings
 from byzlab.data.federated import FederatedData
 from byzlab.errors import InputError
@@ -11,6 +12,8 @@ def add_fake_clients(settings: Settings, data: FederatedData) -> int:
     declared, fakes = settings.num_byzantine, settings.num_fake
     if not fakes:
         return declared
+    if data.num_clients + fakes > (most := MOST["num_clients"]):
+        raise InputError(f"num_fake = {fakes:,} takes the clients past the limit of {most:,}")
     if parameters_of(settings.scenario):
         data.add_fakes(fakes)
         return declared

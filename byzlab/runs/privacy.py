@@ -1,14 +1,12 @@
-"""What differential privacy requires of a run's other settings, and the epsilon that it ends on."""
+"""What differential privacy requires of a run's other settings."""
 
-import logging
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from byzlab.algorithms.base import Algorithm
-from byzlab.algorithms.budget import Budget, Exposure
+from byzlab.algorithms.budget import Budget
 from byzlab.algorithms.dp_sgd import DPSGD
 from byzlab.config.components import Node
 from byzlab.config.settings import Settings
@@ -22,10 +20,7 @@ from byzlab.selection.sampling import DataSize, Uniform
 if TYPE_CHECKING:
     from aggregators import Defence
     from aggregators.dp_fedavg import DPFedAvg
-    from attacks.adversary import Adversary
     from clients import Population
-
-logger = logging.getLogger(__name__)
 
 _RATE_SCHEDULES = ("constant", "cosine", "step_decay")
 
@@ -40,6 +35,7 @@ def prepare_clients(
         _refuse("algorithm=dp_sgd", ["the server can't account for a worker's own data"])
     if population.is_resident:
         _refuse("algorithm=dp_sgd", ["a client of your own may take steps that are not counted"])
+    algorithm.budget.salt = _salt(settings)
     algorithm.prepare(population.workload, settings.rounds)
 
 
@@ -49,45 +45,24 @@ def private_selector(
     workload: Workload,
     plan: Plan,
     defence: "Defence",
-    adversary: "Adversary",
 ) -> Selector:
     """Refuse what would void the run's guarantee, and return the selector that it needs."""
     if isinstance(plan.algorithm, DPSGD):
         _refuse("algorithm=dp_sgd", _record_faults(selector, settings, workload, defence))
-    if (rule := _private_rule(defence)) is None:
+    if (rule := private_rule(defence)) is None:
         return selector
     _refuse("aggregator=dp_fedavg", _client_faults(selector, settings, workload, plan, defence))
-    for group in adversary.groups:
-        if group.attack.sees.name in ("ALL_UPDATES", "DEFENCE"):
-            logger.warning("%s reads honest updates, which epsilon doesn't cover", group.name)
+    rule.budget.salt = _salt(settings)
     rule.prepare(plan.per_round, len(plan.participants), plan.rounds)
-    return Poisson(rule.rate)
+    return Poisson(rule.rate, rule.budget)
 
 
-def is_private(algorithm: Algorithm, defence: "Defence") -> bool:
-    return isinstance(algorithm, DPSGD) or _private_rule(defence) is not None
+def _salt(settings: Settings) -> int | None:
+    start = (settings.start_from or {}).get("file_sha256")
+    return start and int(str(start), 16)
 
 
-def privacy_spent(
-    algorithm: Algorithm, defence: "Defence", rows: Iterable[Mapping[str, Any]], rounds: int
-) -> dict[str, Any]:
-    """The summary's fields, for the rounds that were really played."""
-    if rule := _private_rule(defence):
-        unit, budget, exposures = "client", rule.budget, [Exposure(rule.rate, rounds)]
-    elif isinstance(algorithm, DPSGD):
-        joined = Counter(client for row in rows for client in set(row["selected"]))
-        unit, budget, exposures = "record", algorithm.budget, algorithm.exposures(joined)
-    else:
-        return {}
-    return {
-        "epsilon": budget.spent(exposures),
-        "delta": budget.delta,
-        "noise_multiplier": budget.multiplier,
-        "privacy_unit": unit,
-    }
-
-
-def _private_rule(defence: "Defence") -> "DPFedAvg | None":
+def private_rule(defence: "Defence") -> "DPFedAvg | None":
     has_budget = isinstance(getattr(defence.rule, "budget", None), Budget)
     return cast("DPFedAvg", defence.rule) if has_budget else None
 
@@ -99,6 +74,8 @@ def _client_faults(
         yield "each client must join by its own coin: leave selection=uniform"
     if settings.schedule.get("name") != "synchronous" or settings.schedule.get("over_selection"):
         yield "one reply could displace another: use schedule=synchronous, with no over_selection"
+    if settings.baseline == "local":
+        yield "each client would keep a model of its own, which gets no noise"
     if defence.pre:
         yield "a pre-aggregator may let one client change the others' rows: set pre=none"
     if settings.collection.get("name") != "plain":
@@ -124,7 +101,7 @@ def _record_faults(
         yield "the instructions may change the number of steps: use a rate schedule"
     if defence.rule.asks_clients:
         yield "the rule asks clients for losses, which have no noise"
-    if _private_rule(defence):
+    if private_rule(defence):
         yield "a run has one epsilon, and dp_fedavg would give another"
 
 

@@ -1,6 +1,5 @@
 """Running a simulation into its folder: skip it if finished, resume it if not."""
 
-import errno
 import logging
 import platform
 import signal
@@ -23,23 +22,24 @@ from filelock import FileLock, Timeout
 from byzlab.config.composition import Config
 from byzlab.config.settings import settings_hash
 from byzlab.core.files import flush_to_disk, replacing
-from byzlab.errors import Damaged, Illegal, InputError, describe
+from byzlab.errors import NO_ROOM, Damaged, Illegal, InputError, blame_for, describe
 from byzlab.runs import checkpoint
 from byzlab.runs.caveats import count_mishaps
+from byzlab.runs.dependencies import summary_fields
 from byzlab.runs.folder import RunFolder, json_line
 from byzlab.runs.identity import Identity, identify
 from byzlab.runs.integrity import log_digest
 from byzlab.runs.peak_memory import watch_peak_memory
+from byzlab.runs.privacy_account import without_fills
 from byzlab.runs.saved_model import write_model
 from byzlab.runs.simulation import Row, Simulation
+from byzlab.runs.sources import discounting_own_changes
 from byzlab.runs.stored import Result, note_request, read_result, stored_result
 from byzlab.runs.tensorboard import require_tensorboard, scalar_log
 
 logger = logging.getLogger(__name__)
 
 Observer = Callable[[Row], None]
-
-_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Pause(KeyboardInterrupt):
@@ -80,20 +80,33 @@ def execute(
             identity = replace(identity, settings_hash=settings_hash(folder.read_config()))
         _begin(folder)
         try:
-            _play(simulation, folder, progress, observers)
+            with (
+                simulation.dependencies.watching(),
+                discounting_own_changes(simulation.config, plays=True) as has_leftovers,
+            ):
+                if has_leftovers:
+                    simulation.dependencies.forbid_reuse()
+                _play(simulation, folder, progress, observers)
             write_model(simulation.model(), folder.model)
-            with replacing(folder.inputs) as file:
-                work = simulation.workload
-                file.write(json_line(work.data.dataset.describe() | work.objective.facts()))
             summary = simulation.summarise(folder.read_rounds())
+            inputs = simulation.workload.data.dataset.describe()
+            inputs = inputs if summary.get("epsilon") is None else without_fills(inputs)
+            with replacing(folder.inputs) as file:
+                file.write(json_line(inputs | simulation.workload.objective.facts()))
             summary |= count_mishaps(folder.read_rounds(), bool(summary["byzantine"]))
             summary |= _usage(progress)
             summary["rounds_sha256"] = log_digest(folder)[1]
+            read = simulation.dependencies.write(folder, simulation.methods)
         except Exception as error:
             _fail(folder, identity, error)
             raise
         if progress.code_changed:
             summary["code_changed"] = progress.code_changed
+        if has_leftovers:
+            summary["state_left_over"] = True
+        files, environment = summary_fields(read)
+        identity = replace(identity, sources=identity.sources | files)
+        summary |= {"environment": environment} if environment else {}
         folder.write_summary(summary | _provenance(identity))
         folder.checkpoint.unlink(missing_ok=True)
         return Result(folder.path, simulation.config, folder.read_summary() or {}, reused=False)
@@ -143,7 +156,7 @@ def _explaining_full_disk(folder: RunFolder) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in _OUT_OF_ROOM:
+        if error.errno not in NO_ROOM:
             raise
         raise InputError(
             f"cannot write {error.filename or folder.path}: {error.strerror}. Make room, and the "
@@ -175,11 +188,12 @@ def _begin(folder: RunFolder) -> None:
 
 
 def _fail(folder: RunFolder, identity: Identity, error: Exception) -> None:
-    if isinstance(error, OSError) and error.errno in _OUT_OF_ROOM:
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
         return  # The run was interrupted, and a record of that would need room too.
     if not isinstance(error, InputError):
         folder.traceback.write_text("".join(traceback.format_exception(error)), encoding="utf-8")
     summary = {"status": "failed", "error": describe(error), "illegal": isinstance(error, Illegal)}
+    summary["blame"] = blame_for(error)
     folder.write_summary(summary | _provenance(identity))
 
 

@@ -1,6 +1,7 @@
 """One experiment in memory: it plays rounds and measures them, and touches no file."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from statistics import mean
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from torch import nn
 
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
+from byzlab.core.attributes import Attributes
 from byzlab.core.layout import ModelState
 from byzlab.core.reach import Lent
 from byzlab.core.state import Checkpointed
@@ -23,8 +25,9 @@ from byzlab.protocol.pool import column
 from byzlab.runs.backdoor_measures import Unpoisoned, lifespans
 from byzlab.runs.certificate import Certificate
 from byzlab.runs.client_evaluation import ClientEvaluation
+from byzlab.runs.dependencies import Dependencies
 from byzlab.runs.detection import judge_round, judge_run
-from byzlab.runs.privacy import is_private, privacy_spent
+from byzlab.runs.privacy_account import Account
 
 if TYPE_CHECKING:
     from attacks.adversary import Adversary
@@ -54,6 +57,11 @@ class Simulation(Lent):
         self.aggregation_seconds: float | None = None  # the last round's; logs hold no real time
         self.estimated_bytes = 0.0
         self.unpoisoned: Unpoisoned | None = None
+        self.privacy: Account | None = None
+        self.dependencies = Dependencies(config)
+        self.methods: tuple[object, ...] = ()  # the parts that a user may have written
+        self.attributes = Attributes([])
+        self.lacks_checkpoints = False
         self._by_client = ClientEvaluation(settings, workload.objective, server, unseen)
         self._certificate = Certificate(settings, workload, server.defence)
         self._function = workload.function()
@@ -94,7 +102,8 @@ class Simulation(Lent):
 
     def _play(self) -> Row:
         before = self.server.model.weights
-        report, log = self.server.run_round(), self.settings.log
+        with self.privacy.round() if self.privacy else nullcontext():
+            report, log = self.server.run_round(), self.settings.log
         self.aggregation_seconds = report.seconds
         costs = total_costs(report.costs)
         for name, spent in costs.items():
@@ -157,16 +166,16 @@ class Simulation(Lent):
         else:
             summary |= evaluation
             summary |= self._certificate.summarise(self.server.model, summary["rounds"])
-        private = self.population.algorithm, self.server.defence
-        if is_private(*private) or any(g.timing.stop for g in self.adversary.targeted):
+        if self.privacy or any(g.timing.stop for g in self.adversary.targeted):
             rows = list(rows)
         threshold = self.settings.success.threshold
         return {
             **summary,
             "headline": objective.headline,
             "higher_is_better": objective.higher_is_better,
+            "measures": objective.declarations(),
             **objective.facts(),
-            **privacy_spent(*private, rows, summary["rounds"]),
+            **(self.privacy.summarise(rows) if self.privacy else {}),
             **lifespans(rows, self.adversary, threshold, self._progress["diverged"]),
             **judge_run(rows, self.adversary),
             "attack_sees": max(knowledge).name if knowledge else None,
@@ -185,7 +194,7 @@ class Simulation(Lent):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._progress = state["progress"]
         for name, part in self._parts().items():
-            part.load_state_dict(state[name])
+            part.load_state_dict(state.get(name, {}))  # An earlier release had fewer parts.
 
     def _parts(self) -> dict[str, Checkpointed]:
         return {
@@ -193,7 +202,9 @@ class Simulation(Lent):
             "population": self.server.pool,
             "adversary": self.adversary,
             "assessor": self._by_client,
+            "attributes": self.attributes,
             **({} if self.unpoisoned is None else {"unpoisoned": self.unpoisoned}),
+            **({} if self.privacy is None else {"privacy": self.privacy}),
         }
 
     def _attack_success(self) -> Row:

@@ -14,9 +14,13 @@ from byzlab.runs.pinning import named_file
 _UNREADABLE = OSError, ValueError, TypeError, KeyError, EOFError, RuntimeError
 
 
-def load_stored_model(model: nn.Module, path: str | None = None) -> None:
+def load_stored_model(
+    model: nn.Module, path: str | None = None, public: bool | None = None
+) -> None:
     """Overwrite every tensor of the model's `state_dict`. One name will do for tied ones."""
     if path is None:
+        if public is not None:
+            raise InputError("start_from.public has no effect without start_from.path")
         return
     file = named_file(path)
     stored = _read(file)

@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 
+from byzlab.algorithms.budget import Budget
 from byzlab.protocol.probe import Probe
 from byzlab.selection.base import Selector
 
@@ -12,10 +13,10 @@ from byzlab.selection.base import Selector
 class Poisson(Selector):
     """Each client joins by its own coin, so a cohort may exceed `count`, or be empty."""
 
-    def __init__(self, rate: float) -> None:
-        self.rate = rate
+    def __init__(self, rate: float, budget: Budget) -> None:
+        self.rate, self._budget = rate, budget
 
     def select(
         self, available: Sequence[int], count: int, probe: Probe, rng: np.random.Generator
     ) -> Sequence[int]:
-        return list(compress(available, rng.random(len(available)) < self.rate))
+        return list(compress(available, self._budget.fresh(rng).random(len(available)) < self.rate))

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import byzlab
+
 ZEROS = "1000000000"
 SLIPS = {
     f"local.steps={ZEROS}": "local.steps = 1,000,000,000 is past the limit of 100,000",
@@ -31,6 +33,7 @@ SLIPS = {
 CAPPED = """
 import contextlib, io, json, resource, sys, time
 import byzlab.runs.api
+import byzlab
 from byzlab.cli.main import main
 
 resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30))
@@ -62,3 +65,18 @@ def test_slips_are_refused_quickly(tmp_path):
         assert (status, err.count("\n")) == (2, 1) and message in err, err
         assert seconds < 10, message
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "attack=mpaf num_fake=999981",
+        "aggregator=crfl aggregator.vote.copies=1000000000",
+        "aggregator=deepsight aggregator.samples=1000000000",
+        "attack=search num_byzantine=2 attack.rehearsals=1000000000",
+        "attack=a3fl num_byzantine=2 attack.trigger.unlearning_steps=1000000000",
+    ],
+)
+def test_a_count_past_its_limit_is_refused(given):
+    with pytest.raises(byzlab.InputError, match="past the limit"):
+        byzlab.build(given.split())
