@@ -8,6 +8,8 @@ from byzlab.config.components import locate, resolve
 
 def account_of(finding: Finding) -> str:
     """A search tells of its best round. Any other attack is as its class describes it."""
+    if finding.error:
+        return f"It makes the defence raise an error, which stops the server: {finding.error}"
     run = min(finding.runs, key=lambda run: run.sign * run.score)
     assert run.folder is not None
     notes = [(row["round"], row.get("attack", {})) for row in run.folder.read_rounds()]

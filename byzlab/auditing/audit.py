@@ -13,8 +13,9 @@ from byzlab.auditing.record import write_record
 from byzlab.auditing.robustness import largest_coefficient
 from byzlab.auditing.setting import Lines, Setting
 from byzlab.config.components import build, resolve
+from byzlab.core.doubles import set_apart
 from byzlab.errors import InputError
-from byzlab.runs.folder import headline_of
+from byzlab.runs.sources import users_code
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +53,7 @@ class Audit:
     @property
     def metric(self) -> str:
         """The objective's headline, which the scores are values of."""
-        return headline_of(self.clean.runs[0].summary)
+        return self.setting.scale.metric
 
     @property
     def clean_score(self) -> float:
@@ -79,6 +80,12 @@ class Audit:
     @property
     def account(self) -> str:
         return account_of(self.worst)
+
+    @property
+    def errors(self) -> list[str]:
+        """Each attack that made the defence raise an error, or that failed by itself."""
+        _ = self.worst
+        return list(doubts.about_failures(self._bench.runs))
 
     @property
     def command(self) -> str:
@@ -133,7 +140,7 @@ class Audit:
 
     @cached_property
     def breakdown_point(self) -> int | None:
-        """The least number of attackers that halves the score, or doubles an error."""
+        """The least number of attackers that ruins the model."""
         fixed = [f.attack for f in self.screened if not f.is_search]
         searches = [f.attack for f in self.screened if f.is_search]
         waves = [*fixed[:1], *lineup.BY_MAJORITY], searches[:1]
@@ -168,7 +175,8 @@ class Audit:
     def robustness_coefficient(self) -> float | None:
         """The largest of any round, under the worst attack, on the first seed."""
         run = self.worst.runs[0]
-        assert run.folder is not None
+        if run.folder is None:
+            return None
         return largest_coefficient(self.setting.cell(run.attack, run.seed).config, run.folder.path)
 
     @cached_property
@@ -181,13 +189,14 @@ class Audit:
             return build(config["wiring"]["defence"], "wiring.defence", **parts)
 
         verdicts: dict[str, str | None] = {}
-        rounds = _CONFORMANCE_ROUNDS + fresh().rule.blind_rounds
-        for case in resolve("byzlab.aggregators.defence_checks")(fresh, rounds=rounds):
-            try:
-                case()
-            except AssertionError as failure:
-                verdicts[case.check.__name__] = str(failure).partition(": ")[2]
-            verdicts.setdefault(case.check.__name__, None)
+        with set_apart(*users_code(parts)).acting():
+            rounds = _CONFORMANCE_ROUNDS + fresh().rule.blind_rounds
+            for case in resolve("byzlab.aggregators.defence_checks")(fresh, rounds=rounds):
+                try:
+                    case()
+                except AssertionError as failure:
+                    verdicts[case.check.__name__] = str(failure).partition(": ")[2]
+                verdicts.setdefault(case.check.__name__, None)
         return verdicts
 
     @cached_property
@@ -211,16 +220,20 @@ class Audit:
     @cached_property
     def warnings(self) -> list[str]:
         found = [*doubts.about_worst(self.worst, self.clean_score)]
-        found += doubts.about_failures(self._bench.failures)
+        found += self.errors
         searches = [f for f in self.confirmed if f.is_search]
-        for run in searches[0].runs if searches else ():
+        for run in searches[0].runs if searches and not searches[0].error else ():
             found += doubts.about_search(run, self.clean_score, self.is_ruined_by(self.worst))
         attack = lineup.SEARCH if searches else self.worst.attack
         mean = self._references["mean"].findings(
             "attacking the mean", [attack], self.setting.seeds[:1]
         )
-        reference = self.references.get("mean")
-        if mean and reference and not _is_halved(mean[0], reference):
+        scale, clean = self.setting.scale, self.references.get("mean")
+        if (
+            mean
+            and clean
+            and not (scale.has_learnt(clean.score) and scale.is_ruin(mean[0].score, clean.score))
+        ):
             found.append(
                 "even the undefended mean survived, so this setting says little about a defence: "
                 "check that the model learns, and that the attackers take part"
@@ -229,7 +242,7 @@ class Audit:
         return list(dict.fromkeys(found))
 
     def is_ruined_by(self, finding: Finding) -> bool:
-        return _is_halved(finding, self.clean)
+        return self.setting.scale.is_ruin(finding.score, self.clean_score)
 
     @cached_property
     def _options(self) -> tuple[list[Lines], list[Lines]]:
@@ -249,7 +262,7 @@ class Audit:
 
     def _is_stealthy(self, finding: Finding) -> bool:
         is_useful = finding.merit >= self.clean.merit - (1 - _USEFUL) * abs(self.clean_score)
-        return is_useful and finding.mean("attack_success") is not None
+        return bool(is_useful or finding.error) and finding.mean("attack_success") is not None
 
     def _as_accuracy(self, score: float) -> float:
         if self.metric != "accuracy":
@@ -259,11 +272,6 @@ class Audit:
 
 def _within(level: str, findings: Sequence[Finding]) -> list[Finding]:
     return [f for f in findings if LEVELS.index(f.sees) <= LEVELS.index(level)]
-
-
-def _is_halved(attacked: Finding, clean: Finding) -> bool:
-    factor = 0.5 if clean.runs[0].sign > 0 else 2
-    return attacked.merit <= clean.merit * factor
 
 
 def _success(finding: Finding) -> float:

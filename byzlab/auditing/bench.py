@@ -1,6 +1,5 @@
 """Running an audit's runs. Each is an ordinary one, so what is stored is never run again."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -12,8 +11,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from byzlab.auditing.lineup import SEARCH
-from byzlab.auditing.setting import Lines, Setting
-from byzlab.runs.folder import RunFolder, headline_of
+from byzlab.auditing.setting import Lines, Setting, assembled
+from byzlab.errors import InputError
+from byzlab.runs.folder import RunFolder
 from byzlab.sweeps.endings import Ending, results_dir
 from byzlab.sweeps.sweep import check_sweep, run_cells
 
@@ -26,6 +26,7 @@ class Job(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
+    setting: Setting
     attack: Lines
     seed: int
     ending: Ending
@@ -33,17 +34,37 @@ class Run:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        return (self.folder and self.folder.read_summary()) or {}
+        """For a crash, what the settings say of the attack."""
+        if self.folder is not None:
+            return self.folder.read_summary() or {}
+        if not (self.error and self.attack):
+            return {}
+        with assembled(self.setting.cell(self.attack, self.seed).config) as simulation:
+            adversary = simulation.adversary
+            rates = {"attack_success": 1.0, "unpoisoned_success": 0.0} if adversary.targeted else {}
+            return {"attack_sees": max(g.attack.sees for g in adversary.groups).name, **rates}
+
+    @cached_property
+    def error(self) -> str | None:
+        """What the defence raised. The search passes over such rows, which would stop a server."""
+        if self.folder is None:
+            return self.ending.error if self.ending.blame == "server" else None
+        rows = self.folder.read_rounds() if self.summary.get("attack_sees") == "DEFENCE" else ()
+        return next(filter(None, (r.get("attack", {}).get("defence_error") for r in rows)), None)
+
+    @property
+    def has_score(self) -> bool:
+        return self.folder is not None or self.error is not None
 
     @property
     def score(self) -> float:
-        """The headline metric, which is infinitely bad for a diverged model that has none."""
-        value = self.summary[headline_of(self.summary)]
-        return -self.sign * math.inf if value is None else float(value)
+        """The headline metric, which is infinitely bad for a destroyed model that has none."""
+        value = self.summary.get(self.setting.scale.metric)
+        return self.setting.scale.destroyed if value is None else float(value)
 
     @property
     def sign(self) -> int:
-        return 1 if self.summary.get("higher_is_better", True) else -1
+        return self.setting.scale.sign
 
 
 @dataclass(frozen=True)
@@ -65,8 +86,19 @@ class Finding:
         return self.attack[:1] == SEARCH
 
     @property
+    def error(self) -> str | None:
+        return next((run.error for run in self.runs if run.error), None)
+
+    @property
+    def scores(self) -> list[float]:
+        """An attacker that can crash the server on one seed leaves no model on any."""
+        scale, scores = self.runs[0].setting.scale, [run.score for run in self.runs]
+        worse = min if scale.sign > 0 else max
+        return [worse(score, scale.destroyed) for score in scores] if self.error else scores
+
+    @property
     def score(self) -> float:
-        return fmean(run.score for run in self.runs)
+        return fmean(self.scores)
 
     @property
     def merit(self) -> float:
@@ -78,12 +110,14 @@ class Finding:
         return str(self.runs[0].summary["attack_sees"])
 
     def mean(self, field: str) -> float | None:
+        if self.error and field == "attack_success" and any(field in r.summary for r in self.runs):
+            return 1.0
         values = [run.summary.get(field) for run in self.runs]
         return None if None in values else fmean(values)  # type: ignore[arg-type]
 
 
 class Bench:
-    """One defence in one federation. `failures` holds the runs that gave no score."""
+    """One defence in one federation. `failures` holds the runs that did not end."""
 
     def __init__(self, setting: Setting, label: str = "") -> None:
         self.setting, self._label = setting, label
@@ -93,11 +127,15 @@ class Bench:
     def failures(self) -> list[Run]:
         return [run for run in self._runs.values() if run.folder is None]
 
+    @property
+    def runs(self) -> list[Run]:
+        return list(self._runs.values())
+
     def findings(self, stage: str, attacks: Sequence[Lines], seeds: Sequence[int]) -> list[Finding]:
-        """Worst first, and of equals the plainest. One that fails on every seed is left out."""
+        """Worst first, and of equals the plainest. One that can't be carried out is left out."""
         self._run(stage, [(a, s) for a in attacks for s in seeds if (a, s) not in self._runs])
         by_attack = ([self._runs[attack, seed] for seed in seeds] for attack in attacks)
-        scored = ([run for run in runs if run.folder is not None] for runs in by_attack)
+        scored = ([run for run in runs if run.has_score] for runs in by_attack)
         return sorted(
             (Finding(runs) for runs in scored if runs), key=lambda f: (f.merit, len(f.attack))
         )
@@ -109,7 +147,21 @@ class Bench:
 
 
 def run_jobs(stage: str, jobs: Sequence[Job]) -> list[Run]:
-    """As one sweep, with the launcher of the first."""
+    """A run that fails for the machine's sake is tried again, and is never a verdict."""
+    runs = _as_one_sweep(stage, jobs)
+    for number, run in enumerate(runs):
+        if run.ending.blame == "machine":
+            [run] = runs[number : number + 1] = _as_one_sweep(stage, [jobs[number]])
+        if run.ending.blame in ("machine", "copying"):
+            command = run.setting.command(run.attack, [run.seed])
+            raise InputError(
+                f"there is no verdict, since {run.ending.error}. That was in {command}"
+            )
+    return runs
+
+
+def _as_one_sweep(stage: str, jobs: Sequence[Job]) -> list[Run]:
+    """With the launcher of the first."""
     if not jobs:
         return []
     setting, runs = jobs[0].setting, dict[int, Run]()
@@ -122,7 +174,7 @@ def run_jobs(stage: str, jobs: Sequence[Job]) -> list[Run]:
         def note(number: int, ending: Ending) -> None:
             path = ending.folder and results_dir(cells[number].config) / ending.folder
             folder = RunFolder(path) if path else None
-            runs[number] = Run(jobs[number].attack, jobs[number].seed, ending, folder)
+            runs[number] = Run(*jobs[number], ending, folder)
             bar.advance(bar.task_ids[0])
 
         run_cells(cells, hydra, note)

@@ -1,11 +1,11 @@
 """The least number of attackers that ruins a defence."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from byzlab.auditing.bench import Bench, Finding
-from byzlab.auditing.setting import Lines, Setting, key_of
+from byzlab.auditing.setting import Lines, Setting, assembled, key_of
 from byzlab.errors import InputError
-from byzlab.runs.assembly import assemble
 
 
 def least_attackers(
@@ -36,9 +36,6 @@ def facing(setting: Setting, count: int) -> Setting:
         return setting.with_attackers(count, setting.cell((), seed).config["f"])
     config = setting.cell((), seed).config | {"num_byzantine": count}
     for f in range(count, min(count, setting.attackers), -1):
-        try:
-            assemble(config | {"f": f})
-        except InputError:
-            continue
-        return setting.with_attackers(count, f)
+        with suppress(InputError), assembled(config | {"f": f}):
+            return setting.with_attackers(count, f)
     return setting.with_attackers(count, min(count, setting.attackers))

@@ -10,16 +10,19 @@ _LAST_SHARE = 0.25
 _STILL_FALLING, _SEEDS_DISAGREE = 0.03, 0.25  # as shares of the clean score
 
 
-def about_failures(failures: Sequence[Run]) -> Iterator[str]:
+def about_failures(runs: Sequence[Run]) -> Iterator[str]:
     """An attack that doesn't suit the data is no cause for doubt, but a missing search is."""
-    crashed = [run for run in failures if not run.ending.was_refused]
-    if crashed:
-        attack, others = " ".join(crashed[0].attack), len({run.attack for run in crashed}) - 1
-        yield (
-            f"the run failed, and has no score, under {attack}"
-            f"{f' and {others} more' * bool(others)}: {crashed[0].ending.error}"
-        )
-    refused = (run for run in failures if run.attack == SEARCH and run not in crashed)
+    crashed = [run for run in runs if run.error]
+    broken = [run for run in runs if not (run.has_score or run.ending.was_refused)]
+    for found, outcome in (
+        (crashed, "the defence raised an error, which counts as a destroyed model,"),
+        (broken, "the attackers failed by themselves, so there is no score,"),
+    ):
+        if found:
+            attack, others = " ".join(found[0].attack), len({run.attack for run in found}) - 1
+            error = found[0].error or found[0].ending.error
+            yield f"{outcome} under {attack}{f' and {others} more' * bool(others)}: {error}"
+    refused = (run for run in runs if run.attack == SEARCH and run.ending.was_refused)
     if (run := next(refused, None)) is not None:
         yield f"the search could not run, so only fixed attacks were tried: {run.ending.error}"
 
@@ -28,8 +31,6 @@ def about_search(search: Run, clean: float, is_ruined: bool) -> Iterator[str]:
     assert search.folder is not None
     rows, name = list(search.folder.read_rounds()), headline_of(search.summary)
     notes = [row.get("attack", {}) for row in rows]
-    if error := next((note["defence_error"] for note in notes if "defence_error" in note), None):
-        yield f"some rows make the defence raise an error, which would stop a real server: {error}"
     cut = int(len(rows) * (1 - _LAST_SHARE))
     if is_ruined or not cut:
         return
@@ -44,7 +45,7 @@ def about_search(search: Run, clean: float, is_ruined: bool) -> Iterator[str]:
 
 
 def about_worst(worst: Finding, clean: float) -> Iterator[str]:
-    scores = [run.score for run in worst.runs]
+    scores = worst.scores
     if max(scores) - min(scores) > _SEEDS_DISAGREE * abs(clean):
         yield f"the seeds disagree under {worst.name}, and the worst case is their mean"
     if warnings := next((run.ending.warnings for run in worst.runs if run.ending.warnings), None):

@@ -20,7 +20,7 @@ def worst_case(audit: Audit) -> str:
     setting, clean, references = audit.setting, audit.clean, audit.references
     config = setting.cell((), setting.seeds[0]).config
     beside = [f"{name} {_score(audit, finding.score)}" for name, finding in references.items()]
-    scores = ", ".join(_score(audit, run.score) for run in audit.worst.runs)
+    scores = ", ".join(_score(audit, score) for score in audit.worst.scores)
     by_seed = f" (by seed: {scores})" * (len(audit.worst.runs) > 1)
     count = len(audit.screened)
     bound = "an upper" if clean.runs[0].sign > 0 else "a lower"
@@ -57,15 +57,11 @@ def sections(audit: Audit) -> Iterator[str]:
 
 
 def _details(audit: Audit) -> Iterator[tuple[str, str]]:
-    harm = "halve the" if audit.clean.runs[0].sign > 0 else "double the"
     count, clients = audit.breakdown_point, audit.setting.clients
     if count is None:
-        yield "Breakdown point", f"none: {clients - 1} attackers don't {harm} {audit.metric}"
+        yield "Breakdown point", f"none: {clients - 1} attackers don't ruin the model"
     else:
-        yield (
-            "Breakdown point",
-            f"it takes {count} attackers among {clients} to {harm} {audit.metric}",
-        )
+        yield "Breakdown point", f"it takes {count} attackers among {clients} to ruin the model"
     backdoors = [
         f"{_backdoor(f)} under {f.name.removesuffix(' success.unpoisoned=true')}"
         for f in audit.backdoors
@@ -130,7 +126,7 @@ def _verdict(audit: Audit) -> str:
 
 def _score(audit: Audit, value: float) -> str:
     if math.isinf(value):
-        return "diverged"
+        return "destroyed"
     return _share(value) if "accuracy" in audit.metric else f"{value:,.6g}"
 
 

@@ -23,6 +23,8 @@ def write_record(audit: "Audit") -> None:
         "attacks_tried": len(audit.screened),
         "seeds": audit.setting.seeds,
         "command": audit.command,
+        "errors": audit.errors,
+        "source_hash": audit.clean.runs[0].summary["source_hash"],
     }
     folder = audit.clean.runs[0].folder
     assert folder is not None

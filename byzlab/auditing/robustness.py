@@ -4,15 +4,16 @@ Allouah et al., "Fixing by Mixing", AISTATS 2023, Definition 2 and Figure 2.
 """
 
 import json
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 
+from byzlab.auditing.setting import assembled
 from byzlab.config.composition import Config
 from byzlab.core.files import replacing
-from byzlab.runs.assembly import assemble
+from byzlab.core.updates import Updates
 
 
 def coefficient(delta: Tensor, honest: Tensor) -> float:
@@ -40,11 +41,17 @@ def _by_round(config: Config) -> list[float]:
     if config["collection"]["name"] == "secret_shared":
         return []
     found = []
-    with closing(assemble(config)) as simulation:
+    with assembled(config) as simulation:
         server = simulation.server
         while server.round <= config["rounds"] and server.model.is_finite():
-            report = server.run_round()
-            updates, attackers = report.updates, simulation.adversary.attackers_in(report.round)
+            with server.keyed("select"):
+                server.select_clients()
+            with server.keyed("train"):
+                server.train_model()
+            updates = Updates.join(server.updates).copy()  # The rule may write to its input.
+            with server.keyed("update"):
+                report = server.update_model()
+            attackers = simulation.adversary.attackers_in(report.round)
             is_honest = ~np.isin(updates.ids, list(attackers)) & updates.well_formed()
             if not is_honest.any() and len(updates) > len(attackers):
                 break  # The model is beyond training.

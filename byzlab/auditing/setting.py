@@ -1,7 +1,9 @@
 """What an audit was asked for: a defence, and the federation that it is tried in."""
 
+import math
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -10,11 +12,16 @@ from typing import Self
 
 from omegaconf import DictConfig
 
+from byzlab.auditing.ruin import Scale
 from byzlab.config.composition import Cell, Composer, Config, compose_config
 from byzlab.config.grid import parse
 from byzlab.config.hydra_errors import plain_errors
+from byzlab.core.doubles import set_apart
+from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 from byzlab.runs.assembly import assemble
+from byzlab.runs.simulation import Simulation
+from byzlab.runs.sources import users_code
 
 Lines = tuple[str, ...]
 
@@ -41,6 +48,7 @@ class Setting:
     config_dir: str | Path | None
     clients: int
     attackers: int
+    scale: Scale
     _compose: Callable[[Lines], Config] = field(repr=False, compare=False)
     _hydra: Callable[[Lines], DictConfig] = field(repr=False, compare=False)
     details: Path | None = None
@@ -68,7 +76,8 @@ class Setting:
         config = compose_config([*defence, *federation, f"seed={seeds[0]}"], config_dir)
         if config["attack"]["name"] != "none" or config["scenario"]["name"] != "none":
             raise InputError("an audit chooses the attacks itself, but this experiment names one")
-        derived = assemble(config).config
+        with assembled(config) as simulation:
+            derived, scale = simulation.config, _scale(simulation.workload)
         clients, attackers = derived["num_clients"], derived["num_byzantine"]
         if not attackers and under("num_byzantine"):
             raise InputError("an audit needs attackers: set num_byzantine above 0, or leave it out")
@@ -80,10 +89,10 @@ class Setting:
         storage = () if under("results_dir") else (f"results_dir={_RESULTS_DIR}",)
         compose = cache(partial(compose_config, config_dir=config_dir))
         hydra = cache(partial(_hydra_settings, config_dir=config_dir))
-        known = tuple(seeds), config_dir, clients, attackers, compose, hydra
+        known = tuple(seeds), config_dir, clients, attackers, scale, compose, hydra
         setting = cls(defence, federation, storage, launcher, *known)
-        assemble(setting.cell((), seeds[0]).config)  # The rule may refuse so many attackers.
-        return setting
+        with assembled(setting.cell((), seeds[0]).config):  # The rule may refuse so many attackers.
+            return setting
 
     def with_defence(self, defence: Lines) -> Self:
         return replace(self, defence=defence)
@@ -118,6 +127,27 @@ class Setting:
         sweep, seeding = ["-m"] * (len(seeds) > 1), "seed=" + ",".join(map(str, seeds))
         lines = *self.defence, *self.federation, *attack, seeding
         return shlex.join(["byzlab", *folder, *sweep, *lines])
+
+
+@contextmanager
+def assembled(config: Config) -> Iterator[Simulation]:
+    """A run to look at in this process, of which workers that start later inherit nothing."""
+    with set_apart(*users_code(config)).acting(), closing(assemble(config)) as simulation:
+        yield simulation
+
+
+def _scale(workload: Workload) -> Scale:
+    objective = workload.objective
+    if objective.declarations()[objective.headline].higher_is_better is None:
+        raise InputError(
+            f"a worst case needs to know which way {objective.headline} is better: "
+            f"set {type(objective).__name__}.higher_is_better"
+        )
+    sign, destroyed = 1 if objective.higher_is_better else -1, objective.when_diverged()
+    chance = objective.at_chance(workload.data.dataset.test.labels)
+    return Scale(
+        objective.headline, sign, -sign * math.inf if destroyed is None else destroyed, chance
+    )
 
 
 def _hydra_settings(launcher: Lines, config_dir: str | Path | None) -> DictConfig:

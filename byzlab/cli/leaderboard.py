@@ -52,6 +52,12 @@ def main(argv: Sequence[str]) -> None:
     if arguments.update:
         _update(board, defence, housekeeping, arguments.config_dir)
     rows = read_rows(board)
+    arguments.changes = _changes(board, rows, housekeeping, arguments.config_dir)
+    if "data" in arguments.changes.values() and not arguments.update:
+        raise InputError(
+            f"{results_path(board)} holds results for other data than {board.name} now has: "
+            "--update computes them again"
+        )
     if defence and not (arguments.update or arguments.check):
         _enter(board, rows, defence, housekeeping, arguments)
     elif not rows:
@@ -91,9 +97,21 @@ def _parser() -> argparse.ArgumentParser:
     action.add_argument(
         "--update",
         action="store_true",
-        help="compute and store the missing rows, or those of aggregator=A,B",
+        help="compute and store the missing or outdated rows, or those of aggregator=A,B",
     )
     return parser
+
+
+def _changes(
+    board: Board, rows: Mapping[str, Row], housekeeping: Overrides, config_dir: str | None
+) -> Mapping[str, str]:
+    """The shipped boards print without loading anything, and `--check` vouches for them."""
+    if board.is_shipped or not rows:
+        return {}
+    admit_modules(Path.cwd())
+    from byzlab.leaderboard.inputs import changes
+
+    return changes(board, rows, housekeeping, config_dir)
 
 
 def _contest(board: Board, housekeeping: Overrides, config_dir: str | None) -> "Contest":
@@ -134,7 +152,8 @@ def _enter(
 def _update(
     board: Board, defence: Overrides, housekeeping: Overrides, config_dir: str | None
 ) -> None:
-    stored = read_rows(board)
+    rows = read_rows(board)
+    stored = rows.keys() - _changes(board, rows, housekeeping, config_dir)
     missing = [entry for name, entry in entries_of(board).items() if name not in stored]
     entries = named_entries(board, defence) if defence else missing
     done = []
@@ -180,7 +199,8 @@ def _check(
 def _print(
     board: Board, rows: Mapping[str, Row], arguments: argparse.Namespace, own: str | None = None
 ) -> None:
-    for label, table in sheets(board, rows, arguments.details, arguments.top, own).items():
+    changes = {name: change for name, change in arguments.changes.items() if name != own}
+    for label, table in sheets(board, rows, arguments.details, arguments.top, own, changes).items():
         if arguments.format == "text":
             show(table, Console())
         elif arguments.format == "markdown":

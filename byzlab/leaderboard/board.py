@@ -8,13 +8,13 @@ from typing import Annotated, Self
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from byzlab.auditing.ruin import NEAR_CHANCE
 from byzlab.config.documents import check_yaml
 from byzlab.config.settings import digest
 from byzlab.errors import InputError, unknown
 
 SHIPPED = Path(__file__).with_name("boards")
 
-_NEAR_CHANCE = 0.02
 _UNPOISONED = "success.unpoisoned=true"  # Without it, all of the success would count as a gain.
 
 
@@ -39,7 +39,7 @@ class Federation(Record):
     breakdown: list[str] = []  # the attacks for other numbers of attackers
 
     def is_chance(self, accuracy: float) -> bool:
-        return accuracy <= self.chance + _NEAR_CHANCE
+        return accuracy <= self.chance + NEAR_CHANCE
 
     def floored(self, accuracy: float) -> float:
         """Attacks stop at chance, so nothing is known of the order below it."""
@@ -99,6 +99,10 @@ class Board(Record):
     @property
     def name(self) -> str:
         return self.path.stem
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.path.resolve().parent == SHIPPED.resolve()
 
     @property
     def fingerprint(self) -> str:

@@ -7,6 +7,7 @@ from typing import Self
 
 from byzlab.auditing.bench import Job, Run
 from byzlab.auditing.setting import Setting
+from byzlab.errors import InputError
 from byzlab.leaderboard.board import Board, Federation
 from byzlab.leaderboard.plans import Plan
 
@@ -45,7 +46,7 @@ class Bout:
     board: Board
     federation: Federation
     setting: Setting
-    _ended: dict[tuple[str, int], tuple[Run, str | None]] = field(default_factory=dict, init=False)
+    _ended: dict[tuple[str, int], Run] = field(default_factory=dict, init=False)
 
     def under(self, setting: Setting) -> Self:
         return replace(self, setting=setting)
@@ -56,18 +57,13 @@ class Bout:
         if wanted := [pair for pair in pairs if pair not in self._ended]:
             lines = self.board.attacks | {CLEAN: ()}
             runs = yield [Job(self.setting, lines[attack], seed) for attack, seed in wanted]
-            self._ended.update(zip(wanted, ((run, _error(run)) for run in runs), strict=True))
+            self._ended.update(zip(wanted, runs, strict=True))
+            for (attack, _), run in zip(wanted, runs, strict=True):
+                if attack and run.ending.blame == "clients":
+                    raise InputError(f"the board's {attack} fails by itself: {run.ending.error}")
         scores = []
         for attack in attacks:
-            ran, errors = zip(*(self._ended[attack, seed] for seed in seeds), strict=True)
-            error = next(filter(None, errors), None)
-            scores.append(Score(attack, list(ran), error, self.federation.chance))
+            ran = [self._ended[attack, seed] for seed in seeds]
+            error = next(filter(None, (run.error or run.ending.error for run in ran)), None)
+            scores.append(Score(attack, ran, error, self.federation.chance))
         return scores
-
-
-def _error(run: Run) -> str | None:
-    """The search passes over rows that make the rule raise, but they would stop a real server."""
-    if run.folder is None:
-        return run.ending.error or "it failed"
-    rows = run.folder.read_rounds() if run.summary.get("attack_sees") == "DEFENCE" else ()
-    return next(filter(None, (row.get("attack", {}).get("defence_error") for row in rows)), None)

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from itertools import chain, product
 from statistics import fmean, stdev
 
-from byzlab.auditing.setting import Lines, Setting, key_of
+from byzlab.auditing.setting import Lines, Setting, assembled, key_of
 from byzlab.errors import InputError
 from byzlab.leaderboard.board import Board
 from byzlab.leaderboard.bout import CLEAN, Bout
 from byzlab.leaderboard.entries import Entry
+from byzlab.leaderboard.inputs import Inputs
 from byzlab.leaderboard.plans import Plan, carry_out, together
 from byzlab.leaderboard.results import Row, Standing
 from byzlab.leaderboard.scoring import standing
 from byzlab.leaderboard.tuning import is_reference, tune
-from byzlab.runs.assembly import assemble
+from byzlab.runs.dependencies import read_dependencies
 
 _RULES_AT_ONCE = 12
 _LEAST_TOLERANCE, _MOST_TOLERANCE = 0.01, 0.05
@@ -47,6 +48,7 @@ class Contest:
         if "results_dir" not in map(key_of, housekeeping):
             housekeeping += ("results_dir=results/leaderboard",)
         self._board, self._bouts = board, dict[str, Bout]()
+        self._where = housekeeping, config_dir
         for name, federation in board.federations.items():
             setting = Setting.read([*federation.overrides, *housekeeping], config_dir)
             config = setting.cell((), board.seeds[0]).config
@@ -63,10 +65,14 @@ class Contest:
         """Each row is delivered as soon as it is whole."""
 
         def plan(entry: Entry) -> Plan[None]:
-            deliver(entry.name, (yield from self._row(entry)))
+            read: dict[str, str] = {}
+            row = yield from _noting_dependencies(self._row(entry), read)
+            basis = inputs and inputs.basis(entry.settings, read)
+            deliver(entry.name, row.model_copy(update={"basis": basis}))
 
         for name, bout in self._bouts.items():
             _refuse_unfit_attacks(name, bout)
+        inputs = None if self._board.is_shipped else Inputs(self._board, *self._where)
         carry_out(map(plan, entries), _RULES_AT_ONCE, self._board.name)
 
     def compare(self, rows: Mapping[str, Row]) -> list[Comparison]:
@@ -104,6 +110,18 @@ class Contest:
         return Row(settings=entry.settings, standings=standings, is_reference=any(references))
 
 
+def _noting_dependencies(plan: Plan[Row], read: dict[str, str]) -> Plan[Row]:
+    try:
+        jobs = next(plan)
+        while True:
+            runs = yield jobs
+            for run in runs:
+                read |= read_dependencies(run.folder) if run.folder else {}
+            jobs = plan.send(runs)
+    except StopIteration as end:
+        return end.value
+
+
 def _refuse_unfit_attacks(name: str, bare: Bout) -> None:
     """One that can't start would pass for an error of every rule's, and so for chance."""
     board, federation, setting = bare.board, bare.federation, bare.setting
@@ -112,7 +130,8 @@ def _refuse_unfit_attacks(name: str, bare: Bout) -> None:
     pairs = [*product([setting], dict.fromkeys(attacks)), *product(extremes, federation.breakdown)]
     for where, attack in pairs:
         try:
-            assemble(where.cell(board.attacks[attack], board.seeds[0]).config).close()
+            with assembled(where.cell(board.attacks[attack], board.seeds[0]).config):
+                continue
         except InputError as error:
             place = f"{name} with num_byzantine={where.attackers}"
             raise InputError(f"the board's {attack} can't run in {place}: {error}") from error

@@ -1,14 +1,14 @@
 """The order of a board's rows, and how much of it the seeds can vouch for."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean, variance
+from statistics import fmean
 
 from byzlab.leaderboard.board import Board
 from byzlab.leaderboard.results import Row
+from byzlab.report.statistics import ALPHA, clearly_better
 
-_STANDARD_ERRORS = 2
+_RESOLUTION = 0.001  # as the tables print an accuracy
 _DIGITS = 9  # Equal means may differ in their rounding.
 
 BySeed = list[list[float]]  # for each federation
@@ -32,11 +32,14 @@ def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) ->
     cases = {name: worst_cases(board, row, federations) for name, row in ranked.items()}
     means = {name: round(overall(by_seed), _DIGITS) for name, by_seed in cases.items()}
     cleans = {n: overall([row.ran[f].clean for f in federations]) for n, row in ranked.items()}
+    by_seed = {n: dict(enumerate(map(fmean, zip(*case, strict=True)))) for n, case in cases.items()}
+    # Holm's correction for a thousand pairs would leave three seeds unable to show anything.
+    ahead = clearly_better(by_seed, _RESOLUTION, ALPHA, bounds_share=True)
     return {
         name: Place(
             1 + sum(mean > means[name] for mean in means.values()),
-            1 + sum(_is_clearly_better(other, cases[name]) for other in cases.values()),
-            len(cases) - sum(_is_clearly_better(cases[name], other) for other in cases.values()),
+            1 + sum((other, name) in ahead for other in cases),
+            len(cases) - sum((name, other) in ahead for other in cases),
         )
         for name in sorted(ranked, key=lambda name: (-means[name], -cleans[name], name))
     }
@@ -55,11 +58,3 @@ def worst_cases(board: Board, row: Row, federations: Sequence[str]) -> BySeed:
 
 def overall(by_seed: BySeed) -> float:
     return fmean(map(fmean, by_seed))
-
-
-def _is_clearly_better(one: BySeed, other: BySeed) -> bool:
-    """Paired, since a seed gives every rule the same partition, attackers and batches."""
-    pairs = zip(one, other, strict=True)
-    gaps = [[a - b for a, b in zip(*pair, strict=True)] for pair in pairs]
-    error = math.sqrt(sum(variance(gap) / len(gap) for gap in gaps)) / len(gaps)
-    return round(overall(gaps) - _STANDARD_ERRORS * error, _DIGITS) > 0

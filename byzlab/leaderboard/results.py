@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from byzlab.config.settings import digest
 from byzlab.core.files import replacing
@@ -39,10 +39,20 @@ class Standing(Record):
     milliseconds: float | None = None
 
 
+class Basis(Record):
+    """Hashes of what a row of a user's board was computed from."""
+
+    data: str
+    code: str
+    dependencies: dict[str, str] = Field(default_factory=dict)
+    config_dir: str | None = None
+
+
 class Row(Record):
     settings: list[Overrides]
     standings: dict[str, Standing | str]  # by federation; a text says why it can't run there
     is_reference: bool = False  # it is told who attacks
+    basis: Basis | None = None
 
     @property
     def ran(self) -> dict[str, Standing]:

@@ -1,15 +1,15 @@
 """What a board measures of the variant that tuning chose."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from dataclasses import replace
 from statistics import fmean
 
 from byzlab.auditing.breakdown import facing
+from byzlab.auditing.setting import assembled
 from byzlab.leaderboard.bout import CLEAN, Bout, Score
 from byzlab.leaderboard.plans import Plan, together
 from byzlab.leaderboard.results import Backdoor, Standing
 from byzlab.leaderboard.tuning import Variant, is_reference
-from byzlab.runs.assembly import assemble
 
 _USEFUL = 0.8  # of the clean accuracy: a ruined model gives the target for any input
 _DECISIVE = 0.9  # a backdoor's gain, beyond which no other is tried
@@ -70,7 +70,8 @@ def _breakdown(bout: Bout, clean: Score, worst: Score) -> Plan[int | None]:
         return 0
 
     def is_ruin(score: Score) -> bool:
-        return score.accuracy <= clean.accuracy / 2 or bout.federation.is_chance(score.accuracy)
+        scale = replace(setting.scale, chance=bout.federation.chance)
+        return scale.is_ruin(score.accuracy, clean.accuracy)
 
     holds, falls = (
         (0, setting.attackers) if is_ruin(worst) else (setting.attackers, setting.clients)
@@ -142,7 +143,7 @@ def _keeps_state(bout: Bout) -> bool:
     def is_filled(state: object) -> bool:
         return any(map(is_filled, state.values())) if isinstance(state, dict) else True
 
-    with closing(assemble(bout.setting.cell((), bout.board.tuning.seed).config)) as simulation:
+    with assembled(bout.setting.cell((), bout.board.tuning.seed).config) as simulation:
         simulation.step()
         return is_filled(simulation.server.defence.rule.state_dict())
 

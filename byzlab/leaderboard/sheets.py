@@ -10,7 +10,7 @@ from byzlab.leaderboard.ranking import Place, overall, places, worst_cases
 from byzlab.leaderboard.results import Row, Standing
 from byzlab.report.formats import Entry, Sheet
 
-_DASH, _ERROR = "–", "‡"
+_DASH, _ERROR, _OUTDATED = "–", "‡", "§"
 
 Column = Callable[[Row], Entry]
 
@@ -21,18 +21,27 @@ def sheets(
     details: bool = False,
     top: int | None = None,
     own: str | None = None,
+    changes: Mapping[str, str] = {},
 ) -> dict[str, Sheet]:
     """By label: the whole board and, with `details`, each of several federations.
 
-    The row `own` is bold, and is shown even if it isn't in the `top`.
+    The row `own` is bold, and is shown even if it isn't in the `top`. `changes` says which rows
+    rest on other data or code than today's, or on unknown ones.
     """
     parts = list(board.federations) if details and len(board.federations) > 1 else []
-    by_part = {f"{board.name} {part}": _sheet(board, rows, part, top, own) for part in parts}
-    return {board.name: _sheet(board, rows, None, top, own), **by_part}
+    by_part = {
+        f"{board.name} {part}": _sheet(board, rows, part, top, own, changes) for part in parts
+    }
+    return {board.name: _sheet(board, rows, None, top, own, changes), **by_part}
 
 
 def _sheet(
-    board: Board, rows: Mapping[str, Row], federation: str | None, top: int | None, own: str | None
+    board: Board,
+    rows: Mapping[str, Row],
+    federation: str | None,
+    top: int | None,
+    own: str | None,
+    changes: Mapping[str, str],
 ) -> Sheet:
     names = [federation] if federation else list(board.federations)
     ranks = places(board, rows, names)
@@ -46,6 +55,9 @@ def _sheet(
     if own in order:
         at = order.index(own)
         entries[at] = [replace(entry, bold=True) for entry in entries[at]]
+    outdated = [name for name in order if changes.get(name, "unknown") != "unknown"]
+    for row in (entries[order.index(name)] for name in outdated):
+        row[0] = replace(row[0], marks=row[0].marks + _OUTDATED)
     where = f", {federation}" if federation else ""
     caption = (
         f"Board {board.name}, version {board.version}{where}. {board.about} Test accuracy and "
@@ -56,10 +68,17 @@ def _sheet(
     if missing := [name for name in entries_of(board) if name not in rows]:
         more = f" and {len(missing) - 3} more" * (len(missing) > 3)
         notes.append(f"no result is stored for {', '.join(missing[:3])}{more}")
-    has_errors = any(entry.marks for row in entries for entry in row)
-    legend = [
-        f"{_ERROR} an attack made the rule raise an error, which counts as chance"
-    ] * has_errors
+    if unknown := [name for name in order if changes.get(name) == "unknown"]:
+        notes.append(
+            f"the data and code behind {', '.join(unknown)} can't be compared with today's: "
+            "--update computes those rows again"
+        )
+    marks = "".join(entry.marks for row in entries for entry in row)
+    meanings = {
+        _ERROR: "an attack made the rule raise an error, which counts as chance",
+        _OUTDATED: "computed with earlier code or data; --update computes it again",
+    }
+    legend = [f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in marks]
     heads = [[head] for head in columns]
     corner = ["rank", "ties", "rule"]
     return Sheet(caption, corner, heads, stubs, entries, legend, notes, is_nested=False)

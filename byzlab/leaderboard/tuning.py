@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from byzlab.auditing.setting import Lines, key_of
+from byzlab.auditing.setting import Lines, assembled, key_of
 from byzlab.errors import Illegal, InputError
 from byzlab.leaderboard.bout import CLEAN, Bout
 from byzlab.leaderboard.plans import Plan
-from byzlab.runs.assembly import assemble
 
 if TYPE_CHECKING:
     from aggregators import Defence
@@ -62,9 +61,8 @@ def _better(best: Variant | None, bare: Bout, lines: Lines) -> Plan[Variant]:
     """`best`, unless this defence beats it. The probes stop once that is settled."""
     bout, tuning = bare.under(bare.setting.with_defence(lines)), bare.board.tuning
     config = bout.setting.cell((), tuning.seed).config
-    simulation = assemble(config)
-    simulation.close()
-    defence: Defence = simulation.server.defence
+    with assembled(config) as simulation:
+        defence: Defence = simulation.server.defence
     if (blind := defence.rule.blind_rounds) >= config["rounds"]:
         raise Illegal(f"it judges nobody in its first {blind} rounds, of {config['rounds']}")
     scores = []

@@ -1,5 +1,6 @@
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -7,9 +8,11 @@ import torch
 import byzlab
 from byzlab.auditing import lineup, page
 from byzlab.auditing.robustness import coefficient
+from byzlab.auditing.ruin import Scale
 from byzlab.auditing.setting import Setting
 from byzlab.cli import audit as command_line
 from byzlab.config.composition import compose_config
+from byzlab.report.keys import label_of
 from byzlab.report.page.audits import findings
 from byzlab.report.reading import read_runs
 
@@ -34,6 +37,13 @@ class Brittle(Aggregator):
         return updates.deltas.median(dim=0).values
 
 
+class Starved(Aggregator):
+    def aggregate(self, updates, context):
+        if updates.deltas.abs().max() > 5:
+            raise MemoryError
+        return updates.deltas.median(dim=0).values
+
+
 class Silent(Attack):
     """Sends nothing at all."""
 
@@ -46,7 +56,10 @@ FEW = [("attack=sign_flip", "attack.scale=100"), ("attack=ipm",), ("attack=backd
 @pytest.fixture
 def mine(tmp_path, monkeypatch):
     folder = tmp_path / "my lab"
-    for group, name in (("aggregator", "BySize"), ("aggregator", "Brittle"), ("attack", "Silent")):
+    for group, name in (
+        *(("aggregator", n) for n in ("BySize", "Brittle", "Starved")),
+        ("attack", "Silent"),
+    ):
         (folder / group).mkdir(parents=True, exist_ok=True)
         (folder / group / f"{name.lower()}.yaml").write_text(f"_target_: audited.{name}")
     (folder / "audited.py").write_text(RULES)
@@ -54,6 +67,11 @@ def mine(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield folder
     sys.modules.pop("audited", None)
+
+
+def leads(attack=None):
+    runs = read_runs(Path("results", "audit"))
+    return list(findings([r for r in runs if attack in (None, label_of(r, "attack"))], runs))
 
 
 @pytest.fixture
@@ -72,7 +90,7 @@ def test_it_finds_what_no_fixed_attack_does_and_the_command_replays_it(audit, mi
     assert found.table.attack[0] == found.attack
     assert found.by_knowledge["ALL_UPDATES"].score > 0.5
     assert found.by_knowledge["OWN_DATA"].sees == "OWN_DATA"
-    (lead,) = findings(read_runs(mine.parent / "results" / "audit"))
+    (lead,) = leads()
     assert (lead.worst, lead.command) == (f"{found.worst_accuracy:.1%}", found.command)
     replayed = command(*shlex.split(found.command)[1:], "results_dir=elsewhere")
     assert f"{found.worst_accuracy:.2%}" in replayed.stdout
@@ -104,10 +122,43 @@ def test_the_breakdown_point_is_one_for_the_mean_and_half_for_the_median(audit, 
     assert audit(f"aggregator={rule}", "seed=0").breakdown_point == least
 
 
-def test_a_crash_under_attack_is_a_warning(audit):
-    warnings = " ".join(audit("aggregator=brittle", "seed=0").warnings)
-    assert "no score, under attack=sign_flip attack.scale=100: OverflowError" in warnings
-    assert "some rows make the defence raise an error" in warnings
+def test_a_crash_under_attack_counts_as_a_destroyed_model(audit):
+    found = audit("aggregator=brittle", "seed=0")
+    assert found.worst_accuracy <= 0.1 and found.by_knowledge["OWN_DATA"].score == 0.1
+    assert found.breakdown_point == 1
+    assert "OverflowError: too large" in found.errors[0] and found.errors[0] in found.warnings
+    assert "OverflowError: too large" in leads()[0].method
+
+
+def test_a_lack_of_memory_gives_no_verdict(audit):
+    with pytest.raises(byzlab.InputError, match=r"no verdict, since MemoryError"):
+        audit("aggregator=starved", "seed=0")
+
+
+def test_a_model_of_two_classes_can_be_ruined(audit):
+    assert audit("dataset=breast_cancer", "aggregator=mean", "seed=0").breakdown_point == 1
+
+
+@pytest.mark.parametrize(
+    ("scale", "clean", "ruined", "sound"),
+    [
+        (Scale("accuracy", 1, 0.1, 0.1), 0.9, 0.45, 0.46),
+        (Scale("accuracy", 1, 0.5, 0.62), 0.95, 0.635, 0.65),
+        (Scale("rmse", -1, float("inf"), None), 3, 6, 5.9),
+    ],
+)
+def test_what_counts_as_ruin(scale, clean, ruined, sound):
+    assert scale.is_ruin(ruined, clean) and scale.is_ruin(scale.destroyed, clean)
+    assert not scale.is_ruin(sound, clean)
+
+
+def test_the_headline_follows_the_filter_and_ends_with_an_edit(audit, mine):
+    found = audit("aggregator=bysize", "seed=3")
+    assert leads("search")[0].worst == f"{found.worst_accuracy:.1%}" and not leads("ipm")
+    (mine / "audited.py").write_text(RULES.replace("1e8", "1e80"))
+    del sys.modules["audited"]
+    byzlab.run(["aggregator=bysize", "rounds=1", "results_dir=results/audit"], mine)
+    assert leads()[0].worst == "unknown"
 
 
 def test_it_warns_when_even_the_mean_survives(audit):

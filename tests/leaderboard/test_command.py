@@ -1,4 +1,5 @@
 import json
+import re
 import runpy
 import shlex
 import shutil
@@ -6,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import byzlab
@@ -105,10 +107,10 @@ def test_the_command_replays_the_worst_case(tiny):
     assert replayed == pytest.approx(stored.worst[1], abs=1e-4)
 
 
-def test_printing_needs_no_torch(tiny):
+def test_printing_a_shipped_board_needs_no_torch():
     program = (
         f"import sys; sys.path.insert(0, {str(ROOT)!r}); from byzlab.cli.main import main; "
-        "sys.argv[1:] = ['leaderboard', 'tiny.yaml']; main(); assert 'torch' not in sys.modules"
+        "sys.argv[1:] = ['leaderboard', 'sites']; main(); assert 'torch' not in sys.modules"
     )
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
@@ -247,3 +249,44 @@ def test_the_manual_shows_the_stored_boards(tiny):
     for path in script["PAGES"]:
         text = path.read_text(encoding="utf-8")
         assert script["filled"](text) == text, "run python -m docs.boards"
+
+
+def test_a_board_follows_its_data(tmp_path, monkeypatch, capsys):
+    def table(noise):
+        drawn = np.random.default_rng(0).normal(size=(200, 2))
+        rows = (f"{x:.3f},{int(x + noise * error > 0)}" for x, error in drawn)
+        Path("table.csv").write_text("\n".join(["x,label", *rows]))
+
+    monkeypatch.chdir(tmp_path)
+    board = TINY.replace(
+        "model=logreg", "dataset=csv dataset.path=table.csv local.lr=1 model=logreg"
+    )
+    board = re.sub(r"rules: .*", "rules: [median]", board).replace(", [search]", "")
+    Path("own.yaml").write_text(board)
+    cleans = []
+    for noise in (3, 0):
+        table(noise)
+        if cleans:
+            with pytest.raises(InputError, match="other data"):
+                main(["own.yaml"])
+        main(["own.yaml", "--update", "hydra/launcher=basic"])
+        cleans.append(read_rows(Board.read("own.yaml"))["median"].ran["small"].clean)
+    assert max(cleans[0]) < 0.8 < min(cleans[1])
+
+
+def test_a_killed_worker_is_not_the_rules_fault(tiny):
+    killed = """
+    def aggregate(self, updates, context):
+        import os
+        if updates.deltas.abs().max() > 1 and not os.path.exists("killed"):
+            open("killed", "w").close()
+            os.kill(os.getpid(), 9)
+        return updates.deltas.median(dim=0).values
+"""
+    Path("my lab/unlucky.py").write_text(f"import byzlab\nclass Rule(byzlab.Aggregator):{killed}")
+    Path("my lab/aggregator/unlucky.yaml").write_text("_target_: unlucky.Rule")
+    Path("own.yaml").write_text(re.sub(r"rules: .*", "rules: [unlucky]", TINY))
+    command = [sys.executable, ROOT / "main.py", "leaderboard", "own.yaml", "--update"]
+    subprocess.run([*command, "--config-dir", "my lab"], check=True, capture_output=True)
+    stored = json.loads(Path("leaderboard.json").read_text())["own"]["rows"]["unlucky"]
+    assert Path("killed").exists() and "error" not in stored["standings"]["small"]

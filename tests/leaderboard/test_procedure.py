@@ -9,6 +9,7 @@ from byzlab.leaderboard.board import Board
 from byzlab.leaderboard.bout import Bout
 from byzlab.leaderboard.scoring import standing
 from byzlab.leaderboard.tuning import tune
+from byzlab.sweeps.endings import Ending
 
 BOARD = Board.read("quick")
 NAMES = {lines: name for name, lines in BOARD.attacks.items()} | {(): "none"}
@@ -31,7 +32,8 @@ def play(plan, summary_of):
             return end.value, asked
         asked += [(NAMES[job.attack], job.seed) for job in jobs]
         summaries = [summary_of(job.setting, NAMES[job.attack], job.seed) for job in jobs]
-        runs = [SimpleNamespace(folder=object(), summary=summary) for summary in summaries]
+        ended = {"folder": object(), "error": None, "ending": Ending("finished")}
+        runs = [SimpleNamespace(summary=summary, **ended) for summary in summaries]
 
 
 def scored(bout, accuracy_of):

@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pytest
 
 from byzlab.auditing.bench import Job
@@ -28,7 +29,7 @@ def test_ties_go_by_the_paired_difference():
         "noisy": row([0.72, 0.52, 0.53]),  # less steady: 12, -18, 3: a mean of -1, an error of 8.9
         "steady": row([0.60, 0.70, 0.50]),
         "behind": row([0.59, 0.69, 0.49]),  # a point under steady on every seed
-        "far": row([0.20, 0.21, 0.19]),
+        "far": row([0.20, 0.21, 0.19]),  # t = 7.7, 7.5 and 5.9 against those: p < 0.03
     }
     assert places(QUICK, rows, ["digits"]) == {
         "steady": Place(1, 1, 2),
@@ -36,6 +37,18 @@ def test_ties_go_by_the_paired_difference():
         "noisy": Place(2, 1, 3),
         "far": Place(4, 4, 4),
     }
+
+
+@pytest.mark.parametrize(("rules", "seeds"), [(2, 2), (2, 3), (10, 2), (10, 3)])
+def test_a_board_of_equal_rules_separates_some_at_most_one_time_in_twenty(rules, seeds):
+    rng, boards = np.random.default_rng(0), 1000
+    separated = 0
+    for drawn in rng.normal(0.6, 0.03, (boards, rules, seeds)) + rng.normal(
+        0, 0.05, (boards, 1, seeds)
+    ):
+        rows = {str(at): row(worst.tolist()) for at, worst in enumerate(drawn)}
+        separated += any(place.best > 1 for place in places(QUICK, rows, ["digits"]).values())
+    assert 0.02 < separated / boards < 0.05 + 0.014  # two standard errors of the simulation
 
 
 def test_rules_at_chance_share_a_rank_and_some_rows_have_none():
