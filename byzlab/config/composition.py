@@ -163,14 +163,18 @@ class Composer:
         cells: dict[str, Cell] = {}
         used: set[str] = set()
         lacking: dict[str, InputError] = {}
+        counts = {o.value() for choice in choices for o in choice if _counts_attackers(o)}
         for choice in choices:
             config, errors = self._configure(choice)
             applied = [override for override in choice if override.key_or_group not in errors]
+            used.update(override.key_or_group for override in applied)
+            if len(counts) > 1 and _lacks_attackers(config):
+                applied = [o for o in applied if not _is_of_attack(o)] + [parse("attack=none")]
+                config = self._configure(tuple(applied))[0]
             if has_published_numbers(config["experiment"]):
                 config["experiment"]["departures"] = self._departures(tuple(applied), config)
             cell = Cell(_lines(applied), config)
             cells.setdefault(json.dumps(config, default=str), cell)
-            used.update(override.key_or_group for override in applied)
             lacking = errors | lacking
         typed_keys = {override.key_or_group for override in self.typed}
         for key, error in lacking.items():
@@ -187,10 +191,11 @@ class Composer:
 
     def _configure(self, choice: Choice) -> tuple[Config, dict[str, InputError]]:
         """The resolved config, and an error for each key that it doesn't have."""
-        lines = _lines(o for o in choice if not self._is_plain_value(o))
+        last = self._applied_last(choice)
+        lines = _lines(o for at, o in enumerate(choice) if at not in last)
         composed, errors = self._compose(lines), {}
         config = composed.settings
-        for override in filter(self._is_plain_value, choice):
+        for override in (choice[at] for at in last):
             try:
                 config = _with(config, override)
             except ConfigAttributeError as error:
@@ -201,6 +206,19 @@ class Composer:
         own = {k: v for k, v in config["experiment"].items() if k not in ("cases", "baselines")}
         config = self._resolved(config | {"experiment": own}, lines)
         return _named(respelt(config, current_name), composed.choices) | self._origin, errors
+
+    def _applied_last(self, choice: Choice) -> list[int]:
+        """The places of the plain values, but for those that a later + or ~ must come after."""
+        places: list[int] = []
+        edited: list[str] = []
+        for at, override in reversed(list(enumerate(choice))):
+            key = f"{override.key_or_group}."
+            is_overtaken = any(key.startswith(k) or k.startswith(key) for k in edited)
+            if self._is_plain_value(override) and not is_overtaken:
+                places.insert(0, at)
+            elif is_overtaken or not self._is_group(override.key_or_group):
+                edited.append(key)
+        return places
 
     def _resolved(self, config: Config, lines: tuple[str, ...]) -> Any:
         text = repr(config)
@@ -297,6 +315,21 @@ def _check_experiment(config: Config) -> None:
             raise unknown(
                 "setting", f"experiment.{key}", (f"experiment.{k}" for k in EXPERIMENT_KEYS)
             )
+
+
+def _counts_attackers(override: Override) -> bool:
+    is_count = override.key_or_group in ("num_byzantine", "num_fake")
+    return is_count and isinstance(override.value(), int)
+
+
+def _lacks_attackers(config: Config) -> bool:
+    """In a sweep over their number, such a cell is the run without an attack."""
+    has_attack = "_target_" in (config.get("attack") or ())
+    return has_attack and config.get("num_byzantine") == config.get("num_fake") == 0
+
+
+def _is_of_attack(override: Override) -> bool:
+    return override.key_or_group.replace("/", ".").partition(".")[0] == "attack"
 
 
 def is_grid(sweeper: Mapping[str, Any]) -> bool:

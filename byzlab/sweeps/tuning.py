@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from itertools import islice
 from statistics import fmean
+from threading import Event
 from typing import Any, Literal
 
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 
-from byzlab.config.components import Node, build
+from byzlab.config.components import Node, build, locate
 from byzlab.config.composition import Cell
 from byzlab.config.grid import expand, parse
 from byzlab.config.hydra_errors import missing_extra
@@ -50,18 +51,26 @@ class OptunaSweeper(OwnSweeper):
         import optuna
 
         lines = [f"{key}={value}" for key, value in (self._params or {}).items()] + arguments
-        overrides = {override.key_or_group: override for override in map(parse, lines)}.values()
+        overrides = {(o.key_or_group, o.package): o for o in map(parse, lines)}.values()
         space = [o for o in overrides if o.is_sweep_override() and not self._is_kept_whole(o)]
         fixed = [str(override.input_line) for override in overrides if override not in space]
         added = self._prepare(fixed, space)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        sampler = build(self._sampler, "hydra.sweeper.sampler")
-        study = optuna.create_study(direction="maximize", sampler=sampler)
+        study = optuna.create_study(direction="maximize", sampler=self._built_sampler(space))
+        # A sampler that has tried every value asks the study to stop, which only `optimize` allows.
+        exhausted = Event()
+        study.stop = exhausted.set  # type: ignore[method-assign]
         scored: list[tuple[Validation, list[str]]] = []
         for first in range(0, self._trials, self._at_once):
-            trials = [study.ask() for _ in range(min(self._at_once, self._trials - first))]
-            chosen = [[self._suggest(trial, override) for override in space] for trial in trials]
-            grids = [self._cells([*fixed, *added, *values]) for values in chosen]
+            if exhausted.is_set():
+                break
+            trials, chosen, grids = [], [], []
+            for _ in range(min(self._at_once, self._trials - first)):
+                trials.append(study.ask())
+                values = [self._suggest(trials[-1], override) for override in space]
+                grids.append(self._cells([*fixed, *added, *values]))
+                # A parameter that the chosen option lacks has had no effect.
+                chosen.append([v for v in values if any(v in c.overrides for c in grids[-1])])
             endings = iter(self._task.run([c for grid in grids for c in grid], is_shown=False))
             for trial, values, grid in zip(trials, chosen, grids, strict=True):
                 outcome = self._judge(grid, list(islice(endings, len(grid))))
@@ -78,9 +87,28 @@ class OptunaSweeper(OwnSweeper):
             best, values = max(scored, key=lambda pair: _merit(pair[0]))
             print(f"best validation {best.name} {_shown(best)}: {shlex.join(values)}")
 
+    def _built_sampler(self, space: list[Override]) -> Any:
+        """A grid's values are those that were typed."""
+        from optuna.samplers import GridSampler
+
+        where = "hydra.sweeper.sampler"
+        if locate(self._sampler, where) is not GridSampler:
+            return build(self._sampler, where)
+        grid: dict[str, Sequence[Any]] = {}
+        for override in space:
+            if override.is_interval_sweep():
+                raise InputError(f"a grid needs a list or a range, not {override.input_line}")
+            choices = self._choices(override)
+            grid[override.get_key_element()] = (
+                range(len(choices)) if _is_ordered(override) else choices
+            )
+        return build(self._sampler, where, search_space=grid)
+
     def _is_kept_whole(self, override: Override) -> bool:
         """Every trial meets each of its values. A search among attacks would pick the weakest."""
-        return any(f"{override.key_or_group}.".startswith(f"{key}.") for key in self._kept_whole)
+        path = (override.package or override.key_or_group).replace("/", ".")
+        names = f"{override.key_or_group}.", f"{path}."
+        return any(name.startswith(f"{key}.") for name in names for key in self._kept_whole)
 
     def _prepare(self, fixed: list[str], space: list[Override]) -> list[str]:
         """Refuse a mistyped key before any trial, and give what holds validation data out."""
@@ -124,7 +152,7 @@ class OptunaSweeper(OwnSweeper):
                 return f"{key}={trial.suggest_int(key, low, high, log=log)}"
             return f"{key}={_legible(trial.suggest_float(key, low, high, log=log), low, high)}"
         choices = self._choices(override)
-        if isinstance(values, RangeSweep) and not values.shuffle:  # Neighbours are alike.
+        if _is_ordered(override):
             return choices[trial.suggest_int(key, 0, len(choices) - 1)]
         return str(trial.suggest_categorical(key, choices))
 
@@ -150,6 +178,11 @@ class OptunaSweeper(OwnSweeper):
         total = str(self._trials)
         result = outcome.status if isinstance(outcome, Ending) else _shown(outcome)
         return f"trial {number + 1:>{len(total)}}/{total} {result:>8}  {shlex.join(values)}"
+
+
+def _is_ordered(override: Override) -> bool:
+    """Whether neighbouring values are alike."""
+    return isinstance(values := override.value(), RangeSweep) and not values.shuffle
 
 
 def _legible(value: float, low: float, high: float) -> float:

@@ -89,3 +89,17 @@ def test_a_calling_hydra_app_keeps_its_own_configs(tmp_path):
 def test_nothing_private_is_imported_from_hydra():
     private = re.compile(r"(from|import) (hydra|omegaconf)[\w.]*\._")
     assert not [path for path in ROOT.glob("byzlab/**/*.py") if private.search(path.read_text())]
+
+
+@pytest.mark.parametrize(
+    ("lines", "rounds"),
+    [("rounds=5 ++rounds=7", 7), ("++rounds=7 rounds=5", 5), ("rounds=5 ~rounds +rounds=9", 9)],
+)
+def test_the_last_override_wins_whatever_its_prefix(lines, rounds):
+    assert compose_config(lines.split())["rounds"] == rounds
+
+
+def test_zero_attackers_in_a_sweep_is_the_clean_run():
+    cells = Composer(["attack=ipm,alie", "attack.start=2", "num_byzantine=0,2"], None).sweep()
+    found = sorted((cell.config["num_byzantine"], cell.config["attack"]["name"]) for cell in cells)
+    assert found == [(0, "none"), (2, "alie"), (2, "ipm")]

@@ -133,3 +133,27 @@ def test_a_trial_that_cannot_run_is_never_the_best(cli):
 def test_tuning_refuses(cli, line, message):
     status, _, err = cli(*OPTUNA, *line.split())
     assert status == 2 and message in err
+
+
+@pytest.mark.parametrize("sampler", ["GridSampler", "BruteForceSampler"])
+def test_a_sampler_that_tries_everything_stops_when_it_has(sampler, cli, tmp_path):
+    chosen = f"hydra.sweeper.sampler._target_=optuna.samplers.{sampler}"
+    status, out, _ = cli(*OPTUNA, chosen, "local.lr=1e-6,0.5,1e-5", "hydra/launcher=basic")
+    assert status == 0 and out.splitlines()[-1].endswith("local.lr=0.5")
+    assert len(summaries(tmp_path)) == 3
+
+
+def test_the_best_line_has_only_the_parameters_of_the_option_that_won(cli):
+    space = "aggregator=centered_clipping,median", "aggregator.tau=interval(0.0001,0.001)"
+    _, out, _ = cli(*OPTUNA, "hydra.sweeper.n_trials=4", *space, "hydra/launcher=basic")
+    assert out.splitlines()[-1].endswith(": aggregator=median")
+
+
+def test_tuning_keeps_overrides_that_share_a_group_but_not_a_package(cli, tmp_path):
+    wrapped = "aggregator=gas", "aggregator.groups=2", "+aggregator@aggregator.base=median"
+    assert cli(*OPTUNA, "hydra.sweeper.n_trials=1", *wrapped, "local.lr=0.1,0.2")[0] == 0
+    (folder,) = summaries(tmp_path)
+    rule = yaml.safe_load((folder / "config.yaml").read_text())["aggregator"]
+    assert rule["_target_"].endswith(".GradientSplitting") and rule["base"]["_target_"].endswith(
+        ".Median"
+    )
