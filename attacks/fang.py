@@ -5,6 +5,7 @@ USENIX Security 2020.
 """
 
 import math
+from typing import Literal
 
 import numpy as np
 import torch
@@ -20,12 +21,14 @@ from .knowledge import FullKnowledge, PartialKnowledge
 class FangKrum(FullKnowledge):
     """Sends -lambda * sign(g), halving lambda from an upper bound until Krum picks it.
 
-    g is the honest row that Krum would pick. It assumes Krum, whatever the defence is, and gives
-    up once lambda is below `threshold`.
+    g is the honest row that Krum would pick, or with `against` = mean their mean. It assumes Krum,
+    whatever the defence is, and gives up once lambda is below `threshold`.
     """
 
-    def __init__(self, threshold: Positive = 1e-5) -> None:
-        self.threshold = threshold
+    def __init__(
+        self, threshold: Positive = 1e-5, against: Literal["krum", "mean"] = "krum"
+    ) -> None:
+        self.threshold, self.against = threshold, against
 
     def craft(self, view: View) -> Tensor:
         rows = self._known_rows(view)
@@ -37,6 +40,8 @@ class FangKrum(FullKnowledge):
         return scale * push
 
     def _unattacked_step(self, view: View, rows: Tensor, among: np.ndarray) -> Tensor:
+        if self.against == "mean":
+            return self._known_moments(view)[0]
         return rows[_nearest_sums(among, max(1, len(rows) - 2)).argmin()]
 
     def _lambda(self, honest: Tensor, among: np.ndarray, push: Tensor, attackers: int) -> float:
@@ -65,8 +70,8 @@ class FangKrumPartial(PartialKnowledge, FangKrum):
     It pushes against the mean of those updates.
     """
 
-    def _unattacked_step(self, view: View, rows: Tensor, among: np.ndarray) -> Tensor:
-        return self._known_moments(view)[0]
+    def __init__(self, threshold: Positive = 1e-5) -> None:
+        super().__init__(threshold, against="mean")
 
     def _lambda(self, honest: Tensor, among: np.ndarray, push: Tensor, attackers: int) -> float:
         for copies in range(1, attackers + 1):

@@ -64,6 +64,7 @@ experiment:
         local.momentum: 0.9
         attack.start: 11
         attack.steps: 60
+      - { <<: *backdoor, attack: constrain_and_scale, attack.sending.boost: 1 }
       - &clipped { <<: *backdoor, attack: "composed,pgd", aggregator: mean, pre: clip, pre.clip.bound: 1 }
       - { <<: *clipped, attack: edge_case, attack.target: 1, attack.trigger.path: sevens.npz }
       - { <<: *backdoor, attack: composed, aggregator: foolsgold, attack/trigger: distributed }
@@ -86,7 +87,7 @@ experiment:
       where: { local.damped: true }
       worst_case: hide
     backdoors:
-      rows: [aggregator, pre, attack, attack.trigger]
+      rows: [aggregator, pre, attack, attack.trigger, attack.sending.boost]
       cols: metric
       metric: [attack_success, unpoisoned_success, attacker_weight_share, accuracy]
       where: { rounds: 25 }
