@@ -12,7 +12,8 @@ _OTHER_MARK = {".": ",", ",": "."}
 _FRACTION = r"(?![-+]?[1-9]\d{{0,2}}[{0}]\d{{3}}$)[-+]?\d*[{0}]\d+(?:[eE][-+]?\d+)?"
 _GROUPS = r"[-+]?[1-9](?:\d{{0,2}}|\d?(?:[{0}]\d\d)+)(?:[{0}]\d{{3}})+"  # or India's 12,34,567
 _SPACES = "'\N{RIGHT SINGLE QUOTATION MARK} \N{NO-BREAK SPACE}\N{THIN SPACE}\u202f"
-_PLAIN = {0xFF10 + digit: str(digit) for digit in range(10)} | {ord("\N{MINUS SIGN}"): "-"}
+_FULL_WIDTH = {ord(sign) + 0xFEE0: sign for sign in "0123456789.,+-"}
+_PLAIN = _FULL_WIDTH | {ord("\N{MINUS SIGN}"): "-"}
 
 
 def shows_mark(cells: Iterable[str], mark: str) -> bool:

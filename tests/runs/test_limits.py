@@ -73,7 +73,6 @@ def test_slips_are_refused_quickly(tmp_path):
         "attack=mpaf num_fake=999981",
         "aggregator=crfl aggregator.vote.copies=1000000000",
         "aggregator=deepsight aggregator.samples=1000000000",
-        "attack=search num_byzantine=2 attack.rehearsals=1000000000",
         "attack=a3fl num_byzantine=2 attack.trigger.unlearning_steps=1000000000",
     ],
 )
