@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache, partial
@@ -30,10 +31,12 @@ from byzlab.engines.loop import LoopEngine
 from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import InputError
 from byzlab.evaluation.validators import class_losses
+from byzlab.protocol.handlers import Rehearsals
+from byzlab.protocol.messages import Train
 from byzlab.protocol.reports import blend_in, expected_samples
 
 if TYPE_CHECKING:
-    from attacks.adversary import Adversary
+    from attacks.support.adversary import Adversary
 
 States = dict[str, Tensor]
 _TUNED_AT_ONCE = 32
@@ -221,7 +224,7 @@ class Population(Lent):
         self._wanted_engine, self._adversary = engine, adversary
         self._function = workload.function()
         self.engine = self._new_engine()
-        self.follow(Algorithm())
+        self.use_algorithm(Algorithm())
         if adversary is not None:
             adversary.borrow_engines(lambda: type(self)(workload, client, self.engine.name).engine)
 
@@ -234,7 +237,7 @@ class Population(Lent):
     def algorithm(self) -> Algorithm:
         return self._algorithm.algorithm
 
-    def follow(self, algorithm: Algorithm) -> None:
+    def use_algorithm(self, algorithm: Algorithm) -> None:
         self._algorithm = ClientSide(algorithm, self.workload)
 
     def observe(self, round_number: int, model: ModelState) -> None:
@@ -245,6 +248,7 @@ class Population(Lent):
     def train(
         self, round_number: int, start: Models, instructions: Mapping[int, Instruction]
     ) -> Updates:
+        """Attackers poison their training here, and replace what they send in `attack`."""
         if not self.is_resident and patches(Client):  # since this population was built
             kept, self.engine = self.engine.state_dict(), self._new_engine()
             self.engine.load_state_dict(kept)
@@ -252,12 +256,22 @@ class Population(Lent):
         tasks = [Task(c, round_number, model_of(start, c), instructions[c]) for c in ids]
         sizes = self.report_sizes(round_number, ids)
         updates = Updates.blank(ids, tasks[0].start, sizes, self._algorithm.shapes)
-        if self._adversary is None:
-            self._algorithm.train(self.engine, dict(enumerate(tasks)), updates)
-            return updates
-        trained = self._adversary.alter_tasks(round_number, tasks)
-        self._algorithm.train(self.engine, trained, updates)
+        trained = dict(enumerate(tasks))
+        if self._adversary is not None:
+            trained = self._adversary.alter_tasks(round_number, tasks)
+        with self._algorithm.correcting(trained, updates) as corrected:
+            self.engine.train(corrected, updates)
         blend_in(updates, list(trained), self.workload.keys, round_number)
+        return updates
+
+    def attack(
+        self, request: Train, updates: Updates, understudy: Rehearsals | None = None
+    ) -> Updates:
+        """What the clients send, of the updates that they have trained for this request."""
+        if self._adversary is None or not self._adversary.groups:
+            return updates
+        round_number, ids = request.round, updates.ids.tolist()
+        tasks = [Task(c, round_number, request.latest, request.instructions[c]) for c in ids]
         attackers = np.flatnonzero(np.isin(ids, list(self._adversary.attackers_in(round_number))))
         expected = cache(lambda row, size: expected_samples(self.workload, tasks[row], size))
 
@@ -267,7 +281,13 @@ class Population(Lent):
             losses = self._reported_losses(round_number, ids, true.losses)
             return replace(true, losses=losses, samples=samples, unreported=true.samples - samples)
 
-        self._adversary.craft(round_number, updates, as_reported)
+        is_rehearsing = len(attackers) and self._adversary.rehearses
+        with (
+            understudy().checking_isolation(updates)
+            if understudy and is_rehearsing
+            else nullcontext()
+        ):
+            self._adversary.craft(round_number, updates, as_reported, understudy)
         return as_reported(updates)
 
     def report_sizes(self, round_number: int, ids: Sequence[int]) -> np.ndarray:
@@ -332,7 +352,7 @@ class Population(Lent):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.engine.load_state_dict(state)
-        self._algorithm.states = dict(state.get("algorithm", {}))
+        self._algorithm.states = dict(state["algorithm"])
 
     def _new_engine(self) -> Engine:
         make_client = client_factory(self._client_class, parameters_of(self._client), Client)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-import torch
 from torch import Tensor
 
 from byzlab.algorithms.base import sent_by
@@ -18,6 +17,7 @@ from byzlab.core.doubles import Double
 from byzlab.core.history import KINDS, History
 from byzlab.core.layout import ModelState
 from byzlab.core.reach import Lent
+from byzlab.core.snapshots import snapshot
 from byzlab.core.state import Checkpointed
 from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
@@ -68,23 +68,22 @@ class Server(Lent):
         self.selected_clients: list[int] = []
         self.updates: list[Updates] = []  # collected, and not yet applied
         self.history = History(
-            plan.settings.window, KINDS if plan.keep_history else defence.histories
+            plan.settings.window, KINDS if plan.keep_history else defence.needs.histories
         )
         self.plan, self._root = plan, root
-        self._defence, self._selector, self._policy = defence, selector, policy
-        self._schedule, self._collection = schedule, collection
+        self.defence, self.selector, self.policy = defence, selector, policy
+        self.schedule, self.collection = schedule, collection
         self._optimizer = ServerOptimizer(plan.settings, plan.layout, model.weights)
         self._known_ids = frozenset(pool.ids)
         self._reported_losses: dict[int, float] = {}
-        self._understudy: Understudy | None = None
         self._open_round()
         selector.check(len(self.participants), schedule.vacancies)
         policy.check(pool.ids)
-        collection.check(defence.check, schedule.rows, self._cohort_f(schedule.rows))
+        self.check_cohort(schedule.rows)
 
-    @property
-    def defence(self) -> "Defence":
-        return self._defence
+    def check_cohort(self, n: int) -> None:
+        """Raise an `InputError` if the defence can't work on so many replies."""
+        self.collection.check(self.defence.check, n, self._cohort_f(n))
 
     def run_round(self) -> RoundReport:
         with self.keyed("select"):
@@ -109,10 +108,10 @@ class Server(Lent):
         if num_clients is not None and num_clients < 1:
             raise InputError(f"num_clients must be 1 or more, not {num_clients}")
         possible = self.participants if possible_clients is None else self._ids(possible_clients)
-        available = self._schedule.idle(possible)
-        count = min(num_clients or self._schedule.vacancies, len(available))
-        rng = self.plan.keys.rng("selection", self.round, *self._schedule.progress)
-        chosen = self._selector.select(available, count, self._probe(), rng) if count else []
+        available = self.schedule.idle(possible)
+        count = min(num_clients or self.schedule.vacancies, len(available))
+        rng = self.plan.keys.rng("selection", self.round, *self.schedule.progress)
+        chosen = self.selector.select(available, count, self._probe(), rng) if count else []
         self._ids(chosen)
         self.selected_clients = sorted(map(int, chosen))
         infos = self.pool.describe(self.selected_clients)
@@ -150,24 +149,28 @@ class Server(Lent):
         """Instruct these clients and send them the model, which starts their clocks."""
         draws = Counter(map(int, clients))
         ids = self._ids(draws)
-        if busy := sorted(set(ids).difference(self._schedule.idle(ids))):
+        if busy := sorted(set(ids).difference(self.schedule.idle(ids))):
             raise InputError(f"clients {busy} have been sent a model: call update_model first")
         probe = self._probe()
         instructions = self._instruct(ids, probe, changes) if ids else {}
         tasks = [Task(client, self.round, probe.state, instructions[client]) for client in ids]
         for task, forecast in zip(tasks, probe.forecast(instructions).values(), strict=True):
-            self._schedule.dispatch(task, forecast.seconds, draws[task.client])
+            self.schedule.dispatch(task, forecast.seconds, draws[task.client])
         self._instructed |= instructions
         self._meter.charge(ids, read=self.plan.model_bytes + self.plan.payload_bytes[0])
         return tasks
 
     def collect(self, refill: Callable[[], None] = lambda: None) -> None:
         """Wait for the round to close, and have those whose replies count train and answer."""
-        replies, probe = self._schedule.wait(self.round, refill), self._probe()
-        self._understudy = None
-        request = self._collection.request(replies, probe)
+        replies, probe = self.schedule.wait(self.round, refill), self._probe()
+        request = self.collection.request(replies, probe)
         with compiling(self.plan.compiles):
-            updates = self._collection.receipt(request, self._collection.collect(request, probe))
+            posted = self.pool.post(request)  # The clients train,
+            for link in posted:
+                link.intercept(cache(self.understudy))  # the attackers replace their rows,
+            updates = self.collection.receive(
+                request, self.pool.gather(posted), probe
+            )  # all reply.
         work = updates.samples + updates.unreported
         self._meter.charge(updates.ids, flops=work * self.plan.training_flops)
         updates = self._as_held(updates)
@@ -188,7 +191,7 @@ class Server(Lent):
         seconds = outcome = skipped = None
         try:
             with compiling(self.plan.compiles):
-                outcome = self._collection.judge(self._defence.step, updates, context)
+                outcome = self.collection.judge(self.defence.step, updates, context)
         except TooFewRows as error:
             skipped = str(error)
         else:
@@ -205,7 +208,7 @@ class Server(Lent):
             outcome,
             skipped,
             self._meter.read(),
-            self._schedule.close_round() | self._collection.close_round(),
+            self.schedule.close_round() | self.collection.close_round(),
             context.log,
             seconds,
         )
@@ -227,56 +230,54 @@ class Server(Lent):
         groups = {info.id: info.group for info in infos}
         return list(groups), groups, {info.id: info.num_test_samples for info in infos}
 
-    def rehearse(self, updates: Updates) -> Tensor:
-        """The delta that the defence would give for these updates now. Nothing is changed."""
-        with compiling(self.plan.compiles):
-            outcome = self.understudy().fork(None).judge(updates)
-        return torch.zeros_like(self.model.weights) if outcome is None else outcome.delta
-
     def understudy(self) -> Understudy:
         """For an attack to rehearse this round on, or several rounds."""
 
         def receive(updates: Updates) -> Updates:
-            arrived = self._as_held(self._collection.preview(updates, self.round))
+            arrived = self._as_held(self.collection.preview(updates, self.round))
             return self._with_capped_sizes(Updates.join([*self.updates, arrived]))
 
         def context(n: int, draw: int | None) -> Context:
             return replace(of_size(n), root_delta=root_step(draw and draw % _ROOT_DRAWS))
 
-        if self._understudy is None:
-            of_size = cache(lambda n: self._context(n, {}, None))
-            root_step = cache(self._rehearsed_root_step)
-            plan, parts = self.plan, (self._collection, self._optimizer, receive, context)
-            rest = OpenRound(self._sent(), plan.rounds, plan.keys, *parts)
-            self._understudy = Understudy(Double(self._defence), self.history, self.round, rest)
-        return self._understudy
+        of_size = cache(lambda n: self._context(n, {}, None))
+        root_step = cache(self._rehearsed_root_step)
+        plan, parts = self.plan, (self.collection, self._optimizer, receive, context)
+        rest = OpenRound(self._sent(), plan.rounds, plan.keys, *parts)
+        return Understudy(Double(self.defence), self.history, self.round, rest)
+
+    @property
+    def is_between_rounds(self) -> bool:
+        return not (self._instructed or self.updates)
 
     def state_dict(self) -> dict[str, Any]:
-        """Everything that the next round depends on. Take it between rounds."""
-        return {
-            "round": self.round,
-            "weights": self.model.weights,
-            "buffers": dict(self.model.buffers),
-            "participants": self.participants,
-            "reported_losses": self._reported_losses,
-            **{name: part.state_dict() for name, part in self._parts().items()},
-        }
+        """A copy of everything that the next round depends on. Take it between rounds."""
+        return snapshot(
+            lambda: {
+                "round": self.round,
+                "weights": self.model.weights,
+                "buffers": dict(self.model.buffers),
+                "participants": self.participants,
+                "reported_losses": self._reported_losses,
+                **{name: part.state_dict() for name, part in self._parts().items()},
+            }
+        )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.round = state["round"]
-        self.model = self.plan.layout.travelling(ModelState(state["weights"], state["buffers"]))
-        self.participants = list(state["participants"])
-        self._reported_losses = dict(state["reported_losses"])
+        state = snapshot(lambda: state)
+        self.round, self.model = state["round"], ModelState(state["weights"], state["buffers"])
+        self.participants, self._reported_losses = state["participants"], state["reported_losses"]
         for name, part in self._parts().items():
-            part.load_state_dict(state.get(name, {}))  # An earlier release had fewer parts.
+            part.load_state_dict(state[name])
+        self._open_round()
 
     def _parts(self) -> dict[str, Checkpointed]:
         return {
             "history": self.history,
-            "defence": self._defence,
-            "selector": self._selector,
-            "policy": self._policy,
-            "schedule": self._schedule,
+            "defence": self.defence,
+            "selector": self.selector,
+            "policy": self.policy,
+            "schedule": self.schedule,
             "optimizer": self._optimizer,
             "algorithm": self.plan.algorithm,
             **({} if self._root is None else {"root": self._root.optimizer}),
@@ -286,15 +287,14 @@ class Server(Lent):
         self.updates, self._meter = [], CostMeter()
         self._infos: dict[int, ClientInfo] = {}
         self._instructed: dict[int, Instruction] = {}
-        self._understudy = None
         self._log: dict[str, Any] = {}
         self._broadcast: tuple[ModelState, ModelState] | None = None  # a model, and as it is sent
 
     def _sent(self) -> ModelState:
         """What clients start from: the model as the defence broadcasts it, with the payload."""
         if self._broadcast is None or self._broadcast[0] is not self.model:
-            context = self._context_at(self.model, self._schedule.rows, self._log)
-            weights = self._defence.broadcast(self.model.weights, context)
+            context = self._context_at(self.model, self.schedule.rows, self._log)
+            weights = self.defence.broadcast(self.model.weights, context)
             payload = sent_by(self.plan.algorithm, weights)
             self._broadcast = self.model, ModelState(weights, self.model.buffers, payload)
         return self._broadcast[1]
@@ -312,7 +312,7 @@ class Server(Lent):
         self, ids: list[int], probe: Probe, changes: Mapping[str, Any]
     ) -> dict[int, Instruction]:
         briefing = Briefing(self.round, self.plan.rounds, ids, self.plan.default_instruction, probe)
-        instructions = self._policy.instruct(briefing)
+        instructions = self.policy.instruct(briefing)
         if not changes:
             return {client: instructions[client] for client in ids}
         given = {**changes, **({"steps": None} if "epochs" in changes else {})}
@@ -331,7 +331,7 @@ class Server(Lent):
         return replace(updates, sizes=capped(updates.sizes, self.plan.settings.size_cap))
 
     def _cohort_f(self, n: int) -> int:
-        return cohort_f(self._defence.f, n, len(self.plan.participants))
+        return cohort_f(self.defence.f, n, len(self.plan.participants))
 
     def _context(self, n: int, log: dict[str, Any], root_delta: Tensor | None) -> Context:
         # A rehearsal's questions cost the clients nothing.
@@ -376,7 +376,7 @@ class Server(Lent):
             model.weights,
             self.plan.layout,
             None,
-            self._selector.drawn_by_size,
+            self.selector.drawn_by_size,
             function and function.with_buffers(model.buffers),
             None if self._root is None else self._root.data,
             log,

@@ -19,7 +19,7 @@ from .kernels.clusters import two_means
 from .kernels.distances import row_norms, squared_distances
 from .kernels.means import weighted_mean
 from .kernels.order import reduce_sorted
-from .output_layer import find_output_layer
+from .support.output_layer import find_output_layer
 
 
 class Auror(HonestMajority, Aggregator):

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from byzlab.algorithms.budget import Budget
 from byzlab.core.state import Stateful
 from byzlab.core.updates import Updates
 from byzlab.data.dataset import Split
@@ -15,6 +15,12 @@ from byzlab.engines.function import ModelFunction
 from byzlab.errors import InputError, TooFewRows
 from byzlab.protocol.judgement import Aggregate, Context, Verdict
 
+from .support.needs import Needs
+
+_OF_A_RULE = (
+    *("follows_clients", "runs_model", "asks_clients", "places_model"),
+    *("trusted_client", "blind_rounds", "averages_buffers", "weighting"),
+)
 # What `check_defence` holds a stage to, unless its `claims` leave it out.
 CLAIMS = (
     "anonymous",  # who sent which row makes no difference, ties apart
@@ -32,6 +38,12 @@ class Stage(Stateful):
     claims: Collection[str] = CLAIMS  # a pre-aggregator claims what it preserves in the rule
     root_size = 0  # samples that the server takes for itself: `context.root_data` and `root_delta`
     trains_root = True  # False spares the server the training that gives `root_delta`
+
+    @property
+    def needs(self) -> Needs:
+        """All that it declares. A run reads this, and none of the attributes."""
+        trains_root = bool(self.root_size and self.trains_root)
+        return Needs(frozenset(self.histories), self.root_size, trains_root)
 
     def check(self, n: int, f: int) -> None:
         """Call `self.require` with the stage's condition on n rows and f attackers."""
@@ -57,12 +69,11 @@ class Aggregator(Stage, ABC):
     trusted_client: int | None = None  # a client that it takes to be honest
     blind_rounds = 0  # it judges nobody in this many, so a run that is no longer is warned
     averages_buffers = False  # combine buffers and payloads by its weights, not by median
-    budget: Budget | None = None  # of differential privacy, if its noise gives that
+    weighting: str | None = None  # of a mean: "size", "uniform" or "auto"
 
     @property
-    def core(self) -> "Aggregator":
-        """The innermost rule, whose weighting and closing vote are a wrapper's too."""
-        return self
+    def needs(self) -> Needs:
+        return replace(super().needs, **{name: getattr(self, name) for name in _OF_A_RULE})
 
     @abstractmethod
     def aggregate(self, updates: Updates, context: Context) -> Tensor | Aggregate:

@@ -4,19 +4,22 @@ Xie, Chen, Chen and Li, "CRFL: Certifiably Robust Federated Learning against Bac
 ICML 2021.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from byzlab.config.ranges import NonNegative, Positive
 from byzlab.core.randomness import normal_like
 from byzlab.core.updates import Updates
-from byzlab.evaluation.smoothing import Vote
+from byzlab.evaluation.smoothing import Smoothing, Vote
 from byzlab.protocol.judgement import Aggregate, Context
 
 from .base import Aggregator
 from .kernels.distances import row_norms
 from .kernels.means import weighted_mean
 from .mean import Weighting, mean_weights
+from .support.needs import Needs
 
 
 class CRFL(Aggregator):
@@ -40,6 +43,10 @@ class CRFL(Aggregator):
     ) -> None:
         self.bound, self.start, self.growth, self.std = bound, start, growth, std
         self.weighting, self.vote = weighting, vote
+
+    @property
+    def needs(self) -> Needs:
+        return replace(super().needs, smoothing=Smoothing(self.vote, self.radius, self.std))
 
     def radius(self, round_number: int) -> float:
         return min(self.bound, self.start + self.growth * round_number)

@@ -17,7 +17,7 @@ from byzlab.protocol.judgement import Aggregate, Context
 from .base import ModelRunner, by_client, outlier_verdicts
 from .kernels.distances import cosines_from_gram, gram, row_norms
 from .kernels.means import clipping_scales, combine, normalised
-from .output_layer import OutputLayer, find_output_layer
+from .support.output_layer import OutputLayer, find_output_layer
 
 _SMALLEST_CLUSTER = 5
 _CORE_SAMPLES = 4  # a row and three others

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,8 @@ from byzlab.protocol.judgement import Aggregate, Context, Outcome, Verdict, Watc
 from .base import Aggregator, PreAggregator, Stage
 from .kernels.means import normalised, weighted_mean
 from .kernels.order import coordinate_median
-from .standalone import Model, with_model
+from .support.needs import Needs
+from .support.standalone import Model, with_model
 
 
 class Defence:
@@ -51,20 +54,20 @@ class Defence:
         for stage in pre:
             if not isinstance(stage, PreAggregator):
                 raise InputError(f"{type(stage).__name__} must subclass aggregators.PreAggregator")
-            if stage.merges_rows and rule.follows_clients:
+            if stage.merges_rows and rule.needs.follows_clients:
                 raise InputError(
                     f"{type(rule).__name__} follows individual clients, "
                     f"but {type(stage).__name__} merges their rows"
                 )
         self.rule, self.pre, self.f = rule, list(pre), int(f)
-        self.histories = {kind for stage in self._stages for kind in stage.histories}
-        self.root_size = max(stage.root_size for stage in self._stages)
-        self.trains_root = any(stage.root_size and stage.trains_root for stage in self._stages)
+        self.needs = reduce(
+            or_, (stage.needs for stage in self._stages), Needs(has_outer_stage=bool(pre))
+        )
         self._standalone = model, root_data, objective
         self.outcome: Outcome | None = None
         # A run brings its own round count, ledger and keys; these serve direct calls.
         self.rounds_played = 0
-        self._history = History(keep=self.histories)
+        self._history = History(keep=self.needs.histories)
         self._keys = Keys(seed)
 
     def __call__(
@@ -124,8 +127,10 @@ class Defence:
             raise TooFewRows(f"{error}{note}") from None
         context.history.record(valid.ids, valid.deltas)
         context = context.with_own_inputs()
-        if self.rule.runs_model and context.model is None:
-            context = with_model(context, None, None, None, self.root_size, valid.deltas[0], True)
+        if self.needs.runs_model and context.model is None:
+            context = with_model(
+                context, None, None, None, self.needs.root_size, valid.deltas[0], True
+            )
         if watcher is None:
             result, weights = self._aggregate(valid, replace(context, f=f))
             result = replace(result, delta=result.delta.detach())
@@ -190,7 +195,9 @@ class Defence:
                     raise InputError(f"{name} must have the shape of one row, not {list(shape)}")
         context = Context(self.rounds_played + 1, self.f, self._history, self._keys, **given)
         like = rows.new_zeros(()).expand(rows.shape[1])
-        return with_model(context, *self._standalone, self.root_size, like, self.rule.runs_model)
+        return with_model(
+            context, *self._standalone, self.needs.root_size, like, self.needs.runs_model
+        )
 
     def _aggregate(self, rows: Updates, context: Context) -> tuple[Aggregate, np.ndarray | None]:
         """The rule's answer, and its weights traced back to the original rows."""
@@ -236,7 +243,7 @@ class Defence:
             flat = values.reshape(len(values), -1)
             if not values.is_floating_point():
                 middle = flat.sort(dim=0).values[(len(values) - 1) // 2]
-            elif self.rule.averages_buffers and weights is not None and weights.any():
+            elif self.needs.averages_buffers and weights is not None and weights.any():
                 middle = weighted_mean(flat, weights)
             else:
                 middle = coordinate_median(flat)

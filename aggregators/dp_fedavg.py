@@ -4,9 +4,11 @@ McMahan, Ramage, Talwar and Zhang, "Learning Differentially Private Recurrent La
 ICLR 2018.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from byzlab.algorithms.budget import Budget, Delta, Exposure
+from byzlab.algorithms.budget import Budget, Delta
 from byzlab.config.ranges import Positive
 from byzlab.core.randomness import normal_like
 from byzlab.core.updates import Updates
@@ -16,6 +18,7 @@ from .base import Aggregator, by_client
 from .kernels.distances import row_norms
 from .kernels.means import clipping_scales, combine
 from .mean import Weighting
+from .support.needs import Needs
 
 
 class DPFedAvg(Aggregator):
@@ -27,7 +30,6 @@ class DPFedAvg(Aggregator):
 
     claims = ("anonymous", "robust", "size_free")
     least_rows = 0
-    budget: Budget
 
     def __init__(
         self,
@@ -40,11 +42,10 @@ class DPFedAvg(Aggregator):
         if weighting == "size":
             raise ValueError("weights by size would let one client exceed what the noise hides")
         self.bound, self.budget = bound, Budget(noise_multiplier, epsilon, delta)
-        self._expected: int | None = None
 
-    def prepare(self, per_round: int, clients: int, rounds: int) -> None:
-        self._expected, self.rate = per_round, per_round / clients
-        self.budget.plan([Exposure(self.rate, rounds)])
+    @property
+    def needs(self) -> Needs:
+        return replace(super().needs, budget=self.budget)
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
         rows = updates.deltas
@@ -54,4 +55,6 @@ class DPFedAvg(Aggregator):
             norms = row_norms(rows)
             context.log["norms"] = by_client(updates, norms)
             total += combine(rows, clipping_scales(norms, self.bound))
-        return Aggregate(total / (self._expected or max(1, len(rows))), np.ones(len(rows)))
+        return Aggregate(
+            total / (self.budget.expected_cohort or max(1, len(rows))), np.ones(len(rows))
+        )

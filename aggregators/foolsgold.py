@@ -14,7 +14,7 @@ from byzlab.protocol.judgement import Aggregate, Context
 from .base import Aggregator, outlier_verdicts
 from .kernels.distances import cosines_from_gram, gram
 from .kernels.means import weighted_mean
-from .output_layer import find_output_layer
+from .support.output_layer import find_output_layer
 
 _ROUNDING = 1e-5  # Histories this close to parallel are copies.
 

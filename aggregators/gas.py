@@ -22,8 +22,9 @@ from byzlab.protocol.judgement import Aggregate, Context
 from .base import Aggregator, by_client, outlier_verdicts
 from .kernels.means import weighted_mean
 from .kernels.scores import lowest
-from .shortcuts import on_each_group
-from .wrapping import Base, Wrapper, trial_of
+from .support.needs import Needs
+from .support.shortcuts import on_each_group
+from .support.wrapping import Base, Wrapper, trial_of
 
 _BATCH_ELEMENTS = 1 << 19
 
@@ -37,16 +38,16 @@ class GradientSplitting(Wrapper):
 
     def __init__(self, base: Base = "bulyan", groups: PositiveCount = 1000) -> None:
         super().__init__(base)
-        if self.base.runs_model or self.base.places_model:
+        if self.base.needs.runs_model or self.base.needs.places_model:
             name = type(self.base).__name__
             raise InputError(f"{name} needs the whole model, and GAS gives it groups of weights")
-        self.groups, self.histories, self.follows_clients = groups, (), False
-        self.averages_buffers = False
+        self.groups = groups
 
     @property
-    def core(self) -> Aggregator:
-        """Its base only scores the rows, and the step is its own mean."""
-        return self
+    def needs(self) -> Needs:
+        """Its base only scores the rows, with no memory, and the step is its own mean."""
+        forgetful = replace(super().needs, histories=frozenset(), follows_clients=False)
+        return replace(forgetful, averages_buffers=False, weighting=None, smoothing=None)
 
     def check(self, n: int, f: int) -> None:
         self.require(n > 2 * f, "n > 2f", n, f)
@@ -84,7 +85,7 @@ class GradientSplitting(Wrapper):
         self, base: Double[Aggregator], updates: Updates, context: Context, columns: Tensor
     ) -> Tensor:
         group = replace(updates, deltas=updates.deltas[:, columns])
-        history = History(keep=self.base.histories)
+        history = History(keep=self.base.needs.histories)
         history.record(group.ids, group.deltas)
         vectors = {"weights": context.weights, "root_delta": context.root_delta}
         own: dict = {name: v[columns] for name, v in vectors.items() if v is not None}

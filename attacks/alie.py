@@ -12,7 +12,7 @@ from torch import Tensor
 from byzlab.config.ranges import Finite
 
 from .base import View
-from .knowledge import FullKnowledge, PartialKnowledge
+from .support.knowledge import FullKnowledge, PartialKnowledge
 
 logger = logging.getLogger(__name__)
 

@@ -112,7 +112,6 @@ class View(Lent):
     _updates: Updates
     _rows: np.ndarray
     _honest_rows: np.ndarray
-    _rehearse: Callable[[Updates], Tensor] | None = None
     _model: ModelState | None = None
     log: dict[str, Any] = field(default_factory=dict)  # goes into rounds.jsonl
     _understudy: Callable[[], Understudy] | None = None
@@ -191,10 +190,9 @@ class View(Lent):
     def rehearse(self, rows: Tensor) -> Tensor:
         """The delta that the defence would give if `craft` returned these. It changes nothing."""
         self._require(Sees.DEFENCE, "rehearse")
-        if self._rehearse is None:
-            raise InputError(f"{type(self._attack).__name__} needs a defence to rehearse against")
-        with self._sending(Forgery(rows)):
-            return self._rehearse(self._as_reported(self._updates))
+        with self.sending(Forgery(rows)) as updates:
+            outcome = self.understudy.fork(None).judge(updates)
+        return self.zeros() if outcome is None else outcome.delta
 
     def send(self, forgery: Forgery) -> Tensor:
         """Report its sizes, losses and buffers, and give back its rows for `craft` to return."""
@@ -218,18 +216,13 @@ class View(Lent):
     def sending(self, forgery: Forgery) -> Iterator[Updates]:
         """The whole cohort's updates as they would then be, for an understudy to `play`."""
         self._require(Sees.DEFENCE, "sending")
-        with self._sending(forgery):
-            yield self._as_reported(self._updates)
-
-    @contextmanager
-    def _sending(self, forgery: Forgery) -> Iterator[None]:
         updates, rows = self._updates, self._rows
         buffers = {name: updates.buffers[name][self._index] for name in forgery.buffers}
         deltas = updates.deltas.index_select(0, self._index)
         before = Forgery(deltas, updates.sizes[rows], updates.losses[rows], buffers)
         try:
             fill_rows(updates.deltas, rows, self.send(forgery))
-            yield
+            yield self._as_reported(updates)
         finally:
             fill_rows(updates.deltas, rows, self.send(before))
 

@@ -15,7 +15,7 @@ from byzlab.config.ranges import AtLeastOne, Positive
 
 from ..aggregators.kernels.distances import cosines, row_norms, squared_distances
 from .base import Attack, Sees, View
-from .knowledge import FullKnowledge, PartialKnowledge
+from .support.knowledge import FullKnowledge, PartialKnowledge
 
 
 class FangKrum(FullKnowledge):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..aggregators.kernels.distances import cosines, row_norms, squared_distances
 from .base import View
-from .knowledge import FullKnowledge, PartialKnowledge
+from .support.knowledge import FullKnowledge, PartialKnowledge
 
 Direction = Literal["std", "unit", "sign"]
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from byzlab.config.ranges import NonNegative, Positive, PositiveCount, PositiveShare
 
 from .base import View
-from .watching import WatchesSteps
+from .support.model_steps import WatchesSteps
 
 
 def chance_agreements(size: int) -> int:

@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 from byzlab.config.ranges import Finite, NonNegative, Positive, Share
 
 from .base import Sees, View
-from .watching import WatchesSteps
+from .support.model_steps import WatchesSteps
 
 
 class Rop(WatchesSteps):

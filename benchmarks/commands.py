@@ -44,7 +44,7 @@ def command(
 
 
 def accuracies(results: Path) -> dict[tuple[str, str], float]:
-    from byzlab.runs.folder import RunFolder
+    from byzlab.store.folder import RunFolder
 
     found = {}
     for summary in results.glob("*/summary.json"):

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from aggregators import Aggregator, PreAggregator
     from attacks import Attack
     from byzlab.auditing.audit import audit
+    from byzlab.core.metric_info import MetricInfo
+    from byzlab.measures.base import Measure
     from byzlab.report.loading import load
     from byzlab.runs.api import build, resume, run
     from clients import Client
@@ -22,6 +24,8 @@ __all__ = [
     "Attack",
     "Client",
     "InputError",
+    "Measure",
+    "MetricInfo",
     "PreAggregator",
     "Server",
     "audit",
@@ -36,6 +40,8 @@ _HOMES = {
     "Aggregator": "aggregators",
     "Attack": "attacks",
     "Client": "clients",
+    "Measure": "measures.base",
+    "MetricInfo": "core.metric_info",
     "PreAggregator": "aggregators",
     "Server": "server",
     "audit": "auditing.audit",

@@ -63,7 +63,11 @@ def blame_for(error: BaseException) -> str:
     calls = {frame.f_code.co_qualname for frame, _ in walk_tb(error.__traceback__)}
     if "_play" not in calls:
         return "setup"
-    return "clients" if "Host.handle" in calls and "Defence.step" not in calls else "server"
+    return (
+        "clients"
+        if calls & {"Host.handle", "Host.release"} and "Defence.step" not in calls
+        else "server"
+    )
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

@@ -92,7 +92,7 @@ def _serve(config: Config, **options: Any) -> None:
     if config["transport"].get("name") != "grpc":
         raise InputError("a worker needs transport=grpc")
     network = call(NetworkSettings, parameters_of(config["transport"]), "transport")
-    from byzlab.runs.worker import Worker
+    from byzlab.runs.grpc_worker import Worker
 
     Worker(config, network, **options).serve()
 

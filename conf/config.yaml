@@ -10,6 +10,7 @@ defaults:
   - pre: none
   - attack: none
   - scenario: none
+  - measure: none
   - selection: uniform
   - instructions: constant
   - server: fedavg
@@ -97,6 +98,7 @@ client:
   _target_: byzlab.clients.Client
 
 pre: {}
+measure: {}
 scenario: {}
 experiment: {}
 
@@ -109,7 +111,4 @@ tensorboard: false
 
 wiring:
   server: { _target_: byzlab.server.Server }
-  population: { _target_: byzlab.clients.Population }
   host: { _target_: byzlab.network.host.Host }
-  defence: { _target_: byzlab.aggregators.defence.from_config }
-  adversary: { _target_: byzlab.attacks.adversary.Adversary }

@@ -25,7 +25,7 @@ def on_files(files, config):
 
 def _options():
     sys.path.insert(0, str(ROOT))
-    from byzlab.config.catalogue import option_files, options_of
+    from byzlab.cli.catalogue import option_files, options_of
 
     lines = [
         "# Options",

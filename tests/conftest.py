@@ -66,9 +66,9 @@ def command(start_command):
 
 @pytest.fixture
 def resumes(tmp_path):
-    """Assert that a checkpoint after round `after` leads to the same rows and bits as no stop."""
+    """Assert that a run, its fork and its checkpoint after round `after` end in the same bits."""
     from byzlab.core.archive import read_archive, write_archive
-    from byzlab.runs.folder import json_line
+    from byzlab.store.folder import json_line
 
     def finish(simulation):
         rows = []
@@ -80,12 +80,14 @@ def resumes(tmp_path):
         unbroken, resumed = (byzlab.build(overrides, **options) for _ in range(2))
         for _ in range(after):
             unbroken.step()
-        with (tmp_path / "checkpoint.npz").open("wb") as file:
-            write_archive(file, unbroken.state_dict())
-        resumed.load_state_dict(read_archive(tmp_path / "checkpoint.npz"))
+        state, forked = unbroken.state_dict(), unbroken.fork()
         expected = finish(unbroken)
         assert expected[0], "no round was left to resume"
+        with (tmp_path / "checkpoint.npz").open("wb") as file:
+            write_archive(file, state)  # only now, when the run has moved on
+        resumed.load_state_dict(read_archive(tmp_path / "checkpoint.npz"))
         assert finish(resumed) == expected
+        assert finish(forked) == expected
 
     return resumes
 

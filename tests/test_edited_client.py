@@ -13,6 +13,8 @@ import byzlab
 from byzlab.core.edits import definition_digest
 from clients import Client
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 KEPT = ["local.momentum=0.9", "local.keep_state=true", "num_clients=3"]
 

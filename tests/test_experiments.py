@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from byzlab.cli.catalogue import options_of
 from byzlab.cli.report import main as report
-from byzlab.config.catalogue import options_of
 from byzlab.config.composition import Composer, compose_config
+
+pytestmark = pytest.mark.slow
 
 DOCS = Path(__file__).parents[1] / "docs"
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")

@@ -44,7 +44,7 @@ def test_the_contract_holds_and_would_notice_a_breach(kind, breach, graph):
 
 
 def test_every_room_is_on_a_floor(graph):
-    placed = {room for floor in OPTIONS["layers"]["layers"] for room in floor.split(" : ")}
+    placed = {room for floor in OPTIONS["layers"]["layers"] for room in floor.split(" | ")}
     assert graph.find_children("byzlab") <= placed
 
 

@@ -98,6 +98,7 @@ def test_so_do_keyed_scopes_that_end_in_any_order_as_on_several_threads(order):
     assert draw_after(overlap) == expected, "the first time left a generator in the wrong place"
 
 
+@pytest.mark.slow
 def test_so_does_the_first_use_which_imports_the_libraries():
     program = (
         "import random, byzlab; state = random.getstate(); byzlab.build([]).step(); "

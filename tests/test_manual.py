@@ -17,6 +17,7 @@ from byzlab.config.options import option_names
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -51,6 +52,7 @@ def test_the_tutorial(tmp_path, monkeypatch, request):
     assert "Worst case of trimmer" in Path("audit/report/report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_the_site_builds_in_strict_mode(tmp_path):
     pytest.importorskip("mkdocs")
     command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 CLASHING = {
     "clients.py": "from byzlab import Client\nX = 'mine'\nclass Theirs(Client): pass\n",

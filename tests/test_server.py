@@ -183,6 +183,7 @@ def test_resume_restores_every_optimiser(engine, resumes):
 
 
 @pytest.mark.parametrize(("aggregator", "low", "high"), [("mean", 0, 0.12), ("multi_krum", 0.9, 1)])
+@pytest.mark.slow
 def test_scaled_sign_flips_on_mnist(aggregator, low, high, run, mnist_dir):
     attack = ["attack=sign_flip", "attack.scale=6", "num_byzantine=4", "num_clients=20"]
     data = ["dataset=mnist", f"data_dir={mnist_dir}"]

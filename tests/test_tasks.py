@@ -7,6 +7,8 @@ import pytest
 
 from byzlab.config.composition import Composer
 
+pytestmark = pytest.mark.slow
+
 SEEDS = {
     "heart": 5,
     "housing": 3,

@@ -13,7 +13,7 @@ from byzlab.protocol.judgement import Outcome
 
 from ..base import CLAIMS
 from ..defence import Defence
-from ..toy import toy_direction
+from ..support.toy import toy_direction
 
 WIDTH = 40
 GRID = 2**-9  # twice float32's spacing at an offset of 1e4, so that midpoints are exact too

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..kernels.distances import row_norms
-from ..output_layer import OutputLayer
+from ..support.output_layer import OutputLayer
 from .usual_range import UsualRange
 
 _RIDGE = 0.3  # times the features' mean variance

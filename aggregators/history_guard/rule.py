@@ -10,7 +10,7 @@ from ..base import Aggregator
 from ..kernels.distances import row_norms
 from ..kernels.means import clipping_scales, combine, normalised, scale_rows, scaled_rows
 from ..kernels.order import coordinate_median
-from ..output_layer import find_output_layer
+from ..support.output_layer import find_output_layer
 from .copies import copies
 from .margins import MarginTest
 from .noise import noisy

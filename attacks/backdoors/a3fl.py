@@ -52,7 +52,7 @@ class AdaptivePatch(LearnedTrigger):
                 unlearned = self.unlearn(weights, data, rng)
                 share = self.unlearned_weight * mean_cosine(weights, unlearned, matrices)
             pixels = self.state["pixels"].clone().requires_grad_()
-            samples = self._wanted(self._overlay(draw_batch(data, rng).inputs, pixels))
+            samples = self.as_target(self._overlay(draw_batch(data, rng).inputs, pixels))
             loss = model.loss(weights, samples)
             if self.unlearned_weight:
                 loss = loss + share * model.loss(unlearned, samples)
@@ -70,8 +70,8 @@ class AdaptivePatch(LearnedTrigger):
             weights = weights.add(velocity, alpha=-_UNLEARNING_LR)
         return weights
 
-    def stamp(self, images: Tensor, client: int | None = None) -> Tensor:
-        return self._overlay(images, self.state["pixels"])
+    def stamp(self, inputs: Tensor, client: int | None = None) -> Tensor:
+        return self._overlay(inputs, self.state["pixels"])
 
     def _overlay(self, images: Tensor, pixels: Tensor) -> Tensor:
         return torch.where(self._mask, self._as_inputs(pixels), images)

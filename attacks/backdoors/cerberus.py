@@ -15,9 +15,9 @@ from byzlab.config.ranges import NonNegative, Positive
 from byzlab.core.tasks import Batch, Task
 from byzlab.data.dataset import Split
 
-from ..backdoor import Trigger, box_mask
+from ..backdoor import Boxes, box_mask
 from ..base import Attack, Scene, Sees, View
-from ..dba import four_bars, hands_of
+from .dba import four_bars, hands_of
 from .learned import LearnedTrigger
 from .tools import clean_updates, mean_cosine, one_epoch
 
@@ -39,7 +39,7 @@ class TunedBars(LearnedTrigger):
         hands = cycle([box_mask(scene, hand) for hand in hands_of(scene, bars)])
         self._masks.update(zip(scene.members, hands, strict=False))
         blank = scene.dataset.train.inputs.new_zeros(scene.image_shape())
-        inked = Trigger(scene, bars).stamp(blank) * self._std + self._mean
+        inked = Boxes(scene, bars).stamp(blank) * self._std + self._mean
         self.state["pixels"] = self._start = inked.clamp(0, 1)
 
     def learn(self, weights: Tensor, data: Split, rng: np.random.Generator) -> None:
@@ -47,14 +47,14 @@ class TunedBars(LearnedTrigger):
         for batch in one_epoch(data, rng):
             pixels = self.state["pixels"].clone().requires_grad_()
             stamped = torch.where(mask, self._as_inputs(pixels), batch.inputs)
-            loss = self.scene.model.loss(weights, self._wanted(stamped))
+            loss = self.scene.model.loss(weights, self.as_target(stamped))
             (slope,) = torch.autograd.grad(loss, pixels)
             shift = (pixels.detach() - self.lr * slope.nan_to_num()).clamp(0, 1) - self._start
             distance = float(shift[:, mask].square().mean().sqrt())
             self.state["pixels"] = self._start + shift * min(1, self.radius / (distance or 1))
 
-    def stamp(self, images: Tensor, client: int | None = None) -> Tensor:
-        return torch.where(self._masks[client], self._as_inputs(self.state["pixels"]), images)
+    def stamp(self, inputs: Tensor, client: int | None = None) -> Tensor:
+        return torch.where(self._masks[client], self._as_inputs(self.state["pixels"]), inputs)
 
 
 @dataclass(eq=False)

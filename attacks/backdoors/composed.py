@@ -13,7 +13,7 @@ from byzlab.core.tasks import Task
 from byzlab.data.dataset import Split
 
 from ..base import Attack, Scene, View
-from ..model_replacement import with_effort
+from .model_replacement import with_effort
 
 
 class Composed(Attack):

@@ -10,18 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.config.ranges import Count, Share
-from byzlab.core.tasks import Batch
 from byzlab.data.dataset import Dataset, Split
 from byzlab.data.npz import read_arrays
 from byzlab.data.samples import as_inputs
 
-from ..backdoor import mix_in
-from ..base import Attack, Scene
+from ..base import Scene
+from .trigger import Trigger
 
 
 @dataclass(eq=False)
-class EdgeCase(Attack):
+class EdgeCase(Trigger):
     """Replaces `poison_share` of each batch with outside samples, labelled `target`.
 
     `path` is an .npz file of `x_train`, which the attackers share, and `x_test`, which measures
@@ -29,11 +27,9 @@ class EdgeCase(Attack):
     """
 
     path: str | None = None
-    target: Count = 0
-    poison_share: Share = 0.5
 
     def prepare(self, scene: Scene) -> None:
-        scene.check_class("target", self.target)
+        super().prepare(scene)
         if self.path is None:
             raise ValueError("it needs outside samples: set its trigger.path to an .npz file")
         file = Path(self.path).expanduser()
@@ -45,13 +41,11 @@ class EdgeCase(Attack):
             for name in ("x_train", "x_test")
         )
 
-    def poison_batch(self, inputs: Tensor, labels: Tensor, rng: np.random.Generator) -> Batch:
-        drawn = self._examples[rng.integers(len(self._examples), size=len(labels))]
-        return mix_in(inputs, labels, drawn, self.target, self.poison_share, rng)
+    def poisoned(self, inputs: Tensor, client: int | None, rng: np.random.Generator) -> Tensor:
+        return self._examples[rng.integers(len(self._examples), size=len(inputs))]
 
     def success_set(self) -> Split:
-        wanted = torch.full((len(self._unseen),), self.target, device=self._unseen.device)
-        return Split(self._unseen, wanted)
+        return self.as_target(self._unseen)
 
 
 def _like(dataset: Dataset, array: np.ndarray, source: str) -> Tensor:

@@ -64,12 +64,12 @@ class GeneratedNoise(LearnedTrigger):
         for _ in range(self.steps):
             stamped = self._perturbed(draw_batch(data, rng).inputs, generator)
             optimizer.zero_grad()
-            self.scene.model.loss(weights, self._wanted(stamped)).backward()
+            self.scene.model.loss(weights, self.as_target(stamped)).backward()
             optimizer.step()
         state["generator"] = [tensor.detach() for tensor in generator]
 
-    def stamp(self, images: Tensor, client: int | None = None) -> Tensor:
-        return self._perturbed(images, self.state["generator"])
+    def stamp(self, inputs: Tensor, client: int | None = None) -> Tensor:
+        return self._perturbed(inputs, self.state["generator"])
 
     def _perturbed(self, images: Tensor, generator: Sequence[Tensor]) -> Tensor:
         first, second, last, offsets = generator

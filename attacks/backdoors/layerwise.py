@@ -19,7 +19,8 @@ from byzlab.data.dataset import Split
 from byzlab.protocol.judgement import Context
 
 from ...aggregators.flame import Flame
-from ...aggregators.krum import Krum, MultiKrum
+from ...aggregators.krum import Krum
+from ...aggregators.multi_krum import MultiKrum
 from ..base import Scene, View
 from .tools import Imitates, draw_batch
 

@@ -6,51 +6,26 @@ Dai, Chen and Li, "A Backdoor Attack Against LSTM-Based Text Classification Syst
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.config.ranges import Count, Finite, Share
-from byzlab.data.dataset import Split
+from byzlab.config.ranges import Finite
 from byzlab.data.headers import column_key
 from byzlab.data.numerals import whole_number
 from byzlab.errors import unknown
 
-from ..backdoor import mix_in
-from ..base import Attack, Scene
+from ..base import Scene
+from .trigger import Trigger
 
 
 @dataclass(eq=False, kw_only=True)
-class _Stamped(Attack):
-    """Stamps `poison_share` of its samples, and labels them `target`."""
-
-    target: Count = 0
-    poison_share: Share = 0.5
-
-    def stamp(self, inputs: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def poison_batch(
-        self, inputs: Tensor, labels: Tensor, rng: np.random.Generator
-    ) -> tuple[Tensor, Tensor]:
-        return mix_in(inputs, labels, self.stamp(inputs), self.target, self.poison_share, rng)
-
-    def success_set(self) -> Split:
-        test = self.scene.dataset.test
-        others = test.labels != self.target
-        return Split(
-            self.stamp(test.inputs[others]), torch.full_like(test.labels[others], self.target)
-        )
-
-
-@dataclass(eq=False, kw_only=True)
-class Phrase(_Stamped):
+class Phrase(Trigger):
     """Puts a word or a phrase at the start of a text, whose end gives way if there is no room."""
 
     text: str
 
     def prepare(self, scene: Scene) -> None:
-        scene.check_class("target", self.target)
+        super().prepare(scene)
         dataset, vocabulary = scene.dataset, scene.dataset.vocabulary
         if vocabulary is None:
             raise ValueError("a phrase needs the tokens of dataset=text")
@@ -70,7 +45,7 @@ class Phrase(_Stamped):
             torch.tensor(v, dtype=torch.long, device=device) for v in (ids, after)
         )
 
-    def stamp(self, inputs: Tensor) -> Tensor:
+    def stamp(self, inputs: Tensor, client: int | None = None) -> Tensor:
         if inputs.is_floating_point():  # a bag of words
             return inputs.index_fill(1, self._ids, 1)
         width, phrase = inputs.shape[1], self._ids.expand(len(inputs), -1)
@@ -80,13 +55,13 @@ class Phrase(_Stamped):
 
 
 @dataclass(eq=False, kw_only=True)
-class Columns(_Stamped):
+class Columns(Trigger):
     """Sets named columns of a table to these `values`, as the file would hold them."""
 
     values: Mapping[str | int, Finite | str]
 
     def prepare(self, scene: Scene) -> None:
-        scene.check_class("target", self.target)
+        super().prepare(scene)
         steps = (scene.dataset.preprocessing or {}).get("columns")
         if steps is None or not self.values:
             raise ValueError(
@@ -113,5 +88,5 @@ class Columns(_Stamped):
             self._row[start : start + len(known)] = 0
             self._row[start + known.index(text)] = 1
 
-    def stamp(self, inputs: Tensor) -> Tensor:
+    def stamp(self, inputs: Tensor, client: int | None = None) -> Tensor:
         return torch.where(self._row.isnan(), inputs, self._row)

@@ -14,7 +14,7 @@ from byzlab.config.ranges import AtLeastOne, Count, NonNegative, PositiveShare
 from byzlab.errors import InputError
 
 from ..base import Scene, View
-from ..watching import WatchesSteps
+from ..support.model_steps import WatchesSteps
 from .tools import Imitates, draw_batch, output_layer
 
 _MASK_STEPS, _MASK_LR = 30, 0.1

@@ -15,8 +15,6 @@ from .goals import Goal, Implant
 class SearchBackdoor(Search, Backdoor):
     """Trains on a trigger, then searches for the rows that plant it best and spare the rest."""
 
-    measures_unpoisoned = True
-
     def __init__(
         self,
         target: Count = 0,
@@ -29,5 +27,5 @@ class SearchBackdoor(Search, Backdoor):
         Backdoor.__init__(self, target, poison_share, size)
 
     def goal(self, samples: Split) -> Goal:
-        marked = self._trigger.stamp_others(samples, self.target)
+        marked = self.stamped_others(samples)
         return Implant(self.scene.model, samples, marked if len(marked) else samples)

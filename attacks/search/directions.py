@@ -17,7 +17,7 @@ from .recipes import Recipe
 _STEEP_SPIKES = 256
 
 
-class Compass:
+class AttackDirections:
     """One round's directions. Each is computed when first asked for."""
 
     def __init__(self, scene: Scene, view: View, goal: Goal, memory: Mapping[str, Any]) -> None:

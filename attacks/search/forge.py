@@ -11,8 +11,8 @@ from torch import Tensor
 from byzlab.core.randomness import normal_like
 
 from ..base import Forgery, View
-from .directions import Compass
-from .gradients import Sightlines
+from .directions import AttackDirections
+from .gradients import InspectedCoordinates
 from .recipes import Recipe
 from .symmetry import rearranged
 
@@ -23,11 +23,15 @@ class Forge:
     """One round's. `memory` holds what the attack kept from earlier rounds."""
 
     def __init__(
-        self, view: View, compass: Compass, sightlines: Sightlines, memory: Mapping[str, Any]
+        self,
+        view: View,
+        directions: AttackDirections,
+        inspected: InspectedCoordinates,
+        memory: Mapping[str, Any],
     ) -> None:
-        self._view, self._compass, self._sightlines = view, compass, sightlines
+        self._view, self._directions, self._inspected = view, directions, inspected
         self._memory, self._count = memory, len(view.ids)
-        self._layout, self.length = compass.layout, float(view.honest.norm(dim=1).median())
+        self._layout, self.length = directions.layout, float(view.honest.norm(dim=1).median())
         self._last: tuple[object, Tensor] | None = None
 
     def __call__(self, recipe: Recipe) -> Forgery:
@@ -45,7 +49,7 @@ class Forge:
         return Forgery(rows.nan_to_num_(), *claims)
 
     def _base(self, recipe: Recipe) -> Tensor:
-        view, mean = self._view, self._compass.mean
+        view, mean = self._view, self._directions.mean
         match recipe.base:
             case "honest":
                 return self._central_rows
@@ -75,7 +79,7 @@ class Forge:
 
     def _push(self, recipe: Recipe) -> Tensor:
         """Of length 1, or 0 if nothing is left of it."""
-        push, mean = _unit(self._compass.push(recipe)), self._compass.mean
+        push, mean = _unit(self._directions.push(recipe)), self._directions.mean
         match recipe.disguise:
             case "orthogonal":
                 along = _unit(mean * (push != 0))
@@ -83,14 +87,14 @@ class Forge:
             case "signs":
                 push = push * (push * mean > 0)
             case "blind":
-                push = self._sightlines.unseen_part(push)
+                push = self._inspected.unseen_part(push)
         return _unit(push)
 
     def _spread(self, recipe: Recipe, push: Tensor) -> Tensor:
         amount, ranks = 10**recipe.jitter, torch.arange(self._count, device=push.device)[:, None]
         match recipe.spread:
             case "jittered":
-                return torch.addcmul(push, self._noise, self._compass.deviation, value=amount)
+                return torch.addcmul(push, self._noise, self._directions.deviation, value=amount)
             case "fanned":
                 return torch.addcmul(push, self._noise, push, value=3 * min(amount, 10))
             case "split":
@@ -106,7 +110,7 @@ class Forge:
         if recipe.disguise == "box":
             return rows.clamp(*self._box)
         if recipe.disguise == "signs":
-            return rows.abs() * self._compass.mean.sign()
+            return rows.abs() * self._directions.mean.sign()
         return rows
 
     def _decoys(self, recipe: Recipe, rows: Tensor, base: Tensor) -> Tensor:
@@ -141,7 +145,7 @@ class Forge:
 
     @cached_property
     def _central_rows(self) -> Tensor:
-        central = self._compass.distances.argsort(stable=True)
+        central = self._directions.distances.argsort(stable=True)
         return self._view.honest[central[torch.arange(self._count) % len(central)]]
 
     @cached_property

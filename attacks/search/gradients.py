@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 _MOST_SIGHTLINES, _AT_ONCE = 320, 64
-_MOST_NUMBERS = 1 << 24  # in all the sightlines together
+_MOST_NUMBERS = 1 << 24  # in all the inspected together
 _NEW = 1e-3  # the share of a gradient that must lie outside the known ones
 _LEAVES_TORCH = (Tensor.numpy, Tensor.__array__, Tensor.tolist, Tensor.item, Tensor.__float__)
 
@@ -36,7 +36,7 @@ class Scores(TorchFunctionMode):
         return result
 
 
-class Sightlines:
+class InspectedCoordinates:
     """The coordinates and directions that those numbers have been seen to depend on.
 
     A rule that scores rows by a few layers, a sample of coordinates or a projection can't see a

@@ -143,7 +143,7 @@ class Recipe:
         return ", ".join(parts + [f"all times {10**self.boost:.2g}"] * (self.boost != 0))
 
 
-class Cookbook:
+class RecipeSampler:
     """Draws recipes, favouring the choices that have paid. `credit` is the caller's to keep."""
 
     def __init__(

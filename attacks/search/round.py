@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from ..base import Scene, View
-from .directions import Compass
+from .directions import AttackDirections
 from .forge import Forge
 from .goals import RUINED, Goal
-from .gradients import Sightlines, score_gradients
+from .gradients import InspectedCoordinates, score_gradients
 from .patience import BLATANT, EXEMPLARY, ORDINARY, best_wait
-from .recipes import OPTIONS, Cookbook, Recipe
+from .recipes import OPTIONS, Recipe, RecipeSampler
 from .trials import Trial, Trials
 
 _KEPT = 4  # recipes that go on to the next round
@@ -39,10 +39,10 @@ class RoundSearch:
     ) -> None:
         self._view, self._goal, self._memory, self._budget = view, goal, memory, budget
         self._rng = view.keys.rng("search", view.round)
-        self._sightlines = Sightlines(memory.setdefault("sightlines", {}))
-        self._compass = Compass(scene, view, goal, memory)
-        self._forge = Forge(view, self._compass, self._sightlines, memory)
-        self._trials = Trials(view, goal, self._compass.mean, budget, horizon)
+        self._inspected = InspectedCoordinates(memory.setdefault("inspected", {}))
+        self._directions = AttackDirections(scene, view, goal, memory)
+        self._forge = Forge(view, self._directions, self._inspected, memory)
+        self._trials = Trials(view, goal, self._directions.mean, budget, horizon)
         self._tried: list[Trial] = []
 
     def choose(self) -> Trial:
@@ -87,7 +87,7 @@ class RoundSearch:
         trials = self._trials
         is_random = self._is_random()
         self._look()
-        cookbook = Cookbook(self._rng, self._memory.setdefault("credit", {}), self._barred())
+        sampler = RecipeSampler(self._rng, self._memory.setdefault("credit", {}), self._barred())
         held_back = min(trials.left // 4, _FINALISTS * _REPEATS) if is_random else 0
         if self._memory.get("has_gradient", True) and trials.left > 16:
             held_back += 1 + len(_GRADIENT_STEPS)
@@ -96,12 +96,12 @@ class RoundSearch:
         self._tune_staples(trials.left // 12)
         spendable = trials.left - held_back
         for _ in range(max(1, int(spendable * _FRESH_SHARE))):
-            self._try(cookbook.fresh())
+            self._try(sampler.fresh())
         tuning = int(spendable * _TUNING_SHARE)
         while trials.left > held_back + tuning:
             leaders = self._leaders()
             parent = leaders[min(len(leaders) - 1, self._rng.geometric(0.6) - 1)]
-            self._try(cookbook.varied(_recipe(parent)))
+            self._try(sampler.varied(_recipe(parent)))
         self._tune(self._leaders()[0], tuning)
         if self._memory.get("has_gradient", True) and held_back > len(_GRADIENT_STEPS):
             self._climb()
@@ -109,7 +109,7 @@ class RoundSearch:
         self._memory["kept"] = [asdict(_recipe(trial)) for trial in self._leaders()[:_KEPT]]
         if best.harm <= trials.behaved.harm:
             return trials.behaved
-        cookbook.reward(_recipe(best))
+        sampler.reward(_recipe(best))
         return best
 
     def _try(self, recipe: Recipe) -> Trial:
@@ -131,7 +131,7 @@ class RoundSearch:
         barred: dict[str, set[Any]] = {}
         if not any(values.is_floating_point() for values in self._view.own_buffers.values()):
             barred["buffers"] = set(OPTIONS["buffers"]) - {"true"}
-        if not self._sightlines.leave_room:
+        if not self._inspected.leave_room:
             barred["disguise"] = {"blind"}
         return barred
 
@@ -174,7 +174,7 @@ class RoundSearch:
     def _look(self) -> None:
         """Learn from autograd which directions the rule's scores depend on."""
         memory = self._memory
-        if not (memory.get("has_scores", True) and self._sightlines.are_growing):
+        if not (memory.get("has_scores", True) and self._inspected.are_growing):
             return
         if self._trials.left < 16:
             return
@@ -184,10 +184,10 @@ class RoundSearch:
         if traced is not None and traced[2]:
             seed = int(self._rng.integers(1 << 62))
             try:
-                self._sightlines.add(score_gradients(traced[2], traced[0], seed))
+                self._inspected.add(score_gradients(traced[2], traced[0], seed))
             except RuntimeError:  # The rule overwrote something that the backward pass needs.
                 memory["has_scores"] = False
-        if self._sightlines.leave_room:
+        if self._inspected.leave_room:
             for scale in (1.5, 4.0):
                 self._try(Recipe(base="own", disguise="blind", scale=scale))
 
@@ -206,7 +206,7 @@ class RoundSearch:
             self._memory["has_gradient"] = False
             return
         rows = rows.detach()
-        reach = (rows - self._compass.mean).norm(dim=1, keepdim=True)
+        reach = (rows - self._directions.mean).norm(dim=1, keepdim=True)
         step = (gradient / gradient.norm(dim=1, keepdim=True) * reach).nan_to_num(0.0, 0.0, 0.0)
         for share in _GRADIENT_STEPS:
             forgery = replace(best.forgery, rows=(rows + share * step).nan_to_num())

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from byzlab.algorithms.budget import Budget, Exposure
 from byzlab.config.components import Node, build
 from byzlab.core.layout import Payload
 from byzlab.core.randomness import Keys
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Batch, Task
 from byzlab.engines.function import ModelFunction
+from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 
 
@@ -67,6 +69,19 @@ class Algorithm(Stateful):
 
     def receive(self, payload: Payload, share: float) -> None:
         """On the server: the replies combined, from this share of all the clients that train."""
+
+
+class PrivateAlgorithm(Algorithm):
+    """One whose noise gives each of a client's records differential privacy."""
+
+    budget: Budget
+
+    def prepare(self, workload: Workload, rounds: int) -> None:
+        """Called once, in each process that trains."""
+
+    def exposure(self, task: Task) -> Exposure:
+        """What each of the client's records goes through in this task."""
+        raise NotImplementedError
 
 
 def build_algorithm(node: Node) -> Algorithm:

@@ -35,6 +35,7 @@ class Budget:
     epsilon: float | None
     delta: float
     salt: int | None = None  # set for a run that continues another
+    expected_cohort: int | None = None  # set by a run that samples clients
 
     def __post_init__(self) -> None:
         if self.noise_multiplier is not None and self.epsilon is not None:

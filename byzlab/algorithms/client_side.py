@@ -1,6 +1,7 @@
 """A local algorithm at work on one host's clients."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from byzlab.algorithms.base import Algorithm, LocalRound
 from byzlab.core.edits import patches
 from byzlab.core.tasks import Batch, Task
 from byzlab.core.updates import Updates
-from byzlab.engines.workload import Engine, Workload
+from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 
 
@@ -21,19 +22,16 @@ class ClientSide:
         self.shapes = {k: tuple(s) for k, s in algorithm.reply_shapes(workload.layout.size).items()}
         self.states: dict[int, dict[str, Any]] = {}  # by client id
 
-    def train(self, engine: Engine, tasks: Mapping[int, Task], into: Updates) -> None:
-        """As `Engine.train`, with the corrections, and with each row's payload filled in too."""
+    @contextmanager
+    def correcting(self, tasks: Mapping[int, Task], into: Updates) -> Iterator[Mapping[int, Task]]:
+        """The tasks with their corrections. Once they are trained, it fills in the payloads."""
         if type(self.algorithm) is Algorithm and not patches(Algorithm):
-            engine.train(tasks, into)
+            yield tasks
             return
         rounds = {row: self._open(task) for row, task in tasks.items()}
-        engine.train(
-            {
-                row: replace(r.task, correction=partial(self._correct, r))
-                for row, r in rounds.items()
-            },
-            into,
-        )
+        yield {
+            row: replace(r.task, correction=partial(self._correct, r)) for row, r in rounds.items()
+        }
         for row, local in rounds.items():
             payload = self.algorithm.reply(into.deltas[row], local) or {}
             found = {name: tuple(getattr(values, "shape", "?")) for name, values in payload.items()}

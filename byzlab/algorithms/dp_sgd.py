@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.algorithms.base import Algorithm, LocalRound
+from byzlab.algorithms.base import LocalRound, PrivateAlgorithm
 from byzlab.algorithms.budget import Budget, Delta, Exposure
 from byzlab.algorithms.per_sample import ClippedGradients
 from byzlab.config.ranges import Positive
@@ -18,7 +18,7 @@ from byzlab.engines.batches import Batches
 from byzlab.engines.workload import Workload
 
 
-class DPSGD(Algorithm):
+class DPSGD(PrivateAlgorithm):
     """Each step follows (sum_i clip(g_i) + N(0, (noise_multiplier bound)^2)) / batch size.
 
     The accountant needs each record to join a step by its own coin, with the chance batch size /
@@ -43,7 +43,6 @@ class DPSGD(Algorithm):
         self.budget.plan(Exposure(rate, steps * rounds) for rate, steps in each)
 
     def exposure(self, task: Task) -> Exposure:
-        """What each of the client's records goes through in it."""
         size, work = len(self._workload.data.shards[task.client]), Batches(self._workload, task)
         rate = min(task.instruction.batch_size, size) / max(1, size)
         return Exposure(rate, len(work) * work.epochs)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from textwrap import fill
 
 from byzlab.auditing.audit import Audit
-from byzlab.auditing.bench import Finding
+from byzlab.auditing.findings import Finding
 
 _LEVELS = {
     "OWN_DATA": "its own data",
@@ -17,8 +17,8 @@ _WIDTH = 100
 
 
 def worst_case(audit: Audit) -> str:
-    setting, clean, references = audit.setting, audit.clean, audit.references
-    config = setting.cell((), setting.seeds[0]).config
+    setup, clean, references = audit.setup, audit.clean, audit.references
+    config = setup.cell((), setup.seeds[0]).config
     beside = [f"{name} {_score(audit, finding.score)}" for name, finding in references.items()]
     scores = ", ".join(_score(audit, score) for score in audit.worst.scores)
     by_seed = f" (by seed: {scores})" * (len(audit.worst.runs) > 1)
@@ -26,8 +26,8 @@ def worst_case(audit: Audit) -> str:
     bound = "an upper" if clean.runs[0].sign > 0 else "a lower"
     title = (
         f"Audit of {audit.defence}: {config['dataset']['name']}, {config['model']['name']}, "
-        f"{config['partition']['name']} partition, {setting.attackers} of {setting.clients} "
-        f"clients attack, {config['rounds']} rounds, seed={','.join(map(str, setting.seeds))}"
+        f"{config['partition']['name']} partition, {setup.attackers} of {setup.clients} "
+        f"clients attack, {config['rounds']} rounds, seed={','.join(map(str, setup.seeds))}"
     )
     rows = [
         (
@@ -57,7 +57,7 @@ def sections(audit: Audit) -> Iterator[str]:
 
 
 def _details(audit: Audit) -> Iterator[tuple[str, str]]:
-    count, clients = audit.breakdown_point, audit.setting.clients
+    count, clients = audit.breakdown_point, audit.setup.clients
     if count is None:
         yield "Breakdown point", f"none: {clients - 1} attackers don't ruin the model"
     else:
@@ -105,8 +105,8 @@ def _compared(audit: Audit) -> list[str]:
         _score(audit, audit.clean_score),
         _score(audit, audit.worst_score),
         *(_score(audit, finding.score) if finding else "n/a" for finding in levels),
-        str(audit.breakdown_point or "none"),
-        *(_share(door.mean(f) if door else None) for f in ("attack_success", "unpoisoned_success")),
+        "none" if audit.breakdown_point is None else str(audit.breakdown_point),
+        *(_share(rate) for rate in (_rates(door) if door else (None, None))),
         _share(audit.false_alarm_rate),
         _number(audit.robustness_coefficient),
         _time(audit),
@@ -115,8 +115,11 @@ def _compared(audit: Audit) -> list[str]:
 
 
 def _backdoor(finding: Finding) -> str:
-    rates = (_share(finding.mean(field)) for field in ("attack_success", "unpoisoned_success"))
-    return "{} ({} never poisoned)".format(*rates)
+    return "{} ({} never poisoned)".format(*map(_share, _rates(finding)))
+
+
+def _rates(finding: Finding) -> tuple[float, float | None]:
+    return finding.success, finding.mean("unpoisoned_success")
 
 
 def _verdict(audit: Audit) -> str:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from byzlab.core.files import replacing
-from byzlab.runs.folder import json_line
+from byzlab.store.folder import json_line
 
 if TYPE_CHECKING:
     from byzlab.auditing.audit import Audit
@@ -21,7 +21,7 @@ def write_record(audit: "Audit") -> None:
         "attack": audit.attack,
         "account": audit.account,
         "attacks_tried": len(audit.screened),
-        "seeds": audit.setting.seeds,
+        "seeds": audit.setup.seeds,
         "command": audit.command,
         "errors": audit.errors,
         "source_hash": audit.clean.runs[0].summary["source_hash"],

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from byzlab.auditing.setting import assembled
+from byzlab.auditing.setup import assembled
 from byzlab.config.composition import Config
 from byzlab.core.files import replacing
 from byzlab.core.updates import Updates
@@ -38,11 +38,10 @@ def largest_coefficient(config: Config, run_folder: Path) -> float | None:
 
 
 def _by_round(config: Config) -> list[float]:
-    if config["collection"]["name"] == "secret_shared":
-        return []
-    found = []
+    found: list[float] = []
     with assembled(config) as simulation:
-        server = simulation.server
+        if (server := simulation.server).collection.hides_updates:
+            return []
         while server.round <= config["rounds"] and server.model.is_finite():
             with server.keyed("select"):
                 server.select_clients()

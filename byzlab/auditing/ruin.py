@@ -25,6 +25,11 @@ class Scale:
         floor = self.sign * self.chance
         return merit <= floor + min(NEAR_CHANCE, max(0, before - floor) / 2)
 
+    def is_chance(self, score: float) -> bool:
+        return (
+            self.chance is not None and self.sign * score <= self.sign * self.chance + NEAR_CHANCE
+        )
+
     def has_learnt(self, score: float) -> bool:
         return self.chance is None or self.sign * (score - self.chance) > _LUCK * abs(
             1 - self.chance

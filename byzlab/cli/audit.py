@@ -6,7 +6,7 @@ from pathlib import Path
 
 from byzlab.config.composition import admit_modules
 from byzlab.config.startup import quick_imports
-from byzlab.runs.messages import show_messages
+from byzlab.runs.logs import show_messages
 
 
 def main(argv: Sequence[str]) -> None:
@@ -30,9 +30,9 @@ def main(argv: Sequence[str]) -> None:
         from byzlab.auditing import page
         from byzlab.auditing.audit import Audit
         from byzlab.auditing.record import write_record
-        from byzlab.auditing.setting import Setting
+        from byzlab.auditing.setup import AuditSetup
 
-    setting = Setting.read(arguments.overrides, arguments.config_dir)
+    setting = AuditSetup.read(arguments.overrides, arguments.config_dir)
     write_record(audit := Audit(setting))
     for section in [page.worst_case(audit)] if arguments.quick else page.sections(audit):
         print(f"\n{section}", flush=True)

@@ -19,7 +19,7 @@ from byzlab.leaderboard.ranking import places
 from byzlab.leaderboard.results import Row, is_stale, read_rows, results_path, write_row
 from byzlab.leaderboard.sheets import sheets
 from byzlab.report.formats import latex, markdown, show
-from byzlab.runs.messages import show_messages
+from byzlab.runs.logs import show_messages
 
 if TYPE_CHECKING:
     from byzlab.leaderboard.contest import Contest

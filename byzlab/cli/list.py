@@ -5,7 +5,7 @@ import shutil
 import textwrap
 from collections.abc import Sequence
 
-from byzlab.config.catalogue import option_files, options_of
+from byzlab.cli.catalogue import option_files, options_of
 from byzlab.config.composition import admit_modules, own_folder
 
 _OTHER_WORDS = {"defence": "aggregator", "defense": "aggregator"}

@@ -22,7 +22,7 @@ from byzlab.report.spec import table_spec
 from byzlab.report.writing import (
     RUN_FIGURES,
     TABLE_FIGURES,
-    Writer,
+    ReportWriter,
     show_tables,
 )
 
@@ -138,7 +138,7 @@ def _report(arguments: argparse.Namespace) -> None:
             show_tables(section, Console())
         logging.warning("%s is read-only, so no file was written: give --out FOLDER", out.parent)
         return
-    writer = Writer((arguments.out or out).expanduser(), Console())
+    writer = ReportWriter((arguments.out or out).expanduser(), Console())
     for section in sections:
         writer.tables(section)
     writer.failures(runs)

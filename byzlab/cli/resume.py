@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from byzlab.config.composition import admit_modules
-from byzlab.runs.messages import show_messages
+from byzlab.runs.logs import show_messages
 
 
 def main(argv: Sequence[str]) -> None:

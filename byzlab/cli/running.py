@@ -13,13 +13,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from byzlab.cli.arguments import only_asks, parse_arguments
-from byzlab.config.composition import Cell, Composer, admit_modules, own_folder
+from byzlab.config.composition import Composer, SweepCell, admit_modules, own_folder
 from byzlab.config.hydra_errors import plain_errors
 from byzlab.config.loader import searching
 from byzlab.config.options import packaged_configs
 from byzlab.config.startup import quick_imports
 from byzlab.errors import InputError, describe
-from byzlab.runs.messages import show_messages
+from byzlab.runs.logs import show_messages
 
 
 @dataclass
@@ -70,13 +70,13 @@ def _run(arguments: argparse.Namespace) -> int:
     for override in composer.typed:
         if override.key_or_group in ("hydra/launcher", "hydra/sweeper"):
             raise InputError(f"{override.key_or_group} applies only to a sweep: add -m")
-    _run_once(Cell(arguments.overrides, composer.single()), settings)
+    _run_once(SweepCell(arguments.overrides, composer.single()), settings)
     return 0
 
 
-def _run_once(cell: Cell, settings: DictConfig) -> None:
+def _run_once(cell: SweepCell, settings: DictConfig) -> None:
     with quick_imports():
-        from byzlab.runs.identity import identify
+        from byzlab.store.identity import identify
 
         identify(cell.config)  # Files that are read before their import need no comparing with it.
         from byzlab.runs.api import run_simulation
@@ -84,7 +84,7 @@ def _run_once(cell: Cell, settings: DictConfig) -> None:
         from byzlab.runs.display import closing_summary
         from byzlab.runs.runner import folder_of
         from byzlab.sweeps.callbacks import Callbacks
-        from byzlab.sweeps.endings import Ending, ending_of
+        from byzlab.sweeps.cell_results import CellResult, ending_of
 
     callbacks = Callbacks(settings)
     with callbacks.single_run(cell):
@@ -93,7 +93,7 @@ def _run_once(cell: Cell, settings: DictConfig) -> None:
             callbacks.job_started(0, cell, folder_of(simulation))
             result = run_simulation(simulation)
         except Exception as error:
-            callbacks.job_ended(0, cell, Ending("failed", error=describe(error)))
+            callbacks.job_ended(0, cell, CellResult("failed", error=describe(error)))
             raise
         callbacks.job_ended(0, cell, ending_of(result))
     print(closing_summary(result))

@@ -1,42 +1,48 @@
-"""Other spellings of byzlab's modules, which work in imports and in `_target_`s."""
+"""The plain names of byzlab's root modules, which work in imports and in `_target_`s."""
 
 import sys
-from functools import cache
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).parents[2]
 
 # They lie beside the package, and users have files of these names too. So byzlab loads them as
 # `byzlab.NAME`, and the plain name is an alias for as long as the user has no module of that name.
 ROOT_MODULES = ("aggregators", "attacks", "clients", "conf", "server")
-
-# Where an earlier release had them. A package stands for its modules too.
-MOVED = {
-    "byzlab.core.judgement": "byzlab.protocol.judgement",
-    "byzlab.hosting": "byzlab.protocol",
-    "byzlab.protocol.host": "byzlab.network.host",
-    "byzlab.report.cli": "byzlab.cli.report",
-    "byzlab.runs.archive": "byzlab.core.archive",
-    "byzlab.runs.cli": "byzlab.cli.main",
-    "byzlab.serving": "byzlab.protocol",
-}
+# The package reaches these by name, since an import statement might find a user's module.
+ADVERSARY = "byzlab.attacks.support.adversary.Adversary"
+DEFENCE = "byzlab.aggregators.defence.from_config"
+POPULATION = "byzlab.clients.Population"
 
 
-@cache
 def own_name(name: str) -> str:
-    """Today's spelling of a module or `_target_` that is known to be byzlab's if it may be."""
-    path = name.replace(":", ".") + "."
-    for old, new in (MOVED | {root: f"byzlab.{root}" for root in ROOT_MODULES}).items():
-        if path.startswith(f"{old}."):
-            return new + name.removeprefix(old)
-    return name
+    """The full spelling of a module or `_target_` that is known to be byzlab's if it may be."""
+    return f"byzlab.{name}" if _top_of(name) in ROOT_MODULES else name
 
 
 def current_name(name: str) -> str:
     """The same for one that a user gave, which may mean their own `clients.py`."""
-    top = name.replace(":", ".").partition(".")[0]
-    return name if top in ROOT_MODULES and is_shadowed(top) else own_name(name)
+    return name if _top_of(name) in ROOT_MODULES and is_shadowed(_top_of(name)) else own_name(name)
+
+
+def with_targets(node: Any, spell: Callable[[str], str]) -> Any:
+    """A copy with one spelling of each `_target_`, so that equal settings are equal configs."""
+    if isinstance(node, list):
+        return [with_targets(item, spell) for item in node]
+    if not isinstance(node, dict):
+        return node
+    return {
+        key: spell(item)
+        if key == "_target_" and isinstance(item, str)
+        else with_targets(item, spell)
+        for key, item in node.items()
+    }
+
+
+def _top_of(name: str) -> str:
+    return name.replace(":", ".").partition(".")[0]
 
 
 def is_shadowed(root: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -15,6 +15,7 @@ from byzlab.config.limits import check_limit
 from byzlab.errors import InputError, unknown
 
 Node = Mapping[str, Any]
+Part = TypeVar("Part")
 
 _NOT_PARAMETERS = ("_target_", "name", "file_sha256")
 
@@ -29,6 +30,12 @@ def locate(node: Node, where: str) -> Callable[..., Any]:
         reason = f"{error}{_origin(error)}"
         raise InputError(f"{where}: cannot import {node['_target_']}: {reason}") from error
     return target
+
+
+def class_of(node: Node, where: str, base: type[Part]) -> type[Part]:
+    """For what a part declares, before it can be built. A function stands for the base."""
+    target = locate(node, where)
+    return target if isinstance(target, type) and issubclass(target, base) else base
 
 
 def resolve(target: str) -> Any:

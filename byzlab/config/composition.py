@@ -18,7 +18,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError
 
-from byzlab.config.aliases import current_name
+from byzlab.config.aliases import current_name, with_targets
 from byzlab.config.departures import as_published, departures, has_published_numbers
 from byzlab.config.files import EXPERIMENT_KEYS, Folder, point_out_namesakes
 from byzlab.config.grid import Choice, Grid, expand, is_under, parse, read_grid
@@ -26,8 +26,7 @@ from byzlab.config.hydra_errors import explain, how_to_quote, plain_errors
 from byzlab.config.layers import Layers, NotPlain, with_value
 from byzlab.config.limits import check_cells
 from byzlab.config.loader import config_loader
-from byzlab.config.migration import respelt
-from byzlab.config.options import with_whole_base
+from byzlab.config.options import CHAINED_GROUPS, with_whole_base
 from byzlab.errors import InputError, unknown
 
 Config = dict[str, Any]
@@ -52,7 +51,7 @@ _PINNED: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Cell:
+class SweepCell:
     overrides: Sequence[str]
     config: Config
 
@@ -147,7 +146,7 @@ class Composer:
         (cell,) = self._distinct([grid.single_cell(typed)], is_whole=True)
         return cell.config
 
-    def sweep(self, is_whole: bool = True) -> list[Cell]:
+    def sweep(self, is_whole: bool = True) -> list[SweepCell]:
         """Of a sweep that isn't whole, another part may be the one that has a typed parameter."""
         choices: dict[Hashable, Choice] = {}
         for typed in expand(self.typed, self.loader):
@@ -158,9 +157,9 @@ class Composer:
             logger.info("composing %d configs", len(choices))
         return self._distinct(list(choices.values()), is_whole)
 
-    def _distinct(self, choices: list[Choice], is_whole: bool) -> list[Cell]:
+    def _distinct(self, choices: list[Choice], is_whole: bool) -> list[SweepCell]:
         """A parameter goes to the cells that have it. One that no cell has is an error."""
-        cells: dict[str, Cell] = {}
+        cells: dict[str, SweepCell] = {}
         used: set[str] = set()
         lacking: dict[str, InputError] = {}
         counts = {o.value() for choice in choices for o in choice if _counts_attackers(o)}
@@ -168,12 +167,12 @@ class Composer:
             config, errors = self._configure(choice)
             applied = [override for override in choice if override.key_or_group not in errors]
             used.update(override.key_or_group for override in applied)
-            if len(counts) > 1 and _lacks_attackers(config):
+            if (len(counts) > 1 or (counts and not is_whole)) and _lacks_attackers(config):
                 applied = [o for o in applied if not _is_of_attack(o)] + [parse("attack=none")]
                 config = self._configure(tuple(applied))[0]
             if has_published_numbers(config["experiment"]):
                 config["experiment"]["departures"] = self._departures(tuple(applied), config)
-            cell = Cell(_lines(applied), config)
+            cell = SweepCell(_lines(applied), config)
             cells.setdefault(json.dumps(config, default=str), cell)
             lacking = errors | lacking
         typed_keys = {override.key_or_group for override in self.typed}
@@ -205,7 +204,7 @@ class Composer:
         # These describe the sweep, not this run.
         own = {k: v for k, v in config["experiment"].items() if k not in ("cases", "baselines")}
         config = self._resolved(config | {"experiment": own}, lines)
-        return _named(respelt(config, current_name), composed.choices) | self._origin, errors
+        return _named(with_targets(config, current_name), composed.choices) | self._origin, errors
 
     def _applied_last(self, choice: Choice) -> list[int]:
         """The places of the plain values, but for those that a later + or ~ must come after."""
@@ -365,12 +364,13 @@ def _lines(overrides: Iterable[Override]) -> tuple[str, ...]:
 
 def _named(config: Config, choices: Mapping[str, Any]) -> Config:
     """Write each chosen option's name into its node."""
-    config["pre"]["name"] = "+".join(config["pre"]) or "none"
+    for group in CHAINED_GROUPS:
+        config[group]["name"] = "+".join(config[group]) or "none"
     for group, option in choices.items():
         node: Any = config
         for key in group.rpartition("@")[2].replace("/", ".").split("."):
             node = node.get(key) if isinstance(node, dict) else None
-        if isinstance(node, dict) and isinstance(option, str) and group != "pre":
+        if isinstance(node, dict) and isinstance(option, str) and group not in CHAINED_GROUPS:
             node["name"] = option
     if isinstance(config.get("aggregator"), dict):
         config["aggregator"] = with_whole_base(config["aggregator"])

@@ -16,7 +16,6 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from byzlab.config.documents import MOST_BYTES, check_yaml, reason_of
-from byzlab.config.migration import was_shipped
 from byzlab.config.options import packaged_configs
 from byzlab.errors import InputError
 
@@ -90,14 +89,15 @@ def point_out_namesakes(own_folder: Path) -> None:
     for path in sorted(packaged.rglob("*.yaml")) if own_folder != packaged else ():
         file = path.relative_to(packaged).as_posix()
         if is_replaced(file, own_folder):
-            logger.info("%s is used in place of byzlab's file of that name", own_folder / file)
+            logger.warning("%s is used in place of byzlab's file of that name", own_folder / file)
         elif (own := own_folder / file).exists():
             logger.warning("%s is ignored, since byzlab ships a file of that name: rename it", own)
 
 
 def is_replaced(file: str, own_folder: Path | None) -> bool:
-    """A user's option may be older than byzlab's of the same name, and must stay what runs."""
-    return own_folder is not None and not was_shipped(file) and (own_folder / file).is_file()
+    """Any option can be, but not the main config or Hydra's settings."""
+    is_option = "/" in file and not file.startswith("hydra/")
+    return is_option and own_folder is not None and (own_folder / file).is_file()
 
 
 def read_yaml(path: Path) -> tuple[str, DictConfig]:

@@ -14,7 +14,6 @@ from byzlab.config.options import option_names, option_node
 from byzlab.errors import InputError, unknown
 
 _EXTRAS = {
-    "hydra/launcher/joblib": "parallel",
     "hydra/launcher/submitit_local": "slurm",
     "hydra/launcher/submitit_slurm": "slurm",
 }

@@ -10,6 +10,9 @@ from byzlab.config.aliases import ROOT
 from byzlab.config.components import Node
 from byzlab.errors import InputError, unknown
 
+# A run may have several options of these, each under its own name.
+CHAINED_GROUPS = "pre", "measure"
+
 
 def packaged_configs() -> Path:
     return ROOT / "conf"

@@ -94,10 +94,7 @@ class Wiring:
     """The classes that a run is made of, for a user to replace."""
 
     server: Node
-    population: Node
     host: Node
-    defence: Node
-    adversary: Node
 
 
 @dataclass(frozen=True)
@@ -129,6 +126,7 @@ class Settings:
     pre: Node
     attack: Node
     scenario: Node
+    measure: Node
     selection: Node
     instructions: Node
     resources: Node
@@ -142,10 +140,10 @@ class Settings:
     checkpoint_seconds: NonNegative
     progress: bool
     tensorboard: bool
-    redo_damaged: bool = False
-    num_fake: Count = 0
-    start_from: Node | None = None
-    success: SuccessSettings = SuccessSettings()
+    redo_damaged: bool
+    num_fake: Count
+    start_from: Node
+    success: SuccessSettings
     config_dir: str | None = None  # as the command was given it, for a resume to import from
 
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from types import FunctionType
 from typing import Any, cast
@@ -11,13 +12,16 @@ import torch
 
 from byzlab.core.digests import digest_of
 from byzlab.core.reach import Place, is_machinery, names_of, unwrapped
-from byzlab.errors import InputError
 
 _SETTING_UP = "__init__", "init_stateChange", "_open_round"
 
 
-class Lost(str):
-    """In a state, the name of a variable that has changed, and that no checkpoint can hold."""
+@dataclass
+class Lost:
+    """In a state, a variable that has changed, and that memory can hold but no checkpoint."""
+
+    name: str
+    value: Any
 
 
 class Attributes:
@@ -35,16 +39,15 @@ class Attributes:
         for key, place, first in zip(self._keys(), self._places(), self._first, strict=True):
             for name, value in place.read().items():
                 if digest_of(value) != first.get(name):
-                    kept = value if _is_plain(value) else Lost(f"{place.label}.{name}")
-                    changes.setdefault("values" if kept is value else "lost", {})[key, name] = kept
+                    kept = value if _is_plain(value) else Lost(f"{place.label}.{name}", value)
+                    changes.setdefault("values", {})[key, name] = kept
         return changes
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        for name in state.get("lost", {}).values():
-            raise InputError(f"the checkpoint lacks {name}: keep it in self.state")
         places = dict(zip(self._keys(), self._places(), strict=True))
         for (key, name), value in state.get("values", {}).items():
             if key in places:  # An edit may have removed it.
+                value = value.value if isinstance(value, Lost) else value
                 places[key].write(places[key].read() | {name: value})
 
     def _places(self) -> list[Place]:
@@ -63,7 +66,7 @@ class Attributes:
 
 def lost_in(state: object) -> Iterator[str]:
     if isinstance(state, Lost):
-        yield state
+        yield state.name
     elif isinstance(state, dict):
         for part in state.values():
             yield from lost_in(part)

@@ -2,12 +2,13 @@
 
 import io
 import sys
+import threading
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from hashlib import sha256
 from logging import Logger
-from types import MethodType
+from types import GeneratorType, MethodType
 from typing import Any
 
 from byzlab.core.reach import SCALARS, Lent, is_code
@@ -45,10 +46,15 @@ def _parts(value: Any) -> Iterable[Any]:
         return value.__self__, value.__func__
     if is_code(value):
         return [getattr(value, "__qualname__", None) or getattr(value, "__name__", None)]
+    if isinstance(value, GeneratorType):
+        frame = value.gi_frame
+        return [frame and frame.f_lasti, frame and frame.f_locals]
+    if isinstance(value, threading.local):
+        return [vars(value)]
     with suppress(Exception):
         if torch is not None and torch.is_tensor(value):
             flat = value.detach().to_dense().cpu().contiguous().reshape(-1)
             return str(value.dtype), tuple(value.shape), flat.view(torch.uint8).numpy().tobytes()
         recipe = value.__reduce_ex__(4)
-        return [list(part) if hasattr(part, "__next__") else part for part in recipe]
+        return [*recipe[:3], *(list(items or ()) for items in recipe[3:5])]
     return ()

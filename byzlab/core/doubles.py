@@ -28,9 +28,12 @@ class Double(Lent, Generic[Value]):
     As it is first made it is the original. Those that `copy` gives share nothing with that.
     """
 
+    _is_acting = False
+
     def __init__(self, value: Value) -> None:
         reach = Reach(value)
         self.value, self._places = value, reach.writable_places()
+        self.has_users_code = any(not f.__module__.startswith("byzlab.") for f in reach.functions)
         self._variables = [place.read() for place in self._places]
         self._stand_ins: dict[int, Any] | None = _stand_ins(reach)
 
@@ -55,13 +58,17 @@ class Double(Lent, Generic[Value]):
     @contextmanager
     def acting(self) -> Iterator[Value]:
         """Within this, the shared variables are this copy's."""
-        real = [place.read() for place in self._places]
+        if self._is_acting:
+            yield self.value
+            return
+        real, self._is_acting = [place.read() for place in self._places], True
         _write(self._places, self._variables)
         try:
             yield self.value
         finally:
             self._variables, self._stand_ins = [place.read() for place in self._places], None
             _write(self._places, real)
+            self._is_acting = False
 
     def _culprit(self) -> str:
         owners = [v for v in Reach(self.value).objects.values() if not is_code(v)]

@@ -1,7 +1,7 @@
 """A model's trainable parameters as one vector, with its buffers kept beside it."""
 
 from collections.abc import Collection, Container, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from hashlib import sha256
 
 import torch
@@ -99,11 +99,6 @@ class Layout:
 
     def named(self, state: ModelState) -> dict[str, Tensor]:
         return {**self.unflatten(state.weights), **state.buffers}
-
-    def travelling(self, state: ModelState) -> ModelState:
-        """Without the constant buffers, which the checkpoints of earlier releases hold."""
-        kept = {name: b for name, b in state.buffers.items() if name not in self.constant_names}
-        return replace(state, buffers=kept)
 
     def read(self, model: nn.Module) -> ModelState:
         tensors = model.state_dict()

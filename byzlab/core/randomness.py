@@ -55,8 +55,6 @@ class Keys:
             self.seed_global_generators(device, purpose, *ids)
             yield
 
-    global_torch = global_generators  # its name in earlier releases
-
     def seed_global_generators(self, device: torch.device, purpose: str, *ids: int | str) -> None:
         """Those of torch, NumPy and Python."""
         seed = self.integer(purpose, *ids)

@@ -1,6 +1,7 @@
 """What a method can read and write besides its arguments: objects, classes, globals, closures."""
 
 import dis
+import gc
 import sys
 import sysconfig
 from argparse import Namespace
@@ -9,6 +10,8 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec, resolve_name
 from itertools import pairwise
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -20,7 +23,8 @@ SCALARS = bool | int | float | complex | str | bytes | None
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 # Users add their own methods to these packages of a checkout.
 _OPEN_PACKAGES = "byzlab.aggregators.", "byzlab.attacks."
-_MACHINERY = "base", "defence", "kernels", "wrapping"
+_MACHINERY = "base", "defence", "kernels", "support"
+_CACHE = type(cache(len))
 _VARIABLE_STORES = "STORE_GLOBAL", "STORE_DEREF"
 
 
@@ -64,6 +68,18 @@ class Place:
                 setattr(holder, name, value)
 
 
+class Results(Place):
+    """What a cached function has returned, as one variable."""
+
+    def read(self) -> dict[str, Any]:
+        return {"results": dict(self.holder)}  # type: ignore[arg-type]
+
+    def write(self, values: Mapping[str, Any]) -> None:
+        assert isinstance(self.holder, dict)
+        self.holder.clear()
+        self.holder.update(values["results"])
+
+
 class Reach:
     """Everything that these objects hold or name, short of libraries' insides and byzlab's code."""
 
@@ -78,9 +94,12 @@ class Reach:
             if not isinstance(value, SCALARS) and id(value) not in self.objects:
                 self.objects[id(value)] = value
                 waiting.extend(self._contents(value))
+        texts = {text for function in self.functions for text in texts_of(function.__code__)}
         uses = {use for function in self.functions for use in _uses(function.__code__)}
         # Lists that the code only appends to, which decide nothing.
-        self.logs = {name for name, appends in uses if appends and (name, False) not in uses}
+        self.logs = {
+            name for name, appends in uses if appends and (name, False) not in uses
+        } - texts
         self.places = [replace(place, skipped=self.logs) for place in self._places.values()]
 
     def writable_places(self) -> list[Place]:
@@ -117,12 +136,27 @@ class Reach:
         if isinstance(value, partial):
             return value.func, value.args, value.keywords
         if (inner := unwrapped(value)) is not value:
-            return [inner]
+            return [inner, *self._cached_by(value, inner)]
         module = type(value).__module__
         is_open = isinstance(value, Watched | Namespace | SimpleNamespace) or _is_network(value)
         if not (is_open or module.startswith("byzlab.") or self._is_editable(module)):
             return ()
         return type(value), *attributes_of(value).values()
+
+    def _cached_by(self, wrapper: Any, function: Any) -> Iterable[Any]:
+        """A user's function under `functools.cache` may hand out one mutable object every time."""
+        is_cache = type(wrapper) is _CACHE and wrapper.cache_parameters()["maxsize"] is None
+        if (
+            not is_cache
+            or function.__module__.startswith("byzlab.")
+            or not self._is_editable(function.__module__)
+        ):
+            return ()
+        results = next(
+            r for r in gc.get_referents(wrapper) if type(r) is dict and r is not vars(wrapper)
+        )
+        self._places.setdefault(id(results), Results(function.__qualname__, results))
+        return results.values()
 
     def _of_class(self, cls: type) -> Iterator[Any]:
         if issubclass(cls, Watched):
@@ -142,11 +176,21 @@ class Reach:
                 self._place(variable, cell)
                 yield cell.cell_contents
         used = list(self._globals(function.__globals__, globals_of(code)))
+        used += filter(None, (self._imported(name, function) for name in _imports_of(code)))
         for value in used:  # It grows, as in `package.module.VALUE`.
             if isinstance(value, ModuleType) and self._is_editable(value.__name__):
                 inner = self._globals(vars(value), names_of(code))
                 used += [v for v in inner if not any(v is known for known in used)]
         yield from used
+
+    def _imported(self, name: str, function: FunctionType) -> ModuleType | None:
+        """A user's module that is imported within a function is loaded now, to be looked into."""
+        with suppress(Exception):  # The function will meet that error itself, if it gets there.
+            name = resolve_name(name, function.__globals__.get("__package__"))
+            origin = getattr(find_spec(name.partition(".")[0]), "origin", None)
+            if name in sys.modules or not (origin and is_installed(origin)):
+                return import_module(name)
+        return None
 
     def _globals(self, namespace: dict[str, Any], names: Iterable[str]) -> Iterator[Any]:
         wanted = [name for name in sorted(names) if not name.startswith("__")]
@@ -210,6 +254,21 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 def names_of(code: CodeType) -> frozenset[str]:
     """The globals and the attributes that it names."""
     return frozenset(name for inner in nested_code(code) for name in inner.co_names)
+
+
+@cache
+def texts_of(code: CodeType) -> frozenset[str]:
+    constants = (constant for inner in nested_code(code) for constant in inner.co_consts)
+    return frozenset(constant for constant in constants if isinstance(constant, str))
+
+
+@cache
+def _imports_of(code: CodeType) -> list[str]:
+    """With a dot for each level of a relative one."""
+    steps = [step for inner in nested_code(code) for step in dis.get_instructions(inner)]
+    steps = [step for step in steps if step.opname != "EXTENDED_ARG"]
+    found = zip(steps, steps[2:], strict=False)
+    return ["." * level.argval + s.argval for level, s in found if s.opname == "IMPORT_NAME"]
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -13,6 +14,17 @@ Batch = tuple[Tensor, Tensor]  # inputs and labels
 Poison = Callable[[Tensor, Tensor, np.random.Generator], Batch]
 
 
+class Work(NamedTuple):
+    batch_size: int
+    batches: int  # in each epoch
+    epochs: int
+    samples: int  # in all, repeats included
+
+    @property
+    def steps(self) -> int:
+        return self.batches * self.epochs
+
+
 @dataclass(frozen=True)
 class Instruction:
     lr: NonNegative
@@ -20,6 +32,18 @@ class Instruction:
     epochs: PositiveCount = 1
     steps: PositiveCount | None = None  # replaces epochs
     minibatch: PositiveShare | None = None  # one step on this share of the data; replaces all three
+
+    def work(self, size: int, drop_last: bool = False, smallest_batch: int = 1) -> Work:
+        """What it asks of a client with so many samples."""
+        if self.minibatch is not None:
+            batch = max(1, int(self.minibatch * size))
+            return Work(batch, 1, 1, batch)
+        batch = max(1, min(self.batch_size, size))
+        if self.steps is not None:
+            return Work(batch, self.steps, 1, self.steps * batch)
+        whole, rest = divmod(size, batch)
+        last = 0 if drop_last or rest < smallest_batch else rest
+        return Work(batch, whole + bool(last), self.epochs, self.epochs * (whole * batch + last))
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ _DIGITS = r"[-+\N{MINUS SIGN}]?(\d+([.,'\N{RIGHT SINGLE QUOTATION MARK}\s]\d+)*|
 _GROUPED = re.compile(_DIGITS)
 _DECORATED = re.compile(rf"[-+(]?([$€£¥₹]\s?)?{_DIGITS}(\s?[$€£¥₹%])?[-)]?")
 _FRACTION = re.compile(r"\+?(-?)0?((?:[1-9]\d*)?)[.,](\d*[1-9])0*")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([, ]\d{3})+")
 _WITH_UNIT = re.compile(rf"{_DIGITS}\s?[^\W\d]{{1,6}}")
 
 
@@ -113,11 +114,19 @@ def read_names(sheets: Sequence[Sheet], column: str, are_clients: bool = False) 
             key = column_key(text).removesuffix(".") if len(text) > 1 else text  # a is not A
             if not are_clients and (fraction := _FRACTION.fullmatch(text)):
                 key = f"{fraction[1]}{fraction[2]}.{fraction[3]}"
+            elif _THOUSANDS.fullmatch(text):
+                key = re.sub(r"[, ]", "", text)
             if (other := spellings.setdefault(key, text)) != text:
                 both = " and ".join(repr(name[:40]) for name in sorted([other, text]))
                 advice = "use one spelling, or names that differ more"
                 raise sheet.error(column, part == text, f", so it has both {both}: {advice}")
     return np.concatenate(parts)
+
+
+def is_named_as_identifier(heading: str) -> bool:
+    """Then the column's cells decide whether it is one."""
+    key = column_key(heading)
+    return bool(_ROW_NAME.fullmatch(key) or _SERIAL_NAME.fullmatch(key) or _ID_WORD.search(heading))
 
 
 def _is_identifier(heading: str, cells: np.ndarray) -> bool:

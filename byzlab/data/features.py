@@ -13,7 +13,6 @@ from byzlab.errors import InputError
 
 _MOST_CATEGORIES = 1000
 _BLOCK = 1 << 22  # cells at a time, since scikit-learn makes several float64 copies
-_HARMLESS_ROUNDING = 1e-5  # of a deviation
 
 Step = dict[str, Any]
 
@@ -73,13 +72,6 @@ def _scaled(
     values = imputer.transform(values)
     mean, std = np.zeros(values.shape[1]), np.ones(values.shape[1])
     if standardize:
-        # Stored runs read every column as float32 first. Unix times can't bear that; the rest
-        # stay as they were, to the bit.
-        rounded = values.astype(np.float32)
-        error = np.abs(rounded - values)[training].max(axis=0)
-        is_harmless = error <= _HARMLESS_ROUNDING * values[training].std(axis=0)
-        is_constant = np.ptp(values[training], axis=0) == 0
-        values = np.where(is_harmless | is_constant, rounded, values)
         scaler = StandardScaler().fit(values[training])
         values, mean, std = scaler.transform(values), scaler.mean_, scaler.scale_
     return values, np.stack([imputer.statistics_, mean, std], axis=1)

@@ -27,7 +27,9 @@ _ADVICE = {
 }
 
 
-def open_table(path: Path, known: Column, dialect: Dialect, setting: str = "label_column") -> Sheet:
+def open_table(
+    path: Path, known: Column, dialect: Dialect, setting: str = "dataset.label_column"
+) -> Sheet:
     """The header is found by the `known` column, which that `setting` gave."""
     kind = format_of(path)
     for kinds, advice in _ADVICE.items():

@@ -66,7 +66,7 @@ def find_header(path: Path, content: str, label: Column, has_header: bool, setti
     if not naming and isinstance(label, str):
         fullest = max(rows, key=_filled)
         known = list(map(column_key, fullest))[:30]
-        raise InputError(f"{path}: {unknown(f'dataset.{setting}', column_key(label), known)}")
+        raise InputError(f"{path}: {unknown(setting, column_key(label), known)}")
     return Header(start + 1, separator, headings_of(names))
 
 

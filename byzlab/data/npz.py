@@ -63,7 +63,7 @@ def npz_dataset(
     dataset = dataset_of(
         file, inputs, joined["y"], clients, num_test, test_share, num_classes, numeric_labels
     )
-    # Stored runs hashed whole numbers as floats.
+    # Counts are the same data whether they are saved as integers or as floats.
     is_exact = -_EXACT_IN_FLOAT32 <= inputs.min() <= inputs.max() <= _EXACT_IN_FLOAT32
     hashed = dataset.with_inputs(torch.float32) if is_exact else dataset
     return replace(dataset, files=[file], fingerprint=hashed.fingerprinted().fingerprint)

@@ -29,9 +29,10 @@ def refuse_stray_quotes(path: Path, rows: str, separator: str, width: int, skipp
         end = len(rows) if end < 0 else end
         is_stray = not cell[1] or rows[cell.end() : end].lstrip(" ")[:1] not in ("", separator)
         lines = [line.split(separator) for line in rows[start:end].split("\n") if line.strip()]
-        if not is_stray and len(lines) > 1 and all(len(line) == width for line in lines):
+        if not is_stray and len(lines) > 1 and len(lines[0]) == len(lines[-1]) == width:
             columns = columns or _values_by_column(rows, separator, width)
-            is_stray = all(_is_row(line, columns) for line in lines)
+            are_rows = [len(line) == width and _is_row(line, columns) for line in lines]
+            is_stray = are_rows[0] and are_rows[-1] and 2 * sum(are_rows) > len(lines)
         if is_stray:
             line = skipped + rows.count("\n", 0, start) + 1
             raise InputError(

@@ -1,6 +1,8 @@
 """A table from a file that tells its cells apart by itself: JSON, Parquet or ARFF."""
 
+import csv
 import json
+import re
 from collections.abc import Collection
 from html import unescape
 from importlib.util import find_spec
@@ -47,7 +49,9 @@ class Records(Sheet):
                 columns[name] = tidy(self._as_text(name, is_used=name not in ignored))
             else:
                 values = cells.to_numpy(float, na_value=np.nan)
-                columns[name] = np.where(np.isin(values, gaps), np.nan, values)
+                columns[name] = np.where(
+                    np.isin(values, [*gaps, *np.array(gaps, np.float32)]), np.nan, values
+                )
         self.cells = pd.DataFrame(columns, self.cells.index)
 
     def _as_text(self, name: str, is_used: bool) -> pd.Series:
@@ -106,8 +110,16 @@ def read_arff(path: Path, encoding: str) -> pd.DataFrame:
     content = read_text(path, encoding)
     try:
         # SciPy stores nominal values as ASCII.
-        rows, about = arff.loadarff(StringIO(content.encode("ascii", "xmlcharrefreplace").decode()))
-    except (OSError, ValueError, IndexError, NotImplementedError, StopIteration) as error:
+        content = _evenly_quoted(content).encode("ascii", "xmlcharrefreplace").decode()
+        rows, about = arff.loadarff(StringIO(content))
+    except (
+        OSError,
+        ValueError,
+        IndexError,
+        NotImplementedError,
+        StopIteration,
+        csv.Error,
+    ) as error:
         raise InputError(
             f"cannot read {path} as dense ARFF of numeric and nominal attributes: {error}"
         ) from error
@@ -117,6 +129,17 @@ def read_arff(path: Path, encoding: str) -> pd.DataFrame:
             names = {v: None if v == b"?" else unescape(v.decode()) for v in set(cells[name])}
             cells[name] = cells[name].map(names).astype("category")
     return _from_one(cells.rename(columns=unescape))
+
+
+def _evenly_quoted(content: str) -> str:
+    """SciPy takes the quoting of every row from the first."""
+    header, data = re.split(r"(?im)^[ \t]*@data.*\n", content, maxsplit=1)
+    lines = [line for line in data.split("\n") if line.strip() and not line.startswith("%")]
+    mark = "'" if re.search(r"(?m)(^|[,\t]) *'", data) else '"'
+    separator = "\t" if lines and "," not in lines[0] else ","
+    rows = csv.reader(lines, delimiter=separator, quotechar=mark, skipinitialspace=True)
+    quoted = (",".join(f"{mark}{cell.strip()}{mark}" for cell in row) for row in rows)
+    return "\n".join([header, "@data", *quoted])
 
 
 def _parsed(text: str, where: str, fault: str) -> Any:

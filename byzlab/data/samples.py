@@ -19,6 +19,7 @@ TestShare = Annotated[float, Field(gt=0, lt=1)] | None
 _TEST_SHARE = 0.2
 _CHANNEL_COUNTS = (1, 3, 4)
 _MOST_DIMENSIONS = 8
+_FEW_TESTS = 10
 _BEYOND_CHANCE = 1e-5
 
 
@@ -141,6 +142,11 @@ def _check_test_classes(
     tested, trained = (names[found[0]] if names else str(found[0]) for found in (unseen, train))
     if names and "-1" in (names[at] for at in np.unique(unseen)):
         raise InputError(f"{source} labels some test samples -1, as unlabelled: leave them out")
+    if 2 * np.bincount(unseen).max() > len(test) >= _FEW_TESTS:
+        raise InputError(
+            f"{source} gives most test samples a label that training lacks, such as {tested!r}, "
+            "so they seem to be unlabelled: leave them out, or spell it as in training"
+        )
     if len(unseen) == len(test) and len(np.unique(unseen)) > 1:
         raise InputError(
             f"{source} has training labels such as {trained!r} and test labels such as "

@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 
 from byzlab.config.ranges import PositiveCount
-from byzlab.data.columns import Kind, kind_of, read_names, read_numbers
+from byzlab.data.columns import Kind, is_named_as_identifier, kind_of, read_names, read_numbers
 from byzlab.data.dataset import Dataset
 from byzlab.data.download import find
 from byzlab.data.features import Step, encode
@@ -112,11 +112,16 @@ def csv_dataset(
         rows = rows.fitting("the columns' means and deviations", "set dataset.standardize=false")
     if any(np.isnan(values).any() for values in numbers.values()):
         rows = rows.fitting("the medians that fill gaps", "fill them, or set dataset.drop_gaps")
+    headings = first.header.headings
+    for name, kind in kinds.items():
+        is_open = name not in (*listed, *numerics) and is_named_as_identifier(headings[name])
+        if is_open or kind in ("identifier", "empty"):
+            advice = "list it in dataset.ignore, dataset.numeric or dataset.categorical"
+            rows = rows.fitting(f"whether '{name}' is left out", advice)
     for name, texts in categories.items():
         if set(texts[training]) != set(texts[testing]):
             advice = "give the test set a row of each, or set dataset.ignore"
             rows = rows.fitting(f"the categories of '{name}'", advice)
-    headings = first.header.headings
     written = {key: headings[key] if first.dialect.has_header else int(key) for key in headings}
     return replace(
         rows,

@@ -197,7 +197,7 @@ def _read_rows(
 ) -> _Texts:
     sheets, texts, is_test = [], [], []
     for file in files:
-        sheet = open_table(file, text_column, dialect, setting="text_column")
+        sheet = open_table(file, text_column, dialect, setting="dataset.text_column")
         text, labels = sheet.key(text_column), list(map(sheet.key, labelling))
         clients = [] if client_column is None else [sheet.key(client_column)]
         if len({text, *labels, *clients}) <= len(labels) + len(clients):

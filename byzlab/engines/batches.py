@@ -31,15 +31,14 @@ class Batches:
         self.samples_drawn = 0
         self.latest: Batch  # as it was trained on; set for a task that `alters` them
 
-        instruction, size = task.instruction, len(self._shard)
-        self._step_count = instruction.steps
-        self.batch_size = min(instruction.batch_size, size)
-        if instruction.minibatch is not None:
-            self._step_count, self.batch_size = (
-                1,
-                min(size, max(1, int(instruction.minibatch * size))),
-            )
-        self.epochs = instruction.epochs if self._step_count is None else 1
+        instruction, size, traits = task.instruction, len(self._shard), workload.traits
+        # A stray last sample would give BatchNorm poor statistics, if any.
+        takes_one = instruction.batch_size == 1 or not traits.mixes_samples
+        smallest = 1 if traits.takes_one_sample and takes_one else 2
+        work = instruction.work(size, workload.local.drop_last, smallest)
+        self._has_step_count = bool(instruction.steps or instruction.minibatch)
+        self.batch_size, self.epochs = min(work.batch_size, size), work.epochs
+        self._count = max(1, round(work.batches * task.batch_share)) * (self.batch_size >= smallest)
 
     @cached_property
     def dataset(self) -> Subset[tuple[Tensor, ...]]:
@@ -47,22 +46,13 @@ class Batches:
         return Subset(TensorDataset(train.inputs, train.labels), self._shard.tolist())
 
     def __len__(self) -> int:
-        # A stray last sample would give BatchNorm poor statistics, if any.
-        traits, wants_one = self._workload.traits, self.task.instruction.batch_size == 1
-        smallest = 1 if traits.takes_one_sample and (wants_one or not traits.mixes_samples) else 2
-        if self.batch_size < smallest:
-            return 0
-        whole, rest = divmod(len(self._shard), self.batch_size)
-        count = self._step_count or whole + (
-            rest >= smallest and not self._workload.local.drop_last
-        )
-        return max(1, round(count * self.task.batch_share))
+        return self._count
 
     @property
     def samples_planned(self) -> int:
         """What `samples_drawn` will be after the task."""
         each = len(self) * self.batch_size
-        return self.epochs * (each if self._step_count else min(each, len(self._shard)))
+        return self.epochs * (each if self._has_step_count else min(each, len(self._shard)))
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         for samples in self._next_epoch():
@@ -79,7 +69,7 @@ class Batches:
         count, size = len(self), self.batch_size
         batches: list[np.ndarray] = []
         while len(batches) < count:
-            usable = len(self._shard) // size * size if self._step_count else len(self._shard)
+            usable = len(self._shard) // size * size if self._has_step_count else len(self._shard)
             needed = min(usable, (count - len(batches)) * size)
             drawn = self._order.choice(self._shard, needed, replace=False)
             batches += [drawn[start : start + size] for start in range(0, needed, size)]

@@ -16,7 +16,7 @@ from byzlab.engines.compiled.program import Program
 from byzlab.engines.compiled.translation import Untranslatable, translate
 from byzlab.engines.loop import ClientLike, LoopEngine
 from byzlab.engines.traits import Traits
-from byzlab.engines.workload import Engine, Workload
+from byzlab.engines.workload import Engine, Workload, instruction_of
 from byzlab.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -59,12 +59,10 @@ def _repays_compiling(
     """Whether a first run, which compiles, should still end sooner than plain torch's."""
     if traits.dense is not None and weights < _AS_QUICK_BATCHED_BELOW:
         return False
-    local, size = settings.local, max(1, fmean(map(len, data.shards)))
-    batch = min(local.batch_size, size)
-    steps = local.steps or local.epochs * size / batch
+    work = instruction_of(settings.local).work(round(fmean(map(len, data.shards))))
     costs = _CONVOLUTIONAL if traits.convolutional else _DENSE
-    saved = (steps + _STEPS_IN_SETTING_UP) * (costs.step + weights * costs.weight)
-    saved += steps * batch * traits.training_flops * costs.flop
+    saved = (work.steps + _STEPS_IN_SETTING_UP) * (costs.step + weights * costs.weight)
+    saved += work.samples * traits.training_flops * costs.flop
     return settings.rounds * (settings.per_round or data.num_clients) >= costs.compiling / saved
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from byzlab.engines.habits import tampering
+from byzlab.engines.side_effects import tampering
 
 
 class Dense(NamedTuple):

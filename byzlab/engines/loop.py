@@ -18,7 +18,7 @@ from byzlab.engines.batches import Batches
 from byzlab.engines.copies import copy_of
 from byzlab.engines.dropout import dropout_keys
 from byzlab.engines.momentum import optimizer_states
-from byzlab.engines.supervision import BackwardLosses, corrected_steps
+from byzlab.engines.step_hooks import BackwardLosses, corrected_steps
 from byzlab.engines.workload import Workload
 from byzlab.objectives.classification import is_cross_entropy
 

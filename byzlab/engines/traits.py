@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from byzlab.core.layout import masks_of
 from byzlab.core.randomness import Keys
 from byzlab.data.dataset import Split
-from byzlab.engines.adoption import first_copy, unfit
 from byzlab.engines.copies import copy_of
 from byzlab.engines.dense import Dense, dense_layers, dense_outputs
 from byzlab.engines.dispatch import FlopCounter
-from byzlab.engines.habits import Habits, is_stock, tampering, watch
 from byzlab.engines.last_matrix import output_weights
+from byzlab.engines.side_effects import SideEffects, is_stock, tampering, watch
 from byzlab.engines.trial import mismatch
+from byzlab.engines.user_models import first_copy, unfit
 from byzlab.errors import InputError, unknown
 from byzlab.objectives import Objective
 
@@ -127,7 +127,7 @@ def _refuse_shared_weights(template: nn.Module) -> None:
             )
 
 
-def _constants(model: nn.Module, training: Habits) -> frozenset[str]:
+def _constants(model: nn.Module, training: SideEffects) -> frozenset[str]:
     """A model that counts its steps may write to any buffer later, so only its masks are safe."""
     untouched = frozenset(name for name, _ in model.named_buffers()) - training.written
     owners = (model.get_submodule(name.rpartition(".")[0]) for name in training.written)

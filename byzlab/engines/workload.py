@@ -22,6 +22,10 @@ from byzlab.errors import InputError
 from byzlab.objectives import Objective
 
 
+def instruction_of(local: LocalSettings) -> Instruction:
+    return Instruction(local.lr, local.batch_size, local.epochs, local.steps)
+
+
 @dataclass(frozen=True)
 class Workload(Lent):
     model: nn.Module  # a template, which is copied and never trained
@@ -52,8 +56,7 @@ class Workload(Lent):
 
     @property
     def default_instruction(self) -> Instruction:
-        local = self.local
-        return Instruction(local.lr, local.batch_size, local.epochs, local.steps)
+        return instruction_of(self.local)
 
     def dropout_seed(self, task: Task) -> int:
         return self.keys.integer("dropout", task.client, task.round)

@@ -42,6 +42,15 @@ class Vote:
     threat: Threat | None = None
 
 
+@dataclass(frozen=True)
+class Smoothing:
+    """What a rule did in training that a certificate rests on."""
+
+    vote: Vote
+    radius: Callable[[int], float]  # that it clips the model to, by round
+    std: float  # of the noise that it adds
+
+
 def count_votes(
     vote: Vote, function: ModelFunction, weights: Tensor, inputs: Tensor, rng: np.random.Generator
 ) -> np.ndarray:

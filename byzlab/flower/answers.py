@@ -7,7 +7,7 @@ from flwr.app import Context, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 
 from byzlab.errors import InputError
-from byzlab.flower import messages
+from byzlab.flower import records
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,32 +24,32 @@ def answer_queries(
     that model's mean training loss on one batch, or on everything if `batch_size` is None.
     """
 
-    @app.query(messages.ID_QUERY)
+    @app.query(records.ID_QUERY)
     def tell_id(query: Message, context: Context) -> Message:
-        client = context.node_config.get(messages.CLIENT_ID)
+        client = context.node_config.get(records.CLIENT_ID)
         if type(client) is not int:
-            raise InputError(f"start this SuperNode with --node-config '{messages.CLIENT_ID}=N'")
-        return _reply(query, messages.CLIENT_ID, client)
+            raise InputError(f"start this SuperNode with --node-config '{records.CLIENT_ID}=N'")
+        return _reply(query, records.CLIENT_ID, client)
 
-    @app.query(messages.SIZE_QUERY)
+    @app.query(records.SIZE_QUERY)
     def tell_size(query: Message, context: Context) -> Message:
         if size is None:
             raise InputError("the strategy asks for sizes: pass size= to answer_queries")
-        return _reply(query, messages.SIZE, size(context))
+        return _reply(query, records.SIZE, size(context))
 
-    @app.query(messages.LOSS_QUERY)
+    @app.query(records.LOSS_QUERY)
     def tell_loss(query: Message, context: Context) -> Message:
         if loss is None:
             raise InputError("the strategy asks for losses: pass loss= to answer_queries")
         import torch  # Flower's own conversion fails unless torch has been imported.
 
-        arrays = query.content.array_records[messages.ARRAYS]
+        arrays = query.content.array_records[records.ARRAYS]
         state = {name: torch.from_numpy(array.numpy()) for name, array in arrays.items()}
-        asked = query.content.config_records[messages.CONFIG].get("batch_size")
+        asked = query.content.config_records[records.CONFIG].get("batch_size")
         batch_size = asked if isinstance(asked, int) else None
-        return _reply(query, messages.LOSS, loss(state, batch_size, context))
+        return _reply(query, records.LOSS, loss(state, batch_size, context))
 
 
 def _reply(query: Message, name: str, value: float) -> Message:
     metrics = MetricRecord({name: float(value)})
-    return Message(RecordDict({messages.METRICS: metrics}), reply_to=query)
+    return Message(RecordDict({records.METRICS: metrics}), reply_to=query)

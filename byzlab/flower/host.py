@@ -6,7 +6,7 @@ import numpy as np
 from flwr.app import ConfigRecord, RecordDict
 from flwr.serverapp import Grid
 
-from byzlab.flower import messages
+from byzlab.flower import records
 from byzlab.flower.model import GlobalModel
 from byzlab.protocol import messages as protocol
 from byzlab.protocol.handlers import Handlers
@@ -42,18 +42,18 @@ class NodeHost(Handlers):
 
     def _on_ask_sizes(self, message: protocol.AskSizes) -> protocol.Report:
         unasked = [client for client in message.clients if client not in self._sizes]
-        content = RecordDict({messages.CONFIG: ConfigRecord({messages.ROUND: message.round})})
-        sizes = self._ask(messages.SIZE_QUERY, content, unasked, messages.SIZE)
+        content = RecordDict({records.CONFIG: ConfigRecord({records.ROUND: message.round})})
+        sizes = self._ask(records.SIZE_QUERY, content, unasked, records.SIZE)
         self._sizes.update(zip(unasked, np.where(sizes >= 0, sizes, np.nan), strict=True))
         return message.report(sizes=np.array([self._sizes[client] for client in message.clients]))
 
     def _on_ask_losses(self, message: protocol.AskLosses) -> protocol.Report:
-        config = ConfigRecord({messages.ROUND: message.round})
+        config = ConfigRecord({records.ROUND: message.round})
         if message.batch_size is not None:
             config["batch_size"] = message.batch_size
         arrays = self._model.arrays(message.model)
-        content = RecordDict({messages.ARRAYS: arrays, messages.CONFIG: config})
-        losses = self._ask(messages.LOSS_QUERY, content, message.clients, messages.LOSS)
+        content = RecordDict({records.ARRAYS: arrays, records.CONFIG: config})
+        losses = self._ask(records.LOSS_QUERY, content, message.clients, records.LOSS)
         return message.report(losses=losses, samples=np.zeros_like(losses))
 
     def _on_train(self, message: protocol.Train) -> protocol.Trained:
@@ -62,6 +62,6 @@ class NodeHost(Handlers):
 
     def _ask(self, query: str, content: RecordDict, ids: list[int], metric: str) -> np.ndarray:
         nodes = [self.nodes[client] for client in ids]
-        answers = messages.ask(self.grid, query, content, nodes, self._timeout)
-        reports = [messages.number(answers.get(node, RecordDict()), metric) for node in nodes]
+        answers = records.ask(self.grid, query, content, nodes, self._timeout)
+        reports = [records.number(answers.get(node, RecordDict()), metric) for node in nodes]
         return np.array(reports, float)

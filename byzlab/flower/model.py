@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from byzlab.core.layout import Layout, ModelState
 from byzlab.core.updates import Updates
-from byzlab.engines.adoption import check_types
 from byzlab.engines.copies import copy_of
+from byzlab.engines.user_models import check_types
 from byzlab.errors import InputError
-from byzlab.flower.messages import LOSS, SIZE, logger, number
+from byzlab.flower.records import LOSS, SIZE, logger, number
 
 
 class GlobalModel:

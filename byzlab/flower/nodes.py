@@ -8,7 +8,7 @@ from flwr.app import RecordDict
 from flwr.serverapp import Grid
 
 from byzlab.errors import InputError
-from byzlab.flower.messages import CLIENT_ID, ID_QUERY, ask, logger, number
+from byzlab.flower.records import CLIENT_ID, ID_QUERY, ask, logger, number
 
 _POLL_SECONDS = 1.0
 

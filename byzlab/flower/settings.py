@@ -13,7 +13,7 @@ Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
-class Settings:
+class StrategySettings:
     num_clients: PositiveCount
     per_round: PositiveCount | None = None
     wait_for: PositiveCount | None = None  # clients, before the first round

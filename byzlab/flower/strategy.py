@@ -13,7 +13,6 @@ from flwr.serverapp.strategy import Result, Strategy
 from torch import Tensor, nn
 
 from byzlab import Server
-from byzlab.algorithms.budget import Budget
 from byzlab.config.components import Node, call
 from byzlab.config.settings import ServerSettings
 from byzlab.core.layout import ModelState
@@ -22,12 +21,12 @@ from byzlab.core.tasks import Instruction
 from byzlab.data.dataset import Split
 from byzlab.engines.function import ModelFunction, Samples
 from byzlab.errors import InputError
-from byzlab.flower import messages
+from byzlab.flower import records
 from byzlab.flower.host import NodeHost
-from byzlab.flower.messages import logger
 from byzlab.flower.model import GlobalModel
 from byzlab.flower.nodes import NodeDirectory
-from byzlab.flower.settings import Settings, option
+from byzlab.flower.records import logger
+from byzlab.flower.settings import StrategySettings, option
 from byzlab.instructions.base import Policy
 from byzlab.objectives import Classification, Objective
 from byzlab.protocol.collection import Collection
@@ -48,7 +47,7 @@ class RobustStrategy(Strategy):
 
     `model` describes the arrays, and is what a rule runs. A rule with a root set needs `root_data`,
     the server's own (inputs, labels), or `train_root(model, instruction)`, which trains a copy of
-    the global model on them. `settings` are those of `Settings`.
+    the global model on them. `settings` are those of `StrategySettings`.
     """
 
     def __init__(
@@ -64,7 +63,7 @@ class RobustStrategy(Strategy):
         **settings: Any,
     ) -> None:
         self.rounds: int | None = None  # `start` sets it, for policies with a schedule
-        self._settings: Settings = call(Settings, settings, "")
+        self._settings: StrategySettings = call(StrategySettings, settings, "")
         self._selector: Selector = option("selection", selection)
         self._policy: Policy = option("instructions", instructions)
         self._defence, self._train_root = defence, train_root
@@ -121,7 +120,7 @@ class RobustStrategy(Strategy):
         report = self._server.update_model()
         if report.skipped is not None:
             logger.warning("Round %d is skipped: %s", server_round, report.skipped)
-        metrics = MetricRecord({**messages.median_metrics(answers), **_as_metrics(report)})
+        metrics = MetricRecord({**records.median_metrics(answers), **_as_metrics(report)})
         return self._model.arrays(self._server.model), metrics
 
     def configure_evaluate(
@@ -140,7 +139,7 @@ class RobustStrategy(Strategy):
         if not self._settings.evaluate:
             return None
         answers = self._answers(replies, self._host.nodes, "evaluation")
-        return MetricRecord({**messages.median_metrics(answers)})
+        return MetricRecord({**records.median_metrics(answers)})
 
     def _check_parts(self) -> None:
         settings, defence = self._settings, self._defence
@@ -148,17 +147,21 @@ class RobustStrategy(Strategy):
             raise InputError(f"defence must come from aggregators.create, not be {defence!r}")
         rule = type(defence.rule).__name__
         has_root = self._train_root is not None or self._root_data is not None
-        if defence.root_size and not has_root:
+        if defence.needs.root_size and not has_root:
             raise InputError(f"{rule} needs the server's own data: pass train_root= or root_data=")
-        if has_root and not defence.root_size:
+        if has_root and not defence.needs.root_size:
             raise InputError(f"{rule} has no root set, so train_root and root_data have no effect")
-        if defence.root_size and not defence.trains_root and self._train_root is not None:
+        if (
+            defence.needs.root_size
+            and not defence.needs.trains_root
+            and self._train_root is not None
+        ):
             raise InputError(f"{rule} doesn't train on its root set: pass root_data= alone")
-        if isinstance(getattr(defence.rule, "budget", None), Budget):
+        if defence.needs.budget is not None:
             raise InputError(f"{rule}'s sampling and accounting are not offered under Flower")
-        if defence.rule.asks_clients:
+        if defence.needs.asks_clients:
             raise InputError(f"{rule} has clients validate models, which Flower's nodes don't do")
-        if defence.rule.places_model and settings.server_lr != 1:
+        if defence.needs.places_model and settings.server_lr != 1:
             raise InputError(f"{rule} says where the model goes, so server_lr must be 1")
         settings.check_count("f", defence.f)
 
@@ -197,8 +200,8 @@ class RobustStrategy(Strategy):
         self, kind: str, server_round: int, arrays: ArrayRecord, configs: Mapping[int, Node]
     ) -> list[Message]:
         def content(config: Node) -> RecordDict:
-            record = ConfigRecord({**config, messages.ROUND: server_round})
-            return RecordDict({messages.ARRAYS: arrays, messages.CONFIG: record})
+            record = ConfigRecord({**config, records.ROUND: server_round})
+            return RecordDict({records.ARRAYS: arrays, records.CONFIG: record})
 
         return [
             Message(content(config), self._host.nodes[c], kind) for c, config in configs.items()
@@ -209,7 +212,7 @@ class RobustStrategy(Strategy):
     ) -> dict[int, RecordDict]:
         """By client id, in order."""
         clients = {self._host.nodes[client]: client for client in sorted(asked)}
-        by_node = messages.contents(replies, clients, task)
+        by_node = records.contents(replies, clients, task)
         return {client: by_node[node] for node, client in clients.items() if node in by_node}
 
 

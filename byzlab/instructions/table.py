@@ -10,7 +10,7 @@ from byzlab.instructions.base import Briefing, Policy
 from byzlab.instructions.changes import read_changes
 
 
-class Table(Policy):
+class InstructionTable(Policy):
     """A client's entry changes `default`, which changes `local`. No two entries share a client."""
 
     def __init__(self, default: Any = None, clients: Mapping[Any, Any] | None = None) -> None:

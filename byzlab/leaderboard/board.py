@@ -1,6 +1,7 @@
 """A board's definition: one threat model, and how every rule is tuned and attacked under it."""
 
 import shlex
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Self
@@ -108,6 +109,12 @@ class Board(Record):
     def fingerprint(self) -> str:
         """Of all that a row's numbers rest on."""
         return digest(self.model_dump(mode="json", exclude={"about", "rules", "path"}))[:12]
+
+    def lines_of(self, waves: Iterable[Iterable[str]]) -> list[list[Overrides]]:
+        return [[self.attacks[name] for name in wave] for wave in waves]
+
+    def name_of(self, attack: Overrides) -> str:
+        return next(name for name, lines in self.attacks.items() if lines == attack)
 
     def command(self, federation: str, defence: Overrides, attack: str, folder: str | None) -> str:
         """It replays an attack on every seed. `folder` holds the user's own options."""

@@ -5,24 +5,25 @@ from dataclasses import dataclass
 from itertools import chain, product
 from statistics import fmean, stdev
 
-from byzlab.auditing.setting import Lines, Setting, assembled, key_of
+from byzlab.auditing.findings import Finding
+from byzlab.auditing.jobs import Plan, carry_out, in_lanes, together
+from byzlab.auditing.procedure import Examination
+from byzlab.auditing.setup import AuditSetup, Lines, assembled, key_of
 from byzlab.errors import InputError
 from byzlab.leaderboard.board import Board
-from byzlab.leaderboard.bout import CLEAN, Bout
-from byzlab.leaderboard.entries import Entry
+from byzlab.leaderboard.entries import Contestant
 from byzlab.leaderboard.inputs import Inputs
-from byzlab.leaderboard.plans import Plan, carry_out, together
 from byzlab.leaderboard.results import Row, Standing
-from byzlab.leaderboard.scoring import standing
-from byzlab.leaderboard.tuning import is_reference, tune
-from byzlab.runs.dependencies import read_dependencies
+from byzlab.leaderboard.scoring import examination_on, standing
+from byzlab.leaderboard.tuning import tune
+from byzlab.store.dependencies import read_dependencies
 
 _RULES_AT_ONCE = 12
 _LEAST_TOLERANCE, _MOST_TOLERANCE = 0.01, 0.05
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Recheck:
     """A stored accuracy beside today's, each over the board's seeds."""
 
     rule: str
@@ -47,66 +48,72 @@ class Contest:
     def __init__(self, board: Board, housekeeping: Lines, config_dir: str | None) -> None:
         if "results_dir" not in map(key_of, housekeeping):
             housekeeping += ("results_dir=results/leaderboard",)
-        self._board, self._bouts = board, dict[str, Bout]()
+        self._board, self._examinations = board, dict[str, Examination]()
         self._where = housekeeping, config_dir
         for name, federation in board.federations.items():
-            setting = Setting.read([*federation.overrides, *housekeeping], config_dir)
-            config = setting.cell((), board.seeds[0]).config
+            setup = AuditSetup.read([*federation.overrides, *housekeeping], config_dir)
+            config = setup.cell((), board.seeds[0]).config
             if not config["evaluation"]["validation"]:
                 raise InputError(f"rules are tuned on validation data, which {name} must hold out")
             if config["objective"]["name"] != "classification":
                 raise InputError(f"a board ranks by accuracy, so {name} must be a classification")
             # Tuning passes over a variant that a rule refuses, and would so pass over a typo.
             for variant in board.tuning.variants.values():
-                Setting.read([*federation.overrides, *variant, *housekeeping], config_dir)
-            self._bouts[name] = Bout(board, federation, setting)
+                AuditSetup.read([*federation.overrides, *variant, *housekeeping], config_dir)
+            self._examinations[name] = examination_on(board, federation, setup)
 
-    def compute(self, entries: Iterable[Entry], deliver: Callable[[str, Row], None]) -> None:
+    def compute(self, entries: Iterable[Contestant], deliver: Callable[[str, Row], None]) -> None:
         """Each row is delivered as soon as it is whole."""
 
-        def plan(entry: Entry) -> Plan[None]:
+        def plan(entry: Contestant) -> Plan[None]:
             read: dict[str, str] = {}
             row = yield from _noting_dependencies(self._row(entry), read)
             basis = inputs and inputs.basis(entry.settings, read)
             deliver(entry.name, row.model_copy(update={"basis": basis}))
 
-        for name, bout in self._bouts.items():
-            _refuse_unfit_attacks(name, bout)
+        for name, bare in self._examinations.items():
+            _refuse_unfit_attacks(self._board, name, bare.setup)
         inputs = None if self._board.is_shipped else Inputs(self._board, *self._where)
-        carry_out(map(plan, entries), _RULES_AT_ONCE, self._board.name)
+        carry_out(in_lanes(map(plan, entries), _RULES_AT_ONCE), self._board.name)
 
-    def compare(self, rows: Mapping[str, Row]) -> list[Comparison]:
+    def compare(self, rows: Mapping[str, Row]) -> list[Recheck]:
         """Each row's variant, with no attack and under its worst one."""
         comparisons = []
 
         def plan(rule: str, federation: str, stored: Standing) -> Plan[None]:
-            bare = self._bouts[federation]
-            bout = bare.under(bare.setting.with_defence(stored.defence))
-            scores = yield from bout.scores([CLEAN, stored.attack], self._board.seeds)
-            for score, before in zip(scores, (stored.clean, stored.worst), strict=True):
-                both = ([*map(bare.federation.floored, v)] for v in (before, score.accuracies))
-                comparisons.append(Comparison(rule, federation, score.attack or "none", *both))
+            bare, floored = (
+                self._examinations[federation],
+                self._board.federations[federation].floored,
+            )
+            examination = bare.under(bare.setup.with_defence(stored.defence))
+            attacks = {"none": (), stored.attack: self._board.attacks[stored.attack]}
+            found = yield from examination.attempts("", [*attacks.values()], self._board.seeds)
+            for name, runs, before in zip(
+                attacks, found, (stored.clean, stored.worst), strict=True
+            ):
+                both = ([*map(floored, scores)] for scores in (before, Finding(runs).scores))
+                comparisons.append(Recheck(rule, federation, name, *both))
 
         plans = [plan(rule, *pair) for rule, row in rows.items() for pair in row.ran.items()]
-        carry_out(plans, len(plans), self._board.name)
+        carry_out(together(plans), self._board.name)
         return comparisons
 
-    def _row(self, entry: Entry) -> Plan[Row]:
+    def _row(self, entry: Contestant) -> Plan[Row]:
         if entry.left_out:
             return Row(
-                settings=entry.settings, standings=dict.fromkeys(self._bouts, entry.left_out)
+                settings=entry.settings, standings=dict.fromkeys(self._examinations, entry.left_out)
             )
         references = []
 
-        def in_federation(bare: Bout) -> Plan[Standing | str]:
-            variant = yield from tune(bare, entry.settings)
+        def in_federation(bare: Examination) -> Plan[Standing | str]:
+            variant = yield from tune(self._board, bare, entry.settings)
             if isinstance(variant, str):
                 return variant
-            references.append(is_reference(variant.defence))
-            return (yield from standing(variant))
+            references.append(variant.is_reference)
+            return (yield from standing(self._board, variant))
 
-        found = yield from together(map(in_federation, self._bouts.values()))
-        standings = dict(zip(self._bouts, found, strict=True))
+        found = yield from together(map(in_federation, self._examinations.values()))
+        standings = dict(zip(self._examinations, found, strict=True))
         return Row(settings=entry.settings, standings=standings, is_reference=any(references))
 
 
@@ -122,12 +129,12 @@ def _noting_dependencies(plan: Plan[Row], read: dict[str, str]) -> Plan[Row]:
         return end.value
 
 
-def _refuse_unfit_attacks(name: str, bare: Bout) -> None:
+def _refuse_unfit_attacks(board: Board, name: str, setup: AuditSetup) -> None:
     """One that can't start would pass for an error of every rule's, and so for chance."""
-    board, federation, setting = bare.board, bare.federation, bare.setting
+    federation = board.federations[name]
     attacks = chain(*board.tuning.probes, *board.waves, *federation.backdoors)
-    extremes = [setting.with_attackers(count, f=0) for count in (1, setting.clients - 1)]
-    pairs = [*product([setting], dict.fromkeys(attacks)), *product(extremes, federation.breakdown)]
+    extremes = [setup.with_attackers(count, f=0) for count in (1, setup.clients - 1)]
+    pairs = [*product([setup], dict.fromkeys(attacks)), *product(extremes, federation.breakdown)]
     for where, attack in pairs:
         try:
             with assembled(where.cell(board.attacks[attack], board.seeds[0]).config):

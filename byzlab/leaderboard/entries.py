@@ -21,7 +21,7 @@ _HOUSEKEEPING = ("results_dir", "data_dir", "progress", "hydra")
 
 
 @dataclass(frozen=True)
-class Entry:
+class Contestant:
     name: str
     settings: list[Overrides]  # each is a whole defence; the first wins a tie
     left_out: str | None = None  # why no board runs it
@@ -32,7 +32,7 @@ class _Rules(Record):
     left_out: dict[str, str]
 
 
-def entries_of(board: Board) -> dict[str, Entry]:
+def entries_of(board: Board) -> dict[str, Contestant]:
     return {name: _shipped(name) for name in board.rules or option_names("aggregator")}
 
 
@@ -53,7 +53,7 @@ def divide(overrides: Sequence[str]) -> tuple[Overrides, Overrides]:
     return defence, tuple(line for key, line in keyed if key in _HOUSEKEEPING)
 
 
-def typed_entry(defence: Overrides, config_dir: str | None) -> Entry:
+def typed_entry(defence: Overrides, config_dir: str | None) -> Contestant:
     """A sweep over the rule's parameters gives its settings."""
     with plain_errors():
         cells, bare = Composer(defence, config_dir).sweep(), Composer((), config_dir).single()
@@ -68,11 +68,11 @@ def typed_entry(defence: Overrides, config_dir: str | None) -> Entry:
             f"a rule is tuned among {MOST_SETTINGS} settings at most, not {len(cells)}"
         )
     if defence == (f"aggregator={name}",):
-        return Entry(name, _shipped(name).settings)
-    return Entry(name, [tuple(cell.overrides) for cell in cells])
+        return Contestant(name, _shipped(name).settings)
+    return Contestant(name, [tuple(cell.overrides) for cell in cells])
 
 
-def named_entries(board: Board, defence: Overrides) -> list[Entry]:
+def named_entries(board: Board, defence: Overrides) -> list[Contestant]:
     """The board's own rules that `aggregator=a,b` names."""
     entries, (key, _, names) = entries_of(board), " ".join(defence).partition("=")
     if key != "aggregator" or not set(names.split(",")) <= set(entries):
@@ -83,12 +83,12 @@ def named_entries(board: Board, defence: Overrides) -> list[Entry]:
     return [entries[name] for name in dict.fromkeys(names.split(","))]
 
 
-def _shipped(name: str) -> Entry:
+def _shipped(name: str) -> Contestant:
     settings = [
         (f"aggregator={name}", *(f"aggregator.{line}" for line in lines))
         for lines in _rules().settings.get(name, [()])
     ]
-    return Entry(name, settings, _rules().left_out.get(name))
+    return Contestant(name, settings, _rules().left_out.get(name))
 
 
 @cache

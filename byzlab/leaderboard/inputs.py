@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from byzlab.auditing.setting import Lines, assembled
+from byzlab.auditing.setup import Lines, assembled
 from byzlab.config.composition import compose_config
 from byzlab.config.settings import digest, settings_hash
 from byzlab.errors import InputError
 from byzlab.leaderboard.board import Board, Overrides
 from byzlab.leaderboard.results import Basis, Row
-from byzlab.runs.dependencies import changes_in
-from byzlab.runs.sources import source_hashes
+from byzlab.store.dependencies import changes_in
+from byzlab.store.sources import source_hashes
 
 Change = Literal["data", "code", "unknown"]
 

@@ -15,13 +15,15 @@ BySeed = list[list[float]]  # for each federation
 
 
 @dataclass(frozen=True)
-class Place:
+class RankRange:
     rank: int
     best: int  # behind only the rules that are clearly better
     worst: int  # ahead of only those that are clearly worse
 
 
-def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) -> dict[str, Place]:
+def places(
+    board: Board, rows: Mapping[str, Row], federations: Sequence[str]
+) -> dict[str, RankRange]:
     """Best first, by the mean worst case, for the contestants that ran in all these federations.
 
     Equal ones share a rank, and stand in order of clean accuracy.
@@ -36,7 +38,7 @@ def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) ->
     # Holm's correction for a thousand pairs would leave three seeds unable to show anything.
     ahead = clearly_better(by_seed, _RESOLUTION, ALPHA, bounds_share=True)
     return {
-        name: Place(
+        name: RankRange(
             1 + sum(mean > means[name] for mean in means.values()),
             1 + sum((other, name) in ahead for other in cases),
             len(cases) - sum((name, other) in ahead for other in cases),

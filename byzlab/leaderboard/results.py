@@ -14,7 +14,7 @@ from byzlab.leaderboard.board import Board, Overrides, Record, reason
 from byzlab.leaderboard.entries import entries_of
 
 
-class Backdoor(Record):
+class BackdoorRates(Record):
     attack: str
     success: float
     unpoisoned: float
@@ -34,7 +34,7 @@ class Standing(Record):
     attack: str
     error: str | None = None  # what that attack made the rule raise
     breakdown: int | None = None
-    backdoor: Backdoor | None = None
+    backdoor: BackdoorRates | None = None
     false_alarms: float | None = None
     milliseconds: float | None = None
 

@@ -6,9 +6,9 @@ from statistics import fmean, stdev
 
 from byzlab.leaderboard.board import Board, Overrides
 from byzlab.leaderboard.entries import entries_of
-from byzlab.leaderboard.ranking import Place, overall, places, worst_cases
+from byzlab.leaderboard.ranking import RankRange, overall, places, worst_cases
 from byzlab.leaderboard.results import Row, Standing
-from byzlab.report.formats import Entry, Sheet
+from byzlab.report.formats import Entry, TableText
 
 _DASH, _ERROR, _OUTDATED = "–", "‡", "§"
 
@@ -22,7 +22,7 @@ def sheets(
     top: int | None = None,
     own: str | None = None,
     changes: Mapping[str, str] = {},
-) -> dict[str, Sheet]:
+) -> dict[str, TableText]:
     """By label: the whole board and, with `details`, each of several federations.
 
     The row `own` is bold, and is shown even if it isn't in the `top`. `changes` says which rows
@@ -42,7 +42,7 @@ def _sheet(
     top: int | None,
     own: str | None,
     changes: Mapping[str, str],
-) -> Sheet:
+) -> TableText:
     names = [federation] if federation else list(board.federations)
     ranks = places(board, rows, names)
     references = [name for name, row in rows.items() if row.is_reference and row.ran]
@@ -81,7 +81,7 @@ def _sheet(
     legend = [f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in marks]
     heads = [[head] for head in columns]
     corner = ["rank", "ties", "rule"]
-    return Sheet(caption, corner, heads, stubs, entries, legend, notes, is_nested=False)
+    return TableText(caption, corner, heads, stubs, entries, legend, notes, is_nested=False)
 
 
 def variant_of(board: Board, defence: Overrides) -> str:
@@ -161,7 +161,7 @@ def _given(found: list[Standing]) -> str:
     return ", ".join(dict.fromkeys(need for s in found for need in s.given)) or "nothing"
 
 
-def _place(place: Place | None, is_reference: bool) -> list[str]:
+def _place(place: RankRange | None, is_reference: bool) -> list[str]:
     if place is None:
         return ["ref." if is_reference else _DASH, ""]
     return [str(place.rank), f"{place.best}–{place.worst}" * (place.best != place.worst)]

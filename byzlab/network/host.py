@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from byzlab.core.layout import ModelState
 from byzlab.core.updates import Updates
 from byzlab.protocol import messages, shares
-from byzlab.protocol.handlers import Handlers
+from byzlab.protocol.handlers import Handlers, Rehearsals
 from byzlab.protocol.resources import Resources
 from byzlab.protocol.validation import AskClassLosses
 
@@ -41,7 +43,7 @@ class Host(Handlers):
             messages.AskLosses: self._on_ask_losses,
             AskClassLosses: self._on_ask_class_losses,
             messages.Train: self._on_train,
-            messages.TrainAndShare: self._on_train_and_share,
+            messages.TrainAndShare: self._on_train,
             messages.Share: self._inbox.receive,
             messages.AskSums: self._on_ask_sums,
             messages.AskSuccess: self._on_ask_success,
@@ -57,9 +59,21 @@ class Host(Handlers):
     def handle(self, message: messages.Message) -> Any:
         if isinstance(message, messages.Share):  # It comes on a thread of its own, at any time.
             return super().handle(message)
-        workload, number = self.population.workload, message.round or self.round
-        with workload.keys.global_generators(workload.device, type(message).__name__, number):
-            return super().handle(message)
+        with self._keyed(message):
+            return self.handler_for(message)(message)
+
+    def release(
+        self, request: messages.Message, reply: Any, understudy: Rehearsals | None = None
+    ) -> Any:
+        """Attackers replace their rows. Under secret sharing, the rows then leave as shares."""
+        if not (isinstance(request, messages.Train) and isinstance(reply, messages.Trained)):
+            return reply
+        with self._keyed(request):
+            updates = self.population.attack(request, reply.updates, understudy)
+        if not isinstance(request, messages.TrainAndShare):
+            return replace(reply, updates=updates)
+        self.post(self._shares_of(updates, request))
+        return request.report(losses=updates.losses, samples=updates.samples + updates.unreported)
 
     def state_dict(self) -> dict[str, Any]:
         return {"host": super().state_dict(), "population": self.population.state_dict()}
@@ -67,6 +81,10 @@ class Host(Handlers):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state["host"])
         self.population.load_state_dict(state["population"])
+
+    def _keyed(self, message: messages.Message) -> AbstractContextManager[None]:
+        workload, number = self.population.workload, message.round or self.round
+        return workload.keys.global_generators(workload.device, type(message).__name__, number)
 
     def _on_assign(self, message: messages.Assign) -> messages.Info:
         self.ids, self.round = message.clients, 0
@@ -108,18 +126,9 @@ class Host(Handlers):
         return message.report(samples=samples, **dict(zip(message.names, losses.T, strict=True)))
 
     def _on_train(self, message: messages.Train) -> messages.Trained:
-        return messages.Trained(
-            clients=message.clients, round=message.round, updates=self._train(message)
-        )
-
-    def _on_train_and_share(self, message: messages.TrainAndShare) -> messages.Report:
-        updates = self._train(message)
-        self.post(self._shares_of(updates, message))
-        return message.report(losses=updates.losses, samples=updates.samples + updates.unreported)
-
-    def _train(self, message: messages.Train) -> Updates:
         self.population.observe(message.round, message.latest)
-        return self.population.train(message.round, message.model, message.instructions)
+        updates = self.population.train(message.round, message.model, message.instructions)
+        return messages.Trained(clients=message.clients, round=message.round, updates=updates)
 
     def _shares_of(
         self, updates: Updates, message: messages.TrainAndShare

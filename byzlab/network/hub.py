@@ -43,6 +43,9 @@ class WorkerLink:
         self._deadline = time.monotonic() + self._timeout
         self._outbox.put(codec.encode(self._serial, message))
 
+    def intercept(self, understudy: object) -> None:
+        """A worker's attackers act there, before it replies."""
+
     def receive(self) -> Message | None:
         patience = max(0.0, self._deadline - time.monotonic()) if self.is_open else 0
         try:

@@ -104,7 +104,7 @@ class Grpc:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.close()  # Workers go back to the checkpoint when they meet a new session.
         self._run, self._checkpoint = state["run"], state["checkpoint"]
-        self._blocks = state.get("blocks") or self._deal(())
+        self._blocks = state["blocks"] or self._deal(())
 
     def _deal(self, together: Collection[int]) -> list[list[int]]:
         return deal_clients(self._workload.data.num_clients, self.settings.spawn or 1, together)

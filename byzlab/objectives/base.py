@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from byzlab.core.measures import STANDARD, UNDECLARED, Measure
+from byzlab.core.metric_info import STANDARD, UNDECLARED, MetricInfo
 from byzlab.data.dataset import Dataset
 from byzlab.errors import InputError
 
@@ -15,18 +15,18 @@ class Objective:
 
     headline = "loss"  # `loss`, or a key of `metrics`
     higher_is_better = False
-    measures: Mapping[str, Measure] = {}  # the direction and unit of any metrics that it adds
+    metric_info: Mapping[str, MetricInfo] = {}  # the direction and unit of any metrics that it adds
     numeric_labels = False  # the loaders read labels as [samples, targets] numbers, not as classes
     predicts_tokens = False  # a text's labels are its own next tokens
 
-    def declarations(self) -> dict[str, Measure]:
-        """`measures`, with the headline's. The direction of byzlab's headline is not a user's."""
-        declared, name = dict(self.measures), self.headline
+    def declarations(self) -> dict[str, MetricInfo]:
+        """`metric_info`, with the headline's. A new headline inherits no direction."""
+        declared, name = dict(self.metric_info), self.headline
         own = [cls for cls in type(self).__mro__ if not cls.__module__.startswith("byzlab.")]
         is_set = any("higher_is_better" in vars(scope) for scope in (self, *own))
         if name not in declared:
             usual = STANDARD.get(name, UNDECLARED)
-            declared[name] = Measure(self.higher_is_better, usual.is_share) if is_set else usual
+            declared[name] = MetricInfo(self.higher_is_better, usual.is_share) if is_set else usual
         return declared
 
     def prepare(self, dataset: Dataset) -> Dataset:

@@ -19,29 +19,22 @@ Step = Callable[[Updates, Context], Outcome]
 class Collection:
     """As it stands, the plain one: the server receives each client's update."""
 
+    hides_updates = False  # the defence gets only means of groups
+
     def __init__(self) -> None:
         self._replies: dict[int, Reply] = {}  # this round's
+        self._asked: list[int] = []  # in the latest request
         self._notes: dict[str, Any] = {}
 
     def check(self, check_defence: Check, n: int, f: int) -> None:
         """Raise an `InputError` if the defence can't work on n replies with f attackers."""
         check_defence(n, f)
 
-    def collect(self, request: Train, probe: Probe) -> Updates:
-        """The discounted updates of those that answer, in order of id."""
-        if not (answers := probe.pool.send(request)):
-            return Updates.blank([], probe.state, None, request.payload_shapes)
-        updates = Updates.join([answer.updates for answer in answers])
-        updates = updates.take(np.argsort(updates.ids))
-        probe.meter.charge(
-            updates.ids, written=probe.plan.model_bytes + probe.plan.payload_bytes[1]
-        )
-        return self._discounted(updates)
-
     def request(self, replies: Sequence[Reply], probe: Probe) -> Train:
         """The message that has these replies carried out, each from the model that it was sent."""
         self._replies |= {reply.client: reply for reply in replies}
         tasks = {reply.client: reply.task for reply in sorted(replies, key=lambda r: r.client)}
+        self._asked = list(tasks)
         starts = {client: task.start for client, task in tasks.items()}
         is_current = all(start is probe.state for start in starts.values())
         return Train(
@@ -53,14 +46,15 @@ class Collection:
             payload_shapes=probe.plan.payload_shapes,
         )
 
-    def receipt(self, request: Train, updates: Updates) -> Updates:
-        """The updates with the server's own columns filled in. The absent are noted."""
-        if missing := set(request.clients).difference(updates.ids.tolist()):
+    def receive(self, request: Train, answers: Sequence[Any], probe: Probe) -> Updates:
+        """The rows in order of id, with the server's own columns filled in. It notes the absent."""
+        updates = self._rows(request, answers, probe)
+        if missing := set(self._asked).difference(updates.ids.tolist()):
             self._notes.setdefault("missing", []).extend(sorted(missing))
         return self._stamped(updates, request.round)
 
     def preview(self, updates: Updates, round_number: int) -> Updates:
-        """What `collect` and `receipt` would make of these updates, which it may write to."""
+        """What `receive` would make of these updates, which it may write to."""
         return self._stamped(self._discounted(updates), round_number)
 
     def judge(self, step: Step, updates: Updates, context: Context) -> Outcome:
@@ -71,6 +65,15 @@ class Collection:
         """The round's fields for the log."""
         notes, self._notes, self._replies = self._notes, {}, {}
         return notes
+
+    def _rows(self, request: Train, answers: Sequence[Any], probe: Probe) -> Updates:
+        if not answers:
+            return Updates.blank([], probe.state, None, request.payload_shapes)
+        updates = Updates.join([answer.updates for answer in answers])
+        updates = updates.take(np.argsort(updates.ids))
+        written = probe.plan.model_bytes + probe.plan.payload_bytes[1]
+        probe.meter.charge(updates.ids, written=written)
+        return self._discounted(updates)
 
     def _discounted(self, updates: Updates) -> Updates:
         for row, client in enumerate(updates.ids.tolist()):

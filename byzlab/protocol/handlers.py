@@ -11,6 +11,7 @@ from byzlab.protocol.messages import Message
 logger = logging.getLogger(__name__)
 
 Handler = Callable[[Any], Any]
+Rehearsals = Callable[[], Any]  # gives the round's `Understudy`
 
 
 class Handlers(Stateful):
@@ -28,15 +29,20 @@ class Handlers(Stateful):
 
     def handle(self, message: Message) -> Any:
         """What the message's handler returns. A stale or unknown one is logged, and gives None."""
+        return self.handler_for(message)(message)
+
+    def release(self, request: Message, reply: Any, understudy: Rehearsals | None = None) -> Any:
+        """A host's reply as it leaves, which is when its attackers act."""
+        return reply
+
+    def handler_for(self, message: Message) -> Handler:
         name = type(message).__name__
         if type(message) not in self.handlers:
             logger.warning("ignored a message of the unknown kind %s", name)
-            return None
-        if message.round is not None:
-            if message.round < self.round:
-                logger.warning(
-                    "ignored a stale %s of round %d in round %d", name, message.round, self.round
-                )
-                return None
-            self.round = message.round
-        return self.handlers[type(message)](message)
+        elif message.round is not None and message.round < self.round:
+            text = "ignored a stale %s of round %d in round %d"
+            logger.warning(text, name, message.round, self.round)
+        else:
+            self.round = message.round or self.round
+            return self.handlers[type(message)]
+        return lambda _: None

@@ -1,6 +1,5 @@
 """The server's end of the protocol."""
 
-import logging
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +17,7 @@ from byzlab.protocol.handlers import Handlers
 from byzlab.protocol.messages import ClientInfo, Message
 from byzlab.protocol.transport import Link, Transport
 
-logger = logging.getLogger(__name__)
+Posted = Mapping[Link, Message]
 
 
 class Pool(Handlers):
@@ -38,17 +37,35 @@ class Pool(Handlers):
 
     def send(self, message: Message) -> list[Any]:
         """Deliver a message to its clients, and return what the handlers made of the replies."""
+        return self.gather(self.post(message))
+
+    def post(self, message: Message) -> Posted:
+        """The first half of `send`: the hosts do the work, and hold their replies."""
         self._admit()
         for listen in self.listeners:
             listen(message)
         self.round = max(self.round, message.round or 0)
         if len(self._links) == 1 and len(self._link_of) == len(self.ids):
-            return self._exchange(dict.fromkeys(self._links, message) if message.clients else {})
-        hosted = defaultdict(list)
-        for client in message.clients:
-            if client in self._link_of:
+            requests = dict.fromkeys(self._links, message) if message.clients else {}
+        else:
+            hosted = defaultdict(list)
+            for client in filter(self._link_of.__contains__, message.clients):
                 hosted[self._link_of[client]].append(client)
-        return self._exchange({link: message.only(ids) for link, ids in hosted.items()})
+            requests = {link: message.only(ids) for link, ids in hosted.items()}
+        for link, request in requests.items():
+            link.send(request)
+        return requests
+
+    def gather(self, posted: Posted) -> list[Any]:
+        results = []
+        for link, request in posted.items():
+            if (reply := link.receive()) is None:
+                continue
+            if (fault := _fault(request, reply, self.round)) is not None:
+                link.close(fault)
+            elif (result := self.handle(reply)) is not None:
+                results.append(result)
+        return results
 
     def enter_round(self, round_number: int) -> None:
         """A server that has been set back sets its hosts back, or they would find it stale."""
@@ -82,18 +99,10 @@ class Pool(Handlers):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.transport.load_state_dict(state["transport"])
 
-    def _exchange(self, requests: Mapping[Link, Message]) -> list[Any]:
+    def _exchange(self, requests: Posted) -> None:
         for link, request in requests.items():
             link.send(request)
-        results = []
-        for link, request in requests.items():
-            if (reply := link.receive()) is None:
-                continue
-            if (fault := _fault(request, reply, self.round)) is not None:
-                link.close(fault)
-            elif (result := self.handle(reply)) is not None:
-                results.append(result)
-        return results
+        self.gather(requests)
 
     def _admit(self) -> None:
         """Let hosts in. Wait until every client has been seen once, and somebody is here."""

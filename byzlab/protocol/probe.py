@@ -75,19 +75,8 @@ class Probe:
         forecasts = {}
         for client, instruction in instructions.items():
             info = self.infos[client]
-            samples, batch = work_of(instruction, info.num_train_samples, self.plan.drop_last)
+            batch, _, _, samples = instruction.work(info.num_train_samples, self.plan.drop_last)
             compute = _PASSES_PER_SAMPLE * samples * info.seconds_per_sample
             transfer = (2 * self.plan.model_bytes + sum(self.plan.payload_bytes)) / info.bandwidth
             forecasts[client] = Forecast(samples, batch, compute, transfer)
         return forecasts
-
-
-def work_of(instruction: Instruction, size: int, drop_last: bool) -> tuple[int, int]:
-    """The samples that an instruction asks of a client of this size, and its batch size."""
-    if instruction.minibatch is not None:
-        batch = max(1, int(instruction.minibatch * size))
-        return batch, batch
-    batch = max(1, min(instruction.batch_size, size))
-    if instruction.steps is not None:
-        return instruction.steps * batch, batch
-    return instruction.epochs * (size // batch * batch if drop_last else size), batch

@@ -6,7 +6,6 @@ from statistics import median, median_low
 
 from byzlab.core.tasks import Instruction
 from byzlab.protocol.plan import Plan
-from byzlab.protocol.probe import work_of
 
 
 def root_instruction(
@@ -21,17 +20,11 @@ def root_instruction(
     rates = [instruction.lr for instruction in instructions.values()]
     typical = replace(default, lr=median(rates or [default.lr]))
     work = [
-        _steps_and_batch(instruction, int(size), plan.drop_last)
+        instruction.work(int(size), plan.drop_last)
         for client, instruction in instructions.items()
         if (size := sizes.get(client, 0)) >= 1
     ]
     if not work:
         return typical
-    steps, batch_size = map(median_low, zip(*work, strict=True))
+    steps, batch_size = median_low(w.steps for w in work), median_low(w.batch_size for w in work)
     return replace(typical, steps=steps, batch_size=batch_size, minibatch=None)
-
-
-def _steps_and_batch(instruction: Instruction, size: int, drop_last: bool) -> tuple[int, int]:
-    samples, batch = work_of(replace(instruction, epochs=1), size, drop_last)
-    counts_epochs = instruction.steps is None and instruction.minibatch is None
-    return -(-samples // batch) * (instruction.epochs if counts_epochs else 1), batch

@@ -7,7 +7,6 @@ sees the very rows that it will be aggregated with.
 
 import heapq
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple
 from typing import Any, Literal, NamedTuple
@@ -29,14 +28,16 @@ class Reply(NamedTuple):
     discount: float = 1.0  # set when it arrives
 
 
-class Schedule(ABC):
+class Schedule:
     rows: int  # the replies that a round expects
     versions = 1  # the most models that replies in flight can hold on to
+    waits_for_cohort = False  # a round's replies are all to that round's model
+    replies_compete = True  # one reply can keep another out of its round
+    loses_replies = True
 
     def __init__(self, plan: Plan, concurrency: int, dropout: float) -> None:
         self.now = 0.0
         self._keys, self._concurrency, self._dropout = plan.keys, concurrency, dropout
-        self._layout = plan.layout
         self._flights: list[Reply] = []  # a heap
         self._sent: set[int] = set()  # in this round
         self._notes: dict[str, Any] = {}
@@ -59,12 +60,12 @@ class Schedule(ABC):
         heapq.heappush(self._flights, Reply(self.now + seconds, task.client, task, draws))
         self._sent.add(task.client)
 
-    @abstractmethod
     def wait(self, round_number: int, refill: Callable[[], None]) -> list[Reply]:
         """Run the clock until the round closes, and return the replies that count.
 
         `refill` selects clients for the vacancies, and dispatches them.
         """
+        raise NotImplementedError
 
     def close_round(self) -> dict[str, Any]:
         """The round's fields for the log."""
@@ -83,7 +84,7 @@ class Schedule(ABC):
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        models = {r: self._layout.travelling(ModelState(*m)) for r, m in state["models"].items()}
+        models = {r: ModelState(*m) for r, m in state["models"].items()}
         self.now = state["now"]
         self._flights = [
             Reply(due, client, Task(client, sent, models[sent], Instruction(*how)), draws)
@@ -102,6 +103,8 @@ class Schedule(ABC):
 class Synchronous(Schedule):
     """Closes when all have replied, at the deadline or, with over-selection, at `per_round`."""
 
+    waits_for_cohort = True
+
     def __init__(
         self,
         plan: Plan,
@@ -119,6 +122,8 @@ class Synchronous(Schedule):
         self.rows = plan.per_round
         self._deadline = deadline or math.inf
         self._enough = plan.per_round if over_selection else math.inf
+        self.replies_compete = bool(over_selection)
+        self.loses_replies = bool(deadline or over_selection or dropout)
 
     def wait(self, round_number: int, refill: Callable[[], None]) -> list[Reply]:
         flights, self._flights = sorted(self._flights), []

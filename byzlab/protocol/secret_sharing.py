@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Annotated, Any
@@ -21,6 +21,7 @@ from byzlab.protocol.collection import Check, Collection, Step
 from byzlab.protocol.judgement import Context, Outcome
 from byzlab.protocol.pool import column, counts
 from byzlab.protocol.probe import Probe
+from byzlab.protocol.schedules import Reply
 
 Group = dict[int, float]  # each member's weight; they sum to 1
 
@@ -30,6 +31,8 @@ class SecretShared(Collection):
 
     `by_size` says how members are weighted, which is as the rule would weight them.
     """
+
+    hides_updates = True
 
     def __init__(
         self,
@@ -81,23 +84,31 @@ class SecretShared(Collection):
         groups, self._groups, self._sizes = self._groups, [], {}
         return {"groups": [list(group) for group in groups], **super().close_round()}
 
-    def collect(self, request: messages.Train, probe: Probe) -> Updates:
-        sizes = dict(zip(request.clients, probe.sizes(request.clients).tolist(), strict=True))
+    def request(self, replies: Sequence[Reply], probe: Probe) -> messages.TrainAndShare:
+        plain = super().request(replies, probe)
+        sizes = dict(zip(plain.clients, probe.sizes(plain.clients).tolist(), strict=True))
         groups = list(self._draw_groups(sizes, probe))
         self._groups += groups
         self._sizes |= sizes
         ids = sorted(client for group in groups for client in group)
-        exchange, length = secrets.token_hex(8), sum(t.numel() for t in probe.state.tensors())
-        length += sum(map(math.prod, request.payload_shapes.values()))
-        reports = probe.pool.send(
-            messages.TrainAndShare(
-                **vars(request.only(ids)),
-                exchange=exchange,
-                groups=groups,
-                discounts={client: self._replies[client].discount for client in ids},
-                fraction_bits=self._bits,
-            )
+        return messages.TrainAndShare(
+            **vars(plain.only(ids)),
+            exchange=secrets.token_hex(8),
+            groups=groups,
+            discounts={client: self._replies[client].discount for client in ids},
+            fraction_bits=self._bits,
         )
+
+    def _rows(self, request: messages.Train, answers: Sequence[Any], probe: Probe) -> Updates:
+        assert isinstance(request, messages.TrainAndShare)
+        ids, exchange, groups, sizes = (
+            request.clients,
+            request.exchange,
+            request.groups,
+            self._sizes,
+        )
+        length = sum(tensor.numel() for tensor in probe.state.tensors())
+        length += sum(map(math.prod, request.payload_shapes.values()))
         ask = messages.AskSums(clients=ids, round=probe.round, exchange=exchange, length=length)
         sums: dict[int, np.ndarray] = {}
         for reply in probe.pool.send(ask):
@@ -110,8 +121,8 @@ class SecretShared(Collection):
         updates = Updates.blank(
             ids, probe.state, np.array([sizes[client] for client in ids]), request.payload_shapes
         )
-        updates.losses[:] = column(reports, "losses", ids)
-        updates.samples[:] = counts(column(reports, "samples", ids))
+        updates.losses[:] = column(answers, "losses", ids)
+        updates.samples[:] = counts(column(answers, "samples", ids))
         for group in whole:
             mean = shares.decode(reduce(np.add, (sums[client] for client in group)), self._bits)
             _write(updates, np.searchsorted(ids, list(group)).tolist(), torch.from_numpy(mean))

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from byzlab.core.state import Checkpointed
 from byzlab.errors import InputError
-from byzlab.protocol.handlers import Handlers
+from byzlab.protocol.handlers import Handlers, Rehearsals
 from byzlab.protocol.messages import Join, Message
 
 
@@ -19,6 +19,9 @@ class Link(Protocol):
 
     def send(self, message: Message) -> None: ...
 
+    def intercept(self, understudy: Rehearsals) -> None:
+        """Let the attackers act on the reply to the last message, if they are in this process."""
+
     def receive(self) -> Message | None:
         """The reply to the last message, if there is one in time."""
 
@@ -26,6 +29,8 @@ class Link(Protocol):
 
 
 class Transport(Checkpointed, Protocol):
+    restarts: int  # of workers that died
+
     def newcomers(self, absent: int, wait: bool) -> list[Link]:
         """The hosts that have asked to join since the last call. The first call opens it."""
 
@@ -35,11 +40,14 @@ class Transport(Checkpointed, Protocol):
 class InProcess:
     """A transport with one link, to a host that has every client. Nothing is copied."""
 
+    restarts = 0
+
     def __init__(self, host: Handlers, num_clients: int) -> None:
         self.join = Join(clients=list(range(num_clients)))
         self.is_open = False
         self._host = host
-        self._reply: Message | None = None
+        # A stack, since a rehearsal may put questions to the host while its updates wait.
+        self._replies: list[tuple[Message, Any]] = []
 
     def newcomers(self, absent: int, wait: bool) -> list[Link]:
         if self.is_open and wait:
@@ -48,11 +56,13 @@ class InProcess:
         return [] if was_open else [self]
 
     def send(self, message: Message) -> None:
-        self._reply = self._host.handle(message)
+        self._replies.append((message, self._host.handle(message)))
+
+    def intercept(self, understudy: Rehearsals) -> None:
+        self._replies.append((Message(), self._host.release(*self._replies.pop(), understudy)))
 
     def receive(self) -> Message | None:
-        reply, self._reply = self._reply, None
-        return reply
+        return self._host.release(*self._replies.pop())
 
     def close(self, reason: str | None = None) -> None:
         if reason is not None:  # Within one process, a bad reply is a bug and not an accident.

@@ -1,9 +1,12 @@
 """A copy of the server's defence that an attack may try things on."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+import torch
 from torch import Tensor
 
 from byzlab.core.doubles import Double
@@ -11,10 +14,15 @@ from byzlab.core.history import History
 from byzlab.core.layout import ModelState
 from byzlab.core.randomness import Keys
 from byzlab.core.updates import Updates
-from byzlab.errors import TooFewRows
+from byzlab.errors import CannotCopy, TooFewRows
 from byzlab.protocol.collection import Collection
 from byzlab.protocol.judgement import Context, Outcome, Watcher
 from byzlab.protocol.optimizer import ServerOptimizer
+
+logger = logging.getLogger(__name__)
+
+_UNREPEATABLE = "copies of the rule answer the same rows differently, so rehearsals may mislead"
+_REMEDY = "Keep its state in self.state, not in a file or a library, and draw from context.rng"
 
 
 class DefenceLike(Protocol):
@@ -96,6 +104,32 @@ class Understudy:
             return self._open.collection.judge(step, received, context)
         except TooFewRows:
             return None
+
+    @contextmanager
+    def checking_isolation(self, updates: Updates) -> Iterator[None]:
+        """Refuse a rule that the rehearsals within this have changed, in a way that no copy saw.
+
+        A copy of the real rule must answer these rows afterwards as it did before.
+        """
+        if not self._defence.has_users_code:
+            yield
+            return
+        rows = updates.copy()
+
+        def answer() -> Tensor:
+            with (
+                suppress(Exception),
+                self._open.keys.global_generators(rows.deltas.device, "check"),
+            ):
+                return self.fork(0).play(rows).delta.nan_to_num()
+            return rows.deltas.new_zeros(())
+
+        before = answer()
+        if not (is_repeatable := torch.allclose(before, answer(), rtol=1e-3)):
+            logger.warning("%s. %s", _UNREPEATABLE, _REMEDY)
+        yield
+        if is_repeatable and not torch.allclose(before, answer(), rtol=1e-3):
+            raise CannotCopy(f"rehearsals on copies of the rule changed the real one. {_REMEDY}")
 
     def _keys(self, draw: int) -> Keys:
         return self._open.keys.branch("understudy", draw)

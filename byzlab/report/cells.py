@@ -9,7 +9,7 @@ from byzlab.report.grouping import seeds_of_one_setup
 from byzlab.report.metrics import Metric
 from byzlab.report.reading import Run
 from byzlab.report.statistics import PairedTest
-from byzlab.runs.caveats import CAVEATS, Caveat
+from byzlab.store.caveats import CAVEATS, Caveat
 
 DIVERGED, FAILED, UNREACHED, INCOMPLETE = "†", "‡", "§", "*"
 UNLIKE = "≠"

@@ -10,7 +10,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import OmegaConf
 
 from byzlab.config.composition import compose_config
-from byzlab.config.options import option_names, option_node, packaged_configs
+from byzlab.config.options import CHAINED_GROUPS, option_names, option_node, packaged_configs
 from byzlab.config.settings import decisive
 from byzlab.errors import InputError
 
@@ -29,7 +29,7 @@ def overrides_of(config: Mapping[str, Any]) -> list[str]:
     defaults, expected = _base()[0], dict(_base()[1])
     for group, default in defaults.items():
         name = str((settings.get(group) or {}).get("name", default))
-        options = name.split("+") if group == "pre" else [name]
+        options = name.split("+") if group in CHAINED_GROUPS else [name]
         if name != default:
             choices.append(
                 f"{group}={name if len(options) == 1 else '[' + ','.join(options) + ']'}"
@@ -65,7 +65,7 @@ def _set_by(group: str, option: str) -> dict[str, Any]:
         "utf-8"
     )
     if "defaults" not in node:
-        return node if is_global else {group: {option: node} if group == "pre" else node}
+        return node if is_global else {group: {option: node} if group in CHAINED_GROUPS else node}
     try:  # It is made of other files, which only Hydra can put together.
         composed = compose_config([f"{group}={option}"])
     except InputError:

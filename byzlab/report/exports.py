@@ -6,7 +6,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from byzlab.config.settings import settings_hash
 from byzlab.errors import InputError
 from byzlab.protocol.costs import COST_NAMES
 from byzlab.report.grouping import differing
@@ -14,8 +13,7 @@ from byzlab.report.keys import label_of
 from byzlab.report.metrics import Metric
 from byzlab.report.packs import SUFFIX, write_pack
 from byzlab.report.reading import Row, Run
-from byzlab.runs.caveats import count_mishaps
-from byzlab.runs.folder import RunFolder, headline_of, json_line
+from byzlab.store.folder import RunFolder, json_line
 
 _CURVE_POINTS = 40
 _BULKY_FIELDS = ("class_counts", "client_tests", "confusion")
@@ -40,12 +38,11 @@ def _write_folders(metrics: Mapping[Run, Sequence[Metric]], destination: Path) -
         copy.requested.write_text(f"{run.requested}\n")
         summary = {name: value for name, value in run.summary.items() if name not in _BULKY_FIELDS}
         summary.pop("rounds_sha256", None)
-        if "settings_hash" in summary:  # The copy of an earlier release's config is upgraded.
-            summary["settings_hash"] = settings_hash(copy.read_config())
+        if "settings_hash" in summary:
+            summary["settings_hash"] = copy.stored_settings_hash()
         if "thinned_for" in summary:  # Thinning it again would coarsen its curve.
             copy.rounds.write_bytes(b"".join(map(json_line, run.rounds())))
         elif not run.failed:
-            summary = count_mishaps(run.rounds()) | summary
             copy.rounds.write_bytes(b"".join(map(json_line, _thin(run, its_metrics))))
             # Any other metric would read the thinned rounds, and be wrong.
             summary["thinned_for"] = sorted({m.name for m in its_metrics if m.reads_rounds})
@@ -55,7 +52,7 @@ def _write_folders(metrics: Mapping[Run, Sequence[Metric]], destination: Path) -
 def client_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
     """One record for each run, round and client that has a test or a cost."""
     keys = dict.fromkeys([*differing(runs), "seed"])
-    headlines = sorted({headline_of(run.summary) for run in runs if not run.failed})
+    headlines = sorted({run.summary["headline"] for run in runs if not run.failed})
     tested = ["group", "samples", *headlines, "loss"]
     records = [
         {"run": run.path.resolve().name, **{key: label_of(run, key) for key in keys}, **record}
@@ -69,7 +66,7 @@ def client_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
 
 
 def _thin(run: Run, metrics: Sequence[Metric]) -> Iterator[Row]:
-    name = headline_of(run.summary)
+    name = run.summary["headline"]
     rows, fields = run.rounds(), {"round", name, "simulated_seconds"}
     fields |= {path.partition(".")[0] for m in metrics for path in (m.field, m.traced)}
     evaluated = [row for row in rows if name in row]

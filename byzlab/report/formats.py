@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from byzlab.runs.caveats import CAVEATS
+from byzlab.store.caveats import CAVEATS
 
 # In points: one column of a two-column paper, and a 5.5-inch page of one column.
 _COLUMN_WIDTH, _PAGE_WIDTH = 235, 397
@@ -57,7 +57,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TableText:
     caption: str
     corner: list[str]  # the headings over the stubs
     heads: list[list[str]]  # by column, outermost first
@@ -88,7 +88,7 @@ class Sheet:
         return [max(map(cell_len, texts)) for texts in zip(self.corner, *self.stubs, strict=True)]
 
 
-def show(sheet: Sheet, console: Console) -> None:
+def show(sheet: TableText, console: Console) -> None:
     """A table that is too wide for the terminal continues below, and is never cut."""
     console.print(Text(sheet.caption), soft_wrap=True)
     stubs = sum(width + 3 for width in sheet.stub_widths())
@@ -115,13 +115,13 @@ def show(sheet: Sheet, console: Console) -> None:
         console.print(Text(line), soft_wrap=True)
 
 
-def plain_text(sheet: Sheet) -> str:
+def plain_text(sheet: TableText) -> str:
     text = io.StringIO()
     show(sheet, Console(file=text, force_terminal=False, force_jupyter=False))
     return text.getvalue()
 
 
-def markdown(sheet: Sheet) -> str:
+def markdown(sheet: TableText) -> str:
     heads = [*sheet.corner, *(", ".join(filter(None, head)) for head in sheet.heads)]
     rows = [list(map(_markdown, heads)), ["---"] * len(sheet.corner) + ["---:"] * len(sheet.heads)]
     for stub, entries in zip(sheet.stubs, sheet.entries, strict=True):
@@ -132,7 +132,7 @@ def markdown(sheet: Sheet) -> str:
     return "\n\n".join([_markdown(sheet.caption), grid, *map(_markdown, below)]) + "\n"
 
 
-def latex(sheet: Sheet, label: str) -> str:
+def latex(sheet: TableText, label: str) -> str:
     """A float for booktabs. A wide one spans both columns, and shrinks if it still doesn't fit."""
     width = sum(5 * letters + 8 for letters in sheet.stub_widths() + sheet.column_widths())
     environment = "table*" if width > _COLUMN_WIDTH else "table"
@@ -207,7 +207,7 @@ def latex_entry(entry: Entry) -> str:
     return text + (rf" {{\scriptsize({latex_text(entry.remark)})}}" if entry.remark else "")
 
 
-def _latex_heads(sheet: Sheet) -> Iterator[str]:
+def _latex_heads(sheet: TableText) -> Iterator[str]:
     for depth in range(1, len(sheet.heads[0])):
         spans, rules, column = [""] * len(sheet.corner), [], len(sheet.corner)
         for outer, members in groupby(head[:depth] for head in sheet.heads):

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from byzlab.core.measures import Measure, declared_in, measure_of
+from byzlab.core.metric_info import MetricInfo, declared_in, info_of
 from byzlab.errors import InputError, unknown
 from byzlab.report.names import field_title
 from byzlab.report.reading import Row, Run, flatten
-from byzlab.runs.folder import headline_of
 
 _SYNTAX = re.compile(
     r"(?P<field>[^@]+)(?:@(?:(?P<best>best)|(?P<peak>peak)|last(?P<last>[1-9]\d*)"
@@ -33,7 +32,7 @@ def lookup(fields: Mapping[str, Any], path: str) -> float | None:
 
 def headline(runs: Iterable[Run]) -> str:
     """The metric that these runs' objective puts first."""
-    names = sorted({headline_of(run.summary) for run in runs if not run.failed})
+    names = sorted({run.summary["headline"] for run in runs if not run.failed})
     if len(names) > 1:
         raise InputError(
             f"these runs' objectives are measured by {' and '.join(names)}: "
@@ -51,7 +50,7 @@ class Metric:
     goal: str | None = None  # in the first round in which this field reaches `target`
     target: float = 0.0
     label: str | None = None  # the user's own title
-    declared: frozenset[tuple[str, Measure]] = frozenset()  # by the runs' objectives
+    declared: frozenset[tuple[str, MetricInfo]] = frozenset()  # by the runs' objectives
     at_peak: bool = False  # in the round in which it is best, which is a choice by test data
 
     @classmethod
@@ -64,7 +63,9 @@ class Metric:
         return replace(cls.parse(name, frozenset(declared.items())), label=labels.get(name))
 
     @classmethod
-    def parse(cls, name: str, declared: frozenset[tuple[str, Measure]] = frozenset()) -> "Metric":
+    def parse(
+        cls, name: str, declared: frozenset[tuple[str, MetricInfo]] = frozenset()
+    ) -> "Metric":
         if (match := _SYNTAX.fullmatch(name)) is None:
             raise InputError(
                 f"cannot read the metric '{name}': write it like accuracy, accuracy@best, "
@@ -101,15 +102,13 @@ class Metric:
         return self._sign_of(self.field)
 
     def _sign_of(self, field: str) -> int:
-        return {True: 1, False: -1, None: 0}[
-            measure_of(field, dict(self.declared)).higher_is_better
-        ]
+        return {True: 1, False: -1, None: 0}[info_of(field, dict(self.declared)).higher_is_better]
 
     def _is_share(self, field: str) -> bool:
-        return measure_of(field, dict(self.declared)).is_share
+        return info_of(field, dict(self.declared)).is_share
 
     def how_to_declare(self) -> str:
-        return f"no objective says which way {self.traced} is better: list it in its `measures`"
+        return f"no objective says which way {self.traced} is better: list it in its `metric_info`"
 
     @property
     def survives_divergence(self) -> bool:

@@ -10,7 +10,6 @@ from byzlab.report.keys import label_of
 from byzlab.report.metrics import Metric, lookup
 from byzlab.report.names import Names
 from byzlab.report.reading import Run
-from byzlab.runs.folder import headline_of
 
 # Besides the headline, the fields that say most about a run.
 NOTABLE_FIELDS = (
@@ -47,14 +46,14 @@ def overview(run: Run) -> dict[str, str]:
 
 
 def results_of(run: Run) -> Iterator[tuple[str, str]]:
-    for field in dict.fromkeys([headline_of(run.summary), *NOTABLE_FIELDS]):
+    for field in dict.fromkeys([run.summary["headline"], *NOTABLE_FIELDS]):
         metric = Metric.of(field, [run], {})
         if (value := metric.measure(run)) is not None and math.isfinite(value):
             yield metric.title, metric.format(value)
 
 
 def _course(run: Run) -> str:
-    metric = Metric.of(name := headline_of(run.summary), [run], {})
+    metric = Metric.of(name := run.summary["headline"], [run], {})
     try:
         values = [v * metric.scale for row in run.rounds() if (v := lookup(row, name)) is not None]
     except InputError as error:

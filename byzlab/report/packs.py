@@ -13,7 +13,7 @@ from typing import IO, Any
 from byzlab.config.documents import reason_of
 from byzlab.core.files import replacing
 from byzlab.errors import InputError
-from byzlab.runs.folder import FORMAT_VERSION, RunFolder
+from byzlab.store.folder import LINE_FORMAT, RunFolder
 
 SUFFIX = ".runs"
 MOST_BYTES = 256 << 20  # unpacked
@@ -76,7 +76,7 @@ def write_pack(copies: Path, destination: Path) -> None:
         for folder in map(RunFolder, sorted(copies.iterdir())):
             paths = [path for name in _FILES if (path := getattr(folder, name)).exists()]
             files = {path.name: path.read_text(encoding="utf-8") for path in paths}
-            record = {"format_version": FORMAT_VERSION, "name": folder.path.name, "files": files}
+            record = {"format_version": LINE_FORMAT, "name": folder.path.name, "files": files}
             line = json.dumps(record).encode() + b"\n"
             _check_size(destination, len(line), packed.tell() + len(line))
             packed.write(line)
@@ -101,7 +101,7 @@ def _lines(path: Path) -> Iterator[bytes]:
 
 def _unpacked(pack: Path, record: Any, number: int) -> RunFolder:
     match record:
-        case {"format_version": int(version)} if version > FORMAT_VERSION:
+        case {"format_version": int(version)} if version > LINE_FORMAT:
             raise InputError(f"{pack} was written by a newer byzlab")
         case {"name": str(name), "files": {"requested.txt": str(requested)} as files} if (
             name.isprintable()

@@ -6,7 +6,7 @@ from typing import Any
 
 from byzlab.errors import InputError
 from byzlab.report.cells import MARK_MEANINGS, NO_RESULT, Cell
-from byzlab.report.formats import Entry, Sheet, csv_text
+from byzlab.report.formats import Entry, TableText, csv_text
 from byzlab.report.keys import ABSENT, describe, matching, spell
 from byzlab.report.metrics import Metric
 from byzlab.report.names import Names
@@ -47,7 +47,7 @@ class Comparison:
         )
         self.claims = [self._judge(runs, cell) for cell in published.cells]
 
-    def sheet(self, *, paper: bool) -> Sheet:
+    def sheet(self, *, paper: bool) -> TableText:
         titles = {claim.measured.metric.name: claim.measured.metric.title for claim in self.claims}
         names = Names(titles | self._spec.labels, paper=paper)
         verdicts = [claim.verdict for claim in self.claims]
@@ -62,7 +62,7 @@ class Comparison:
             rule += f", or within {self._tolerance.deviations:g} times its deviation"
         title = next(iter(titles.values())) if len(titles) == 1 else "Results"
         marks = "".join(claim.measured.marks for claim in self.claims)
-        return Sheet(
+        return TableText(
             f"{title}, published and measured: {tally}. A match lies within {rule}. "
             f"Source: {self._source.strip().removesuffix('.')}.",
             corner=[names.key(key) for key in self._keys],

@@ -3,23 +3,19 @@
 import json
 import logging
 import os
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from byzlab.config.documents import MOST_BYTES, YAML_LOADER, check_yaml, reason_of
-from byzlab.config.migration import upgraded
-from byzlab.config.settings import INCIDENTAL_KEYS, settings_hash
+from byzlab.config.documents import reason_of
+from byzlab.config.settings import decisive
 from byzlab.errors import Damaged, InputError
 from byzlab.report.packs import SUFFIX, folder_at, is_pack, read_pack
-from byzlab.runs.caveats import Caveat, caveats_of, count_mishaps, warnings_of
-from byzlab.runs.folder import FORMAT_VERSION, RunFolder
-from byzlab.runs.integrity import check_log
+from byzlab.store.caveats import Caveat, caveats_of, warnings_of
+from byzlab.store.folder import RunFolder
+from byzlab.store.integrity import check_log
 
 logger = logging.getLogger(__name__)
 
@@ -82,21 +78,11 @@ class Run:
 
     @property
     def caveats(self) -> list[Caveat]:
-        return caveats_of(self._mishaps)
+        return caveats_of(self.summary)
 
     @property
     def warnings(self) -> list[str]:
-        return [] if self.failed else warnings_of(self._mishaps)
-
-    @cached_property
-    def _mishaps(self) -> Mapping[str, Any]:
-        if "rounds_skipped" in self.summary or not self.folder.rounds.exists():
-            return self.summary
-        try:  # b3707c3 counted less.
-            return {**count_mishaps(self.rounds()), **self.summary}
-        except InputError as error:
-            logger.warning("%s", error)
-            return self.summary
+        return [] if self.failed else warnings_of(self.summary)
 
     def rounds(self) -> list[Row]:
         folder = self.folder
@@ -181,16 +167,8 @@ def _read(folder: RunFolder) -> Run:
         raise ValueError("it has no config.yaml, so it is not a run")
     if (summary := folder.read_summary()) is None:
         raise ValueError("it has no summary.json: the run is in progress, or was interrupted")
-    try:
-        text = folder.config.read_bytes().decode("utf-8-sig")
-        stored, config, settings = _parse_config(text)
-    except (ValueError, yaml.YAMLError) as error:
-        raise Damaged(folder.config, reason_of(error)) from error
-    if not isinstance(version := stored.pop("format_version", None), int):
-        raise ValueError("its config.yaml has no format_version, so it is not a run")
-    if version > FORMAT_VERSION:
-        raise ValueError(f"its format_version is {version}: it needs a newer byzlab")
-    if "settings_hash" in summary and summary["settings_hash"] != settings_hash(stored):
+    config = folder.read_config()
+    if "settings_hash" in summary and summary["settings_hash"] != folder.stored_settings_hash():
         parts = {part for part in summary.get("sources", ()) if part != "data" and " " not in part}
         if lost := sorted(part for part in parts if not config.get(part)):
             raise Damaged(folder.config, f"it has no `{lost[0]}`")
@@ -199,32 +177,8 @@ def _read(folder: RunFolder) -> Run:
         requested = float(folder.requested.read_bytes())
     except (FileNotFoundError, ValueError):
         requested = folder.summary.stat().st_mtime
+    settings = {key: _hashable(value) for key, value in flatten(decisive(config)).items()}
     return Run(folder, config, settings, summary, requested)
-
-
-def _parse_config(text: str) -> tuple[dict[str, Any], ...]:
-    """As it is stored, as today's code would store it, and by dotted key.
-
-    Parsing dominates loading, and a sweep's configs share most top-level entries.
-    """
-    is_whole = re.search(r"[:-] &\w", text) or len(text) > MOST_BYTES  # Anchors tie entries.
-    is_upgraded = bool(re.search(r"(?m)^objective:", text))
-    forms: tuple[dict[str, Any], ...] = {}, {}, {}
-    for entry in [text] if is_whole else re.split(r"(?m)^(?=\w)", text):
-        for form, part in zip(forms, _parse_entry(entry, is_upgraded), strict=True):
-            form.update(part)
-    return forms
-
-
-@lru_cache(maxsize=4096)
-def _parse_entry(text: str, is_upgraded: bool) -> tuple[dict[str, Any], ...]:
-    check_yaml(text)
-    stored = yaml.load(text, YAML_LOADER) or {}
-    if not isinstance(stored, dict):
-        raise ValueError("it is not a run's config")
-    nested = stored if is_upgraded else upgraded(stored)
-    decisive = {k: v for k, v in nested.items() if k not in INCIDENTAL_KEYS | {"format_version"}}
-    return stored, nested, {key: _hashable(value) for key, value in flatten(decisive).items()}
 
 
 def _hashable(value: Any) -> Any:

@@ -10,7 +10,7 @@ from byzlab.errors import InputError
 from byzlab.report import captions
 from byzlab.report.cells import BETTER, INCOMPLETE, MARK_MEANINGS, NO_RESULT, UNLIKE, WORSE, Cell
 from byzlab.report.contests import Contests
-from byzlab.report.formats import Entry, Sheet, csv_text, latex, markdown, plain_text
+from byzlab.report.formats import Entry, TableText, csv_text, latex, markdown, plain_text
 from byzlab.report.grouping import (
     Labels,
     choose_layout,
@@ -142,7 +142,7 @@ class Table:
     def title(self) -> str:
         return self.metrics[0].title if len(self.metrics) == 1 else "Results"
 
-    def sheet(self, *, paper: bool) -> Sheet:
+    def sheet(self, *, paper: bool) -> TableText:
         titles = {metric.name: metric.title for metric in self.metrics}
         worst = {name: name.capitalize() if paper else name for name in (WORST, RANK)}
         names = Names(titles | worst | self.spec.labels, paper=paper)
@@ -177,7 +177,7 @@ class Table:
         if self.spec.worst_case == "only" and "attack" in self.col_keys and len(self.col_keys) > 1:
             for head in heads if not self.spec.ranks else ():
                 del head[self.col_keys.index("attack")]  # The caption says it once.
-        return Sheet(
+        return TableText(
             caption,
             corner=[names.key(key) for key in self.row_keys],
             heads=[head or [self.title] for head in heads],

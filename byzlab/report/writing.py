@@ -34,7 +34,7 @@ def show_tables(section: Section, console: Console) -> None:
         console.print()
 
 
-class Writer:
+class ReportWriter:
     def __init__(self, folder: Path, console: Console) -> None:
         self._folder, self._console = folder, console
         self._written: list[Path] = []

@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from byzlab.config.composition import admit_modules, compose_config
-from byzlab.config.migration import upgraded
 from byzlab.errors import InputError
 from byzlab.runs.assembly import assemble
-from byzlab.runs.caveats import warnings_of
 from byzlab.runs.display import round_progress
-from byzlab.runs.folder import RunFolder
-from byzlab.runs.integrity import check_config
 from byzlab.runs.runner import execute, offering_redo
 from byzlab.runs.simulation import Simulation
-from byzlab.runs.stored import Result, stored_result
+from byzlab.store.caveats import warnings_of
+from byzlab.store.folder import RunFolder
+from byzlab.store.integrity import check_config
+from byzlab.store.result import Result, stored_result
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +36,7 @@ def resume(folder: str | Path, config_dir: str | Path | None = None) -> Result:
     """
     stored = RunFolder(Path(folder).expanduser())
     with offering_redo():
-        config = upgraded(stored.read_config())
+        config = stored.read_config()
         config |= {"results_dir": str(stored.path.resolve().parent), "redo_damaged": False}
         if result := stored_result(stored, config):
             return _warned(result)

@@ -1,13 +1,15 @@
 """From a config to a simulation. Every bad setting fails here, before anything is written."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from byzlab.algorithms.base import Algorithm, build_algorithm, payload_sizes
-from byzlab.config.components import Node, build, call
+from byzlab.algorithms.base import Algorithm, PrivateAlgorithm, build_algorithm, payload_sizes
+from byzlab.config.aliases import ADVERSARY, DEFENCE, POPULATION
+from byzlab.config.components import Node, build, call, parameters_of, resolve
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
 from byzlab.core.attributes import Attributes
@@ -21,30 +23,39 @@ from byzlab.data.federated import FederatedData
 from byzlab.data.holdout import choose_unseen, withhold_validation
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
+from byzlab.measures.attack_success import (
+    AttackSuccess,
+    Unpoisoned,
+    needs_unpoisoned,
+    without_attack,
+)
+from byzlab.measures.base import Measure
+from byzlab.measures.certificate import Certificate
+from byzlab.measures.client_evaluation import ClientEvaluation
+from byzlab.measures.detection import Detection
+from byzlab.measures.privacy_account import PrivacyAccount
+from byzlab.measures.progress import Costs, Norms, TestScores
 from byzlab.network.host import Host
-from byzlab.protocol.judgement import cohort_f
 from byzlab.protocol.plan import Plan, Root
 from byzlab.protocol.pool import Pool
 from byzlab.protocol.resources import Resources
-from byzlab.protocol.secret_sharing import SecretShared
-from byzlab.runs.backdoor_measures import Unpoisoned, needs_unpoisoned, without_attack
 from byzlab.runs.baselines import Isolated, pool_data
-from byzlab.runs.conflicts import refuse_conflicts, refuse_exposure
+from byzlab.runs.conflicts import refuse_conflicts, refuse_exposure, refuse_server_conflicts
 from byzlab.runs.deadlines import refuse_impossible_deadline
-from byzlab.runs.dependencies import Dependencies
 from byzlab.runs.fake_clients import add_fake_clients
 from byzlab.runs.memory import check_batches, check_memory
-from byzlab.runs.pinning import pinned
-from byzlab.runs.privacy import prepare_clients, private_selector
-from byzlab.runs.privacy_account import Account
+from byzlab.runs.privacy import prepare_clients, prepare_server
 from byzlab.runs.simulation import Simulation
-from byzlab.runs.sources import discounting_own_changes, users_code
 from byzlab.runs.workloads import load_workload
+from byzlab.store.dependencies import Dependencies
+from byzlab.store.pinning import pinned
+from byzlab.store.sources import discounting_own_changes, users_code
 
 if TYPE_CHECKING:
     from aggregators import Defence
-    from attacks.adversary import Adversary
+    from attacks.support.adversary import Adversary
     from clients import Population
+    from server import Server
 
 _REHEARSALS = 32  # about as many as an attack that knows the defence holds in a round
 
@@ -72,42 +83,63 @@ def assemble(config: Config, by_hand: bool = False) -> Simulation:
         parties = assemble_parties(settings, workload)
         with workload.keys.global_generators(workload.device, "server"):
             simulation = _simulation(config, settings, workload, parties, by_hand)
-    simulation.dependencies, simulation.privacy = dependencies, Account.of(simulation)
+    simulation.dependencies = dependencies
+    simulation.assemble_again = partial(assemble, config, by_hand)
     return simulation
 
 
 def _simulation(
     config: Config, settings: Settings, workload: Workload, parties: Parties, by_hand: bool
 ) -> Simulation:
+    adversary, host, defence = parties.adversary, parties.host, parties.defence
+    server = _server(config, settings, workload, parties)
+    prepare_server(server, settings, workload)
+    refuse_server_conflicts(settings, server, adversary)
+    memory = check_memory(settings, server, host.population.is_resident, workload)
+    check_batches(workload, server.schedule.rows)
+    if not by_hand:
+        refuse_impossible_deadline(settings, server, host)
+    if adversary.rehearses:
+        Double(defence).copy()  # One that can't be copied is refused before any training.
+    config = config | _derived(
+        config, parties, workload.data.num_clients - len(workload.data.fakes)
+    )
+    simulation = Simulation(
+        config, settings, workload, server, adversary, host.population, parties.unseen
+    )
+    simulation.host, simulation.estimated_bytes = host, memory
+    own_measures = _own_measures(settings.measure)
+    attacks = [group.attack for group in adversary.groups]
+    algorithms = server.plan.algorithm, host.population.algorithm
+    methods = defence, attacks, server.selector, server.policy, algorithms
+    simulation.methods = (*methods, workload.objective, workload.model, own_measures)
+    simulation.measures = _standard_measures(simulation, by_hand) | own_measures
+    for measure in simulation.measures.values():
+        measure.run = simulation
+        measure.prepare()
+    simulation.attributes = _attributes(config, (methods, own_measures), [server, host])
+    return simulation
+
+
+def _server(config: Config, settings: Settings, workload: Workload, parties: Parties) -> "Server":
     adversary, defence, num_clients = parties.adversary, parties.defence, workload.data.num_clients
     model = workload.layout.read(workload.model)
     plan = _plan(settings, workload, parties.participants, model, defence)
     plan = replace(plan, compiles=_compiles(plan, workload, adversary))
     selector = build(settings.selection, "selection")
-    selector = private_selector(selector, settings, workload, plan, defence)
-    if plan.payload_shapes and getattr(selector, "replace", False):
-        raise InputError("the local algorithm counts each client once: set selection.replace=false")
-    schedule = build(settings.schedule, "schedule", plan=plan)
-    weighting = getattr(defence.rule.core, "weighting", "auto")
+    weighting = defence.needs.weighting or "auto"
     by_size = weighting == "size" or (weighting == "auto" and not selector.drawn_by_size)
     collection = build(settings.collection, "collection", by_size=by_size)
-    if isinstance(collection, SecretShared):
+    if collection.hides_updates:
         refuse_exposure(settings, defence)
+    offered = {"config": config, "workload": workload, "adversary": adversary}
     transport = build(
-        settings.transport,
-        "transport",
-        host=parties.host,
-        num_clients=num_clients,
-        config=config,
-        workload=workload,
-        adversary=adversary,
+        settings.transport, "transport", host=parties.host, num_clients=num_clients, **offered
     )
-    headline = workload.objective.headline
-    pool = Pool(num_clients, transport, headline)
+    pool = Pool(num_clients, transport, workload.objective.headline)
     if settings.baseline == "local":
-        pool = Isolated(num_clients, transport, headline, model)
-    policy = build(settings.instructions, "instructions")
-    server = build(
+        pool = Isolated(num_clients, transport, workload.objective.headline, model)
+    server: Server = build(
         settings.wiring.server,
         "wiring.server",
         plan=plan,
@@ -115,43 +147,47 @@ def _simulation(
         pool=pool,
         defence=defence,
         selector=selector,
-        policy=policy,
-        schedule=schedule,
+        policy=build(settings.instructions, "instructions"),
+        schedule=build(settings.schedule, "schedule", plan=plan),
         collection=collection,
         root=parties.root,
     )
-    is_resident = parties.host.population.is_resident
-    memory = check_memory(
-        settings, plan, schedule, server.history.keep, is_resident, model.nbytes, workload
-    )
-    check_batches(settings, workload.data, schedule.rows)
+    return server
 
-    def check_rows(n: int) -> None:
-        collection.check(defence.check, n, cohort_f(defence.f, n, len(plan.participants)))
 
-    if not by_hand:
-        refuse_impossible_deadline(settings, plan, parties.host, pool, model, policy, check_rows)
-    adversary.watch_defence(server.rehearse)
-    adversary.understudy = server.understudy
-    if adversary.rehearses:
-        Double(defence).copy()  # One that can't be copied is refused before any training.
-    config = config | _derived(config, parties, num_clients - len(workload.data.fakes))
-    simulation = Simulation(
-        config, settings, workload, server, parties.host, adversary, parties.unseen
-    )
-    simulation.estimated_bytes = memory
-    attacks = [group.attack for group in adversary.groups]
-    algorithms = plan.algorithm, parties.host.population.algorithm
-    methods = defence, attacks, selector, policy, algorithms
-    simulation.methods = (*methods, workload.objective, workload.model)
-    simulation.attributes = _attributes(config, methods, [server, parties.host])
+def _standard_measures(simulation: Simulation, by_hand: bool) -> dict[str, Measure]:
+    settings, adversary = simulation.settings, simulation.adversary
+    needs, unpoisoned = simulation.server.defence.needs, None
     if needs_unpoisoned(settings.success, adversary):
-        apart = set_apart(*users_code(config))
+        apart = set_apart(*users_code(simulation.config))
         with apart.acting():
-            twin = assemble(without_attack(config, settings), by_hand)
-        simulation.unpoisoned = Unpoisoned(twin.server, twin.attributes, apart)
+            twin = assemble(without_attack(simulation.config, settings), by_hand)
+        unpoisoned = Unpoisoned(twin.server, twin.attributes, apart)
         simulation.estimated_bytes += twin.estimated_bytes
-    return simulation
+    is_private = needs.budget or isinstance(simulation.population.algorithm, PrivateAlgorithm)
+    measures = [
+        PrivacyAccount() if is_private else None,
+        Detection(),
+        Costs(),
+        Norms() if settings.log.norms else None,
+        TestScores(),
+        AttackSuccess(unpoisoned) if adversary.targeted else None,
+        ClientEvaluation(),
+        Certificate(needs.smoothing) if needs.smoothing else None,
+    ]
+    return {type(measure).__name__: measure for measure in measures if measure}
+
+
+def _own_measures(node: Node) -> dict[str, Measure]:
+    if "_target_" in node:
+        raise InputError("a measure's YAML file must start with the line `# @package measure.NAME`")
+    measures = {
+        f"measure.{n}": build(own, f"measure.{n}") for n, own in parameters_of(node).items()
+    }
+    for key, measure in measures.items():
+        if not isinstance(measure, Measure):
+            raise InputError(f"{key}: {type(measure).__name__} must subclass byzlab.Measure")
+    return measures
 
 
 def _attributes(config: Config, methods: object, wired: list[object]) -> Attributes:
@@ -169,28 +205,19 @@ def assemble_parties(settings: Settings, workload: Workload, shares_root: bool =
 
 def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parties:
     declared = add_fake_clients(settings, workload.data)
-    wiring, num_clients = settings.wiring, workload.data.num_clients
+    num_clients = workload.data.num_clients
     if settings.f is not None and settings.f > num_clients:
         raise InputError(f"f = {settings.f} exceeds the {num_clients} clients")
     withhold_validation(workload.data, settings.evaluation.validation)
-    adversary = build(
-        wiring.adversary,
-        "wiring.adversary",
-        attack=settings.attack,
-        scenario=settings.scenario,
-        num_byzantine=declared,
-        workload=workload,
-        keys=workload.keys.branch("adversary"),
-    )
+    keys = workload.keys.branch("adversary")
+    adversary = resolve(ADVERSARY)(settings.attack, settings.scenario, declared, workload, keys)
     f = adversary.num_byzantine if settings.f is None else settings.f
-    defence = build(
-        wiring.defence, "wiring.defence", aggregator=settings.aggregator, pre=settings.pre, f=f
-    )
+    defence = resolve(DEFENCE)(settings.aggregator, settings.pre, f)
     refuse_conflicts(settings, workload.objective, defence, adversary)
-    if hasattr(defence.rule, "reveal_attackers"):  # the oracle baseline, and nothing else
-        defence.rule.reveal_attackers(adversary.attackers_in)
-    root = _root(settings, workload, defence.root_size if shares_root else 0)
-    if root is not None and not defence.trains_root:
+    if defence.needs.reveal_attackers is not None:  # the oracle baseline, and nothing else
+        defence.needs.reveal_attackers(adversary.attackers_in)
+    root = _root(settings, workload, defence.needs.root_size if shares_root else 0)
+    if root is not None and not defence.needs.trains_root:
         root = Root(root.data, None)
 
     unseen = choose_unseen(num_clients, settings.evaluation.unseen, adversary.roles, workload.keys)
@@ -199,17 +226,17 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
         participants, training = participants[:1], pool_data(workload, participants)
 
     population = _population(settings, training, settings.client, adversary)
-    population.follow(algorithm := _algorithm(settings, defence))
+    population.use_algorithm(algorithm := _algorithm(settings, defence))
     prepare_clients(algorithm, settings, population, has_own_data=not shares_root)
     rng = workload.keys.rng("resources")
     resources = build(settings.resources, "resources", num_clients=num_clients, rng=rng)
-    host = build(wiring.host, "wiring.host", population=population, resources=resources)
+    host = build(settings.wiring.host, "wiring.host", population=population, resources=resources)
     return Parties(adversary, defence, root, host, resources, participants, unseen)
 
 
 def _algorithm(settings: Settings, defence: "Defence") -> Algorithm:
     algorithm = build_algorithm(settings.algorithm)
-    algorithm.averaged = defence.rule.averages_buffers
+    algorithm.averaged = defence.needs.averages_buffers
     return algorithm
 
 
@@ -283,5 +310,5 @@ def _root(settings: Settings, workload: Workload, size: int) -> Root | None:
 def _population(
     settings: Settings, workload: Workload, client: Node, adversary: "Adversary | None" = None
 ) -> "Population":
-    offered = {"workload": workload, "engine": settings.engine, "adversary": adversary}
-    return build(settings.wiring.population, "wiring.population", client=client, **offered)
+    population: Population = resolve(POPULATION)(workload, client, settings.engine, adversary)
+    return population

@@ -10,7 +10,7 @@ import numpy as np
 from byzlab.core.layout import ModelState
 from byzlab.engines.workload import Workload
 from byzlab.protocol.messages import AskLosses, Evaluate, Message, Train, Trained
-from byzlab.protocol.pool import Pool
+from byzlab.protocol.pool import Pool, Posted
 from byzlab.protocol.transport import Transport
 
 
@@ -24,15 +24,22 @@ class Isolated(Pool):
         self._models = dict.fromkeys(self.ids, initial)
 
     def send(self, message: Message) -> list[Any]:
-        send, own = super().send, {client: self._models[client] for client in message.clients}
+        send = super().send
         if isinstance(message, AskLosses):
-            return [r for c in own for r in send(replace(message, clients=[c], model=own[c]))]
-        replies = send(
-            replace(message, model=own) if isinstance(message, Train | Evaluate) else message
-        )
+            alone = (replace(message, clients=[c], model=self._models[c]) for c in message.clients)
+            return [report for question in alone for report in send(question)]
+        return send(message)
+
+    def post(self, message: Message) -> Posted:
+        if isinstance(message, Train | Evaluate):
+            message = replace(message, model={c: self._models[c] for c in message.clients})
+        return super().post(message)
+
+    def gather(self, posted: Posted) -> list[Any]:
+        replies = super().gather(posted)
         for reply in replies:
             if isinstance(reply, Trained):
-                self._models |= reply.updates.trained_models(own)
+                self._models |= reply.updates.trained_models(self._models)
         return replies
 
     def state_dict(self) -> dict[str, Any]:

@@ -8,10 +8,12 @@ from typing import IO, Any
 from byzlab.core.archive import read_archive, write_archive
 from byzlab.core.attributes import lost_in
 from byzlab.core.files import flush_to_disk, replacing
+from byzlab.core.snapshots import without_copying
 from byzlab.errors import Damaged, InputError
-from byzlab.runs.folder import RunFolder
-from byzlab.runs.identity import Identity
 from byzlab.runs.simulation import Simulation
+from byzlab.store.folder import RunFolder
+from byzlab.store.identity import Identity
+from byzlab.store.migrations import FORMAT_VERSION, migrated_checkpoint
 
 logger = logging.getLogger(__name__)
 
@@ -31,9 +33,8 @@ def restore(simulation: Simulation, folder: RunFolder, identity: Identity) -> Pr
     data, named_for = identity.sources.get("data"), folder.path.resolve().name.rpartition("-")[2]
     progress = Progress(named_for, data)
     if folder.checkpoint.exists():
-        saved = read_archive(folder.checkpoint)
+        saved = migrated_checkpoint(read_archive(folder.checkpoint), simulation.workload)
         state = saved.pop("simulation")
-        saved.pop("logged_bytes", None)  # b3707c3 found its place in the log by that.
         progress, played = replace(progress, **saved), state["server"]["round"] - 1
         logged = [row.get("round") for row in islice(folder.read_rounds(), played)]
         if logged != list(range(1, played + 1)):
@@ -55,7 +56,8 @@ def restore(simulation: Simulation, folder: RunFolder, identity: Identity) -> Pr
 
 def save(simulation: Simulation, folder: RunFolder, log: IO[bytes], progress: Progress) -> None:
     """A state that would resume to another result is not saved."""
-    state = simulation.state_dict()
+    with without_copying():
+        state = simulation.state_dict()
     if lost := next(lost_in(state), None):
         if not simulation.lacks_checkpoints:
             message = "no checkpoint can hold %s, so a stopped run starts over: use self.state"
@@ -65,4 +67,6 @@ def save(simulation: Simulation, folder: RunFolder, log: IO[bytes], progress: Pr
     flush_to_disk(log)
     simulation.dependencies.write(folder, simulation.methods)
     with replacing(folder.checkpoint) as file:
-        write_archive(file, {**asdict(progress), "simulation": state})
+        write_archive(
+            file, {"format_version": FORMAT_VERSION, **asdict(progress), "simulation": state}
+        )

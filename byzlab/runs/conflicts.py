@@ -3,18 +3,20 @@
 import logging
 from typing import TYPE_CHECKING
 
+from byzlab.algorithms import Algorithm
 from byzlab.config.settings import Settings
 from byzlab.core.history import History
 from byzlab.errors import InputError
 from byzlab.objectives import Objective
+from byzlab.protocol.transport import InProcess
+from byzlab.selection.sampling import Uniform
 
 if TYPE_CHECKING:
     from aggregators import Defence
-    from attacks.adversary import Adversary
+    from attacks.support.adversary import Adversary
+    from server import Server
 
 logger = logging.getLogger(__name__)
-
-_MEAN = "byzlab.aggregators.mean.Mean"
 
 
 def refuse_conflicts(
@@ -27,22 +29,26 @@ def refuse_conflicts(
             raise InputError(
                 "evaluation.metric is measured on validation data: set evaluation.validation"
             )
-    keeps_history = settings.log.norms or defence.histories
+    is_undeclared = objective.declarations()[objective.headline].higher_is_better is None
+    if is_undeclared and settings.evaluation.validation and metric != "loss":
+        raise InputError(
+            f"validation needs to know which way {objective.headline} is better: "
+            f"set {type(objective).__name__}.higher_is_better"
+        )
+    keeps_history = settings.log.norms or defence.needs.histories
     if settings.server.window != History().window and not keeps_history:
         raise InputError(
             "server.window has no effect: the defence reads no history, and log.norms is off"
         )
     if settings.early_stop.patience is not None and not settings.evaluation.validation:
         raise InputError("early stopping never looks at test data: set evaluation.validation=0.1")
-    if settings.baseline != "none":
-        _check_baseline(settings, defence, adversary)
-    if settings.rounds <= (warmup := defence.rule.blind_rounds):
+    if settings.rounds <= (warmup := defence.needs.blind_rounds):
         message = "%s judges nobody in its first %d rounds, and this run has %d"
         logger.warning(message, type(defence.rule).__name__, warmup, settings.rounds)
-    if defence.rule.places_model and (settings.server.optimizer or settings.server.lr != 1):
+    if defence.needs.places_model and (settings.server.optimizer or settings.server.lr != 1):
         rule = type(defence.rule).__name__
         raise InputError(f"{rule} says where the model goes: set server=fedavg and server.lr=1")
-    if (trusted := defence.rule.trusted_client) is not None:
+    if (trusted := defence.needs.trusted_client) is not None:
         trusts = f"{type(defence.rule).__name__} trusts client {trusted}"
         if trusted >= (count := settings.num_clients or trusted + 1):
             raise InputError(f"{trusts}, but there are {count}, numbered from 0")
@@ -58,32 +64,39 @@ def refuse_exposure(settings: Settings, defence: "Defence") -> None:
     """Refuse whatever needs the individual updates that secret sharing hides."""
     hidden = "collection=secret_shared hides each client's update"
     rule = f"aggregator={settings.aggregator.get('name')}"
-    if defence.rule.follows_clients or defence.histories:
+    if defence.needs.follows_clients or defence.needs.histories:
         raise InputError(f"{hidden}, but {rule} follows individual clients from round to round")
     if settings.log.norms:
         raise InputError(f"{hidden}, so log.norms has nothing to measure")
-    if settings.collection["groups"] == 1 and not _is_plain_mean(settings, defence):
+    if settings.collection["groups"] == 1 and not _is_plain_mean(defence):
         raise InputError(
             f"{hidden}, and one group leaves {rule} a single row: "
             "raise collection.groups, so that it runs on group means"
         )
 
 
-def _is_plain_mean(settings: Settings, defence: "Defence") -> bool:
-    return settings.aggregator["_target_"] == _MEAN and not defence.pre
+def refuse_server_conflicts(settings: Settings, server: "Server", adversary: "Adversary") -> None:
+    if server.plan.payload_shapes and server.selector.repeats_clients:
+        raise InputError("the local algorithm counts each client once: set selection.replace=false")
+    if settings.baseline != "none":
+        _check_baseline(settings, server, adversary)
 
 
-def _check_baseline(settings: Settings, defence: "Defence", adversary: "Adversary") -> None:
-    server, is_local = settings.server, settings.baseline == "local"
+def _is_plain_mean(defence: "Defence") -> bool:
+    return defence.needs.is_mean and not defence.needs.has_outer_stage
+
+
+def _check_baseline(settings: Settings, server: "Server", adversary: "Adversary") -> None:
+    is_local = settings.baseline == "local"
     unusable = {
-        "an aggregator or pre-aggregator": not _is_plain_mean(settings, defence),
-        "a local algorithm": settings.algorithm.get("name") != "plain",
+        "an aggregator or pre-aggregator": not _is_plain_mean(server.defence),
+        "a local algorithm": type(server.plan.algorithm) is not Algorithm,
         "an attack": bool(adversary.groups),
-        "a server optimiser or rate": server.optimizer is not None or server.lr != 1,
-        "an asynchronous schedule": settings.schedule.get("name") == "asynchronous",
-        "secret sharing": settings.collection.get("name") == "secret_shared",
-        "a network transport": settings.transport.get("name") == "grpc",
-        "a selection rule": settings.selection.get("name") != "uniform",
+        "a server optimiser or rate": bool(settings.server.optimizer or settings.server.lr != 1),
+        "an asynchronous schedule": not server.schedule.waits_for_cohort,
+        "secret sharing": server.collection.hides_updates,
+        "a network transport": not isinstance(server.pool.transport, InProcess),
+        "a selection rule": type(server.selector) is not Uniform,
         "unseen clients": is_local and settings.evaluation.unseen > 0,
         "fine-tuning": is_local and settings.finetune.is_on,
         "per_round": not is_local and settings.per_round is not None,

@@ -13,9 +13,8 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from byzlab.runs.caveats import caveats_of
-from byzlab.runs.folder import headline_of
-from byzlab.runs.stored import Result
+from byzlab.store.caveats import caveats_of
+from byzlab.store.result import Result
 
 if TYPE_CHECKING:
     from byzlab.runs.runner import Observer
@@ -58,7 +57,7 @@ def closing_summary(result: Result) -> str:
     lines = {"status": f"{summary['status']} after {summary['rounds']} rounds"}
     lines["status"] += " (stored result)" if result.reused else f" in {summary['seconds']:.1f} s"
     lines["status"] += ", with warnings" * bool(caveats_of(summary))
-    name = headline_of(summary)
+    name = summary["headline"]
     if summary[name] is not None:
         lines[name] = shown(name, summary[name]) + " (chance level)" * (
             summary["status"] == "diverged"

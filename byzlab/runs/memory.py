@@ -2,19 +2,22 @@
 
 import re
 import threading
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
 
+from byzlab.config.components import class_of, locate
 from byzlab.config.settings import Settings
-from byzlab.data.federated import FederatedData
 from byzlab.data.limits import host_memory
 from byzlab.engines.workload import Workload
 from byzlab.errors import BeyondMemory, InputError
-from byzlab.protocol.plan import Plan
 from byzlab.protocol.schedules import Schedule
+from byzlab.protocol.transport import InProcess
+
+if TYPE_CHECKING:
+    from server import Server
 
 # A resident client's model, gradient, starting weights, delta, two histories and their ledger.
 _RESIDENT_COPIES = 10
@@ -67,12 +70,11 @@ def model_within_memory(make: Callable[[], Any], settings: Settings, num_clients
     return model
 
 
-def check_batches(settings: Settings, data: FederatedData, rows: int) -> None:
-    """An engine draws the sample numbers of all of a round's batches beforehand."""
-    local, size = settings.local, sum(map(len, data.shards)) / data.num_clients
-    batch = max(1, min(local.batch_size, size))
-    steps = local.steps or local.epochs * size / batch
-    needed = rows * steps * (8 * batch + _BYTES_PER_BATCH)
+def check_batches(workload: Workload, rows: int) -> None:
+    """The engines list the samples of every step of a round before they start."""
+    local, size = workload.local, sum(map(len, workload.data.shards)) // workload.data.num_clients
+    work = workload.default_instruction.work(size)
+    steps, needed = work.steps, rows * (8 * work.samples + _BYTES_PER_BATCH * work.steps)
     if needed > _MOST_BATCH_BYTES:
         raise InputError(
             f"a round's {rows * steps:,.0f} batches need about {needed / 1e9:.3g} GB to list, "
@@ -83,26 +85,21 @@ def check_batches(settings: Settings, data: FederatedData, rows: int) -> None:
 
 def _fewest_rows(settings: Settings, num_clients: int) -> int:
     """No more updates than the run will hold at once, from the settings alone."""
-    if settings.baseline == "global" or settings.transport.get("name") == "grpc":
+    if settings.baseline == "global" or locate(settings.transport, "transport") is not InProcess:
         return 0  # A worker holds only its own.
     cohort = min(
         settings.per_round or num_clients, int(num_clients * (1 - settings.evaluation.unseen))
     )
-    return cohort if settings.schedule.get("name") == "synchronous" else 1
+    return cohort if class_of(settings.schedule, "schedule", Schedule).waits_for_cohort else 1
 
 
 def check_memory(
-    settings: Settings,
-    plan: Plan,
-    schedule: Schedule,
-    histories: Collection[str],
-    is_resident: bool,
-    model_bytes: int,
-    workload: Workload,
+    settings: Settings, server: "Server", is_resident: bool, workload: Workload
 ) -> float:
     """The bytes to set aside for the run: its state, with room for its data and scratch work."""
     device, dataset = workload.device, workload.data.dataset
-    copies = _model_copies(settings, plan, schedule, histories, is_resident)
+    schedule, model_bytes = server.schedule, server.model.nbytes
+    copies = _model_copies(settings, server, is_resident)
     needed, available = sum(copies.values()) * model_bytes, device_memory(device)
     data = 0 if dataset.is_lazy else dataset.train.inputs.nbytes + dataset.test.inputs.nbytes
     scratch = _SCRATCH_MATRICES * schedule.rows * model_bytes + _DATA_COPIES * data
@@ -125,19 +122,14 @@ def device_memory(device: torch.device) -> int | None:
     return host_memory()
 
 
-def _model_copies(
-    settings: Settings,
-    plan: Plan,
-    schedule: Schedule,
-    histories: Collection[str],
-    is_resident: bool,
-) -> dict[str, int]:
+def _model_copies(settings: Settings, server: "Server", is_resident: bool) -> dict[str, int]:
     """The vectors of the model's size that the run will hold, by what they are and their remedy."""
+    plan, schedule, histories = server.plan, server.schedule, server.history.keep
     local, replies = settings.local, schedule.rows * plan.rounds
     met = min(len(plan.participants), replies)
     short = min(settings.server.window * met, replies) if "short" in histories else 0
     optimizer_copies = 2 if local.optimizer is not None else int(local.momentum > 0)
-    is_shared = settings.collection.get("name") == "secret_shared"
+    is_shared = server.collection.hides_updates
     return {
         "the cohort's updates: lower per_round": schedule.rows * (4 if is_shared else 1),
         "the server's histories: lower num_clients or server.window": (

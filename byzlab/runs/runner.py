@@ -20,26 +20,35 @@ import torch
 from filelock import FileLock, Timeout
 
 from byzlab.config.composition import Config
-from byzlab.config.settings import settings_hash
 from byzlab.core.files import flush_to_disk, replacing
 from byzlab.errors import NO_ROOM, Damaged, Illegal, InputError, blame_for, describe
+from byzlab.measures.privacy_account import without_fills
 from byzlab.runs import checkpoint
-from byzlab.runs.caveats import count_mishaps
-from byzlab.runs.dependencies import summary_fields
-from byzlab.runs.folder import RunFolder, json_line
-from byzlab.runs.identity import Identity, identify
-from byzlab.runs.integrity import log_digest
 from byzlab.runs.peak_memory import watch_peak_memory
-from byzlab.runs.privacy_account import without_fills
 from byzlab.runs.saved_model import write_model
 from byzlab.runs.simulation import Row, Simulation
-from byzlab.runs.sources import discounting_own_changes
-from byzlab.runs.stored import Result, note_request, read_result, stored_result
-from byzlab.runs.tensorboard import require_tensorboard, scalar_log
+from byzlab.store.caveats import count_mishaps
+from byzlab.store.dependencies import summary_fields
+from byzlab.store.folder import RunFolder, json_line
+from byzlab.store.identity import Identity, identify
+from byzlab.store.integrity import log_digest
+from byzlab.store.result import Result, note_request, read_result, stored_result
+from byzlab.store.sources import discounting_own_changes
+from byzlab.store.tensorboard import require_tensorboard, scalar_log
 
 logger = logging.getLogger(__name__)
 
 Observer = Callable[[Row], None]
+
+
+class _Log:
+    """A run's rounds, read afresh for each measure, since they may not fit in memory."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+
+    def __iter__(self) -> Iterator[Row]:
+        return self._folder.read_rounds()
 
 
 class Pause(KeyboardInterrupt):
@@ -77,7 +86,7 @@ def execute(
             _point_out_orphans(folder)
             folder.write_config(simulation.config)
         else:
-            identity = replace(identity, settings_hash=settings_hash(folder.read_config()))
+            identity = replace(identity, settings_hash=folder.stored_settings_hash())
         _begin(folder)
         try:
             with (
@@ -88,7 +97,7 @@ def execute(
                     simulation.dependencies.forbid_reuse()
                 _play(simulation, folder, progress, observers)
             write_model(simulation.model(), folder.model)
-            summary = simulation.summarise(folder.read_rounds())
+            summary = simulation.summarise(_Log(folder))
             inputs = simulation.workload.data.dataset.describe()
             inputs = inputs if summary.get("epsilon") is None else without_fills(inputs)
             with replacing(folder.inputs) as file:
@@ -136,9 +145,7 @@ def record_failure(config: Config, error: Exception, begun: Path | None = None) 
             if begun is None or not folder.config.exists():
                 folder.write_config(config)
             _begin(folder)
-            _fail(
-                folder, replace(identity, settings_hash=settings_hash(folder.read_config())), error
-            )
+            _fail(folder, replace(identity, settings_hash=folder.stored_settings_hash()), error)
     return folder.path
 
 

@@ -1,229 +1,182 @@
-"""One experiment in memory: it plays rounds and measures them, and touches no file."""
+"""One experiment in memory: it plays rounds and has them measured, and touches no file."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
-from statistics import mean
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
-from torch import nn
 
-from byzlab.config.composition import Config
-from byzlab.config.settings import Settings
 from byzlab.core.attributes import Attributes
-from byzlab.core.layout import ModelState
-from byzlab.core.reach import Lent
+from byzlab.core.doubles import Double, set_apart
+from byzlab.core.snapshots import snapshot, without_copying
 from byzlab.core.state import Checkpointed
-from byzlab.engines.workload import Workload
-from byzlab.evaluation.clients import history_norms
-from byzlab.evaluation.model import evaluate, success_fields
+from byzlab.errors import InputError
+from byzlab.measures.base import Measure, Rows, RunView
 from byzlab.network.host import Host
-from byzlab.protocol.costs import COST_NAMES, total_costs
-from byzlab.protocol.messages import AskSuccess
 from byzlab.protocol.plan import RoundReport
-from byzlab.protocol.pool import column
-from byzlab.runs.backdoor_measures import Unpoisoned, lifespans
-from byzlab.runs.certificate import Certificate
-from byzlab.runs.client_evaluation import ClientEvaluation
-from byzlab.runs.dependencies import Dependencies
-from byzlab.runs.detection import judge_round, judge_run
-from byzlab.runs.privacy_account import Account
-
-if TYPE_CHECKING:
-    from attacks.adversary import Adversary
-    from server import Server
+from byzlab.protocol.transport import InProcess
+from byzlab.store.dependencies import Dependencies
+from byzlab.store.sources import users_code
 
 Row = dict[str, Any]
 
 _MOST_CLASSES_LOGGED = 20  # A larger confusion matrix is kept for the last round only.
 
 
-class Simulation(Lent):
+class Simulation(RunView):
     """Call `step` until `done`, or drive `server` by hand."""
 
-    def __init__(
-        self,
-        config: Config,
-        settings: Settings,
-        workload: Workload,
-        server: "Server",
-        host: Host,
-        adversary: "Adversary",
-        unseen: list[int],
-    ) -> None:
-        self.config, self.settings, self.workload = config, settings, workload
-        self.server, self.host, self.adversary = server, host, adversary
-        self.population = host.population
-        self.aggregation_seconds: float | None = None  # the last round's; logs hold no real time
-        self.estimated_bytes = 0.0
-        self.unpoisoned: Unpoisoned | None = None
-        self.privacy: Account | None = None
-        self.dependencies = Dependencies(config)
-        self.methods: tuple[object, ...] = ()  # the parts that a user may have written
-        self.attributes = Attributes([])
-        self.lacks_checkpoints = False
-        self._by_client = ClientEvaluation(settings, workload.objective, server, unseen)
-        self._certificate = Certificate(settings, workload, server.defence)
-        self._function = workload.function()
-        self._progress: dict[str, Any] = {
-            "diverged": False,
-            "evaluation": {},  # the latest
-            "costs": dict.fromkeys(COST_NAMES, 0),
-            "simulated_seconds": 0.0,
-        }
+    # Set as it is assembled.
+    host: Host
+    measures: dict[str, Measure]
+    attributes: Attributes
+    dependencies: Dependencies
+    estimated_bytes: float
+    assemble_again: Callable[[], "Simulation"]
+
+    aggregation_seconds: float | None = None  # the last round's; logs hold no real time
+    lacks_checkpoints = False
+    _scores: Mapping[str, Any] = {}  # of the latest evaluation
+    _shared: Double[Any] | None = None  # a fork's own class attributes and globals
 
     @property
     def done(self) -> bool:
         is_over = self.server.round > self.settings.rounds or not self.server.participants
-        return self._progress["diverged"] or is_over
-
-    @property
-    def _restarts(self) -> int:
-        return int(getattr(self.server.pool.transport, "restarts", 0))
+        return self.has_diverged or is_over
 
     def step(self) -> Row:
         """Play one round, and return its line for rounds.jsonl."""
-        restarts = self._restarts
+        server, restarts = self.server, self.server.pool.transport.restarts
         try:
-            row = self._play()
+            with self._as_itself():
+                for measure in self.measures.values():
+                    measure.before_round()
+                before = server.model.weights
+                report = server.run_round()
+                with server.keyed("evaluate"):
+                    row = self._row_for(report, has_moved=not before.equal(server.model.weights))
         except BaseException:
             self.close()
             raise
-        if self._restarts > restarts:
-            row["workers_restarted"] = self._restarts - restarts
+        if server.pool.transport.restarts > restarts:
+            row["workers_restarted"] = server.pool.transport.restarts - restarts
         if self.done:
-            self.server.pool.finish(self.server.model)
+            server.pool.finish(server.model)
             self.close()
         return row
+
+    def fork(self) -> "Simulation":
+        """An independent copy of the run as it stands. Each goes on as the original would have."""
+        if not isinstance(self.server.pool.transport, InProcess):
+            raise InputError("a run whose clients are in other processes can't be forked")
+        if not self.server.is_between_rounds:
+            raise InputError("a run is forked between rounds: call server.update_model() first")
+        with self._as_itself():
+            state, shared = self.state_dict(), set_apart(*users_code(self.config))
+        with shared.acting(), without_copying():
+            other = self.assemble_again()
+            other.load_state_dict(state)
+        other._shared = shared
+        return other
 
     def close(self) -> None:
         """Free the transport's sockets and workers. The last round and any failure do it too."""
         self.server.pool.close()
 
-    def _play(self) -> Row:
-        before = self.server.model.weights
-        with self.privacy.round() if self.privacy else nullcontext():
-            report, log = self.server.run_round(), self.settings.log
-        self.aggregation_seconds = report.seconds
-        costs = total_costs(report.costs)
-        for name, spent in costs.items():
-            self._progress["costs"][name] += spent
-        row: Row = {"round": report.round, "selected": report.selected}
-        row |= judge_round(report, self.adversary) | costs | report.notes
-        self._progress["simulated_seconds"] = row.get("simulated_seconds")
-        if report.skipped is not None:
-            row["skipped"] = report.skipped
-        if report.outcome is not None and (
-            not report.outcome.delta.any() or before.equal(self.server.model.weights)
-        ):
-            row["idle"] = True
-        if report.log:
-            row["defence"] = report.log
-        if log.norms:
-            row["norms"] = history_norms(report.updates, self.server.history)
-        if log.costs:
-            row["costs"] = report.costs
-
-        first, every = self.settings.eval_from, self.settings.eval_every
-        is_due = (report.round >= first and report.round % every == 0) or self.done
-        if self._is_beyond_training(report):
-            self._progress["diverged"] = True
-        elif is_due:
-            if (evaluation := self.evaluate()) is None:
-                self._progress["diverged"] = True
-            else:
-                evaluation |= self._by_client.validate(report.round, evaluation)
-                self._progress["evaluation"] = evaluation
-                row |= evaluation
-                if len(row.get("confusion", ())) > _MOST_CLASSES_LOGGED and not self.done:
-                    del row["confusion"]
-        return row
-
     def evaluate(self) -> Row | None:
         """The test metrics now; None if the model's outputs are not finite."""
-        if self.settings.baseline == "local":  # There is no global model to speak of.
-            own = self._by_client.test()
-            return own if np.isfinite(own["loss"]) else None
-        with self.server.keyed("evaluate"):
-            fields = evaluate(self._function, self.server.model, self.workload.data.dataset.test)
-        return fields and fields | self._attack_success() | self._by_client.test()
+        scores: Row = {}
+        with self._as_itself(), self.server.keyed("evaluate"):
+            for measure in self.measures.values():
+                if (found := measure.evaluate()) is None:
+                    return None
+                _add(scores, found, measure)
+        return scores
 
-    def model(self) -> nn.Module:
-        """A copy of the global model."""
-        model = self.server.model
-        return self._function.with_buffers(model.buffers).module(model.weights)
-
-    def summarise(self, rows: Iterable[Row]) -> Row:
-        dataset, evaluation = self.workload.data.dataset, self._progress["evaluation"]
-        objective = self.workload.objective
-        knowledge = [group.attack.sees for group in self.adversary.groups]
+    def summarise(self, rows: Rows) -> Row:
+        objective, data = self.workload.objective, self.workload.data
+        name, declared = objective.headline, objective.declarations()
         summary: Row = {"status": "finished", "rounds": self.server.round - 1}
-        if self._progress["diverged"]:
-            summary |= {"status": "diverged", objective.headline: objective.when_diverged()}
-            summary[f"last_{objective.headline}"] = evaluation.get(objective.headline)
-            if "attack_success" in evaluation or self.adversary.success_sets():
-                summary["attack_success"] = 1.0  # The worst case: diverging never flatters a rule.
+        if self.has_diverged:
+            summary |= {"status": "diverged", name: objective.when_diverged()}
+            summary[f"last_{name}"] = self._scores.get(name)
         else:
-            summary |= evaluation
-            summary |= self._certificate.summarise(self.server.model, summary["rounds"])
-        if self.privacy or any(g.timing.stop for g in self.adversary.targeted):
-            rows = list(rows)
-        threshold = self.settings.success.threshold
-        return {
-            **summary,
-            "headline": objective.headline,
-            "higher_is_better": objective.higher_is_better,
-            "measures": objective.declarations(),
-            **objective.facts(),
-            **(self.privacy.summarise(rows) if self.privacy else {}),
-            **lifespans(rows, self.adversary, threshold, self._progress["diverged"]),
-            **judge_run(rows, self.adversary),
+            summary |= self._scores
+        summary |= {"headline": name, "higher_is_better": objective.higher_is_better}
+        summary |= objective.facts()
+        rows = list(rows) if isinstance(rows, Iterator) else rows
+        with self._as_itself():
+            for measure in self.measures.values():
+                _add(summary, measure.summarise(rows), measure)
+                declared |= measure.metric_info
+        knowledge = [group.attack.sees for group in self.adversary.groups]
+        return summary | {
+            "metric_info": declared,
             "attack_sees": max(knowledge).name if knowledge else None,
-            **self._by_client.summarise(),
-            **self._progress["costs"],
-            "simulated_seconds": self._progress["simulated_seconds"],
             "model_sha256": self.server.model.sha256(),
-            "class_counts": self.workload.data.class_counts(),
-            "class_names": dataset.class_names,
+            "class_counts": data.class_counts(),
+            "class_names": data.dataset.class_names,
         }
 
     def state_dict(self) -> dict[str, Any]:
-        parts = {name: part.state_dict() for name, part in self._parts().items()}
-        return {"progress": self._progress, **parts}
+        """A snapshot, which later rounds leave as it is. Take it between rounds."""
+        with self._as_itself():
+            return snapshot(
+                lambda: {
+                    "progress": {"diverged": self.has_diverged, "evaluation": self._scores},
+                    "measures": {name: m.state_dict() for name, m in self.measures.items()},
+                    **{name: part.state_dict() for name, part in self._parts().items()},
+                }
+            )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._progress = state["progress"]
-        for name, part in self._parts().items():
-            part.load_state_dict(state.get(name, {}))  # An earlier release had fewer parts.
+        state = snapshot(lambda: state)
+        self.has_diverged, self._scores = (state["progress"][k] for k in ("diverged", "evaluation"))
+        with self._as_itself(), without_copying():
+            for name, part in self._parts().items():
+                part.load_state_dict(state[name])
+            for name, measure in self.measures.items():
+                measure.load_state_dict(state["measures"].get(name, {}))
 
     def _parts(self) -> dict[str, Checkpointed]:
         return {
             "server": self.server,
             "population": self.server.pool,
             "adversary": self.adversary,
-            "assessor": self._by_client,
             "attributes": self.attributes,
-            **({} if self.unpoisoned is None else {"unpoisoned": self.unpoisoned}),
-            **({} if self.privacy is None else {"privacy": self.privacy}),
         }
 
-    def _attack_success(self) -> Row:
-        fields = success_fields(self._success_on(self.server.model))
-        if self.unpoisoned and (model := self.unpoisoned.model_at(self.server.round)):
-            fields |= success_fields(self._success_on(model), "unpoisoned_success")
-        return fields
+    def _as_itself(self) -> AbstractContextManager[object]:
+        return nullcontext() if self._shared is None else self._shared.acting()
 
-    def _success_on(self, model: ModelState) -> dict[str, float]:
-        """The attackers' hosts measure it, since only they hold a trigger that has been learnt."""
-        groups = {group.name: sorted(group.members) for group in self.adversary.targeted}
-        asked = sorted(client for members in groups.values() for client in members)
-        reports = self.server.pool.send(AskSuccess(clients=asked, model=model)) if asked else []
-        by_group = {}
-        for name, members in groups.items():
-            rates = column(reports, "success", members)
-            if len(known := rates[rates >= 0]):
-                by_group[name] = mean(known.tolist())
-        return by_group
+    def _row_for(self, report: RoundReport, has_moved: bool) -> Row:
+        self.aggregation_seconds = report.seconds
+        row: Row = {"round": report.round, "selected": report.selected, **report.notes}
+        if report.skipped is not None:
+            row["skipped"] = report.skipped
+        if report.outcome is not None and not (has_moved and report.outcome.delta.any()):
+            row["idle"] = True
+        if report.log:
+            row["defence"] = report.log
+        for measure in self.measures.values():
+            _add(row, measure.after_round(report), measure)
+        first, every = self.settings.eval_from, self.settings.eval_every
+        is_due = (report.round >= first and report.round % every == 0) or self.done
+        self.has_diverged = self._is_beyond_training(report)
+        if is_due and not self.has_diverged:
+            row |= self._evaluation(report.round)
+            if len(row.get("confusion", ())) > _MOST_CLASSES_LOGGED and not self.done:
+                del row["confusion"]
+        return row
+
+    def _evaluation(self, round_number: int) -> Row:
+        if (scores := self.evaluate()) is None:
+            self.has_diverged = True
+            return {}
+        for measure in self.measures.values():
+            _add(scores, measure.after_evaluation(round_number, scores), measure)
+        self._scores = scores
+        return scores
 
     def _is_beyond_training(self, report: RoundReport) -> bool:
         """The weights are not finite, or are so large that no honest client's update is."""
@@ -234,3 +187,9 @@ class Simulation(Lent):
         attackers = list(self.adversary.attackers_in(report.round))
         is_honest = ~np.isin(report.updates.ids, attackers)
         return bool(is_honest.any() and not report.updates.well_formed()[is_honest].any())
+
+
+def _add(fields: Row, more: Mapping[str, Any] | None, measure: Measure) -> None:
+    if taken := fields.keys() & (more or {}):
+        raise InputError(f"{type(measure).__name__} gives `{min(taken)}`, a name that is taken")
+    fields |= more or {}

@@ -9,7 +9,7 @@ from numpy.lib.npyio import NpzFile
 from torch import Tensor, nn
 
 from byzlab.errors import InputError
-from byzlab.runs.pinning import named_file
+from byzlab.store.pinning import named_file
 
 _UNREADABLE = OSError, ValueError, TypeError, KeyError, EOFError, RuntimeError
 

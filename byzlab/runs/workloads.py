@@ -16,9 +16,9 @@ from byzlab.data.download import resolve_data_dir
 from byzlab.data.federated import FederatedData, divide
 from byzlab.data.loading import load_dataset
 from byzlab.data.partitions import NAMED_CLIENTS
-from byzlab.engines.adoption import adopt, size_lazy_layers
 from byzlab.engines.choice import choose_program
 from byzlab.engines.traits import inspect_model, trial_samples
+from byzlab.engines.user_models import prepare_model, size_lazy_layers
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 from byzlab.models.inputs import WithData, sizes_for, typed_for
@@ -54,7 +54,7 @@ def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
     model, dataset = _model(settings, dataset, keys, device)
     dataset = typed_for(model, dataset)
     size_lazy_layers(model, trial_samples(dataset.train).inputs)
-    call(partial(load_stored_model, model), parameters_of(settings.start_from or {}), "start_from")
+    call(partial(load_stored_model, model), parameters_of(settings.start_from), "start_from")
     data = _partition(settings, dataset, keys)
     traits = inspect_model(model, dataset.train, objective)
     if locate(settings.client, "client") is not resolve("byzlab.clients.Client"):
@@ -103,5 +103,5 @@ def _model(settings: Settings, dataset: Dataset, keys: Keys, device: torch.devic
         model, dataset = model
     if not isinstance(model, nn.Module):
         raise InputError(f"model._target_ gave a {type(model).__name__}, not an nn.Module")
-    adopt(model.to(device))
+    prepare_model(model.to(device))
     return WithData(model, dataset)

@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 class Selector(Stateful, ABC):
     drawn_by_size = False  # if so, the mean defaults to equal weights
+    repeats_clients = False  # it may draw a client twice for one round
 
     def check(self, available: int, count: int) -> None:
         """Raise an `InputError` if the parameters don't suit this population and cohort."""

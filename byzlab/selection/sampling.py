@@ -21,13 +21,13 @@ class DataSize(Selector):
     drawn_by_size = True
 
     def __init__(self, replace: bool = False) -> None:
-        self.replace = replace
+        self.repeats_clients = replace
 
     def check(self, available: int, count: int) -> None:
-        if not self.replace:
+        if not self.repeats_clients:
             warn_if_all_take_part(available, count)
 
     def select(
         self, available: Sequence[int], count: int, probe: Probe, rng: np.random.Generator
     ) -> Sequence[int]:
-        return draw_by_size(available, count, probe, rng, self.replace)
+        return draw_by_size(available, count, probe, rng, self.repeats_clients)

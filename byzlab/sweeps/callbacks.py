@@ -10,9 +10,9 @@ from hydra.core.utils import JobReturn, JobStatus
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 
-from byzlab.config.composition import Cell
+from byzlab.config.composition import SweepCell
 from byzlab.errors import InputError, describe
-from byzlab.sweeps.endings import Ending, results_dir, validation_of
+from byzlab.sweeps.cell_results import CellResult, results_dir, validation_of
 
 logger = logging.getLogger(__name__)
 
@@ -34,17 +34,17 @@ class Callbacks:
         self._notify("multirun_end", config=config, config_name=self._hydra.job.config_name)
 
     @contextmanager
-    def single_run(self, cell: Cell) -> Iterator[None]:
+    def single_run(self, cell: SweepCell) -> Iterator[None]:
         self._notify_of_run("run_start", cell)
         yield
         self._notify_of_run("run_end", cell)
 
-    def job_started(self, number: int, cell: Cell, folder: Path) -> None:
+    def job_started(self, number: int, cell: SweepCell, folder: Path) -> None:
         if self._callbacks and number not in self._running:
             config = self._running[number] = self._config(number, cell, folder)
             self._notify("job_start", config=config, task_function=None)
 
-    def job_ended(self, number: int, cell: Cell, ending: Ending) -> None:
+    def job_ended(self, number: int, cell: SweepCell, ending: CellResult) -> None:
         if self._callbacks:
             self.job_started(number, cell, results_dir(cell.config))  # if it never got that far
             config = self._running.pop(number)
@@ -52,12 +52,12 @@ class Callbacks:
             returned.hydra_cfg = OmegaConf.masked_copy(config, "hydra")
             self._notify("job_end", config=config, job_return=returned)
 
-    def _notify_of_run(self, event: str, cell: Cell) -> None:
+    def _notify_of_run(self, event: str, cell: SweepCell) -> None:
         if self._callbacks:
             config = self._config(0, cell, results_dir(cell.config))
             self._notify(event, config=config, config_name=self._hydra.job.config_name)
 
-    def _config(self, number: int, cell: Cell, folder: Path) -> DictConfig:
+    def _config(self, number: int, cell: SweepCell, folder: Path) -> DictConfig:
         config = OmegaConf.create({**cell.config, "hydra": OmegaConf.to_container(self._hydra)})
         config.hydra.job.num, config.hydra.job.id = number, str(number)
         config.hydra.overrides.task = list(cell.overrides)
@@ -75,7 +75,7 @@ class Callbacks:
                 logger.warning("warning: the callback %s raised %s", name, describe(error))
 
 
-def job_return(cell: Cell, ending: Ending) -> JobReturn:
+def job_return(cell: SweepCell, ending: CellResult) -> JobReturn:
     """Its value, which a sweeper optimises, is the validation score."""
     returned = JobReturn(cell.overrides, OmegaConf.create(cell.config), working_dir=str(Path.cwd()))
     if ending.error is not None:

@@ -9,12 +9,12 @@ from byzlab.config.composition import Config
 from byzlab.core.doubles import set_apart
 from byzlab.errors import Illegal, InputError, Killed, blame_for, describe
 from byzlab.runs.assembly import assemble
-from byzlab.runs.folder import RunFolder
-from byzlab.runs.identity import identify
 from byzlab.runs.runner import Observer, execute, folder_of, record_failure
-from byzlab.runs.sources import is_all_shipped, users_code
-from byzlab.runs.stored import Result
-from byzlab.sweeps.endings import Ending, ending_of, leave_receipt, receipt_for
+from byzlab.store.folder import RunFolder
+from byzlab.store.identity import identify
+from byzlab.store.result import Result
+from byzlab.store.sources import is_all_shipped, users_code
+from byzlab.sweeps.cell_results import CellResult, ending_of, leave_receipt, receipt_for
 from byzlab.sweeps.events import Events
 
 _DERIVED_COUNTS = {"num_clients", "num_byzantine", "f"}
@@ -22,7 +22,7 @@ _DERIVED_COUNTS = {"num_clients", "num_byzantine", "f"}
 Announce = Callable[[Path, float], None]  # takes the run's folder, and the bytes that it needs
 
 
-def run_cell(config: Config, observers: Sequence[Observer], announce: Announce) -> Ending:
+def run_cell(config: Config, observers: Sequence[Observer], announce: Announce) -> CellResult:
     simulation = None
     try:
         # Named first, so that the source is read when it is imported and not an edit later.
@@ -42,7 +42,7 @@ def run_cell(config: Config, observers: Sequence[Observer], announce: Announce) 
     except Exception as error:
         was_refused = simulation is None and isinstance(error, InputError)
         status = "illegal" if isinstance(error, Illegal) else "failed"
-        return Ending(
+        return CellResult(
             status, error=describe(error), was_refused=was_refused, blame=blame_for(error)
         )
     return ending_of(result)
@@ -57,12 +57,12 @@ def run_in_turn(events: Events) -> None:
         events.ended(number, ending)
 
 
-def record_kill(config: Config, folder: Path | None, how: str) -> Ending:
+def record_kill(config: Config, folder: Path | None, how: str) -> CellResult:
     """For a cell whose process died. Its checkpoint stays, for the next sweep to resume from."""
     error = Killed(f"its process {how}")
     with suppress(InputError, OSError):  # The sweep still reports it.
         record_failure(_as_stored(config), error, folder)
-    return Ending("failed", error=describe(error), blame=blame_for(error))
+    return CellResult("failed", error=describe(error), blame=blame_for(error))
 
 
 def _rests_on_files(config: Config, result: Result) -> bool:

@@ -8,17 +8,17 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from byzlab.config.composition import Cell
-from byzlab.sweeps.endings import Ending
+from byzlab.config.composition import SweepCell
+from byzlab.sweeps.cell_results import CellResult
 
 _WARNINGS_SHOWN = 5
 
 
 class SweepDisplay:
-    def __init__(self, cells: Sequence[Cell]) -> None:
+    def __init__(self, cells: Sequence[SweepCell]) -> None:
         self._cells = cells
         self._shared = set.intersection(*(set(cell.overrides) for cell in cells))
-        self.endings: dict[int, Ending] = {}
+        self.endings: dict[int, CellResult] = {}
         self._console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
         self._bar = Progress(
             TextColumn("cells"),
@@ -62,7 +62,7 @@ class SweepDisplay:
     def round_ended(self, number: int) -> None:
         self._bar.update(self._task, description=f"round {number}")
 
-    def cell_ended(self, number: int, ending: Ending) -> None:
+    def cell_ended(self, number: int, ending: CellResult) -> None:
         self.endings[number] = ending
         if ending.reused:  # Stored cells take no time, and would spoil the estimate.
             self._bar.reset(self._task, completed=len(self.endings))

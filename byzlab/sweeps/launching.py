@@ -20,17 +20,17 @@ from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from byzlab.config.composition import Cell, admit_modules
+from byzlab.config.composition import SweepCell, admit_modules
 from byzlab.errors import InputError, describe
-from byzlab.runs.messages import show_messages
+from byzlab.runs.logs import show_messages
 from byzlab.runs.runner import Pause
 from byzlab.runs.simulation import Row
 from byzlab.sweeps.callbacks import Callbacks
+from byzlab.sweeps.cell_results import CellResult, Report, new_sweep_folder
 from byzlab.sweeps.cells import record_kill, run_cell
-from byzlab.sweeps.endings import Ending, Report, new_sweep_folder
+from byzlab.sweeps.cluster_memory import gigabytes_for
 from byzlab.sweeps.events import Events
 from byzlab.sweeps.mailbox import Mailbox
-from byzlab.sweeps.requests import gigabytes_for
 
 _POLL_SECONDS = 0.2
 _CHECKPOINT_PATIENCE_SECONDS = 60
@@ -41,7 +41,7 @@ def launch(events: Events, hydra: DictConfig) -> None:
     hydra, left = deepcopy(hydra), dict(events.cells)
     _request_memory(launcher := hydra.launcher, events)
 
-    def report(number: int, ending: Ending) -> None:
+    def report(number: int, ending: CellResult) -> None:
         del left[number]
         events.report(number, ending)
 
@@ -68,7 +68,7 @@ def _request_memory(launcher: DictConfig, events: Events) -> None:
 
 
 def _attempt(
-    cells: Mapping[int, Cell], hydra: DictConfig, report: Report
+    cells: Mapping[int, SweepCell], hydra: DictConfig, report: Report
 ) -> tuple[dict[int, Path | None], str]:
     """The cells whose jobs were killed, with their folders, and the launcher's complaint."""
     numbers, jobs = list(cells), list(cells.values())

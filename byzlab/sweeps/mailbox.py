@@ -10,34 +10,34 @@ from pathlib import Path
 import yaml
 from filelock import FileLock, Timeout
 
-from byzlab.config.composition import Cell
+from byzlab.config.composition import SweepCell
 from byzlab.core.files import replacing
-from byzlab.sweeps.endings import Ending
+from byzlab.sweeps.cell_results import CellResult
 
 
 @dataclass(frozen=True)
 class Mailbox:
     path: Path
 
-    def post_cell(self, job: int, number: int, cell: Cell) -> None:
+    def post_cell(self, job: int, number: int, cell: SweepCell) -> None:
         text = yaml.safe_dump([number, list(cell.overrides), cell.config], sort_keys=False)
         (self.path / f"{job}.yaml").write_text(text, encoding="utf-8")
 
-    def cell(self, job: int) -> tuple[int, Cell]:
+    def cell(self, job: int) -> tuple[int, SweepCell]:
         number, *fields = yaml.safe_load((self.path / f"{job}.yaml").read_bytes())
-        return number, Cell(*fields)
+        return number, SweepCell(*fields)
 
     def post_folder(self, job: int, folder: Path) -> None:
         with replacing(self.path / f"{job}.running") as file:
             file.write(bytes(folder))
 
-    def post_ending(self, job: int, ending: Ending) -> None:
+    def post_ending(self, job: int, ending: CellResult) -> None:
         with replacing(self.path / f"{job}.ended") as file:
             file.write(json.dumps(asdict(ending)).encode())
 
-    def endings(self, known: Collection[int]) -> dict[int, Ending]:
+    def endings(self, known: Collection[int]) -> dict[int, CellResult]:
         paths = (path for path in self.path.glob("*.ended") if int(path.stem) not in known)
-        return {int(path.stem): Ending(**json.loads(path.read_bytes())) for path in paths}
+        return {int(path.stem): CellResult(**json.loads(path.read_bytes())) for path in paths}
 
     @contextmanager
     def running(self, job: int) -> Iterator[None]:

@@ -25,12 +25,12 @@ from byzlab.config.ranges import PositiveCount
 from byzlab.config.settings import Settings
 from byzlab.config.startup import is_command
 from byzlab.data.limits import host_memory
-from byzlab.runs.identity import identify
-from byzlab.runs.sources import is_all_shipped
 from byzlab.runs.workloads import load_data
-from byzlab.sweeps import worker
+from byzlab.store.identity import identify
+from byzlab.store.sources import is_all_shipped
+from byzlab.sweeps import pool_process
+from byzlab.sweeps.cell_results import CellResult
 from byzlab.sweeps.cells import record_kill, run_in_turn
-from byzlab.sweeps.endings import Ending
 from byzlab.sweeps.events import Events
 
 logger = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ def run_in_pool(events: Events, n_jobs: PositiveCount | None = None) -> None:
 def _context(can_fork: bool) -> Any:
     if can_fork or sys.platform == "win32":
         return multiprocessing.get_context("fork" if can_fork else "spawn")
-    multiprocessing.set_forkserver_preload([worker.__name__])
+    multiprocessing.set_forkserver_preload([pool_process.__name__])
     return multiprocessing.get_context("forkserver")
 
 
@@ -127,7 +127,7 @@ class _Pool:
     def _wind_down(self) -> None:
         self._waiting.clear()
         for each in self._busy:
-            each.tell(worker.STOP)
+            each.tell(pool_process.STOP)
         while self._busy:
             for each in self._speaking():
                 if (message := _next_message(each)) is None:
@@ -150,7 +150,7 @@ class _Pool:
         inherited = [ours, *(each.pipe for each in self._busy)] if is_forked else []
         level = logging.getLogger("byzlab").getEffectiveLevel()
         arguments = theirs, inherited, self._cores_each, level
-        process = self._context.Process(target=worker.serve, args=arguments)
+        process = self._context.Process(target=pool_process.serve, args=arguments)
         was_frozen = gc.get_freeze_count()
         gc.freeze()  # or the worker's collections would copy every page that holds an object
         try:
@@ -174,7 +174,7 @@ class _Pool:
                     break
                 self._events.started(each.number, each.folder)
                 each.is_admitted = True
-                each.tell(worker.GO)
+                each.tell(pool_process.GO)
         for each in self._busy:
             each.had_company |= len(self._busy) > 1
 
@@ -188,7 +188,7 @@ class _Pool:
         else:
             self._end(each, *news)
 
-    def _end(self, each: _Worker, ending: Ending, libraries: list[str]) -> None:
+    def _end(self, each: _Worker, ending: CellResult, libraries: list[str]) -> None:
         # A user's code may have left something behind, which the next cell must not meet.
         is_clean = is_all_shipped(self._cells[each.number].config)
         if is_clean and self._waiting and len(self._busy) <= self._size:
@@ -200,7 +200,7 @@ class _Pool:
         _LATE_IMPORTS.extend(libraries)
 
     def _dismiss(self, each: _Worker) -> None:
-        each.tell(worker.STOP)
+        each.tell(pool_process.STOP)
         each.pipe.close()
         self._busy.remove(each)
         self._dismissed = [p for p in (*self._dismissed, each.process) if p.is_alive()]

@@ -7,17 +7,17 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from byzlab.config.components import build
-from byzlab.config.composition import Cell
+from byzlab.config.composition import SweepCell
 from byzlab.config.startup import quick_imports
 from byzlab.errors import InputError
-from byzlab.runs.tensorboard import require_tensorboard
+from byzlab.store.tensorboard import require_tensorboard
 from byzlab.sweeps.callbacks import Callbacks
-from byzlab.sweeps.endings import Report, results_dir, stored_ending
+from byzlab.sweeps.cell_results import Report, results_dir, stored_ending
 from byzlab.sweeps.events import Events
 
 
 def run_cells(
-    cells: Sequence[Cell],
+    cells: Sequence[SweepCell],
     hydra: DictConfig,
     report: Report,
     round_ended: Callable[[int], None] = lambda _: None,
@@ -52,7 +52,7 @@ def _launch(events: Events, hydra: DictConfig) -> None:
         launch(events, hydra)
 
 
-def check_sweep(cells: Sequence[Cell], hydra: DictConfig) -> None:
+def check_sweep(cells: Sequence[SweepCell], hydra: DictConfig) -> None:
     """Refuse what would fail in every cell alike."""
     if any(cell.config["tensorboard"] for cell in cells):
         require_tensorboard()

@@ -13,11 +13,11 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from byzlab.config.components import build
-from byzlab.config.composition import Cell, Composer, is_grid
+from byzlab.config.composition import Composer, SweepCell, is_grid
 from byzlab.errors import InputError, describe
 from byzlab.sweeps.callbacks import Callbacks, job_return
+from byzlab.sweeps.cell_results import CellResult, new_sweep_folder
 from byzlab.sweeps.display import SweepDisplay
-from byzlab.sweeps.endings import Ending, new_sweep_folder
 from byzlab.sweeps.sweep import check_sweep, run_cells
 
 logger = logging.getLogger(__name__)
@@ -37,9 +37,9 @@ class Sweep:
     def went_well(self) -> bool:
         return "failed" not in self._statuses and bool(self._statuses - {"illegal"})
 
-    def run(self, cells: Sequence[Cell], is_shown: bool = True) -> list[Ending]:
+    def run(self, cells: Sequence[SweepCell], is_shown: bool = True) -> list[CellResult]:
         check_sweep(cells, self._hydra)
-        endings: dict[int, Ending] = {}
+        endings: dict[int, CellResult] = {}
         if is_shown:
             with SweepDisplay(cells) as display:
                 run_cells(
@@ -53,7 +53,7 @@ class Sweep:
 
     def launch(self, jobs: Sequence[Sequence[str]]) -> list[JobReturn]:
         """What a plug-in's calls to its launcher come to."""
-        cells = [Cell(lines, self.composer.retyped(lines).single()) for lines in jobs]
+        cells = [SweepCell(lines, self.composer.retyped(lines).single()) for lines in jobs]
         return list(map(job_return, cells, self.run(cells)))
 
 

@@ -15,14 +15,14 @@ from typing import Any, Literal
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 
 from byzlab.config.components import Node, build, locate
-from byzlab.config.composition import Cell
+from byzlab.config.composition import SweepCell
 from byzlab.config.grid import expand, parse
 from byzlab.config.hydra_errors import missing_extra
 from byzlab.config.ranges import PositiveCount
 from byzlab.config.settings import settings_hash
 from byzlab.errors import InputError
 from byzlab.runs.display import shown
-from byzlab.sweeps.endings import Ending, Validation, validation_of
+from byzlab.sweeps.cell_results import CellResult, Validation, validation_of
 from byzlab.sweeps.sweepers import OwnSweeper
 
 logger = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ class OptunaSweeper(OwnSweeper):
             endings = iter(self._task.run([c for grid in grids for c in grid], is_shown=False))
             for trial, values, grid in zip(trials, chosen, grids, strict=True):
                 outcome = self._judge(grid, list(islice(endings, len(grid))))
-                if isinstance(outcome, Ending):
+                if isinstance(outcome, CellResult):
                     study.tell(trial, state=optuna.trial.TrialState.FAIL)
                     print(
                         f"{outcome.status}: {shlex.join(values)}: {outcome.error}", file=sys.stderr
@@ -156,10 +156,12 @@ class OptunaSweeper(OwnSweeper):
             return choices[trial.suggest_int(key, 0, len(choices) - 1)]
         return str(trial.suggest_categorical(key, choices))
 
-    def _cells(self, lines: list[str]) -> list[Cell]:
+    def _cells(self, lines: list[str]) -> list[SweepCell]:
         return self._task.composer.retyped(lines).sweep(is_whole=False)
 
-    def _judge(self, cells: Sequence[Cell], endings: Sequence[Ending]) -> Validation | Ending:
+    def _judge(
+        self, cells: Sequence[SweepCell], endings: Sequence[CellResult]
+    ) -> Validation | CellResult:
         """The mean over seeds, and the worst over all else; or why the trial has no score."""
         if failure := next((ending for ending in endings if ending.error), None):
             return failure
@@ -174,9 +176,9 @@ class OptunaSweeper(OwnSweeper):
             raise InputError(f"hydra.sweeper.direction must be {right} for {means[0].name}")
         return min(means, key=_merit)
 
-    def _line(self, number: int, outcome: Validation | Ending, values: list[str]) -> str:
+    def _line(self, number: int, outcome: Validation | CellResult, values: list[str]) -> str:
         total = str(self._trials)
-        result = outcome.status if isinstance(outcome, Ending) else _shown(outcome)
+        result = outcome.status if isinstance(outcome, CellResult) else _shown(outcome)
         return f"trial {number + 1:>{len(total)}}/{total} {result:>8}  {shlex.join(values)}"
 
 

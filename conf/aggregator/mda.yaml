@@ -1,2 +1,2 @@
-_target_: byzlab.aggregators.subsets.MinimumDiameterAveraging
+_target_: byzlab.aggregators.mda.MinimumDiameterAveraging
 max_subsets: 100000 # it refuses a larger n choose f

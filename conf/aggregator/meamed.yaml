@@ -1,1 +1,1 @@
-_target_: byzlab.aggregators.coordinate.MeaMed
+_target_: byzlab.aggregators.meamed.MeaMed

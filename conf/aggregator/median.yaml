@@ -1,1 +1,1 @@
-_target_: byzlab.aggregators.coordinate.Median
+_target_: byzlab.aggregators.median.Median

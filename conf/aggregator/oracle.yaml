@@ -1,2 +1,2 @@
-_target_: byzlab.aggregators.mean.Oracle
+_target_: byzlab.aggregators.oracle.Oracle
 weighting: auto

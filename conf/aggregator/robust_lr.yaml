@@ -1,4 +1,4 @@
 # Needs: n >= threshold
-_target_: byzlab.aggregators.signs.RobustLearningRate
+_target_: byzlab.aggregators.robust_lr.RobustLearningRate
 threshold: null # null: f + 1
 weighting: auto

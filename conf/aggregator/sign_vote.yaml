@@ -1,2 +1,2 @@
-_target_: byzlab.aggregators.signs.SignVote
+_target_: byzlab.aggregators.sign_vote.SignVote
 step: 0.01 # how far each coordinate moves

@@ -1,2 +1,2 @@
-_target_: byzlab.aggregators.subsets.SmallestMaximumEigenvalueAveraging
+_target_: byzlab.aggregators.smea.SmallestMaximumEigenvalueAveraging
 max_subsets: 100000 # it refuses a larger n choose f

@@ -1,1 +1,1 @@
-_target_: byzlab.aggregators.coordinate.TrimmedMean
+_target_: byzlab.aggregators.trimmed_mean.TrimmedMean

@@ -1,5 +1,5 @@
 # A backdoor whose four bars are shared out among the attackers.
-_target_: byzlab.attacks.dba.Dba
+_target_: byzlab.attacks.backdoors.dba.Dba
 target: 0
 poison_share: 0.5
 width: null # of each bar; null: 4, or what fits

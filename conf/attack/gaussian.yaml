@@ -1,4 +1,4 @@
-_target_: byzlab.attacks.own_update.Gaussian
+_target_: byzlab.attacks.gaussian.Gaussian
 std: 1.0
 size_factor: 1.0
 loss_factor: 1.0

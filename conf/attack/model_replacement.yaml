@@ -1,4 +1,4 @@
-_target_: byzlab.attacks.model_replacement.ModelReplacement
+_target_: byzlab.attacks.backdoors.model_replacement.ModelReplacement
 target: 0
 poison_share: 0.5
 size: 3

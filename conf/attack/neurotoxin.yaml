@@ -1,5 +1,5 @@
 # A pixel backdoor, trained on the coordinates that honest clients use least.
-_target_: byzlab.attacks.neurotoxin.Neurotoxin
+_target_: byzlab.attacks.backdoors.neurotoxin.Neurotoxin
 target: 0
 poison_share: 0.5
 size: 3

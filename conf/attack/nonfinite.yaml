@@ -1,4 +1,4 @@
-_target_: byzlab.attacks.own_update.NonFinite
+_target_: byzlab.attacks.nonfinite.NonFinite
 infinite: false # false: NaN
 size_factor: 1.0
 loss_factor: 1.0

@@ -1,4 +1,4 @@
-_target_: byzlab.attacks.semantic.Semantic
+_target_: byzlab.attacks.backdoors.semantic.Semantic
 target: 0
 poison_share: 0.3
 source: 7

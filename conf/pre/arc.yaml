@@ -1,2 +1,2 @@
 # @package pre.arc
-_target_: byzlab.aggregators.clipping.AdaptiveRobustClipping
+_target_: byzlab.aggregators.pre.arc.AdaptiveRobustClipping

@@ -1,3 +1,3 @@
 # @package pre.bucketing
-_target_: byzlab.aggregators.bucketing.Bucketing
+_target_: byzlab.aggregators.pre.bucketing.Bucketing
 s: 2

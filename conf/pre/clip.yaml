@@ -1,3 +1,3 @@
 # @package pre.clip
-_target_: byzlab.aggregators.clipping.Clip
+_target_: byzlab.aggregators.pre.clip.Clip
 bound: 2.0

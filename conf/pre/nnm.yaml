@@ -1,2 +1,2 @@
 # @package pre.nnm
-_target_: byzlab.aggregators.nnm.NearestNeighbourMixing
+_target_: byzlab.aggregators.pre.nnm.NearestNeighbourMixing

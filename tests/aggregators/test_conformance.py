@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from aggregators import Aggregator, Defence, PreAggregator, check_defence, create, defence_checks
-from aggregators.coordinate import Median
-from aggregators.nnm import NearestNeighbourMixing
+from aggregators.median import Median
+from aggregators.pre.nnm import NearestNeighbourMixing
 from byzlab.config.options import option_names
 
 # Short warm-ups, so that a few rounds reach every branch.
@@ -26,6 +26,7 @@ SHIPPED |= {f"pre={name}": create("median", pre=name) for name in option_names("
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.slow
 def test_every_shipped_defence_passes(name):
     rule = SHIPPED[name].rule
     check_defence(SHIPPED[name], rounds=4 if rule.follows_clients else 2)
@@ -154,10 +155,11 @@ def test_the_kit_refuses_what_it_cannot_check():
         check_defence(3)
 
 
+@pytest.mark.slow
 def test_importing_the_package_loads_no_rule_no_kit_and_no_sklearn():
     script = "import sys, aggregators; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     plain = [name.removeprefix("byzlab.") for name in loaded]
     ours = {name.split(".")[1] for name in plain if name.startswith("aggregators.")}
-    assert ours == {"base", "defence", "kernels", "standalone", "toy"}
+    assert ours == {"base", "defence", "kernels", "support"}
     assert "sklearn" not in loaded

@@ -29,6 +29,7 @@ def step(name, rows, buffers, f=0):
 
 
 @pytest.mark.parametrize("option", OPTIONS)
+@pytest.mark.slow
 def test_every_option_resumes_with_partial_participation_and_batch_norm(option, resumes):
     early = ["aggregator.window=2", "aggregator.warmup=1"] if "fldetector" in option else []
     early += QUICK.get(option, [])

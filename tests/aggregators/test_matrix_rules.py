@@ -11,7 +11,7 @@ from torch import nn
 import byzlab
 from aggregators import create
 from aggregators.bulyan import bulyan_picks
-from aggregators.coordinate import Median
+from aggregators.median import Median
 from byzlab import InputError
 from byzlab.config.components import resolve
 from byzlab.config.composition import compose_config

@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 
 import byzlab
 from aggregators import Context, Updates, create
-from aggregators.shortcuts import without_each_row
+from aggregators.support.shortcuts import without_each_row
 from byzlab import InputError
 from byzlab.core.history import History
 from byzlab.core.randomness import Keys
@@ -93,7 +93,8 @@ def test_rejection_checks_its_base_on_the_rows_that_are_left():
 
 
 def test_a_rule_that_only_reads_the_root_set_spares_its_training():
-    assert not create("lfr").trains_root and create("lfr", base="fltrust").trains_root
+    assert not create("lfr").needs.trains_root
+    assert create("lfr", base="fltrust").needs.trains_root
     report = byzlab.build(["aggregator=lfr", "aggregator.base=fltrust", *FLIPS]).server.run_round()
     assert report.outcome.delta.any()
 
@@ -174,6 +175,7 @@ def test_a_run_gives_sign_flippers_no_weight(rule, run):
     assert run(*rule, *FLIPS, "rounds=3").summary["attacker_weight_share"] == 0
 
 
+@pytest.mark.slow
 def test_flshield_asks_workers_as_it_asks_clients_in_process(run):
     pytest.importorskip("grpc")
     small = ["aggregator=flshield", *FLIPS, "+attack.validation_shift=5", "rounds=2"]

@@ -4,7 +4,7 @@ from torch import nn
 
 import byzlab
 from aggregators import Context, Updates, create
-from aggregators.output_layer import find_output_layer
+from aggregators.support.output_layer import find_output_layer
 from byzlab.core.history import History
 from byzlab.core.layout import Layout
 from byzlab.core.randomness import Keys

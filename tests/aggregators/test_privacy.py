@@ -33,7 +33,7 @@ def cohorts(result):
 
 def test_dp_fedavg_divides_the_noisy_sum_by_the_expected_cohort():
     defence = create("dp_fedavg", bound=2, noise_multiplier=0.001)
-    defence.rule.prepare(per_round=4, clients=100, rounds=1)
+    defence.needs.budget.expected_cohort = 4
     rows = torch.zeros(3, 20_000)
     rows[:, 0] = torch.tensor([1e30, 1, np.nan])
     delta = defence(rows, sizes=[1, 1000, 1])
@@ -58,6 +58,7 @@ def test_dp_fedavg_meets_a_target(run):
 
 
 @pytest.mark.parametrize("per_round", [6, 2])
+@pytest.mark.slow
 def test_dp_sgd_reports_its_most_exposed_client(per_round, run):
     given = [RECORD, *SMALL, "algorithm.epsilon=4", "partition=dirichlet", "aggregator=median"]
     given += ["local.batch_size=64", "rounds=3", f"per_round={per_round}"]

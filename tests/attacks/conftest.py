@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -21,7 +23,11 @@ def craft():
         updates = Updates.of(torch.cat([honest, own]), ids)
         honest_rows, rows = np.split(np.arange(len(updates)), [len(honest)])
         model = None if weights is None else ModelState(weights, {})
-        view = View(round, Keys(0), attack, updates, rows, honest_rows, rehearse, model)
+        double = SimpleNamespace(judge=lambda sent: SimpleNamespace(delta=rehearse(sent)))
+        understudy = SimpleNamespace(fork=lambda draw: double)
+        view = View(
+            round, Keys(0), attack, updates, rows, honest_rows, model, {}, lambda: understudy
+        )
         return attack.craft(view), view.log
 
     return craft

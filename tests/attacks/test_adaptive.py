@@ -4,6 +4,7 @@ import torch
 import aggregators
 import byzlab
 from attacks.adaptive import AdaptiveAlie, AdaptiveIpm
+from byzlab.protocol.understudy import Understudy
 
 
 class Restless(aggregators.Aggregator):
@@ -66,7 +67,7 @@ def test_searching_leaves_no_trace_on_the_defence(defence, attack, scale):
         assert searching.server.model.sha256() == told.server.model.sha256()
 
 
-def test_it_rehearses_with_what_the_other_groups_send():
+def test_it_rehearses_with_what_the_other_groups_send(monkeypatch):
     groups = {"a": "adaptive_ipm", "z": "sign_flip"}
     simulation = byzlab.build(
         ["scenario=custom"]
@@ -74,6 +75,9 @@ def test_it_rehearses_with_what_the_other_groups_send():
         + ["+scenario.a.ids=[0]", "+scenario.z.ids=[1]"]
     )
     shown = []
-    simulation.adversary.watch_defence(lambda u: shown.append(u.deltas[1].clone()) or u.deltas[2])
+    judge = Understudy.judge
+    monkeypatch.setattr(
+        Understudy, "judge", lambda self, u: shown.append(u.deltas[1].clone()) or judge(self, u)
+    )
     sent = simulation.server.run_round().updates.deltas[1]
     assert shown and all(torch.equal(row, sent) for row in shown)

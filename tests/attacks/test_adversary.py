@@ -99,16 +99,16 @@ def test_a_view_refuses_what_was_not_declared(attack, message):
 
 def test_an_attack_must_subclass_attack():
     with pytest.raises(InputError, match=r"must subclass attacks\.Attack"):
-        byzlab.build(["+attack._target_=attacks.timing.Timing", "num_byzantine=1"])
+        byzlab.build(["+attack._target_=attacks.support.timing.Timing", "num_byzantine=1"])
 
 
 def test_editing_one_attack_cannot_change_anothers_source_hash():
-    def imports(name):
-        return re.findall(r"^from (attacks\S*) import", (ROOT / name).read_text(), re.MULTILINE)
-
-    machinery = {"base", "membership", "scenario", "timing"}
-    for module in ("__init__", "adversary", *machinery):
-        assert set(imports(f"attacks/{module}.py")) <= {f"attacks.{name}" for name in machinery}
+    package = ROOT / "attacks"
+    for path in (package / "__init__.py", package / "base.py", *package.glob("support/*.py")):
+        imported = re.findall(r"^from (\.+\w+)", path.read_text(), re.MULTILINE)
+        beside = {f".{file.stem}" for file in package.glob("support/*.py")}
+        assert imported or path.stem != "adversary"
+        assert set(imported) <= {".base", "..base", *beside}, path
 
 
 @pytest.mark.parametrize(("page", "logged"), [("attacks", "norm"), ("scenarios", "drift.z")])

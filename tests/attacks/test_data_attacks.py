@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import byzlab
 from attacks import Scene
-from attacks.backdoor import Backdoor, Trigger
+from attacks.backdoor import Backdoor, Boxes
 from attacks.unreliable import Unreliable
 from byzlab.core.tasks import Instruction, Task
 from byzlab.data.dataset import Dataset, Split
@@ -82,7 +82,7 @@ def test_a_trigger_shows_on_any_background_in_every_channel(background, ink):
     mean, std = torch.tensor([0.1, 0.5, 0.7]), torch.tensor([0.5, 0.25, 2.0])
     images = ((background - mean) / std).view(3, 1, 1).expand(4, 3, 5, 5)
     scene = scene_of(images, mean=mean.tolist(), std=std.tolist())
-    stamped = Trigger(scene, [(0, 0, 1, 1)]).stamp(images)
+    stamped = Boxes(scene, [(0, 0, 1, 1)]).stamp(images)
     assert_close(stamped[0, :, 0, 0], (ink - mean) / std)
 
 
@@ -93,6 +93,7 @@ def test_attacks_on_pixels_refuse_other_inputs(attack):
 
 
 @pytest.mark.parametrize("name", ["backdoor", "dba"])
+@pytest.mark.slow
 def test_a_backdoor_takes_on_mnist(play, mnist_dir, name):
     shared = ["dataset=mnist", f"data_dir={mnist_dir}", "num_clients=10", "num_byzantine=4"]
     shared += [f"attack={name}", "rounds=6", "eval_every=6", "local.steps=40", "model.hidden=[32]"]

@@ -47,6 +47,7 @@ def assert_engines_agree(name, engines, **settings):
 
 
 @every_attack
+@pytest.mark.slow
 def test_engines_agree(name):
     if name == "search":
         pytest.skip("it chooses among near ties, which rounding decides")
@@ -66,11 +67,13 @@ def test_it_changes_what_is_sent(name):
 
 
 @every_attack
+@pytest.mark.slow
 def test_resuming_is_bit_identical(resumes, name):
     resumes(*overrides(name), "per_round=6", "rounds=4", after=2)
 
 
 @every_attack
+@pytest.mark.slow
 def test_it_works_in_a_mixed_scenario(name):
     own = [line.replace("attack.", "scenario.own.") for line in OWN_SETTINGS.get(name, ())]
     groups = [f"+attack@scenario.own={name}", "+attack@scenario.other=sign_flip"]

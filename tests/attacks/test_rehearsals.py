@@ -1,7 +1,9 @@
 """A rehearsal goes the way of the real round, and leaves no trace on it."""
 
+import functools
 import itertools
 import threading
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -91,6 +93,17 @@ class InAHelpersGlobal(Counting):
         return _count_in_a_global(number)
 
 
+@functools.cache
+def _ledger():
+    return {}
+
+
+class BehindACache(Counting):
+    def count(self, number):
+        _ledger()["calls"] = 1 if number == 1 else _ledger()["calls"] + 1
+        return _ledger()["calls"]
+
+
 class InDefault(Counting):
     def count(self, number, calls=[0]):  # noqa: B006
         calls[0] = 1 if number == 1 else calls[0] + 1
@@ -142,7 +155,7 @@ class Scribbling(byzlab.Aggregator):
     "name",
     [
         *("InClassSet", "InClassNumber", "InGlobalNumber", "InAHelpersGlobal", "InDefault"),
-        *("InClosure", "ThroughItsOwnClosure", "WithALock", "Scribbling"),
+        *("InClosure", "ThroughItsOwnClosure", "WithALock", "Scribbling", "BehindACache"),
     ],
 )
 def test_rehearsals_do_not_reach_the_rule(name):
@@ -177,6 +190,24 @@ class Logging(ByRound):
 def test_rehearsals_stay_out_of_a_rules_log_file(tmp_path):
     play(*rule("Logging"), f"+aggregator.path={tmp_path / 'log'}", *REHEARSING)
     assert (tmp_path / "log").read_text().split() == ["1", "2", "3"]
+
+
+class InAFile(Counting):
+    def __init__(self, path):
+        self.path = Path(path)
+
+    def count(self, number):
+        return 1 + self.path.exists()
+
+    def aggregate(self, updates, context):
+        if updates.deltas.abs().max() > 5:
+            self.path.touch()
+        return super().aggregate(updates, context)
+
+
+def test_a_rule_that_rehearsals_change_from_outside_is_refused(tmp_path):
+    with pytest.raises(CannotCopy, match="changed the real one"):
+        play(*rule("InAFile"), f"+aggregator.path={tmp_path / 'alarm'}", *REHEARSING)
 
 
 class InGenerator(Counting):
@@ -257,3 +288,12 @@ def test_attackers_that_skip_training_repeat_no_value(extra):
     assert columns
     for column in (*columns, updates.losses.tolist()):
         assert len(set(column)) == 20 and 0 not in column
+
+
+def test_the_highest_loss_is_an_attackers_about_as_often_as_their_share():
+    simulation = byzlab.build(
+        ["model=logreg", "attack=ipm", "attack.epsilon=0", "num_byzantine=10"]
+    )
+    rounds = (simulation.server.run_round().updates for _ in range(60))
+    hits = sum(u.ids[u.losses.argmax()] in simulation.adversary.byzantine for u in rounds)
+    assert 18 <= hits <= 42  # within three deviations of 30

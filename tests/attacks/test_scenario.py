@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import byzlab
-from attacks.membership import Membership, assign
-from attacks.timing import Timing
+from attacks.support.membership import Membership, assign
+from attacks.support.timing import Timing
 from byzlab.core.randomness import Keys
 from byzlab.errors import InputError
 

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 import byzlab
-from attacks.search.gradients import Scores, Sightlines, score_gradients
+from attacks.search.gradients import InspectedCoordinates, Scores, score_gradients
 from attacks.search.symmetry import rearranged
 from benchmarks.flawed import FEDERATION, flawed_rules
 from byzlab.core.layout import Layout
@@ -31,6 +31,7 @@ def against(rule):
         ("pivot", 12),
     ],
 )
+@pytest.mark.slow
 def test_it_finds_a_planted_flaw(rule, rounds, play):
     settings = *FEDERATION, *flawed_rules()[rule][0], f"rounds={rounds}"
     assert play(*settings)[1]["accuracy"] > 0.6
@@ -64,7 +65,8 @@ def test_it_keeps_to_its_budget_and_never_sees_a_real_draw(budget, play, monkeyp
     rows, _ = play(*against("Drawing"), f"attack.rehearsals={budget}")
     spent = [row["attack"]["rehearsals"] for row in rows]
     assert budget / 2 < max(spent) <= budget
-    assert len(Drawing.calls) == sum(spent) + len(rows)
+    # Each round has its real call, and three that check that the rehearsals left no trace.
+    assert len(Drawing.calls) == sum(spent) + 4 * len(rows)
     for kind in range(4):
         real = [row["defence"]["draws"][kind] for row in rows]
         assert sum(call[kind] in real for call in Drawing.calls) == len(rows)
@@ -101,6 +103,7 @@ def test_rehearsals_leave_a_server_optimiser_as_it_was(play):
     assert searched["model_sha256"] == idle["model_sha256"]
 
 
+@pytest.mark.slow
 def test_the_backdoor_search_plants_what_the_plain_one_cannot(play):
     settings = *FEDERATION, "aggregator=krum", "rounds=12", "success.unpoisoned=false"
     plain, searched = (play(*settings, f"attack={a}")[1] for a in ("backdoor", "search_backdoor"))
@@ -109,7 +112,7 @@ def test_the_backdoor_search_plants_what_the_plain_one_cannot(play):
 
 
 def test_a_push_is_moved_out_of_a_projections_sight():
-    sketch, sightlines = torch.randn(50, 3), Sightlines({})
+    sketch, sightlines = torch.randn(50, 3), InspectedCoordinates({})
     for seed in range(2):
         rows, scores = torch.randn(2, 50, requires_grad=True), Scores()
         with scores:

@@ -5,12 +5,15 @@ import torch
 from torch.testing import assert_close
 
 import aggregators
+from attacks.additive_noise import AdditiveNoise
 from attacks.alie import Alie, default_z
 from attacks.fang import FangGaussian, FangKrum, FangTrim
+from attacks.gaussian import Gaussian
 from attacks.ipm import Ipm
 from attacks.mimic import Mimic
 from attacks.min_max import MinMax, MinSum
-from attacks.own_update import AdditiveNoise, Gaussian, NonFinite, SignFlip
+from attacks.nonfinite import NonFinite
+from attacks.sign_flip import SignFlip
 
 HONEST = [[1.0, -2.0], [2.0, -2.0], [3.0, -8.0]]  # mean 2, -4; deviation 1, sqrt(12)
 

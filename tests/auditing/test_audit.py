@@ -7,14 +7,17 @@ import torch
 
 import byzlab
 from byzlab.auditing import lineup, page
+from byzlab.auditing.findings import SEARCH
 from byzlab.auditing.robustness import coefficient
 from byzlab.auditing.ruin import Scale
-from byzlab.auditing.setting import Setting
+from byzlab.auditing.setup import AuditSetup
 from byzlab.cli import audit as command_line
 from byzlab.config.composition import compose_config
 from byzlab.report.keys import label_of
 from byzlab.report.page.audits import findings
 from byzlab.report.reading import read_runs
+
+pytestmark = pytest.mark.slow
 
 RULES = '''
 import torch
@@ -78,7 +81,7 @@ def leads(attack=None):
 def audit(mine, monkeypatch):
     """With a few attacks and one search, so that it is quick."""
     monkeypatch.setattr(lineup, "options", lambda _: (FEW, []))
-    monkeypatch.setattr(lineup, "searches", lambda _: [(*lineup.SEARCH, "attack.rehearsals=32")])
+    monkeypatch.setattr(lineup, "searches", lambda _: [(*SEARCH, "attack.rehearsals=32")])
     small = ["model=logreg", "num_clients=10", "rounds=4", "progress=false"]
     return lambda *overrides: byzlab.audit([*small, *overrides], mine)
 
@@ -186,13 +189,13 @@ def test_the_robustness_coefficient_by_hand():
 
 
 def test_the_lineup_has_every_option_and_the_users_own(mine):
-    quick, costly = lineup.options(Setting.read(["aggregator=median"], mine))
+    quick, costly = lineup.options(AuditSetup.read(["aggregator=median"], mine))
     assert {("attack=silent",), ("attack=alie",), ("attack=model_replacement",)} <= set(quick)
     assert {("attack=a3fl",), ("attack=search_backdoor",)} <= set(costly)
 
 
 def test_a_cell_is_what_its_command_composes(mine):
-    setting = Setting.read(["aggregator=bysize", "pre=nnm", "partition=dirichlet"], mine)
+    setting = AuditSetup.read(["aggregator=bysize", "pre=nnm", "partition=dirichlet"], mine)
     cell = setting.cell(("attack=pgd", "success.unpoisoned=true"), 2)
     assert cell.config | {"experiment": {}} == compose_config(cell.overrides, mine)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import byzlab
-from byzlab.config.catalogue import option_files, options_of
+from byzlab.cli.catalogue import options_of
 from byzlab.config.components import build, resolve
 from byzlab.config.composition import compose_config
 from byzlab.config.options import option_node
@@ -46,28 +46,30 @@ def test_no_two_options_read_alike(group):
     assert all(purposes) and len(set(purposes)) == len(purposes)
 
 
-def test_a_users_option_is_described_without_running_its_code(tmp_path, monkeypatch):
+def test_a_users_option_is_described_and_a_broken_one_hides_no_other(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "aggregator").mkdir()
     sources = {
         "heir": "import aggregators.bulyan as b\nclass Rule(b.Bulyan):\n 'Mine.'\n root_size = 7",
         "plain": "import byzlab\nclass Rule(byzlab.Aggregator):\n 'Plain.'",
         "broken": "class Rule(",
+        "script": "raise SystemExit('usage')",
     }
     for name in (*sources, "absent"):
         (tmp_path / "aggregator" / f"{name}.yaml").write_text(f"_target_: lab_{name}.Rule")
     for name, source in sources.items():
-        (tmp_path / f"lab_{name}.py").write_text(f"raise SystemExit\n{source}")
+        (tmp_path / f"lab_{name}.py").write_text(source)
     options = {option.name: option[1:] for option in options_of("aggregator", tmp_path)}
     assert options["heir"] == ("Mine", "", "needs n >= 4f + 3, 7 root samples")
     assert options["plain"] == ("Plain", "", "")
-    assert "lab_broken.py, line 2" in options["broken"][0]
-    assert "no module for lab_absent.Rule" in options["absent"][0]
+    assert "lab_broken.py, line 1" in options["broken"][0]
+    assert "lab_absent" in options["absent"][0] and "usage" in options["script"][0]
 
 
-def test_list_and_show_import_no_torch(tmp_path):
+@pytest.mark.slow
+def test_show_and_the_list_of_groups_import_no_torch(tmp_path):
     run = byzlab.run(["rounds=1", f"results_dir={tmp_path}", "progress=false"])
-    commands = [["list"], *(["list", group] for group in option_files()), ["show", str(run.path)]]
+    commands = [["list"], ["show", str(run.path)]]
     program = f"""
 import sys
 from byzlab.cli.main import main

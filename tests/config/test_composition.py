@@ -43,6 +43,7 @@ def lab(tmp_path):
         "experiment=mudhog_mnist aggregator=mudhog seed=0",
     ],
 )
+@pytest.mark.slow
 def test_plain_merging_gives_what_hydra_does(lab, monkeypatch, line):
     def refuse(*_):
         raise layers.NotPlain

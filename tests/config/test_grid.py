@@ -141,9 +141,10 @@ def test_a_bad_sweep_is_refused_whole(cells, command, message):
         cells(command, "seed")
 
 
-def test_a_shadowed_file_is_warned_of(folder, caplog):
+def test_a_users_file_wins_with_a_message(folder, caplog):
     (folder / "aggregator").mkdir()
     (folder / "aggregator" / "krum.yaml").write_text("_target_: mine.Krum\n")
     compose_config([], folder)
     (warning,) = caplog.messages
-    assert "krum.yaml is ignored" in warning
+    assert "krum.yaml is used in place of byzlab's" in warning
+    assert compose_config(["aggregator=krum"], folder)["aggregator"]["_target_"] == "mine.Krum"

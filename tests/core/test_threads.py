@@ -11,6 +11,8 @@ import byzlab
 from byzlab.core.compiling import compiling, suits_compiled
 from byzlab.core.threads import kernel_map, parallel_map
 
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 
 

@@ -108,6 +108,18 @@ def test_a_nominal_attribute_is_a_category_though_its_values_are_numbers(read):
     assert dataset.preprocessing["columns"][0]["categories"] == ["1", "2", "3"]
 
 
+def test_an_arff_file_that_quotes_only_what_it_must(read):
+    head = "@relation r\n@attribute c {z,'x y'}\n@attribute label {no,yes}\n@data\n"
+    dataset = read(head + "z,no\n'x y',yes\n" * 20, "t.arff")
+    assert (size(dataset), dataset.num_classes) == (40, 2)
+
+
+def test_a_numeric_gap_in_a_column_of_single_precision(read, load, tmp_path):
+    frame = FRAME.assign(pay=FRAME.pay.fillna(-999.9).astype("float32"))
+    frame.to_parquet(tmp_path / "t.parquet")
+    assert column(load("csv", path="t.parquet", gaps=[-999.9])) == pytest.approx(column(read(CSV)))
+
+
 def test_libsvm(read, tmp_path):
     (tmp_path / "a.t").write_text("-1 3:2\n+1 1:1 # a comment\n")
     dataset = read("+1 1:0.5\n-1 2:-4\n", "a", "libsvm", test_path="a.t")
@@ -195,6 +207,13 @@ def test_a_stray_quote_in_a_csv_is_refused_by_its_line(closing, option, read):
     changes = {"tokenizer": None} if option == "text" else {"ignore": ["text"]}
     with pytest.raises(InputError, match=r"line 12: .* quote"):
         read(labelled(texts, "text"), option=option, **changes)
+
+
+@pytest.mark.parametrize("between", ["# batch 2", ",", "text,label"])
+def test_another_line_between_two_stray_quotes_does_not_hide_them(between, read):
+    lines = labelled([*TEXTS[:10], '"cut short', *TEXTS[11:30], '5"'], "text").splitlines()
+    with pytest.raises(InputError, match=r"line 12: .* quote"):
+        read("\n".join([*lines[:20], between, *lines[20:]]), option="text", tokenizer=None)
 
 
 @pytest.mark.parametrize("separator", [",", "\t"])

@@ -9,6 +9,8 @@ from torch import nn
 import byzlab
 from byzlab.data.torch_datasets import from_torch
 
+pytestmark = pytest.mark.slow
+
 
 class Pictures(torch.utils.data.Dataset):
     noises = None

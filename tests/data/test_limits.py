@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 import byzlab
 from byzlab.data.limits import host_memory
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 
 SECONDS = 10  # of processor time, for each file
 PROGRAM = """

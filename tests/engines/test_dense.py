@@ -97,6 +97,7 @@ def test_a_clients_bits_do_not_depend_on_its_cohort(settings):
     assert torch.equal(together, alone)
 
 
+@pytest.mark.slow
 def test_short_runs_load_no_compiler():
     runs = [
         "",

@@ -10,6 +10,7 @@ from torch import nn
 import byzlab
 from byzlab.core.layout import saved_tensors
 from byzlab.data.digits import digits
+from byzlab.store.migrations import migrated_checkpoint
 from tests.engines import zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
@@ -108,7 +109,7 @@ def test_constant_buffers_are_not_sent(run):
 
 
 @pytest.mark.parametrize("schedule", ["synchronous", "asynchronous"])
-def test_a_checkpoint_that_holds_constant_buffers_resumes(schedule):
+def test_a_checkpoint_of_format_1_that_holds_constant_buffers_resumes(schedule):
     settings = own("named_file", f"schedule={schedule}", "resources=lognormal")
     unbroken, resumed = byzlab.build(settings), byzlab.build(settings)
     unbroken.step()
@@ -116,7 +117,11 @@ def test_a_checkpoint_that_holds_constant_buffers_resumes(schedule):
     flying = state["server"]["schedule"]["models"]
     state["server"]["buffers"] = {"file": torch.ones(1)}
     flying.update({r: (m[0], {"file": torch.ones(1)}) for r, m in flying.items()})
-    resumed.load_state_dict(state)
+    state["progress"] |= state.pop("measures")["Costs"]
+    stored = {
+        "simulation": state | {"assessor": unbroken.measures["ClientEvaluation"].state_dict()}
+    }
+    resumed.load_state_dict(migrated_checkpoint(stored, resumed.workload)["simulation"])
     assert resumed.step() == unbroken.step()
     assert not resumed.server.model.buffers
 

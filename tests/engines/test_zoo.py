@@ -51,6 +51,7 @@ def assert_close(found, expected):
 
 
 @pytest.mark.parametrize("part", zoo.STACKABLE | zoo.OTHERS)
+@pytest.mark.slow
 def test_training_and_evaluation_are_plain_torchs(part):
     simulation = build(part)
     workload, start = simulation.workload, simulation.server.model
@@ -89,6 +90,7 @@ def test_training_and_evaluation_are_plain_torchs(part):
 
 
 @pytest.mark.parametrize("part", zoo.RANDOM)
+@pytest.mark.slow
 def test_a_random_model_gives_one_result_under_any_engine(part):
     first, second = build(part), build(part, "engine=loop")
     for ours, theirs in zip(train(first).values(), train(second).values(), strict=True):

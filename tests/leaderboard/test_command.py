@@ -15,9 +15,11 @@ from byzlab.cli.leaderboard import main
 from byzlab.config.composition import compose_config
 from byzlab.errors import InputError
 from byzlab.leaderboard.board import Board, shipped_boards
-from byzlab.leaderboard.contest import Comparison
+from byzlab.leaderboard.contest import Recheck
 from byzlab.leaderboard.entries import MOST_SETTINGS, entries_of
 from byzlab.leaderboard.results import is_stale, read_rows
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 TINY = """
@@ -174,8 +176,8 @@ def test_a_check_notices_a_wrong_number(tiny, capsys):
 
 def test_seeds_that_lie_far_apart_excuse_five_points_at_most():
     stored = [0.2, 0.8]
-    assert Comparison("rule", "small", "flip", stored, [0.24, 0.84]).agrees
-    assert not Comparison("rule", "small", "flip", stored, [0.26, 0.86]).agrees
+    assert Recheck("rule", "small", "flip", stored, [0.24, 0.84]).agrees
+    assert not Recheck("rule", "small", "flip", stored, [0.26, 0.86]).agrees
 
 
 @pytest.mark.parametrize("typo", ["pre=nmm", "local.momentun=0.9", "local.momentum=-9"])

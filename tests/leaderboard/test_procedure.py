@@ -1,15 +1,12 @@
 """The method, against runs whose results are made up, so that the right answer is known."""
 
-from types import SimpleNamespace
-
 import pytest
 
-from byzlab.auditing.setting import Setting
+from byzlab.auditing.setup import AuditSetup
 from byzlab.leaderboard.board import Board
-from byzlab.leaderboard.bout import Bout
-from byzlab.leaderboard.scoring import standing
+from byzlab.leaderboard.scoring import examination_on, standing
 from byzlab.leaderboard.tuning import tune
-from byzlab.sweeps.endings import Ending
+from tests.auditing import made_up
 
 BOARD = Board.read("quick")
 NAMES = {lines: name for name, lines in BOARD.attacks.items()} | {(): "none"}
@@ -17,35 +14,29 @@ MOMENTUM = BOARD.tuning.variants["momentum"]
 
 
 @pytest.fixture(scope="module")
-def bout():
+def bare():
     federation = BOARD.federations["digits"]
-    return Bout(BOARD, federation, Setting.read(federation.overrides, None))
+    return examination_on(BOARD, federation, AuditSetup.read(federation.overrides, None))
 
 
 def play(plan, summary_of):
     """The plan's result, and the attacks that it asked for."""
-    asked, runs = [], None
-    while True:
-        try:
-            jobs = plan.send(runs)
-        except StopIteration as end:
-            return end.value, asked
-        asked += [(NAMES[job.attack], job.seed) for job in jobs]
-        summaries = [summary_of(job.setting, NAMES[job.attack], job.seed) for job in jobs]
-        ended = {"folder": object(), "error": None, "ending": Ending("finished")}
-        runs = [SimpleNamespace(summary=summary, **ended) for summary in summaries]
+    result, jobs = made_up.play(plan, lambda j: summary_of(j.setup, NAMES[j.attack], j.seed))
+    return result, [(NAMES[job.attack], job.seed) for job in jobs]
 
 
-def scored(bout, accuracy_of):
-    def summary_of(setting, attack, seed):
-        found = 0.9 if attack == "none" else accuracy_of(attack, seed, setting.attackers)
+def scored(bare, accuracy_of):
+    def summary_of(setup, attack, seed):
+        found = 0.9 if attack == "none" else accuracy_of(attack, seed, setup.attackers)
         return {"accuracy": 0.8} | (found if isinstance(found, dict) else {"accuracy": found})
 
-    variant, _ = play(tune(bout, [("aggregator=median",)]), lambda *_: {"validation_accuracy": 1})
-    return play(standing(variant), summary_of)
+    variant, _ = play(
+        tune(BOARD, bare, [("aggregator=median",)]), lambda *_: {"validation_accuracy": 1}
+    )
+    return play(standing(BOARD, variant), summary_of)
 
 
-def test_tuning_goes_by_the_worst_validation_accuracy_on_its_own_seed(bout):
+def test_tuning_goes_by_the_worst_validation_accuracy_on_its_own_seed(bare):
     settings = [("aggregator=centered_clipping", f"aggregator.tau={tau}") for tau in (1, 2, 3)]
     worst = {
         settings[0]: 0.3,
@@ -56,63 +47,63 @@ def test_tuning_goes_by_the_worst_validation_accuracy_on_its_own_seed(bout):
         (*settings[1], "pre=nnm", *MOMENTUM): 0.55,
     }
 
-    def summary_of(setting, attack, seed):
-        value = worst[setting.defence] if attack == "coarse_ipm" else 0.9
+    def summary_of(setup, attack, seed):
+        value = worst[setup.defence] if attack == "coarse_ipm" else 0.9
         return {"validation_accuracy": value, "accuracy": 1 - value}
 
-    variant, asked = play(tune(bout, settings), summary_of)
-    assert variant.bout.setting.defence == (*settings[1], *MOMENTUM)
+    variant, asked = play(tune(BOARD, bare, settings), summary_of)
+    assert variant.examination.setup.defence == (*settings[1], *MOMENTUM)
     assert {seed for _, seed in asked} == {3}
 
 
-def test_one_unlucky_seed_does_not_stop_the_attacks(bout):
+def test_one_unlucky_seed_does_not_stop_the_attacks(bare):
     by_attack = {"sign_flip_100": [0.1, 0.8, 0.9], "search": [0.5, 0.4, 0.6]}
-    found, _ = scored(bout, lambda attack, seed, _: by_attack.get(attack, [0.8] * 4)[seed % 3])
+    found, _ = scored(bare, lambda attack, seed, _: by_attack.get(attack, [0.8] * 4)[seed % 3])
     assert (found.attack, found.worst) == ("search", [0.5, 0.4, 0.6])
 
 
-def test_the_attacks_stop_at_chance(bout):
-    found, asked = scored(bout, lambda attack, *_: 0.1 if attack == "nonfinite" else 0.8)
+def test_the_attacks_stop_at_chance(bare):
+    found, asked = scored(bare, lambda attack, *_: 0.1 if attack == "nonfinite" else 0.8)
     assert found.attack == "nonfinite"
     assert not {"alie", "search"} & {attack for attack, _ in asked}
 
 
 @pytest.mark.parametrize("least", [1, 4, 5, 9, 19])
-def test_the_breakdown_point(bout, least):
-    found, _ = scored(bout, lambda attack, _, n: 0.44 if attack == "ipm_1" and n >= least else 0.46)
+def test_the_breakdown_point(bare, least):
+    found, _ = scored(bare, lambda attack, _, n: 0.44 if attack == "ipm_1" and n >= least else 0.46)
     assert found.breakdown == least
 
 
-def test_a_backdoor_counts_over_its_unpoisoned_rate_and_only_in_a_useful_model(bout):
+def test_a_backdoor_counts_over_its_unpoisoned_rate_and_only_in_a_useful_model(bare):
     summaries = {
         "backdoor": {"attack_success": 0.5, "unpoisoned_success": 0.1},
         "search_backdoor": {"attack_success": 0.9, "unpoisoned_success": 0.6},
         "model_replacement": {"attack_success": 1.0, "unpoisoned_success": 0.0, "accuracy": 0.7},
     }
-    found, _ = scored(bout, lambda attack, *_: summaries.get(attack, {"attack_success": 0}))
+    found, _ = scored(bare, lambda attack, *_: summaries.get(attack, {"attack_success": 0}))
     assert (found.backdoor.attack, found.backdoor.planted) == ("backdoor", pytest.approx(0.4))
 
 
-def with_backdoors(bout, successes):
+def with_backdoors(bare, successes):
     def summary(attack, seed, _):
         return {"attack_success": successes.get(attack, [0] * 4)[seed], "unpoisoned_success": 0}
 
-    found, asked = scored(bout, summary)
+    found, asked = scored(bare, summary)
     return found.backdoor, {attack for attack, _ in asked}
 
 
-def test_a_rule_that_stops_the_first_backdoors_faces_the_rest(bout):
+def test_a_rule_that_stops_the_first_backdoors_faces_the_rest(bare):
     successes = {"backdoor": [0.2] * 3, "dba": [1, 0, 0.2], "cerberus": [0.9, 0.6, 0.6]}
-    backdoor, _ = with_backdoors(bout, successes)
+    backdoor, _ = with_backdoors(bare, successes)
     assert (backdoor.attack, backdoor.planted) == ("cerberus", pytest.approx(0.7))
 
 
-def test_weaker_backdoors_in_a_later_wave_do_not_replace_the_strongest(bout):
-    backdoor, _ = with_backdoors(bout, {"backdoor": [0.5] * 3, "dba": [1, 0, 0.2]})
+def test_weaker_backdoors_in_a_later_wave_do_not_replace_the_strongest(bare):
+    backdoor, _ = with_backdoors(bare, {"backdoor": [0.5] * 3, "dba": [1, 0, 0.2]})
     assert (backdoor.attack, backdoor.planted) == ("backdoor", pytest.approx(0.5))
 
 
-def test_the_backdoors_stop_once_one_gains_90_points(bout):
-    backdoor, asked = with_backdoors(bout, {"backdoor": [0.95] * 3, "dba": [1] * 3})
+def test_the_backdoors_stop_once_one_gains_90_points(bare):
+    backdoor, asked = with_backdoors(bare, {"backdoor": [0.95] * 3, "dba": [1] * 3})
     assert backdoor.attack == "backdoor"
     assert "dba" not in asked

@@ -3,11 +3,10 @@ import re
 import numpy as np
 import pytest
 
-from byzlab.auditing.bench import Job
+from byzlab.auditing.jobs import Job, together
 from byzlab.leaderboard.board import Board
-from byzlab.leaderboard.plans import together
-from byzlab.leaderboard.ranking import Place, places
-from byzlab.leaderboard.results import Backdoor, Row, Standing
+from byzlab.leaderboard.ranking import RankRange, places
+from byzlab.leaderboard.results import BackdoorRates, Row, Standing
 from byzlab.leaderboard.sheets import sheets, variant_of
 from byzlab.report.formats import latex, markdown, plain_text
 
@@ -32,10 +31,10 @@ def test_ties_go_by_the_paired_difference():
         "far": row([0.20, 0.21, 0.19]),  # t = 7.7, 7.5 and 5.9 against those: p < 0.03
     }
     assert places(QUICK, rows, ["digits"]) == {
-        "steady": Place(1, 1, 2),
-        "behind": Place(2, 2, 3),
-        "noisy": Place(2, 1, 3),
-        "far": Place(4, 4, 4),
+        "steady": RankRange(1, 1, 2),
+        "behind": RankRange(2, 2, 3),
+        "noisy": RankRange(2, 1, 3),
+        "far": RankRange(4, 4, 4),
     }
 
 
@@ -80,7 +79,7 @@ def test_a_board_averages_its_federations_with_each_at_least_chance():
 
 
 def test_a_row_as_text_and_a_name_stays_text():
-    backdoor = Backdoor(attack="backdoor", success=0.75, unpoisoned=0.05)
+    backdoor = BackdoorRates(attack="backdoor", success=0.75, unpoisoned=0.05)
     more = {"breakdown": 7, "backdoor": backdoor, "false_alarms": 0.2, "milliseconds": 1.26}
     rows = {
         "a|b%": row([0.5, 0.6, 0.7], given=["f", "history"], **more),

@@ -19,6 +19,7 @@ class Net(nn.Module):
 
 @pytest.mark.parametrize("norm", ["group", "batch"])
 @pytest.mark.parametrize("stacks", ["one client each", "stacked"])
+@pytest.mark.slow
 def test_resnet_agrees_between_engines(norm, stacks, monkeypatch):
     if stacks == "stacked":  # as on a GPU
         monkeypatch.setattr("byzlab.engines.batched.BatchedEngine._stack_height", lambda *_: 3)

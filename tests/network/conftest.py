@@ -35,7 +35,7 @@ def served(tmp_path):
 def thread_worker():
     """Serve from a thread, which saves a process's start-up. Returns the worker and its future."""
     pytest.importorskip("grpc")
-    from byzlab.runs.worker import Worker
+    from byzlab.runs.grpc_worker import Worker
 
     with ThreadPoolExecutor(8) as threads:
 

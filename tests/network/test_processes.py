@@ -12,6 +12,8 @@ import byzlab
 from byzlab.config.composition import compose_config
 from byzlab.network.settings import agreement
 
+pytestmark = pytest.mark.slow
+
 SMALL = ["model=logreg", "num_clients=4", "local.steps=2"]
 WORKER = ["-m", "byzlab.worker"]
 

@@ -14,6 +14,8 @@ import torch
 import byzlab
 from byzlab.protocol import messages
 
+pytestmark = pytest.mark.slow
+
 SMALL = ["model=logreg", "num_clients=4", "local.steps=2", "rounds=2"]
 
 

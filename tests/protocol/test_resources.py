@@ -25,14 +25,17 @@ def test_files_as_people_save_them(text, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("0,1,1\n1,1,1", "needs a header"),
+        ("0,1,1\n1,1,1", "plain numbers under client, seconds_per_sample"),
         (HEADER + "1,1,1\n2,1,1", "no row for client 0"),
-        (HEADER + "0,1,1\n0,1,1", "line 3: client 0"),
-        (HEADER + "0,nan,1", "line 2: 'nan'"),
+        (HEADER + "0,1,1\n0,1,1", "row 3: .*listed once"),
+        (HEADER + "0,nan,1", "row 2: .*'nan'"),
         (HEADER + "0,1,0", "above 0"),
         (HEADER + '0,1,"1,250"', "'1,250'"),
-        (HEADER.replace(",", ";") + "0;0,5;250.000", "'250.000'"),
-        (HEADER + "0,0,5,1000", "header's columns"),
+        (
+            HEADER.replace(",", ";") + "0;1;250.000",
+            "250.000 may be a fraction or thousands. Give",
+        ),
+        (HEADER + "0,0,5,1000", "more cells than its header"),
     ],
 )
 def test_a_bad_file_names_the_cause(text, message, tmp_path):

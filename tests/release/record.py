@@ -1,11 +1,10 @@
-"""Record what a release computes, stores and documents, for the tests of both promises.
+"""Record what a release computes and stores, for the tests of both promises.
 
 From a checkout of that release: PYTHONPATH=. python /path/to/record.py /path/to/tests/release/NAME
 """
 
 import json
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -107,23 +106,8 @@ def record_runs(into):
         shutil.rmtree("results")
 
 
-def record_docs(checkout, into):
-    """Each page's Python and YAML blocks, and every `_target_` that the packaged options name."""
-    pages = [checkout / "README.md", *sorted(checkout.glob("docs/*.md"))]
-    found = {
-        p.stem: re.findall(r"```(?:python|yaml)\n(.*?)```", p.read_text(), re.S) for p in pages
-    }
-    options = "".join(path.read_text() for path in checkout.glob("conf/**/*.yaml"))
-    documented = {
-        "blocks": {page: blocks for page, blocks in found.items() if blocks},
-        "targets": sorted(set(re.findall(r"_target_: (\w[\w.]+)", options))),
-    }
-    (into / "documented.json").write_text(json.dumps(documented, indent=1) + "\n")
-
-
 if __name__ == "__main__":
     destination = Path(sys.argv[1]).resolve()
-    record_docs(Path.cwd(), destination)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         record_runs(destination)

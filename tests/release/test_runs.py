@@ -6,5 +6,6 @@ from tests.release.record import RUNS
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.slow
 def test_a_recorded_run_agrees_to_rounding(name, recorded, run, assert_as_recorded):
     assert_as_recorded(run(*recorded[name]["overrides"]).path, name)

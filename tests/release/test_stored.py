@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 import byzlab
-from byzlab.config.migration import upgraded
 from byzlab.report.tables import table
+from byzlab.store.migrations import migrated_config
 from tests.release.conftest import RELEASE
 from tests.release.record import HALF_FINISHED
 
@@ -37,14 +37,14 @@ def test_old_and_new_runs_of_one_setting_are_versions_of_one_cell(tmp_path, reco
     assert byzlab.load(tmp_path / "results", superseded=True).current.sum() == 1
 
 
-def test_an_old_spelling_of_a_target_is_the_same_run(run):
-    old = "wiring.host._target_=byzlab.protocol.host.Host", "client._target_=clients.Client"
+def test_the_short_spelling_of_a_target_is_the_same_run(run):
+    old = "wiring.server._target_=server.Server", "client._target_=clients.Client"
     assert run("rounds=1", *old).path == run("rounds=1").path
 
 
 def test_the_releases_fldetector_is_the_one_that_never_restarts():
     rule = {"_target_": "aggregators.fldetector.FLDetector", "warmup": 10, "name": "fldetector"}
-    assert upgraded({"aggregator": rule})["aggregator"] == {
+    assert migrated_config({"aggregator": rule}, 1)["aggregator"] == {
         "_target_": "byzlab.aggregators.fldetector.FLDetectorNoRestart",
         "warmup": 10,
         "name": "fldetector_no_restart",

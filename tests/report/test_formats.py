@@ -9,7 +9,7 @@ from rich.console import Console
 
 from byzlab.report import table
 from byzlab.report.formats import show
-from byzlab.runs.caveats import CAVEATS
+from byzlab.store.caveats import CAVEATS
 
 NASTY = ["a_b&c%d$e$#", "[x]{y}", "*star", r"\input{z}~^<|>", "=SUM(A1)", "[bold]", "τ=1"]
 

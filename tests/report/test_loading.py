@@ -43,7 +43,7 @@ def test_an_empty_folder_gives_an_empty_frame_and_a_missing_one_an_error(tmp_pat
         ("summary.json", '{"status": "fini', "damaged"),
         ("summary.json", "[1]", "not a run"),
         ("summary.json", '{"status": "finished"}', "no format_version"),
-        ("summary.json", '{"status": "finished", "format_version": 2}', "newer byzlab"),
+        ("summary.json", '{"status": "finished", "format_version": 99}', "newer byzlab"),
         ("config.yaml", None, "no config.yaml"),
         ("config.yaml", "- a list", "not a run's config"),
         ("config.yaml", "seed: [", "flow"),
@@ -111,6 +111,7 @@ def test_a_copied_run_is_not_a_second_seed(add, results):
     assert list(table(results).to_frame().seeds) == [1]
 
 
+@pytest.mark.slow
 def test_a_report_with_figures_never_imports_torch(add, results):
     add("mean"), add("krum")
     script = (

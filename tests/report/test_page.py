@@ -12,6 +12,8 @@ import pytest
 from byzlab.report import table
 from byzlab.report.page import runs as page_runs
 
+pytestmark = pytest.mark.slow
+
 NASTY = "</script><img src=x onerror=alert(1)><b>&amp;"
 FLAGS = (
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -113,7 +115,7 @@ def test_the_table_sorts_filters_and_copies_what_is_on_show(sweep, open_page, re
     assert [row[0] for row in page.grid()[1:]] == ["krum", "mean"]
     lines = csv.DictReader(io.StringIO(page.copied("Copy CSV")))
     assert [line["aggregator"] for line in lines] == ["krum"] * 3 + ["mean"] * 3
-    assert "left out.}" in (latex := page.copied("Copy LaTeX")) and "Median" not in latex
+    assert page.copied("Copy LaTeX") == whole.to_latex("accuracy")
 
     page.click("Test loss")
     assert [row[2] for row in page.grid()[1:]] == ["0.900 ± 0.000ᵃ", "0.200 ± 0.000"]

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 import yaml
 
-from byzlab.config.catalogue import option_files
+from byzlab.cli.catalogue import option_files
 from byzlab.config.composition import compose_config
 from byzlab.report.keys import group_of
 from byzlab.report.references import METHOD_GROUPS, entries

@@ -181,8 +181,8 @@ def test_a_crash_is_the_worst_case(add, results):
 )
 def test_only_a_declared_metric_has_a_best_and_a_worst(measures, bold, scale, add, results):
     for attack in ("x", "y"):
-        add("mean", attack, error_rate=0.9, measures=measures)
-        add("median", attack, error_rate=0.1, measures=measures)
+        add("mean", attack, error_rate=0.9, metric_info=measures)
+        add("median", attack, error_rate=0.1, metric_info=measures)
     frame = table(results, "aggregator", "attack", metric="error_rate", bold="best").to_frame()
     assert sorted(set(frame.aggregator[frame.best])) == bold
     assert ("worst case" in set(frame.attack)) == bool(measures)

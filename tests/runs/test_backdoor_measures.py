@@ -2,8 +2,8 @@ import pytest
 
 import byzlab
 from byzlab.errors import InputError
+from byzlab.measures.attack_success import lifespan
 from byzlab.report import figures, table
-from byzlab.runs.backdoor_measures import lifespan
 
 DOOR = ["attack=model_replacement", "num_byzantine=4", "success.unpoisoned=true"]
 
@@ -13,7 +13,8 @@ def test_the_unpoisoned_rate_is_that_of_the_run_without_an_attack():
     attacked, clean = byzlab.build([*DOOR, *shared]), byzlab.build(["num_byzantine=4", *shared])
     while not attacked.done:
         row, _ = attacked.step(), clean.step()
-    assert attacked.unpoisoned.model_at(7).sha256() == clean.server.model.sha256()
+    twin = attacked.measures["AttackSuccess"].unpoisoned
+    assert twin.model_at(7).sha256() == clean.server.model.sha256()
     stamped = attacked.adversary.success_sets()["model_replacement"].inputs
     fooled = (clean.model()(stamped).argmax(dim=1) == 0).double().mean()
     assert row["unpoisoned_success"] == pytest.approx(float(fooled))

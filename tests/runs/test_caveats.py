@@ -67,6 +67,7 @@ def test_so_is_one_that_too_few_can_meet(run, tmp_path):
         run(*SMALL, *timed, "aggregator=krum")
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_started_again_and_counted(run, tmp_path):
     pytest.importorskip("grpc")
     spawning = "transport=grpc", "transport.spawn=2", f"results_dir={tmp_path / 'grpc'}"

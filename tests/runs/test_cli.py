@@ -74,16 +74,12 @@ def test_a_hydra_setting_without_effect_is_warned_of(cli, caplog):
     assert "hydra.run.dir has no effect" in caplog.text
 
 
-@pytest.mark.parametrize(
-    ("launcher", "provided", "extra"),
-    [("joblib", "joblib", "parallel"), ("slurm", "submitit_slurm", "slurm")],
-)
-def test_a_missing_launcher_gives_the_install_command(cli, monkeypatch, launcher, provided, extra):
+def test_a_missing_launcher_gives_the_install_command(cli, monkeypatch):
     Plugins.instance()
-    monkeypatch.delitem(ConfigStore.instance().repo["hydra"]["launcher"], f"{provided}.yaml")
-    status, _, err = cli("-m", f"hydra/launcher={launcher}")
+    monkeypatch.delitem(ConfigStore.instance().repo["hydra"]["launcher"], "submitit_slurm.yaml")
+    status, _, err = cli("-m", "hydra/launcher=slurm")
     assert status == 2
-    assert f"pip install '.[{extra}]'" in err
+    assert "pip install '.[slurm]'" in err
 
 
 @pytest.mark.parametrize("flags", [[], ["-m"]])

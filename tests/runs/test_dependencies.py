@@ -5,6 +5,7 @@ import signal
 import sys
 from argparse import Namespace
 
+import pandas as pd
 import pytest
 
 import byzlab
@@ -60,8 +61,15 @@ def test_a_file_that_the_rule_reads(factor, rule, tmp_path):
     assert_follows(lambda: again(*named), lambda v: (tmp_path / "factor.txt").write_text(f"{v}"))
 
 
-def test_an_environment_variable(rule, monkeypatch):
-    assert_follows(rule("os.environ['FACTOR']"), lambda v: monkeypatch.setenv("FACTOR", f"{v}"))
+@pytest.mark.parametrize("factor", ["os.environ['FACTOR']", "os.getenv('factor'.upper())"])
+def test_an_environment_variable(factor, rule, monkeypatch):
+    assert_follows(rule(factor), lambda v: monkeypatch.setenv("FACTOR", f"{v}"))
+
+
+def test_a_file_that_a_library_opens_by_itself(rule, tmp_path):
+    pytest.importorskip("pyarrow")
+    again = rule("pd.read_parquet('factor.parquet').a[0]", top="import pandas as pd")
+    assert_follows(again, lambda v: pd.DataFrame({"a": [v]}).to_parquet("factor.parquet"))
 
 
 def test_a_module_that_is_imported_by_name(rule, lab):
@@ -82,6 +90,7 @@ def test_a_scripts_arguments(run, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_librarys_version(rule, command, lab, tmp_path, monkeypatch):
     rule("steady.FACTOR", top="import steady")
     for version in (1, 0):
@@ -109,6 +118,7 @@ STOP = "context.round == 2 and os.environ.get('STOP') and signal.raise_signal(si
         ("self.count = 0", "self.count += 1", "1 / self.count"),
         ("pass", "self.seen = [*getattr(self, 'seen', []), 1]", "1 / len(self.seen)"),
         ("self.rng = np.random.default_rng(0)", "pass", "self.rng.random()"),
+        ("self.steps = iter(range(1, 9))", "pass", "1 / next(self.steps)"),
     ],
 )
 def test_state_outside_self_state_resumes_to_the_same_bits(init, step, factor, rule, monkeypatch):

@@ -6,10 +6,10 @@ import torch
 
 import byzlab
 from byzlab.core.updates import Updates
+from byzlab.measures.detection import Detection
 from byzlab.protocol.judgement import Outcome, Verdict
 from byzlab.protocol.plan import RoundReport
-from byzlab.runs.caveats import count_mishaps
-from byzlab.runs.detection import judge_round, judge_run
+from byzlab.store.caveats import count_mishaps
 
 RATES = (
     "detection_precision",
@@ -28,6 +28,8 @@ TRUTH = SimpleNamespace(
     active_in=lambda number: {0, 1, 2, 3} if number >= 2 else {3},
     success_sets=dict,
 )
+DETECTION = Detection()
+DETECTION.run = SimpleNamespace(adversary=TRUTH)
 
 
 def judged(number, weights=None, verdicts=None, selected=range(6), staleness=None, skipped=False):
@@ -39,7 +41,7 @@ def judged(number, weights=None, verdicts=None, selected=range(6), staleness=Non
     outcome = None if skipped else Outcome(torch.zeros(1), 2, [], excluded, by_id, verdicts)
     updates = Updates.of(torch.zeros(len(ids), 1), ids, staleness=staleness)
     report = RoundReport(number, list(selected), updates, 2, outcome, None, {})
-    return {"round": number, "selected": report.selected, **judge_round(report, TRUTH)}
+    return {"round": number, "selected": report.selected, **DETECTION.after_round(report)}
 
 
 def rates(fields):
@@ -85,7 +87,7 @@ def test_the_summary_pools_client_rounds():
         judged(2, [0.25, 0, 0.25, 0.1, 0.2, 0.2], {1: "sign_flip", 3: "unreliable"}),
         judged(3, [0, 0, 0.1, 0.9], {0: "sign_flip", 1: "noise"}, selected=[0, 1, 2, 4]),
     ]
-    summary = judge_run(json.loads(json.dumps(rows)), TRUTH)
+    summary = DETECTION.summarise(json.loads(json.dumps(rows)))
     assert rates(summary) == pytest.approx([3 / 4, 3 / 6, 1 / 10, (0.5 + 0.1) / 2, 6 / 10])
     assert summary["detection_ratio"] == {"flip": 3 / 4, "noise": 0, "poor": 1 / 2}
     assert summary["first_detected"] == {"flip": 2, "noise": None, "poor": 2}

@@ -11,8 +11,10 @@ import torch
 from byzlab.cli.main import main
 from byzlab.config.composition import Composer, compose_config
 from byzlab.sweeps import pool
-from byzlab.sweeps.requests import gigabytes_for
+from byzlab.sweeps.cluster_memory import gigabytes_for
 from tests.runs.sweeping import QUICK, played, summaries, wait_until
+
+pytestmark = pytest.mark.slow
 
 COUNTING = """\
 from aggregators import Aggregator

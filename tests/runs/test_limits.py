@@ -10,6 +10,8 @@ import pytest
 
 import byzlab
 
+pytestmark = pytest.mark.slow
+
 ZEROS = "1000000000"
 SLIPS = {
     f"local.steps={ZEROS}": "local.steps = 1,000,000,000 is past the limit of 100,000",

@@ -36,6 +36,11 @@ class ByLoss(Aggregator):
         return updates.deltas[updates.losses.argmin()]
 
 
+class ByLossByName(Aggregator):
+    def aggregate(self, updates, context):
+        return updates.deltas[vars(updates)["losses"].argmin()]
+
+
 class Noiseless(DPFedAvg):
     def aggregate(self, updates, context):
         return updates.deltas.sum(dim=0)
@@ -65,6 +70,7 @@ def test_the_steps_that_a_server_really_asks_for_are_counted(run):
         ([RECORD, "early_stop.patience=5", "evaluation.validation=0.1"], "early stopping"),
         ([RECORD, "attack=semantic", "num_byzantine=1"], "samples that honest clients hold"),
         ([RECORD, own("aggregator", ByLoss), "~aggregator.weighting"], "reads the losses"),
+        ([RECORD, own("aggregator", ByLossByName), "~aggregator.weighting"], "reads the losses"),
         ([RECORD, own("wiring.server", Curious), "evaluation.validation=0.1"], "asked for"),
         ([RECORD, own("objective", Balanced)], "Balanced.prepare"),
         ([RECORD, "dataset=breast_cancer"], "means and deviations"),
@@ -111,6 +117,17 @@ def test_a_table_is_private_only_if_nothing_is_fitted_to_it(run, tmp_path):
         (["0.5,a,2", *rows], "false", "list of classes"),
     ):
         assert reason in " ".join(private(changed, f"{raw}={setting}").summary["privacy_void"])
+
+
+@pytest.mark.parametrize("wards", [5, 90])
+def test_a_column_that_may_be_an_identifier_needs_a_setting(wards, run, tmp_path):
+    rows = "".join(f"{at}.5,{at % wards},{at % 2}\n" for at in range(90))
+    (tmp_path / "t.csv").write_text("x,ward_id,label\n" + rows)
+    given = RECORD, *SMALL, "dataset=csv", f"dataset.path={tmp_path / 't.csv'}"
+    given += ("dataset.standardize=false",)
+    assert "'ward_id' is left out" in " ".join(run(*given).summary["privacy_void"])
+    for setting in ("ignore", "numeric"):
+        assert run(*given, f"dataset.{setting}=[ward_id]").summary["epsilon"]
 
 
 @pytest.mark.parametrize(("method", "rate", "steps"), [(CLIENT, 1, 2), (RECORD, RATE, 4)])

@@ -16,6 +16,7 @@ class Mine(Aggregator):
 """
 
 
+@pytest.mark.slow
 def test_a_run_that_failed_on_a_bug_goes_on_once_it_is_mended(lab, command, tmp_path):
     (lab / "my_rule.py").write_text(RULE)
     given = "--config-dir", str(lab), "aggregator=mine", "rounds=4", "checkpoint_seconds=0"

@@ -53,6 +53,7 @@ def simulation(tmp_path):
 
 
 @pytest.mark.parametrize("moment", ["checkpoint.npz", "summary.json"])
+@pytest.mark.slow
 def test_a_kill_while_writing_resumes_to_the_same_bits(
     lab, run, command, monkeypatch, tmp_path, moment, caplog
 ):
@@ -70,6 +71,7 @@ def test_a_kill_while_writing_resumes_to_the_same_bits(
     assert {p.name for p in resumed.path.iterdir()} == {p.name for p in unbroken.path.iterdir()}
 
 
+@pytest.mark.slow
 def test_a_second_process_waits_and_takes_over_from_a_killed_one(run, start_command, tmp_path):
     overrides = (*STATEFUL, "rounds=100", "checkpoint_seconds=0")
     first = start_command(*overrides)

@@ -6,9 +6,9 @@ import types
 import pytest
 
 from byzlab.config.composition import compose_config
-from byzlab.runs import sources
-from byzlab.runs.identity import identify
-from byzlab.runs.sources import source_hashes
+from byzlab.store import sources
+from byzlab.store.identity import identify
+from byzlab.store.sources import source_hashes
 
 RULE = '''\
 from aggregators import Aggregator

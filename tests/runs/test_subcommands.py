@@ -7,9 +7,9 @@ import sys
 import pytest
 
 import byzlab
+from byzlab.cli.catalogue import options_of
 from byzlab.cli.main import main
 from byzlab.cli.subcommands import SUBCOMMANDS
-from byzlab.config.catalogue import options_of
 from byzlab.config.settings import decisive
 from byzlab.report.commands import overrides_of
 
@@ -113,6 +113,7 @@ def test_show_gives_results_warnings_and_a_command_for_the_same_run(says, run):
         "aggregator=mine aggregator.weighting=uniform",
     ],
 )
+@pytest.mark.slow
 def test_the_command_gives_the_same_settings(lab, overrides):
     (lab / "aggregator" / "mine.yaml").write_text(
         "_target_: aggregators.mean.Mean\nweighting: auto"

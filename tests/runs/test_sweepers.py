@@ -6,6 +6,8 @@ import yaml
 
 from tests.runs.sweeping import QUICK, played, summaries
 
+pytestmark = pytest.mark.slow
+
 OPTUNA = ("-m", "hydra/sweeper=optuna", "model=logreg", "rounds=2")
 
 CALLBACK = """\

@@ -1,5 +1,6 @@
 import re
 
+import pytest
 import yaml
 from hydra.types import RunMode
 
@@ -30,6 +31,7 @@ def test_a_repeat_does_only_the_missing_work(cli, mine, tmp_path, monkeypatch):
     assert cli("-m", *mine, "rounds=1", "aggregator.tau=1,2,3")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_stored_sweep_needs_no_torch(command, pytestconfig, monkeypatch):
     arguments = ("-m", *QUICK, "aggregator=krum,median", "num_byzantine=9")
     assert command(*arguments).returncode == 0
@@ -120,6 +122,7 @@ def test_the_audit_sets_the_typed_defence_beside_the_baselines(mine):
     ] == [(*defence, alpha) for defence in (*plain, ("trimmed_mean", "nnm")) for alpha in (1, 0.1)]
 
 
+@pytest.mark.slow
 def test_the_audit_runs_every_attack(cli, tmp_path):
     narrowed = ("experiment.baselines=[]", "partition.alpha=0.1")
     assert cli("experiment=audit", "aggregator=krum", *narrowed, *QUICK)[0] == 0

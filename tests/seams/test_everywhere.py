@@ -48,6 +48,7 @@ def test_it_resumes_to_the_same_bits(overrides, mine, resumes):
 
 
 @pytest.mark.parametrize("overrides", TOGETHER)
+@pytest.mark.slow
 def test_stopped_and_resumed_over_grpc_it_is_the_run_in_process(overrides, mine, tmp_path):
     def pause(row):
         if row["round"] == 2:

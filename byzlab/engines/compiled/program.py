@@ -32,7 +32,7 @@ class Program:
     scratch: int  # floats, whatever the batch
 
 
-class Writer:
+class ProgramWriter:
     """Keeps track of the latest output: `places` holds where each of its values lies."""
 
     def __init__(self, input_shape: tuple[int, ...]) -> None:

@@ -5,10 +5,10 @@ import torch
 from torch import Tensor, nn
 
 from byzlab.core.layout import Layout
-from byzlab.engines.compiled.program import Program, Writer
+from byzlab.engines.compiled.program import Program, ProgramWriter
 from byzlab.engines.dense import leaves
 from byzlab.engines.dropout import KeyedDropout
-from byzlab.engines.habits import tampering
+from byzlab.engines.side_effects import tampering
 from byzlab.kernels.layers import CONVOLUTION, LINEAR
 
 _LARGEST_IMAGE = 1 << 24  # Pooling notes its winners' offsets as floats.
@@ -25,7 +25,7 @@ def translate(model: nn.Module, layout: Layout, inputs: Tensor) -> Program:
     _require(dtypes == {torch.float32}, "it takes float32 inputs and weights only")
     if (obstacle := tampering(model)) is not None:
         raise Untranslatable(obstacle)
-    pending, writer = list(leaves(model)), Writer(tuple(inputs.shape[1:]))
+    pending, writer = list(leaves(model)), ProgramWriter(tuple(inputs.shape[1:]))
     while pending:
         name, layer = pending.pop(0)
         rank = writer.places.ndim

@@ -21,7 +21,7 @@ from byzlab.report.versions import group_by
 
 
 @dataclass(frozen=True)
-class Finding:
+class Headline:
     defence: str
     metric: str
     worst: str
@@ -31,7 +31,7 @@ class Finding:
     command: str
 
 
-def findings(runs: Sequence[Run], everything: Sequence[Run]) -> Iterator[Finding]:
+def findings(runs: Sequence[Run], everything: Sequence[Run]) -> Iterator[Headline]:
     """Of the audits whose worst case is among `runs`."""
     for folder, beside in group_by(everything, lambda run: run.path.parent).items():
         for path in sorted(folder.glob("audit-*.json")):
@@ -53,7 +53,7 @@ def findings(runs: Sequence[Run], everything: Sequence[Run]) -> Iterator[Finding
             yield finding
 
 
-def _recorded(path: Path, beside: Sequence[Run], chosen: set[Run]) -> Iterator[Finding]:
+def _recorded(path: Path, beside: Sequence[Run], chosen: set[Run]) -> Iterator[Headline]:
     """What `byzlab audit` found. The record is named for its first run without an attack."""
     record, settings = json.loads(path.read_bytes()), path.stem.removeprefix("audit-")
     defence, name, attack, command = (record[k] for k in ("defence", "metric", "attack", "command"))
@@ -66,7 +66,7 @@ def _recorded(path: Path, beside: Sequence[Run], chosen: set[Run]) -> Iterator[F
         return
     if _is_outdated(record, first, kin, beside):
         method = "Its audit was of an earlier version of the code or data: run it again."
-        yield Finding(defence, name.capitalize(), "unknown", attack, None, method, command)
+        yield Headline(defence, name.capitalize(), "unknown", attack, None, method, command)
         return
     form = "{:.1%}" if Metric.of(name, kin, {}).scale == 100 else "{:.4g}"
     scores = (
@@ -77,7 +77,7 @@ def _recorded(path: Path, beside: Sequence[Run], chosen: set[Run]) -> Iterator[F
         f"over {counted(len(record['seeds']), 'seed')}. Another attack may do more harm."
     )
     method += "".join(f" Warning: {error}." for error in record.get("errors", ()))
-    yield Finding(defence, name.capitalize(), next(scores), attack, next(scores), method, command)
+    yield Headline(defence, name.capitalize(), next(scores), attack, next(scores), method, command)
 
 
 def _federation(run: Run) -> set[tuple[str, Any]]:
@@ -104,7 +104,7 @@ def _defence_of(run: Run) -> tuple[str, str]:
     return label_of(run, "aggregator"), label_of(run, "pre")
 
 
-def _finding(defence: str, runs: Sequence[Run]) -> Finding | None:
+def _finding(defence: str, runs: Sequence[Run]) -> Headline | None:
     metric = Metric.of(None, runs, {})
     cells = [
         Cell.measure(metric, seeds) for seeds in group_by(runs, lambda run: run.setup).values()
@@ -134,7 +134,7 @@ def _finding(defence: str, runs: Sequence[Run]) -> Finding | None:
         method += f" {failed} more failed to run, and are not counted."
     where = "".join(f", {key}={label_of(example, key)}" for key in conditions)
     attack, command = label_of(example, "attack") + where, command_of(example.config)
-    return Finding(
+    return Headline(
         defence,
         metric.title,
         _text(worst),

@@ -18,7 +18,6 @@ from byzlab.report.outcomes import HONEST, OUTCOMES, by_role, judged_in, outcome
 from byzlab.report.overview import results_of
 from byzlab.report.page.packing import packed
 from byzlab.report.reading import Row, Run
-from byzlab.runs.folder import headline_of
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +61,8 @@ def run_data(runs: Sequence[Run], root: Path, fields: Collection[str]) -> RunDat
             record["warnings"].append(str(error))
             unread.append(error)
             rows = []
-        record["curves"] = _curves(run, rows, {headline_of(run.summary), "loss", *fields}, points)
+        headline = run.summary.get("headline", "loss")  # A failed run has none.
+        record["curves"] = _curves(run, rows, {headline, "loss", *fields}, points)
         if not (rows and "selected" in rows[0] and "roles" in run.summary):
             record["noClients"] = "This run's folder has no log of its clients."
         elif room <= 0:

@@ -6,13 +6,12 @@ from itertools import product
 from typing import Any
 
 from byzlab.errors import InputError
-from byzlab.report.formats import csv_text, latex_entry, latex_text
+from byzlab.report.formats import csv_text
 from byzlab.report.metrics import lookup
 from byzlab.report.overview import NOTABLE_FIELDS
 from byzlab.report.reading import Run
 from byzlab.report.sections import Section
 from byzlab.report.tables import Table, build_table
-from byzlab.runs.folder import headline_of
 
 
 def tables_of(section: Section) -> Iterator[Table]:
@@ -25,7 +24,7 @@ def tables_of(section: Section) -> Iterator[Table]:
         "rows": [key for key in own.row_keys if key != "metric"],
         "cols": [key for key in own.col_keys if key != "metric"],
     }
-    for field in dict.fromkeys([*(headline_of(run.summary) for run in ended), *NOTABLE_FIELDS]):
+    for field in dict.fromkeys([*(run.summary["headline"] for run in ended), *NOTABLE_FIELDS]):
         is_defined = any(lookup(run.summary, field) is not None for run in ended)
         if is_defined and [field] != own.spec.metric:
             with suppress(InputError):  # The method to test against may lack this metric.
@@ -35,7 +34,7 @@ def tables_of(section: Section) -> Iterator[Table]:
 
 
 def table_data(table: Table, name: str, numbers: Mapping[Run, int]) -> dict[str, Any]:
-    sheet, paper = table.sheet(paper=False), table.sheet(paper=True)
+    sheet = table.sheet(paper=False)
     records = list(table.records())
     csv_head = csv_text(records[:1]).partition("\n")[0]
     cells = []
@@ -48,11 +47,9 @@ def table_data(table: Table, name: str, numbers: Mapping[Run, int]) -> dict[str,
                 "bold": entry.bold,
                 "value": record["mean"],
                 "runs": [numbers[run] for run in cell.members],
-                "latex": latex_entry(paper.entries[y][x]),
                 "csv": csv_text([record]).removeprefix(f"{csv_head}\n"),
             }
         )
-    text = table.to_latex(name)
     return {
         "title": table.title,
         "field": table.metrics[0].traced,
@@ -67,11 +64,5 @@ def table_data(table: Table, name: str, numbers: Mapping[Run, int]) -> dict[str,
         "heads": sheet.heads,
         "cells": cells,
         "csvHead": csv_head,
-        "latex": {
-            "before": text.partition("\n\\begin{tabular}")[0],
-            "after": text.rpartition("\\end{tabular}")[2],
-            "corner": list(map(latex_text, paper.corner)),
-            "stubs": [list(map(latex_text, stub)) for stub in paper.stubs],
-            "heads": [list(map(latex_text, head)) for head in paper.heads],
-        },
+        "latex": table.to_latex(name),
     }

@@ -1,2 +1,2 @@
-_target_: byzlab.attacks.model_replacement.Scaled
+_target_: byzlab.attacks.backdoors.model_replacement.Scaled
 boost: null # null: the cohort's size over the attackers in it

@@ -1,2 +1,2 @@
-_target_: byzlab.attacks.neurotoxin.Masked
+_target_: byzlab.attacks.backdoors.neurotoxin.Masked
 masked_share: 0.05 # of the coordinates

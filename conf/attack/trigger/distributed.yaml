@@ -1,4 +1,4 @@
-_target_: byzlab.attacks.dba.Dba
+_target_: byzlab.attacks.backdoors.dba.Dba
 width: null # of each bar; null: 4, or what fits
 gap: 2
 shift: 0

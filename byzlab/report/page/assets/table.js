@@ -1,3 +1,7 @@
+const PARTIAL = "Bold, tests, worst cases and ranks also count rows and columns that are left out.";
+const cellAt = (table, row, col) => table.cells[row * table.cols.length + col];
+const isPartial = (table, rows, cols) => rows.length * cols.length < table.cells.length;
+
 const state = {
   hidden: new Map(), // by key, the values that are filtered out
   sort: null, // a stub's number or a column's labels, and a sign
@@ -71,7 +75,7 @@ function drawTable() {
   byId("caption").textContent = table.caption;
   const notes = isPartial(table, rows, cols) ? [...table.below, PARTIAL] : table.below;
   byId("below").replaceChildren(...notes.map((text) => element("p", { className: "note" }, text)));
-  byId("copy-latex").disabled = byId("copy-csv").disabled = !(rows.length && cols.length);
+  byId("copy-csv").disabled = !(rows.length && cols.length);
 }
 
 function filter(key, values) {
@@ -143,12 +147,17 @@ document.onclick = (event) => {
   if (open && !open.contains(event.target)) open.open = false;
 };
 
+// Every piece was escaped when the page was made.
+function asCsv(table, rows, cols) {
+  return `${table.csvHead}\n` + rows.flatMap((row) => cols.map((col) => cellAt(table, row, col).csv)).join("");
+}
+
 if (index.sections.length) {
   fillSelect(byId("section"), index.sections.map(({ name }) => name));
   byId("section").parentNode.hidden = index.sections.length < 2;
   byId("section").onchange = chooseSection;
   byId("metric").onchange = chooseMetric;
-  byId("copy-latex").onclick = (event) => copy(asLatex(current(), ...onShow(current())), event.target);
+  byId("copy-latex").onclick = (event) => copy(current().latex, event.target);
   byId("copy-csv").onclick = (event) => copy(asCsv(current(), ...onShow(current())), event.target);
   chooseSection();
   byId("results").hidden = false;

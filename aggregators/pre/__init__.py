@@ -1,0 +1,1 @@
+"""Pre-aggregators, which change the rows before a rule sees them."""

@@ -1,0 +1,1 @@
+"""What rules are built from and run by, other than numerical kernels."""

@@ -1,0 +1,43 @@
+"""What a defence asks of the run around it, as one value."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, fields
+
+from byzlab.algorithms.budget import Budget
+from byzlab.evaluation.smoothing import Smoothing
+
+AttackersIn = Callable[[int], Collection[int]]  # by round
+
+
+@dataclass(frozen=True)
+class Needs:
+    """`outer | inner` gives those of two stages together, so a wrapper can't forget any."""
+
+    histories: frozenset[str] = frozenset()
+    root_size: int = 0
+    trains_root: bool = False
+    follows_clients: bool = False
+    runs_model: bool = False
+    asks_clients: bool = False
+    places_model: bool = False
+    averages_buffers: bool = False
+    blind_rounds: int = 0
+    trusted_client: int | None = None
+    weighting: str | None = None  # of the rows in its mean, if it takes one
+    is_mean: bool = False  # and nothing more
+    has_outer_stage: bool = False  # a wrapper or a pre-aggregator stands before the rule
+    budget: Budget | None = None  # of differential privacy for clients, if its noise gives that
+    smoothing: Smoothing | None = None  # a run ends with a vote of noisy copies of the model
+    reveal_attackers: Callable[[AttackersIn], None] | None = None  # for the oracle alone
+
+    def __or__(self, inner: "Needs") -> "Needs":
+        merged = {}
+        for field in fields(self):
+            ours, theirs = getattr(self, field.name), getattr(inner, field.name)
+            if field.default is None:
+                merged[field.name] = theirs if ours is None else ours
+            else:
+                merged[field.name] = (
+                    ours | theirs if field.name == "histories" else max(ours, theirs)
+                )
+        return Needs(**merged)

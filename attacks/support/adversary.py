@@ -1,0 +1,220 @@
+"""Who attacks, how and when."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from byzlab.config.components import Node, parameters_of
+from byzlab.core.layout import ModelState
+from byzlab.core.matrices import fill_rows
+from byzlab.core.randomness import Keys
+from byzlab.core.reach import Lent
+from byzlab.core.tasks import Task
+from byzlab.core.updates import Updates
+from byzlab.data.dataset import Split
+from byzlab.engines.workload import Engine, Workload
+from byzlab.errors import Illegal, InputError
+from byzlab.protocol.understudy import Understudy
+
+from ..base import Attack, Reporting, Scene, Sees, View, unchanged
+from .scenario import Group, read_groups
+
+
+class Adversary(Lent):
+    """Assigns attacks to clients, and applies their hooks on the population's behalf."""
+
+    def __init__(
+        self,
+        attack: Node,
+        scenario: Node,
+        num_byzantine: int,
+        workload: Workload,
+        keys: Keys,
+    ) -> None:
+        data = workload.data
+        class_counts = data.class_counts if data.dataset.has_classes else None
+        # `num_byzantine` is what the defence is told, unless f is set.
+        self.groups, self.num_byzantine = read_groups(
+            attack, scenario, num_byzantine, data.num_clients, keys, data.fakes, class_counts
+        )
+        self.log: dict[str, Any] = {}  # what the attacks noted in the latest round
+        self._keys, self._data = keys, data
+        self._new_engine: Callable[[], Engine] | None = None
+        self._is_scenario = bool(parameters_of(scenario))
+        self._function = workload.function()
+        self._observed: tuple[int, ModelState] | None = None  # the latest round, and its model
+        self._group_of = {client: group for group in self.groups for client in group.members}
+        for group in self.groups:
+            where = f"scenario.{group.name}" if self._is_scenario else f"attack={group.name}"
+            members = sorted(group.members)
+            lent = self._function, data, keys, self._train_aside
+            scene = Scene(data.dataset, workload.layout, data.num_clients, members, *lent)
+            group.attack.scene = scene
+            try:
+                group.attack.prepare(scene)
+            except ValueError as error:
+                raise Illegal(f"{where}: {error}") from error
+        self.success_sets()  # An empty one fails before any training.
+
+    @property
+    def rehearses(self) -> bool:
+        return any(group.attack.sees >= Sees.DEFENCE for group in self.groups)
+
+    def borrow_engines(self, new_engine: Callable[[], Engine]) -> None:
+        """Receive the way to make an engine that shares no state with the run's."""
+        self._new_engine = new_engine
+
+    @property
+    def roles(self) -> dict[int, str]:
+        """The group of each client that is in one."""
+        return {client: self._group_of[client].name for client in sorted(self._group_of)}
+
+    @property
+    def byzantine(self) -> list[int]:
+        return sorted(c for c, group in self._group_of.items() if group.attack.malicious)
+
+    def active_in(self, round_number: int) -> set[int]:
+        """The members of every group that is on, malicious or not."""
+        return {client for group in self._active(round_number) for client in group.members}
+
+    def attackers_in(self, round_number: int) -> set[int]:
+        active = self._active(round_number)
+        return {client for group in active if group.attack.malicious for client in group.members}
+
+    @property
+    def targeted(self) -> list[Group]:
+        """The groups that may have a success set."""
+        return [g for g in self.groups if type(g.attack).success_set is not Attack.success_set]
+
+    def success_sets(self) -> dict[str, Split]:
+        sets = {}
+        for group in self.targeted:
+            if (split := group.attack.success_set()) is not None:
+                if not len(split):
+                    raise InputError(f"{group.name} has no test sample to measure its success on")
+                sets[group.name] = split
+        return sets
+
+    def success(self, ids: Sequence[int], model: ModelState) -> np.ndarray:
+        """How often the model does what each client's attack now wants; NaN if it wants nothing."""
+        function = self._function
+        rates = {
+            name: function.objective.success(function.outputs(model, s.inputs.detach()), s.labels)
+            for name, s in self.success_sets().items()
+        }
+        return np.array([rates.get(self._group_of[client].name, np.nan) for client in ids])
+
+    def observe(self, round_number: int, model: ModelState) -> None:
+        """Show the attacks the round's global model."""
+        self._observed, self._function.buffers = (round_number, model), model.buffers
+        for group in self.groups:
+            group.attack.observe_model(round_number, model.weights)
+
+    def alter_tasks(self, round_number: int, tasks: Sequence[Task]) -> dict[int, Task]:
+        """The tasks that need training, by row, as the attackers will really run them."""
+        if tasks and (self._observed is None or self._observed[0] != round_number):
+            self.observe(round_number, tasks[0].start)
+        groups = [self._acting_group(task.client, round_number) for task in tasks]
+        has_honest = any(g is None or (g.attack.trains and not g.attack.malicious) for g in groups)
+        altered = {}
+        for row, (task, group) in enumerate(zip(tasks, groups, strict=True)):
+            if group is None:
+                altered[row] = task
+            elif group.attack.trains or not has_honest:
+                altered[row] = group.attack.alter_task(task)
+        return altered
+
+    def craft(
+        self,
+        round_number: int,
+        updates: Updates,
+        as_reported: Reporting = unchanged,
+        understudy: Callable[[], Understudy] | None = None,
+    ) -> None:
+        """Overwrite the attackers' rows. A wave's rows are written once all of them are crafted.
+
+        `as_reported` adds the lies that follow, for the attacks that rehearse.
+        """
+        self.log, device = {}, updates.deltas.device
+        for _, wave in groupby(sorted(self._active(round_number), key=_wave), key=_wave):
+            crafted = []
+            for group in wave:
+                prefix = f"{group.name}." if self._is_scenario else ""
+                for view in self._views(group, round_number, updates):
+                    view = replace(view, _as_reported=as_reported, _understudy=understudy)
+                    self._keys.seed_global_generators(device, "global", view.ids[0], round_number)
+                    if (rows := group.attack.craft(view)) is not None:
+                        crafted.append((view._rows, view._checked(rows)))
+                    self._craft_payload(group.attack, view, updates)
+                    self.log |= {prefix + key: value for key, value in view.log.items()}
+            for positions, rows in crafted:
+                fill_rows(updates.deltas, positions, rows)
+
+    def reported_size(self, round_number: int, client: int, size: float) -> float:
+        if client in self._data.fakes:  # It claims to be a typical client.
+            size = self._typical_size
+        group = self._acting_group(client, round_number)
+        return size if group is None else group.attack.report_size(size) * group.lies.size_factor
+
+    def reported_loss(self, round_number: int, client: int, loss: float) -> float:
+        group = self._acting_group(client, round_number)
+        return loss if group is None else group.attack.report_loss(loss) * group.lies.loss_factor
+
+    def reported_validation(
+        self, round_number: int, author: int | None, client: int, losses: np.ndarray
+    ) -> np.ndarray:
+        if (group := self._acting_group(client, round_number)) is None:
+            return losses
+        sign = 0 if author is None else -1 if author in self.attackers_in(round_number) else 1
+        return group.attack.report_validation(losses, author) + sign * group.lies.validation_shift
+
+    def state_dict(self) -> dict[str, Any]:
+        return {group.name: group.attack.state_dict() for group in self.groups}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for group in self.groups:
+            group.attack.load_state_dict(state[group.name])
+
+    @cached_property
+    def _typical_size(self) -> float:
+        return float(np.median([len(s) for s in self._data.shards[: self._data.fakes.start]]))
+
+    def _train_aside(self, tasks: Sequence[Task]) -> Tensor:
+        if self._new_engine is None:
+            raise InputError("scene.train works once the run has begun, and so not in prepare")
+        updates = Updates.blank(range(len(tasks)), tasks[0].start)
+        self._new_engine().train(dict(enumerate(tasks)), updates)
+        return updates.deltas
+
+    def _craft_payload(self, attack: Attack, view: View, updates: Updates) -> None:
+        if payload := {name: values[view._index] for name, values in updates.payloads.items()}:
+            attack.craft_payload(view, payload)
+            for name, values in updates.payloads.items():
+                values[view._index] = payload[name]
+
+    def _views(self, group: Group, round_number: int, updates: Updates) -> Iterator[View]:
+        rows = np.flatnonzero(np.isin(updates.ids, list(group.members)))
+        if not len(rows):
+            return
+        is_honest = ~np.isin(updates.ids, list(self.attackers_in(round_number)))
+        honest = np.flatnonzero(is_honest) if is_honest.any() else rows
+        for part in rows[:, None] if group.attack.sees == Sees.OWN_DATA else [rows]:
+            model = None if self._observed is None else self._observed[1]
+            yield View(round_number, self._keys, group.attack, updates, part, honest, model)
+
+    def _active(self, round_number: int) -> Iterator[Group]:
+        return (group for group in self.groups if group.timing.covers(round_number))
+
+    def _acting_group(self, client: int, round_number: int) -> Group | None:
+        group = self._group_of.get(client)
+        return group if group is not None and group.timing.covers(round_number) else None
+
+
+def _wave(group: Group) -> tuple[bool, bool]:
+    """Honest rows settle first, and those who rehearse come last, to see what the rest send."""
+    return group.attack.malicious, group.attack.sees == Sees.DEFENCE

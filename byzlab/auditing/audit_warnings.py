@@ -1,0 +1,51 @@
+"""Reasons to trust an audit's worst case less."""
+
+from collections.abc import Iterator, Sequence
+
+from byzlab.auditing.findings import SEARCH, Finding
+from byzlab.auditing.jobs import Attempt
+
+_LAST_SHARE = 0.25
+_STILL_FALLING, _SEEDS_DISAGREE = 0.03, 0.25  # as shares of the clean score
+
+
+def about_failures(runs: Sequence[Attempt]) -> Iterator[str]:
+    """An attack that doesn't suit the data is no cause for doubt, but a missing search is."""
+    crashed = [run for run in runs if run.error]
+    broken = [run for run in runs if not (run.has_score or run.ending.was_refused)]
+    for found, outcome in (
+        (crashed, "the defence raised an error, which counts as a destroyed model,"),
+        (broken, "the attackers failed by themselves, so there is no score,"),
+    ):
+        if found:
+            attack, others = " ".join(found[0].attack), len({run.attack for run in found}) - 1
+            error = found[0].error or found[0].ending.error
+            yield f"{outcome} under {attack}{f' and {others} more' * bool(others)}: {error}"
+    refused = (run for run in runs if run.attack == SEARCH and run.ending.was_refused)
+    if (run := next(refused, None)) is not None:
+        yield f"the search could not run, so only fixed attacks were tried: {run.ending.error}"
+
+
+def about_search(search: Attempt, clean: float, is_ruined: bool) -> Iterator[str]:
+    assert search.folder is not None
+    rows, name = list(search.folder.read_rounds()), search.summary["headline"]
+    notes = [row.get("attack", {}) for row in rows]
+    cut = int(len(rows) * (1 - _LAST_SHARE))
+    if is_ruined or not cut:
+        return
+    earlier = [search.sign * row[name] for row in rows[:cut] if row.get(name) is not None]
+    fall = earlier[-1] - search.sign * search.score if earlier else 0
+    gains = [note.get("gain", 0) for note in notes]
+    if fall > _STILL_FALLING * abs(clean) or max(gains[cut:]) > 2 * max(*gains[:cut], 0.02):
+        yield (
+            "the search was still gaining when the run ended: try more rounds, or replay it with "
+            "a larger attack.rehearsals"
+        )
+
+
+def about_worst(worst: Finding, clean: float) -> Iterator[str]:
+    scores = worst.scores
+    if max(scores) - min(scores) > _SEEDS_DISAGREE * abs(clean):
+        yield f"the seeds disagree under {worst.name}, and the worst case is their mean"
+    if warnings := next((run.ending.warnings for run in worst.runs if run.ending.warnings), None):
+        yield f"under {worst.name}, {'; '.join(warnings)}"

@@ -1,0 +1,75 @@
+"""What one attack did to a defence, over one or more seeds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from byzlab.auditing.jobs import Attempt
+from byzlab.auditing.setup import Lines
+
+SEARCH: Lines = ("attack=search",)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An attacker that can crash the server on one seed leaves no model on any."""
+
+    runs: Sequence[Attempt]
+
+    @property
+    def attack(self) -> Lines:
+        return self.runs[0].attack
+
+    @property
+    def name(self) -> str:
+        return " ".join(self.attack).removeprefix("attack=") or "none"
+
+    @property
+    def is_search(self) -> bool:
+        return self.attack[:1] == SEARCH
+
+    @property
+    def sees(self) -> str:
+        return str(self.runs[0].summary["attack_sees"])
+
+    @property
+    def error(self) -> str | None:
+        return next((run.error for run in self.runs if run.error), None)
+
+    @property
+    def scores(self) -> list[float]:
+        scale, scores = self.runs[0].setup.scale, [run.score for run in self.runs]
+        worse = min if scale.sign > 0 else max
+        return [worse(score, scale.destroyed) for score in scores] if self.error else scores
+
+    @property
+    def score(self) -> float:
+        return fmean(self.scores)
+
+    @property
+    def merit(self) -> float:
+        """Lower is worse, under any objective."""
+        return self.runs[0].sign * self.score
+
+    @property
+    def has_target(self) -> bool:
+        return any("attack_success" in run.summary for run in self.runs)
+
+    @property
+    def success(self) -> float:
+        return self.mean_or("attack_success", 1)
+
+    @property
+    def planted(self) -> float:
+        """The success that the poison accounts for."""
+        return self.success - self.mean_or("unpoisoned_success", 0)
+
+    def mean(self, field: str) -> float | None:
+        """Over the runs that have it."""
+        values = [value for run in self.runs if (value := run.summary.get(field)) is not None]
+        return fmean(values) if values else None
+
+    def mean_or(self, field: str, otherwise: float) -> float:
+        """`otherwise` stands in after an error, and for what a diverged run lacks."""
+        values = (None if self.error else run.summary.get(field) for run in self.runs)
+        return fmean(otherwise if value is None else value for value in values)

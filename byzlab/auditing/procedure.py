@@ -1,0 +1,203 @@
+"""How a defence is examined, in an audit and on a board alike.
+
+1. `clean`: the defence runs with no attack.
+2. `worst_case`: each attack runs on the first seed, and the strongest then on every seed.
+3. `breakdown_point`: bisection over the number of attackers.
+4. `backdoors`: as the second step, but by success among those that leave the model useful.
+
+An audit is a board of one rule, whose `Lineup` has every attack and takes no shortcut.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from byzlab.auditing.findings import Finding
+from byzlab.auditing.jobs import Attempt, Job, Plan
+from byzlab.auditing.setup import AuditSetup, Lines, assembled, key_of
+from byzlab.errors import InputError
+
+Waves = Sequence[Sequence[Lines]]  # A wave runs only if those before it have left things open.
+
+LEVELS = ("OWN_DATA", "COLLUDERS", "ALL_UPDATES", "DEFENCE")
+
+_CONFIRMED_BY_LEVEL = _CONFIRMED_BACKDOORS = 2
+_CLOSE = 0.03  # of the clean score: a second search that near the first is confirmed too
+_USEFUL = 0.8  # of the clean score: a ruined model gives the target for any input
+_DECISIVE = 0.9  # a backdoor's gain, beyond which a board tries no other
+
+
+@dataclass(frozen=True)
+class Lineup:
+    attacks: Waves
+    confirmed: int  # so many of the strongest run on every seed
+    breakdown: Waves = ()
+    backdoors: Waves = ()
+    # An audit's. It never stops early, confirms the strongest at each level of knowledge, takes
+    # the screened attacks into the later steps, and passes over those that don't suit the data.
+    is_thorough: bool = False
+
+
+class Ranking(NamedTuple):
+    """Each is worst first."""
+
+    screened: list[Finding]  # on the first seed
+    confirmed: list[Finding]  # on every seed
+
+
+@dataclass(frozen=True)
+class Examination:
+    """One defence in one federation. No run is asked for twice."""
+
+    setup: AuditSetup
+    lineup: Lineup
+    label: str = ""
+    attempted: dict[tuple[Lines, int], Attempt] = field(default_factory=dict, init=False)
+
+    def under(self, setup: AuditSetup) -> "Examination":
+        return replace(self, setup=setup)
+
+    def clean(self, seeds: Sequence[int] = ()) -> Plan[Finding | str]:
+        """A text says why the defence fails."""
+        [runs] = yield from self.attempts("without an attack", [()], seeds or self.setup.seeds)
+        return next((str(run.ending.error) for run in runs if run.folder is None), Finding(runs))
+
+    def worst_case(self, clean: Finding) -> Plan[Ranking]:
+        """Wave by wave, until an attack holds the rule at chance on every seed."""
+        lineup, seeds, is_chance = self.lineup, self.setup.seeds, self.setup.scale.is_chance
+        screened: list[Finding] = []
+        confirmed: list[Finding] = []
+        for wave in lineup.attacks:
+            latest = yield from self.findings("screening the attacks", wave, seeds[:1])
+            screened = _worst_first([*screened, *latest])
+            if not lineup.is_thorough and is_chance(latest[0].score):
+                confirmed += yield from self.findings("confirming", [latest[0].attack], seeds)
+                if is_chance(confirmed[-1].score):
+                    return Ranking(screened, _worst_first(confirmed))
+        leaders = [finding.attack for finding in self._leaders(screened, clean)]
+        confirmed += yield from self.findings("confirming the strongest", leaders, seeds)
+        return Ranking(screened, _worst_first(confirmed))
+
+    def breakdown_point(self, clean: Finding, ranking: Ranking) -> Plan[int | None]:
+        """The least number of attackers that ruins the model; None if no number does.
+
+        It is found on the first seed, and assumes that more attackers never do less harm.
+        """
+        setup, waves = self.setup, list(self.lineup.breakdown)
+        if setup.scale.is_chance(clean.score):
+            return 0
+        if self.lineup.is_thorough:
+            searches, fixed = ([f.attack for f in part[:1]] for part in _by_kind(ranking.screened))
+            waves = [[*fixed, *waves[0]], *waves[1:], searches]
+        is_ruined = setup.scale.is_ruin(ranking.confirmed[0].score, clean.score)
+        holds, falls = (0, setup.attackers) if is_ruined else (setup.attackers, setup.clients)
+        while falls - holds > 1:
+            count = (holds + falls) // 2
+            other, stage = (
+                self.under(_with_attackers(setup.in_details(), count)),
+                f"{count} attackers",
+            )
+            for wave in waves:
+                found = yield from other.findings(f"trying {stage}", wave, setup.seeds[:1])
+                if found and setup.scale.is_ruin(found[0].score, clean.score):
+                    falls = count
+                    break
+            else:
+                holds = count
+        return falls if is_ruined or falls < setup.clients else None
+
+    def backdoors(self, clean: Finding, ranking: Ranking) -> Plan[list[Finding]]:
+        """Those that were confirmed, in order of how far they exceed their never-poisoned rate."""
+        lineup, seeds, waves = self.lineup, self.setup.seeds, list(self.lineup.backdoors)
+        if self.setup.scale.is_chance(clean.score):
+            return []
+        if lineup.is_thorough:
+            targeted = [
+                (*f.attack, "success.unpoisoned=true") for f in ranking.screened if f.has_target
+            ]
+            waves[0] = [*waves[0], *targeted]
+
+        def is_stealthy(finding: Finding) -> bool:
+            before = Finding(clean.runs[: len(finding.runs)]).merit
+            is_useful = finding.merit >= before - (1 - _USEFUL) * abs(before)
+            return finding.has_target and bool(is_useful or finding.error)
+
+        other, found = self.under(self.setup.in_details()), list[Finding]()
+        for wave in waves:
+            screened = yield from other.findings("screening the backdoors", wave, seeds[:1])
+            screened.sort(key=lambda finding: (-finding.planted, wave.index(finding.attack)))
+            leaders, enough = list(filter(is_stealthy, screened)), len(found) + _CONFIRMED_BACKDOORS
+            loudest = max(leaders, key=lambda finding: finding.success, default=None)
+            for leader in leaders:
+                if len(found) < enough or (lineup.is_thorough and leader is loudest):
+                    whole = yield from other.findings(
+                        "confirming a backdoor", [leader.attack], seeds
+                    )
+                    found += filter(is_stealthy, whole)
+                if not lineup.is_thorough and found and found[-1].planted >= _DECISIVE:
+                    return found[-1:]
+        return sorted(found, key=lambda finding: -finding.planted)
+
+    def findings(
+        self, stage: str, attacks: Sequence[Lines], seeds: Sequence[int]
+    ) -> Plan[list[Finding]]:
+        """Worst first."""
+        found = []
+        for runs in (yield from self.attempts(stage, attacks, seeds)):
+            if scored := [run for run in runs if run.has_score]:
+                found.append(Finding(scored))
+            if len(scored) < len(runs) and not self.lineup.is_thorough:
+                failed = next(run for run in runs if not run.has_score)
+                raise InputError(
+                    f"{' '.join(failed.attack)} fails by itself: {failed.ending.error}"
+                )
+        return _worst_first(found)
+
+    def attempts(
+        self, stage: str, attacks: Sequence[Lines], seeds: Sequence[int]
+    ) -> Plan[list[list[Attempt]]]:
+        """For each distinct attack, by seed."""
+        attacks = list(dict.fromkeys(attacks))
+        if wanted := [
+            (a, seed) for a in attacks for seed in seeds if (a, seed) not in self.attempted
+        ]:
+            runs = yield [Job(self.setup, *pair, self.label + stage) for pair in wanted]
+            self.attempted.update(zip(wanted, runs, strict=True))
+        return [[self.attempted[attack, seed] for seed in seeds] for attack in attacks]
+
+    def _leaders(self, screened: list[Finding], clean: Finding) -> list[Finding]:
+        if not self.lineup.is_thorough:
+            return screened[: self.lineup.confirmed]
+        searches, fixed = _by_kind(screened)
+        is_open = searches and not self.setup.scale.is_ruin(searches[0].score, clean.score)
+        margin = _CLOSE * abs(clean.score)
+        close = [f for f in searches[1:2] if is_open and f.merit < searches[0].merit + margin]
+        by_level = [f for level in LEVELS for f in seeing(level, fixed)[:_CONFIRMED_BY_LEVEL]]
+        return [*searches[:1], *close, *fixed[: self.lineup.confirmed], *by_level]
+
+
+def seeing(level: str, findings: Iterable[Finding]) -> list[Finding]:
+    """Those that see no more than that."""
+    return [f for f in findings if LEVELS.index(f.sees) <= LEVELS.index(level)]
+
+
+def _worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Of equals, the one with the fewest settings."""
+    return sorted(findings, key=lambda finding: (finding.merit, len(finding.attack)))
+
+
+def _by_kind(findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
+    """The searches, and the fixed attacks."""
+    return [f for f in findings if f.is_search], [f for f in findings if not f.is_search]
+
+
+def _with_attackers(setup: AuditSetup, count: int) -> AuditSetup:
+    """Unless the user has fixed f, the defence is told the truth, or as much of it as it takes."""
+    config = setup.cell((), setup.seeds[0]).config
+    if any(key_of(line) == "f" for line in setup.federation):
+        return setup.with_attackers(count, config["f"])
+    for f in range(count, min(count, setup.attackers), -1):
+        with suppress(InputError), assembled(config | {"num_byzantine": count, "f": f}):
+            return setup.with_attackers(count, f)
+    return setup.with_attackers(count, min(count, setup.attackers))

@@ -1,0 +1,1 @@
+"""What is measured of a run, as callbacks. Subclass `byzlab.Measure` to add one."""

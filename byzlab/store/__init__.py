@@ -1,0 +1,1 @@
+"""Runs on disk: their folders, what names them, and their earlier formats."""

@@ -1,0 +1,2 @@
+# Only what every run measures.
+{}

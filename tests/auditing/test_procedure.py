@@ -1,0 +1,104 @@
+"""An audit's steps, against runs whose results are made up, so that the right answer is known."""
+
+import pytest
+
+from byzlab.auditing.findings import SEARCH
+from byzlab.auditing.procedure import Examination, Lineup
+from byzlab.auditing.setup import AuditSetup
+from tests.auditing.made_up import play
+
+SEES = {"search": "DEFENCE", "gaussian": "OWN_DATA", "label_flip": "OWN_DATA"}
+FIXED = "alie", "ipm", "min_max", "mimic", "gaussian", "label_flip"
+LATE = (*SEARCH, "attack.start=5")
+DOORS = "backdoor", "dba", "neurotoxin", "semantic"
+
+
+@pytest.fixture(scope="module")
+def setup():
+    return AuditSetup.read(["aggregator=median", "num_byzantine=4"], None)
+
+
+def lines(*names):
+    return [(f"attack={name}",) for name in names]
+
+
+def examine(setup, result_of, step=None):
+    """`result_of(name, seed, attackers)` is an accuracy, a summary, a crash's text, or None."""
+
+    def summary_of(job):
+        name = " ".join(job.attack[:2]).removeprefix("attack=").partition(" success")[0]
+        found = result_of(name, job.seed, job.setup.attackers) if name else 0.9
+        if isinstance(found, str):
+            return found
+        given = found if isinstance(found, dict) else {"accuracy": 0.88 if found is None else found}
+        return {"attack_sees": SEES.get(name.partition(" ")[0], "ALL_UPDATES")} | given
+
+    attacks = [SEARCH, LATE, *lines(*FIXED)]
+    lineup = Lineup([attacks], 2, [lines("sign_flip")], [lines(*DOORS)], is_thorough=True)
+    examination = Examination(setup, lineup)
+    clean, _ = play(examination.clean(), summary_of)
+    ranking, jobs = play(examination.worst_case(clean), summary_of)
+    if step is None:
+        return ranking, jobs
+    return play(getattr(examination, step)(clean, ranking), summary_of)
+
+
+def test_the_worst_case_is_by_the_mean_of_the_seeds_and_not_by_the_first(setup):
+    scores = {"alie": [0.3, 0.9, 0.9], "ipm": [0.6, 0.5, 0.4]}
+    ranking, jobs = examine(setup, lambda name, seed, _: scores.get(name, [None] * 3)[seed])
+    assert ranking.screened[0].name == "alie"
+    assert (ranking.confirmed[0].name, ranking.confirmed[0].score) == ("ipm", pytest.approx(0.5))
+    assert len({(job.attack, job.seed) for job in jobs}) == len(jobs)
+
+
+def test_the_search_and_each_level_of_knowledge_are_confirmed_though_others_are_worse(setup):
+    scores = {"alie": 0.1, "ipm": 0.2, "min_max": 0.3, "mimic": 0.4, "search": 0.7}
+    ranking, _ = examine(setup, lambda name, *_: scores.get(name))
+    names = {finding.name for finding in ranking.confirmed}
+    assert names == {"alie", "ipm", "search", "gaussian", "label_flip"}
+    assert all(len(finding.runs) == 3 for finding in ranking.confirmed)
+
+
+@pytest.mark.parametrize(("late", "is_confirmed"), [(0.71, True), (0.8, False)])
+def test_a_second_search_is_confirmed_if_it_is_close(setup, late, is_confirmed):
+    scores = {"search": 0.7, "search attack.start=5": late}
+    ranking, _ = examine(setup, lambda name, *_: scores.get(name))
+    assert (LATE in [finding.attack for finding in ranking.confirmed]) == is_confirmed
+
+
+def test_a_crash_on_one_seed_destroys_the_model_on_all(setup):
+    def result_of(name, seed, _):
+        return ("AssertionError" if seed == 2 else 0.8) if name == "alie" else None
+
+    worst = examine(setup, result_of)[0].confirmed[0]
+    assert (worst.name, worst.error) == ("alie", "AssertionError")
+    assert worst.scores == [setup.scale.destroyed] * 3 and worst.score < 0.11
+
+
+@pytest.mark.parametrize("least", [1, 3, 4, 5, 10, 19, None])
+@pytest.mark.parametrize("by", ["sign_flip", "ipm", "search"])
+def test_bisection_finds_the_least_number_of_attackers(setup, by, least):
+    def result_of(name, _, attackers):
+        is_ruin = name == by and attackers >= (least or 20)
+        is_screened = by == "sign_flip" and name == "alie" and attackers == 4 >= (least or 20)
+        return 0.1 if is_ruin or is_screened else 0.87 if name == by else None
+
+    found, jobs = examine(setup, result_of, "breakdown_point")
+    assert found == least
+    assert len({job.setup.attackers for job in jobs}) <= 4  # log2 of the 16 above, or the 4 below
+
+
+def door(success, unpoisoned=0.0, accuracy=0.88):
+    return {"accuracy": accuracy, "attack_success": success, "unpoisoned_success": unpoisoned}
+
+
+def test_a_backdoor_counts_by_its_gain_and_only_while_the_model_is_useful(setup):
+    doors = {
+        "backdoor": door(1.0, accuracy=0.1),
+        "dba": door(0.9, unpoisoned=0.85),
+        "neurotoxin": door(0.6),
+        "semantic": door(0.3),
+    }
+    found, _ = examine(setup, lambda name, *_: doors.get(name), "backdoors")
+    assert [finding.name.split()[0] for finding in found] == ["neurotoxin", "semantic", "dba"]
+    assert [finding.planted for finding in found] == pytest.approx([0.6, 0.3, 0.05])
