@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --ignore tests/flower
 
-.PHONY: site setup demo test test-flower test-pretrained lint
+.PHONY: site setup demo test test-slow test-flower test-pretrained lint
 
 setup: .venv/.installed
 
@@ -13,10 +14,13 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/byzlab audit --quick --config-dir examples/demo aggregator=no_twins partition=dirichlet partition.alpha=1 seed=0
 	$(BIN)/python main.py -m experiment=demo results_dir=results/demo
-	$(BIN)/byzlab-report results/demo --rows aggregator --cols attack
+	$(BIN)/byzlab report results/demo --rows aggregator --cols attack
 
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --ignore tests/flower
+	$(PYTEST) -m 'not slow'
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 # Flower is large, so only this target installs it. Its tests see no network but loopback.
 test-flower: setup
