@@ -39,7 +39,7 @@ _WITH_UNIT = re.compile(rf"{_DIGITS}\s?[^\W\d]{{1,6}}")
 
 
 def kind_of(sheet: Sheet, column: str) -> Kind:
-    """For a column that no setting names."""
+    """Infer the type of a column that no setting names."""
     is_filled = ~sheet.is_gap(column)
     if not is_filled.any():
         return "empty"
@@ -66,7 +66,7 @@ def kind_of(sheet: Sheet, column: str) -> Kind:
 
 
 def read_numbers(sheet: Sheet, column: str, is_label: bool = False) -> np.ndarray:
-    """With NaN for gaps. Any other cell that is no number is an error."""
+    """Missing values become NaN. Any other non-numeric cell is an error."""
     values = sheet.numbers(column)
     is_faulty = ~(np.abs(values) <= np.finfo(np.float32).max) & ~sheet.is_gap(column)
     if not is_faulty.any():
@@ -124,7 +124,7 @@ def read_names(sheets: Sequence[Sheet], column: str, are_clients: bool = False) 
 
 
 def is_named_as_identifier(heading: str) -> bool:
-    """Then the column's cells decide whether it is one."""
+    """Whether the heading suggests an identifier. The cells then decide."""
     key = column_key(heading)
     return bool(_ROW_NAME.fullmatch(key) or _SERIAL_NAME.fullmatch(key) or _ID_WORD.search(heading))
 
@@ -146,7 +146,7 @@ def _is_identifier(heading: str, cells: np.ndarray) -> bool:
 
 
 def _is_mostly_numbers(texts: np.ndarray, values: np.ndarray) -> bool:
-    """Or dates and amounts, which as categories would lose their order."""
+    """Dates and amounts count too: as categories they would lose their order."""
     ranks, distinct = pd.factorize(texts)
     forms = [_DATE, _DECORATED, *[_WITH_UNIT] * (len(distinct) > _FEW)]
     is_number = np.zeros(len(distinct), bool)

@@ -37,7 +37,7 @@ class PixelScale(NamedTuple):
     is_measured: bool
 
     def like(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the deviation, to broadcast over these."""
+        """The mean and std, shaped to broadcast over images."""
         mean, std = (images.new_tensor(values).view(-1, 1, 1) for values in self[:2])
         return mean, std
 
@@ -57,7 +57,7 @@ class Split:
         return Split(self.inputs.index_select(0, index), self.labels[index], owners)
 
     def part(self, samples: np.ndarray) -> "Split":
-        """As `take`, for samples that may be many: lazy inputs stay so."""
+        """Like `take`, but lazy inputs stay lazy."""
         if not isinstance(self.inputs, LazyRows):
             return self.take(samples)
         return replace(
@@ -72,7 +72,7 @@ class Split:
 class Dataset:
     train: Split
     test: Split
-    num_classes: int  # or of targets: the width of a model's output
+    num_classes: int  # or of targets: a model's output size
     # Per channel: inputs are (pixel - mean) / std, with pixels in [0, 1].
     mean: Sequence[float] = (0.0,)
     std: Sequence[float] = (1.0,)
@@ -86,7 +86,7 @@ class Dataset:
     preprocessing: Mapping[str, Any] | None = None
     target_names: Sequence[str] | None = None  # of the columns of `[samples, targets]` labels
     vocabulary: Vocabulary | None = None  # if the inputs were text
-    # What was computed from the training samples to prepare them, and how to do without each.
+    # Each statistic that preprocessing fitted to the training set, and how to avoid fitting it.
     fitted: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -143,7 +143,7 @@ class Dataset:
     def strata(self, split: Split) -> np.ndarray:
         """What a partition is skewed by: a sample's class, rarest label or first target's decile.
 
-        Sequences of tokens have nothing of the kind, and are all of one stratum.
+        Token sequences all fall in one stratum.
         """
         if self.has_classes:
             return split.labels.cpu().numpy()
@@ -158,7 +158,7 @@ class Dataset:
         return np.searchsorted(bounds, asked.numpy())
 
     def fingerprinted(self) -> "Dataset":
-        """With a hash of its values, which doesn't depend on how a file spelt them."""
+        """A copy with a hash of its values, whatever the file's format."""
         names = [list(names or ()) for names in (self.class_names, self.owner_groups)]
         digest = sha256(repr((self.num_classes, names, [*self.mean], [*self.std])).encode())
         for split in (self.train, self.test):

@@ -1,4 +1,4 @@
-"""From a table's columns to a model's inputs, by what the training rows alone show."""
+"""Encoding a table's columns as inputs, fitted to the training rows only."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +24,7 @@ def encode(
     training: np.ndarray,
     standardize: bool,
 ) -> tuple[np.ndarray, list[Step]]:
-    """Every row's inputs, and how each column gave its part of them, in order.
+    """Every row's inputs, and each column's encoding, in order.
 
     Gaps are NaN in `numbers`, and the empty string in `categories`. `training` is row numbers.
     """

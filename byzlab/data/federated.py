@@ -85,7 +85,7 @@ class FederatedData:
         return shards_of(owners, self.num_clients)
 
     def held_out(self, which: HeldOut, ids: Iterable[int]) -> tuple[Split, Shards]:
-        """The samples that these clients are scored on, and each one's part of them."""
+        """The samples that these clients are scored on, and each client's indices."""
         if which == "test":
             return self.dataset.test, [self.test_shards[client] for client in ids]
         return self.dataset.train, [self.validation_shards[client] for client in ids]
@@ -112,7 +112,7 @@ class FederatedData:
 
     @cached_property
     def _natural_owners(self) -> np.ndarray | None:
-        """The natural client behind each of ours, if the partition follows them one to one."""
+        """Each client's id in the data, if the partition matches those ids one to one."""
         owners = self.dataset.train.owners
         if owners is None or any(len(np.unique(owners[shard])) != 1 for shard in self.shards):
             return None

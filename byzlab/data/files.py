@@ -1,4 +1,4 @@
-"""Opening a user's data file, which its extension says is compressed or not."""
+"""Opening a user's data file, decompressed according to its extension."""
 
 import bz2
 import gzip

@@ -47,7 +47,7 @@ def open_table(
 
 
 def _worksheet(path: Path, known: Column, name: str | None) -> str:
-    """As CSV, since people put titles and blank rows in both alike."""
+    """The sheet as CSV, to reuse the handling of titles and blank rows."""
     try:
         with ZipFile(content := unpacked(path)) as parts, warnings.catch_warnings():
             check_fits(f"{path}, unpacked,", sum(part.file_size for part in parts.infolist()))
@@ -63,7 +63,7 @@ def _worksheet(path: Path, known: Column, name: str | None) -> str:
 
 
 def _sheet_name(path: Path, book: pd.ExcelFile, known: Column, name: str | None) -> str:
-    """Unless it is named, the only sheet that has the known column."""
+    """The named sheet, or else the only one with the known column."""
     if name is not None:
         if name not in book.sheet_names:
             raise InputError(f"{path}: {unknown('dataset.sheet', name, book.sheet_names)}")

@@ -14,7 +14,7 @@ def withhold_validation(data: FederatedData, share: float) -> None:
     data.validation_shards = dict.fromkeys(range(data.num_clients), np.empty(0, np.int64))
     if not share:
         return
-    _ = data.test_shards  # Dealt by class mix, so deal them first: they stay what they were.
+    _ = data.test_shards  # Test shards follow the class mix, so fix them before it changes.
     for client, shard in enumerate(data.shards):
         count = min(round(share * len(shard)), max(0, len(shard) - 1))
         chosen = data.keys.rng("validation", client).permutation(len(shard))[:count]
@@ -25,7 +25,7 @@ def withhold_validation(data: FederatedData, share: float) -> None:
 
 
 def choose_unseen(num_clients: int, share: float, roles: Collection[int], keys: Keys) -> list[int]:
-    """Clients that never train. None has a role, so the number of attackers stays as it was set."""
+    """Clients that never train. None has a role in an attack, so no attacker is lost."""
     if not share:
         return []
     count = round(share * num_clients)

@@ -179,5 +179,5 @@ def _is_image(name: str) -> bool:
 
 
 def _some(images: Sequence[Path], count: int | None) -> list[Path]:
-    """At random, since names often follow a source or a date; but the same for every seed."""
+    """A random subset, the same for every seed. Names often follow a source or date."""
     return [images[at] for at in sorted(Keys(0).rng("images").permutation(len(images))[:count])]

@@ -1,4 +1,4 @@
-"""From labels and clients, as a user's data has them, to numbers."""
+"""Numbering the labels and clients in a user's data."""
 
 import logging
 import re
@@ -113,7 +113,7 @@ def _check_strays(source: object, names: np.ndarray, counts: np.ndarray) -> None
 
 
 def _check_not_a_quantity(source: object, distinct: np.ndarray, counts: np.ndarray) -> None:
-    """Prices and counts are whole too, but they skip values, and many of them are rare."""
+    """Prices and counts are integers too, but they skip values, and many are rare."""
     is_numbering = distinct[0] in (0, 1) and _is_dense(distinct, 0.9)
     is_rare = np.mean(counts <= 2) >= 0.25 and not is_numbering
     if len(counts) > _FEW and (is_rare or counts.mean() < 2):
@@ -133,7 +133,7 @@ def _are_class_numbers(source: object, distinct: np.ndarray, counts: np.ndarray)
         return True
     logger.warning(
         "%s has %d labels from 0 to %d, read as %d classes; the last has %d of the samples. "
-        "If it marks a gap, leave those out; if they are class numbers, set dataset.num_classes",
+        "If it means missing, drop those; if they are class numbers, set dataset.num_classes",
         *(source, len(counts), distinct[-1], len(counts), counts[-1]),
     )
     return False

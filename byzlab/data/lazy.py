@@ -18,7 +18,7 @@ _BLOCK = 256  # samples
 _ATTRIBUTES = "device dtype is_cpu is_cuda ndim requires_grad shape"
 _METHODS = "__len__ dim is_floating_point new_full new_ones new_tensor new_zeros numel size"
 _FROM_OUTLINE = frozenset(f"{_ATTRIBUTES} {_METHODS}".split())
-# Evaluation reads from several threads. A user's dataset, like the global generators, is one.
+# Evaluation reads from several threads, which share the dataset and the global generators.
 _READING = threading.RLock()
 
 
@@ -31,7 +31,7 @@ class LazyRows(Tensor):
 
     _read: Reader
     _items: np.ndarray
-    _outline: Tensor  # of the right shape, type and device, in the memory of one number
+    _outline: Tensor  # has the shape, type and device, but stores one number
 
     @staticmethod
     def of(read: Reader, items: np.ndarray, like: Tensor) -> "LazyRows":

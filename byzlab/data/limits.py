@@ -8,7 +8,7 @@ from pathlib import Path
 from byzlab.errors import InputError
 
 _MEMBERSHIPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-# By the controller that a line of the former names, which version 2 leaves blank.
+# Keyed by cgroup controller, which is blank in cgroup v2.
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 _COPIES = 3  # Loading holds the data as read, as converted, and as split.
 
@@ -37,7 +37,7 @@ def host_memory() -> int | None:
 
 
 def _limit_files() -> Iterator[Path]:
-    """Of this process's own control group and of each above it: Slurm limits the job's."""
+    """The limit files of this cgroup and its ancestors: Slurm limits the job's."""
     for line in _MEMBERSHIPS.read_text().splitlines() if _MEMBERSHIPS.exists() else ():
         _, controllers, group = line.split(":", 2)
         for controller in set(controllers.split(",")) & _LIMIT_FILES.keys():

@@ -1,4 +1,4 @@
-"""Numbers as tables write them: with either decimal mark, and with thousands set apart."""
+"""Parsing numbers with either decimal mark, and with thousands separators."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 _OTHER_MARK = {".": ",", ",": "."}
-# Each shows its mark to be the decimal one, which 1,234 and 1.234 don't.
+# Patterns that reveal the decimal mark, as 1,234 and 1.234 don't.
 _FRACTION = r"(?![-+]?[1-9]\d{{0,2}}[{0}]\d{{3}}$)[-+]?\d*[{0}]\d+(?:[eE][-+]?\d+)?"
 _GROUPS = r"[-+]?[1-9](?:\d{{0,2}}|\d?(?:[{0}]\d\d)+)(?:[{0}]\d{{3}})+"  # or India's 12,34,567
 _SPACES = "'\N{RIGHT SINGLE QUOTATION MARK} \N{NO-BREAK SPACE}\N{THIN SPACE}\u202f"
@@ -27,7 +27,7 @@ def shows_mark(cells: Iterable[str], mark: str) -> bool:
 
 
 def as_numbers(texts: np.ndarray, mark: str | None) -> np.ndarray:
-    """NaN for a text that is no number. With no `mark` it is a point, and 1,234 is no number."""
+    """Non-numeric text is NaN. Without `mark`, decimals use a point and 1,234 is NaN."""
     decimal = mark or "."
     between = _SPACES + (_OTHER_MARK[mark] if mark else "")
     grouped = re.compile(rf"{_GROUPS.format(between)}([{decimal}]\d*)?")

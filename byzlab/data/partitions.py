@@ -30,7 +30,7 @@ def dirichlet(
 ) -> Shards:
     """Each class is dealt out in shares drawn from Dirichlet(alpha).
 
-    With `balance`, a client that holds its even share gets no part of later classes.
+    With `balance`, a client that has the average size gets none of later classes.
     """
     labels = _strata(dataset)
     owners, sizes = np.empty(len(labels), np.int64), np.zeros(num_clients, np.int64)
@@ -52,7 +52,7 @@ def label_sorted(dataset: Dataset, num_clients: int, rng: np.random.Generator) -
 def label_shards(
     dataset: Dataset, num_clients: int, rng: np.random.Generator, per_client: PositiveCount
 ) -> Shards:
-    """Each client draws `per_client` equal runs of the sorted samples (McMahan et al., 2017)."""
+    """Each client draws `per_client` equal slices of the sorted samples (McMahan et al., 2017)."""
     count = num_clients * per_client
     if count > len(dataset.train):
         raise InputError(
@@ -67,7 +67,7 @@ def label_shards(
 def similarity(
     dataset: Dataset, num_clients: int, rng: np.random.Generator, share: Share
 ) -> Shards:
-    """`share` of each client's samples are random, and the rest a run of the sorted ones."""
+    """`share` of each client's samples are random, and the rest a slice of the sorted ones."""
     labels = _strata(dataset)
     mixed, rest = np.split(rng.permutation(len(labels)), [round(share * len(labels))])
     in_order = rest[np.argsort(labels[rest], kind="stable")]

@@ -1,4 +1,4 @@
-"""Quotes in a delimited file that open no quoted cell, and would swallow the rows below."""
+"""Stray quotes in a delimited file, which would swallow the rows below."""
 
 import re
 from collections.abc import Iterator, Sequence

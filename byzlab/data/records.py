@@ -1,4 +1,4 @@
-"""A table from a file that tells its cells apart by itself: JSON, Parquet or ARFF."""
+"""Reading a table from JSON, Parquet or ARFF."""
 
 import csv
 import json

@@ -1,4 +1,4 @@
-"""The columns of a table that are no inputs: its labels and its clients."""
+"""A table's label and client columns."""
 
 import logging
 from collections.abc import Mapping, Sequence

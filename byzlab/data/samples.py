@@ -75,7 +75,7 @@ def dataset_of(
 
 
 def preprocessing_of(inputs: np.ndarray) -> dict[str, Any] | None:
-    """What `as_inputs` does to them."""
+    """A record of what `as_inputs` does."""
     if not is_image_bytes(inputs):
         return None
     return scaling(255, [0.0], [1.0], channels_last=is_channels_last(inputs.shape[1:]))
@@ -86,7 +86,7 @@ def is_image_bytes(inputs: np.ndarray) -> bool:
 
 
 def is_channels_last(shape: Sequence[int]) -> bool:
-    """Of one sample."""
+    """Judged by one sample's shape."""
     return len(shape) == 3 and shape[2] in _CHANNEL_COUNTS and shape[0] not in _CHANNEL_COUNTS
 
 
@@ -159,7 +159,7 @@ def _check_test_classes(
 
 
 def _hold_out(classes: np.ndarray, owners: np.ndarray | None, share: float) -> np.ndarray:
-    """That share of each class of each client, whatever the seed. Each client keeps a sample."""
+    """Hold out a share of each client's classes, whatever the seed. Each keeps a sample."""
     owners = np.zeros_like(classes) if owners is None else owners
     order = np.lexsort((np.random.default_rng(0).random(len(classes)), classes, owners))
     is_due = np.diff(np.floor(np.arange(len(order) + 1) * share + 0.5)) > 0
@@ -171,7 +171,7 @@ def _hold_out(classes: np.ndarray, owners: np.ndarray | None, share: float) -> n
 
 
 def _number_owners(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """Those with training samples count from 0. Other test samples go to one owner after them."""
+    """Number the clients with training samples from 0. All others share the next number."""
     known, owners = np.unique(train, return_inverse=True)
     is_known = np.isin(test, known)
     test_owners = np.where(is_known, np.searchsorted(known, test), len(known))

@@ -1,4 +1,4 @@
-"""The cells of a CSV file, as numbers, text and gaps."""
+"""The cells of a CSV file, as numbers, text and gaps (missing values)."""
 
 import csv
 import re
@@ -96,7 +96,7 @@ class Sheet:
         return found if len(found) > 1 else []
 
     def is_spare(self, column: str) -> bool:
-        """Blank and without a name, as a separator at the end of each line makes it."""
+        """Whether a column is blank and unnamed, as after a trailing separator."""
         has_name = self.dialect.has_header and not column.startswith(UNNAMED)
         return not has_name and bool(self.is_gap(column).all())
 
@@ -153,7 +153,7 @@ class Sheet:
         return self._as_numbers(self.texts(column))
 
     def error(self, column: str, is_faulty: np.ndarray, fault: str) -> InputError:
-        """About the first faulty cell. `fault` follows the words for what it holds."""
+        """An error for the first faulty cell. `fault` follows the cell's value."""
         row = self.cells.index[is_faulty.argmax()]
         cell = str(self.cells[column][row])
         holds = f"holds '{cell[:40]}'" if cell else "is empty"
@@ -170,7 +170,7 @@ class Sheet:
         return any(shows_mark((str(cell).strip() for cell in own), mark) for own in cells)
 
     def _has_fractions(self) -> bool:
-        """In a column that was read as numbers, so with a point."""
+        """Whether a column that was read as numbers has a fraction."""
         columns = (cells for name, cells in self.cells.items() if not self.is_text(name))
         return any((cells.abs() % 1 > 0).any() for cells in columns)
 
@@ -221,7 +221,7 @@ class Sheet:
             )
 
     def _refuse_short_rows(self, ignored: Collection[str]) -> None:
-        """pandas pads them with gaps, though any of the cells may be the one that was lost."""
+        """pandas pads short rows at the end, though any cell may be the lost one."""
         keys = list(self.header.headings)
         while len(keys) > 1 and (keys[-1] in ignored or self.is_spare(keys[-1])):
             keys.pop()

@@ -11,8 +11,8 @@ _HEADING = re.compile(r"([^\n:]{1,40}):[ \t]*(?:\n|$)")
 def by_speaker(source: object, text: str, speakers: bool | None) -> dict[str, str] | None:
     """Each speaker's speeches, one after another; None if the text has no speakers.
 
-    A speech is a paragraph under a line such as `ROMEO:`. One without goes on from the last.
-    Unless `speakers` says, a text has them if most of its paragraphs are speeches.
+    A speech is a paragraph under a line such as `ROMEO:`. Any other continues the last speech.
+    By default, a text has speakers if most of its paragraphs are speeches.
     """
     paragraphs = re.split(r"\n\s*\n", text.strip())
     headings = list(map(_HEADING.match, paragraphs))

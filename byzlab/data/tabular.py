@@ -50,7 +50,7 @@ def csv_dataset(
     classes: Classes | None = None,
     sheet: str | None = None,
 ) -> Dataset:
-    """A column that is not named here is numbers or categories, as its cells show."""
+    """The type of any column that is not named here is inferred from its cells."""
     files = [find(name, data_dir) for name in (path, test_path) if name is not None]
     dialect = Dialect(encoding, decimal, header, sorted({"", *map(str, gaps)}), sheet)
     labelling = label_columns(label_column, numeric_labels)
@@ -140,7 +140,7 @@ def csv_dataset(
 def _kinds(
     sheet: Sheet, unused: Sequence[str], categorical: Sequence[str], numeric: Sequence[str]
 ) -> dict[str, Kind]:
-    """Of the features: the listed categories first, and the rest in the file's order."""
+    """Each feature's type: listed categories first, then the rest in file order."""
     kinds: dict[str, Kind] = dict.fromkeys(categorical, "category")
     for name in sheet.cells:
         if name not in unused and name not in kinds and not sheet.is_spare(name):

@@ -1,4 +1,4 @@
-"""From text to token ids: by the training texts' own words or characters, or a pretrained way."""
+"""Tokenizers: the training set's words or characters, or a pretrained one."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from byzlab.data.hub import from_hub
 
 PADDING, UNKNOWN = "<padding>", "<unknown>"
-# HTML's line breaks, as in IMDB's reviews, are no tokens. Chinese and Japanese have no spaces.
+# HTML's line breaks, as in IMDB's reviews, are not tokens. Chinese and Japanese have no spaces.
 _WORD = r"<br ?/?>|([\u3040-\u30ff\u3400-\u9fff]|[^\s!-/:-@\[-`{-~\u2010-\u205e\u3000-\u9fff]+|\S)"
 
 Token = str | int

@@ -44,10 +44,10 @@ class Vote:
 
 @dataclass(frozen=True)
 class Smoothing:
-    """What a rule did in training that a certificate rests on."""
+    """The clipping and noise in training that a certificate rests on."""
 
     vote: Vote
-    radius: Callable[[int], float]  # that it clips the model to, by round
+    radius: Callable[[int], float]  # the model's clipping norm, by round
     std: float  # of the noise that it adds
 
 
@@ -84,7 +84,7 @@ def trigger_factor(
     rounds: int,
     local_movement: float,
 ) -> float:
-    """Times the root of a divergence, the norm of the largest trigger that is certified.
+    """The largest certified trigger norm is this factor times sqrt(divergence).
 
     The paper's corollary for logistic regression. `local_movement` is an attacker's share of the
     mean, times its steps and their rate.

@@ -1,4 +1,4 @@
-"""What an instruction policy is."""
+"""The instruction policies' base class."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Briefing:
 
 
 class Policy(Stateful):
-    """As it stands, it gives every client the default."""
+    """Sets each client's hyperparameters. This base class gives the defaults."""
 
     def check(self, client_ids: Sequence[int]) -> None:
         """Raise an `InputError` if the parameters don't suit this population."""

@@ -13,7 +13,7 @@ from byzlab.instructions.base import Briefing, Policy
 
 
 class BySize(Policy):
-    """Multiplies one setting by (size / reference) ** power, kept within `limit` either way.
+    """Multiplies one setting by (size / reference) ** power, clipped to [1 / limit, limit].
 
     The reference defaults to the cohort's median, which a minority of liars can't move far.
     A client without a usable size gets the default.

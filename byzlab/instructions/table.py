@@ -11,7 +11,7 @@ from byzlab.instructions.changes import read_changes
 
 
 class InstructionTable(Policy):
-    """A client's entry changes `default`, which changes `local`. No two entries share a client."""
+    """A client's entry overrides `default`, which overrides `local`."""
 
     def __init__(self, default: Any = None, clients: Mapping[Any, Any] | None = None) -> None:
         clients = clients or {}

@@ -30,7 +30,7 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Pixels:
-    """From the dataset's scaling to the model's, so that attacks still stamp the former."""
+    """Rescales images for the model, so that triggers use the dataset's scale."""
 
     data_mean: Sequence[float]
     data_std: Sequence[float]
@@ -82,7 +82,7 @@ class Backbone(nn.Module):
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         for layer in self.net.modules():
-            # An adapter has no place for new statistics. Attention drops by its own layer's mode.
+            # An adapter can't store new statistics. Attention dropout follows its layer's mode.
             is_live = not self.is_adapter if isinstance(layer, _BatchNorm) else self.dropout
             layer.training = mode and is_live
         return self

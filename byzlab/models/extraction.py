@@ -20,7 +20,7 @@ _BATCH = 32
 
 
 def extract(backbone: nn.Module, dataset: Dataset, key: str) -> Dataset:
-    """With standardised features for inputs. `key` tells this backbone from any other."""
+    """The dataset with standardised features as inputs. `key` identifies the backbone."""
     if dataset.augment is not None:
         raise InputError("features are computed only once: set dataset.augment=false")
     backbone.eval().to(dataset.train.inputs.device)

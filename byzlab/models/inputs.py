@@ -1,4 +1,4 @@
-"""What a model is told of the data, and the type in which it gets its inputs."""
+"""The sizes that a model is built with, and its inputs' dtype."""
 
 from copy import deepcopy
 from typing import Any, NamedTuple

@@ -34,7 +34,7 @@ def huggingface(
     image_size: PositiveCount | None = None,
     dropout: bool = True,
 ) -> WithData:
-    """The data says which kind of model is loaded."""
+    """A Hugging Face model, of the kind that the data needs."""
     dataset = for_dataset
     lora = {"rank": rank, "alpha": alpha, "targets": targets, "freeze_a": freeze_a}
     if tune != "lora" and (given := [name for name, value in lora.items() if value]):
@@ -129,9 +129,9 @@ def _pixels(
 
 
 def _scaling_by(processor: Any, name: str) -> tuple[list[float], list[float], list[int]]:
-    """Each output channel's mean, deviation and source, from what it makes of plain colours.
+    """Each channel's mean, std and source, found by processing plain colours.
 
-    Its `image_mean` alone won't do: a processor may ignore that, rescale otherwise, or want BGR.
+    `image_mean` is not enough: a processor may ignore it, rescale otherwise, or want BGR.
     """
     colours = [(0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255), (51, 102, 204)]
     with hub_errors(name):

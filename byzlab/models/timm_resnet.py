@@ -23,7 +23,7 @@ def timm_settings(name: str) -> dict[str, Any] | None:
 
 
 def timm_resnet(name: str, architecture: str, num_classes: int | None) -> Any:
-    """With a new classifier, or with none."""
+    """The converted model, with a new classifier or none."""
     transformers = library("transformers")
     is_basic = architecture in ("resnet18", "resnet34")
     config = transformers.ResNetConfig(

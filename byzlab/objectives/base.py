@@ -1,4 +1,4 @@
-"""The one place that defines a run's loss and metrics. Everything else asks for them."""
+"""The base class that defines a run's loss and metrics."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,7 +20,7 @@ class Objective:
     predicts_tokens = False  # a text's labels are its own next tokens
 
     def declarations(self) -> dict[str, MetricInfo]:
-        """`metric_info`, with the headline's. A new headline inherits no direction."""
+        """`metric_info` plus the headline's entry. A new headline inherits no direction."""
         declared, name = dict(self.metric_info), self.headline
         own = [cls for cls in type(self).__mro__ if not cls.__module__.startswith("byzlab.")]
         is_set = any("higher_is_better" in vars(scope) for scope in (self, *own))
@@ -30,7 +30,7 @@ class Objective:
         return declared
 
     def prepare(self, dataset: Dataset) -> Dataset:
-        """Called once. Returns the data to train on, or raises a `ValueError` if it won't do."""
+        """Called once. Returns the data to train on, or raises a `ValueError` if unsuitable."""
         return dataset
 
     def check_outputs(self, outputs: Tensor, samples: int) -> None:
@@ -41,7 +41,7 @@ class Objective:
         raise InputError(f"{type(self).__name__} must define loss(outputs, labels)")
 
     def condense(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        """`[samples, ...]`: what `metrics` is given, where a test set's outputs are too large."""
+        """`[samples, ...]`: reduces the outputs for `metrics`, to save memory."""
         return outputs
 
     def metrics(self, outputs: Tensor, labels: Tensor) -> dict[str, Any]:
@@ -63,7 +63,7 @@ class Objective:
         raise InputError(f"{type(self).__name__} doesn't say when a targeted attack has succeeded")
 
     def when_diverged(self) -> float | None:
-        """The headline metric of a model that has been destroyed, if there is such a value."""
+        """The headline metric of a diverged model, if it has one."""
         return None
 
     def at_chance(self, labels: Tensor) -> float | None:

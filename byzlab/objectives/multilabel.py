@@ -13,7 +13,7 @@ from byzlab.objectives.ranking import mean_auroc
 
 
 class Multilabel(Objective):
-    """Binary cross-entropy of one logit for each label, which is predicted if that is above 0."""
+    """Binary cross-entropy with one logit per label. A positive logit predicts the label."""
 
     headline = "micro_f1"
     higher_is_better = True

@@ -57,7 +57,7 @@ class NextToken(Objective):
         return _surprise(outputs, labels).sum(dim=1) / (labels != NO_TOKEN).sum(dim=1)
 
     def condense(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        """`[samples, 2]`: each one's summed loss, and its count of tokens that were predicted."""
+        """`[samples, 2]`: each sample's summed loss, and its number of correct tokens."""
         hits = outputs.argmax(dim=-1).view_as(labels) == labels
         return torch.stack([_surprise(outputs, labels).double().sum(1), hits.sum(1)], dim=1)
 

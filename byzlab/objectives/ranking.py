@@ -7,13 +7,13 @@ import numpy as np
 
 
 def mean_auroc(scores: np.ndarray, is_positive: np.ndarray) -> float:
-    """Both are `[columns, samples]`. The mean over columns that have both kinds; else NaN."""
+    """Both are `[columns, samples]`. The mean over columns with both classes, or NaN."""
     areas = []
     for own, ordered, positive in zip(scores, np.sort(scores), is_positive, strict=True):
         positives = own[positive]
         if pairs := len(positives) * (len(own) - len(positives)):
             positives.sort()
-            # A tie is beaten on one side only, and so counts for half.
+            # Only one of the two searches counts a tie, so it scores half.
             beaten = ordered.searchsorted(positives) + ordered.searchsorted(positives, "right")
             among_positives = len(positives) ** 2
             areas.append((int(beaten.sum()) - among_positives) / (2 * pairs))

@@ -1,4 +1,4 @@
-"""What a selector is, and the draws that several share."""
+"""The selectors' base class, and shared sampling functions."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -44,7 +44,7 @@ def draw_by_size(
 def draw_by_softmax(
     ids: np.ndarray, logits: np.ndarray, count: int, rng: np.random.Generator
 ) -> list[int]:
-    """Without replacement. The top of Gumbel-perturbed logits is that draw, at any scale."""
+    """Draw without replacement by the Gumbel top-k trick, which can't overflow."""
     return ids[np.argsort(-logits - rng.gumbel(size=len(ids)))[:count]].tolist()
 
 

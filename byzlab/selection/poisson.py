@@ -11,7 +11,7 @@ from byzlab.selection.base import Selector
 
 
 class Poisson(Selector):
-    """Each client joins by its own coin, so a cohort may exceed `count`, or be empty."""
+    """Each client joins independently, so a cohort may exceed `count`, or be empty."""
 
     def __init__(self, rate: float, budget: Budget) -> None:
         self.rate, self._budget = rate, budget

@@ -48,14 +48,14 @@ class PowerOfChoice(Selector):
 
 
 class OneBatchPowerOfChoice(PowerOfChoice):
-    """The loss is that of one batch."""
+    """Power-of-Choice by the loss on one batch."""
 
     def _losses(self, candidates: Sequence[int], probe: Probe) -> np.ndarray:
         return probe.losses(candidates, one_batch=True)
 
 
 class StalePowerOfChoice(PowerOfChoice):
-    """The loss is the one sent with a client's last update. Those not yet seen come first."""
+    """Power-of-Choice by each client's last reported loss. New clients come first."""
 
     def _losses(self, candidates: Sequence[int], probe: Probe) -> np.ndarray:
         known = probe.last_losses(candidates)

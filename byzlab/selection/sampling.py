@@ -1,4 +1,4 @@
-"""Selection by chance alone."""
+"""Random selection."""
 
 from collections.abc import Sequence
 
