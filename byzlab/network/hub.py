@@ -56,12 +56,12 @@ class WorkerLink:
 
     def close(self, reason: str | None = None) -> None:
         was_open, self.is_open = self.is_open, False
-        self._outbox.put(None)
-        self._replies.put(None)
         if was_open and reason is not None:
             who = f"the worker of clients {describe_ids(self.clients)}"
             logger.warning("%s %s", who if self.clients else "a new worker", reason)
-            self._context.cancel()
+            self._context.cancel()  # first, or the stream might end as if all were well
+        self._outbox.put(None)
+        self._replies.put(None)
 
     def outgoing(self) -> Iterator[bytes]:
         while (parts := self._outbox.get()) is not None:

@@ -32,21 +32,23 @@ def served(tmp_path):
 
 
 @pytest.fixture
-def thread_worker():
+def thread_worker(request):
     """Serve from a thread, which saves a process's start-up. Returns the worker and its future."""
     pytest.importorskip("grpc")
     from byzlab.runs.grpc_worker import Worker
 
-    with ThreadPoolExecutor(8) as threads:
+    threads = ThreadPoolExecutor(8)
+    # After a failure a worker goes on until its server closes, which may come later.
+    request.addfinalizer(lambda: threads.shutdown(wait=False))
 
-        def start(overrides, clients=(), prepare=lambda worker: None, **options):
-            config = compose_config([*overrides, "transport.join_timeout=3"])
-            network = call(NetworkSettings, parameters_of(config["transport"]), "transport")
-            worker = Worker(config, network, list(clients), **options)
-            prepare(worker)
-            return worker, threads.submit(worker.serve)
+    def start(overrides, clients=(), prepare=lambda worker: None, **options):
+        config = compose_config([*overrides, "transport.join_timeout=3"])
+        network = call(NetworkSettings, parameters_of(config["transport"]), "transport")
+        worker = Worker(config, network, list(clients), **options)
+        prepare(worker)
+        return worker, threads.submit(worker.serve)
 
-        yield start
+    return start
 
 
 @pytest.fixture
