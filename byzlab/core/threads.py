@@ -42,7 +42,7 @@ def parallel_map(
     pieces run in turn, since its kernels are already parallel.
     """
     if device.type != "cpu" or _is_alone():
-        return [work(item) for item in items]
+        return list(map(work, items))
     pool, context = _pool(_cores()), copy_context()
     return list(pool.map(lambda item: context.copy().run(work, item), items))
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -44,9 +45,7 @@ class BatchedEngine(KeepsVelocities):
         for row, batches in longest_first(self._workload, tasks):
             kinds[self._kind(batches)].append((row, batches))
         stacks = [stack for entries in kinds.values() for stack in self._stacks(entries)]
-        losses = parallel_map(
-            lambda stack: self._train_stack(*stack, into), stacks, into.deltas.device
-        )
+        losses = parallel_map(partial(self._train_stack, into), stacks, into.deltas.device)
         trained = (entry for entries in kinds.values() for entry in entries)
         for (row, batches), loss_sum in zip(trained, torch.cat(losses).tolist(), strict=True):
             into.losses[row] = loss_sum / len(batches.steps) if batches.steps else np.nan
@@ -74,9 +73,8 @@ class BatchedEngine(KeepsVelocities):
         budget = _CPU_STACK_BYTES if on_cpu else _GPU_STACK_BYTES
         return max(1, budget // (clients[0].task.start.nbytes + activations))
 
-    def _train_stack(
-        self, rows: Sequence[int], clients: Sequence[Batches], into: Updates
-    ) -> Tensor:
+    def _train_stack(self, into: Updates, stack: _Stack) -> Tensor:
+        rows, clients = stack
         local, kept = self._workload.local, self._velocities
         tasks, velocity = [batches.task for batches in clients], None
         if local.momentum:
