@@ -1,6 +1,7 @@
 """A user's measure is one file and one YAML."""
 
 import json
+import sys
 
 import pytest
 
@@ -55,6 +56,7 @@ def test_its_state_survives_a_resume_and_a_fork(resumes, lab):
 def test_an_edit_gives_a_new_run(run, lab):
     first = run(*SMALL, config_dir=lab)
     (lab / "my_measure.py").write_text(MEASURE.replace("len(report.updates)", "1"))
+    del sys.modules["my_measure"]
     assert run(*SMALL, config_dir=lab).path != first.path
 
 
