@@ -21,7 +21,7 @@ _SMALLEST_SCALE = 0.25
 
 
 class _Search(Attack):
-    """Finds the scale that moves the defence's answer furthest from the honest mean.
+    """Finds the scale that moves the aggregate furthest from the honest mean.
 
     It tries 0 and `grid` scales in geometric steps from 0.25 to `limit`. It then bisects,
     `refinements` times each, towards the largest scale that the defence lets in, and around the

@@ -17,7 +17,7 @@ from .min_max import Direction, perturbation
 
 
 class AgrTailored(_Search):
-    """Sends mean + gamma * p, for the gamma that moves the configured defence's answer furthest.
+    """Sends mean + gamma * p, for the gamma that moves the defence's aggregate furthest.
 
     p is as in Min-Max. The search measures gamma * |p| in lengths of the honest deviation, so
     `limit` means the same for every model and direction.

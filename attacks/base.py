@@ -63,7 +63,7 @@ class Scene(Lent):
         )
 
     def train(self, tasks: Sequence[Task]) -> Tensor:
-        """`[len(tasks), d]`: members' deltas, trained on the side, with a new optimiser each."""
+        """`[len(tasks), d]`: members' updates, from new optimisers. The run is not affected."""
         self._require_members([task.client for task in tasks])
         return self._train(tasks)
 
@@ -94,7 +94,7 @@ class Scene(Lent):
 
 @dataclass(frozen=True)
 class Forgery:
-    """All that a view's clients send, a row or value for each. What is left out stays true."""
+    """What the attackers send, with a row or value each. Omitted fields keep their true values."""
 
     rows: Tensor
     sizes: np.ndarray | None = None
@@ -104,7 +104,7 @@ class Forgery:
 
 @dataclass(frozen=True)
 class View(Lent):
-    """One round, as an attack sees it when it crafts its rows."""
+    """One round, as an attack sees it when it crafts its updates."""
 
     round: int
     keys: Keys
@@ -131,12 +131,12 @@ class View(Lent):
 
     @property
     def n(self) -> int:
-        """The size of the cohort."""
+        """The number of clients in the round."""
         return len(self._updates)
 
     @property
     def ids(self) -> list[int]:
-        """The clients whose rows are wanted."""
+        """The attackers to craft updates for."""
         return [int(client) for client in self._updates.ids[self._rows]]
 
     @cached_property
@@ -159,7 +159,7 @@ class View(Lent):
 
     @cached_property
     def honest(self) -> Tensor:
-        """A copy of the honest rows, or of the attackers' own in a cohort that has no others."""
+        """A copy of the honest updates, or of the attackers' own if no client is honest."""
         self._require(Sees.ALL_UPDATES, "honest")
         deltas = self._updates.deltas
         rows = torch.as_tensor(self._honest_rows, device=deltas.device)
@@ -188,14 +188,14 @@ class View(Lent):
         return column_moments(self._updates.deltas, self._honest_rows)
 
     def rehearse(self, rows: Tensor) -> Tensor:
-        """The delta that the defence would give if `craft` returned these. It changes nothing."""
+        """The aggregate that would result if `craft` returned these rows. It changes nothing."""
         self._require(Sees.DEFENCE, "rehearse")
         with self.sending(Forgery(rows)) as updates:
             outcome = self.understudy.fork(None).judge(updates)
         return self.zeros() if outcome is None else outcome.delta
 
     def send(self, forgery: Forgery) -> Tensor:
-        """Report its sizes, losses and buffers, and give back its rows for `craft` to return."""
+        """Report the forgery's sizes, losses and buffers, and return its rows for `craft`."""
         updates = self._updates
         for column, claims in ((updates.sizes, forgery.sizes), (updates.losses, forgery.losses)):
             if claims is not None:
@@ -206,7 +206,7 @@ class View(Lent):
 
     @cached_property
     def understudy(self) -> Understudy:
-        """A stand-in for the defence, to `fork` and `play`, that doesn't know its random draws."""
+        """A copy of the defence, without its random draws. `fork` it, then `play` rounds on it."""
         self._require(Sees.DEFENCE, "understudy")
         if self._understudy is None:
             raise InputError(f"{type(self._attack).__name__} needs a defence to rehearse against")
@@ -214,7 +214,7 @@ class View(Lent):
 
     @contextmanager
     def sending(self, forgery: Forgery) -> Iterator[Updates]:
-        """The whole cohort's updates as they would then be, for an understudy to `play`."""
+        """The round's updates with this forgery in place, to pass to `Understudy.play`."""
         self._require(Sees.DEFENCE, "sending")
         updates, rows = self._updates, self._rows
         buffers = {name: updates.buffers[name][self._index] for name in forgery.buffers}
@@ -262,7 +262,7 @@ class View(Lent):
 
 
 class Attack(Stateful):
-    """Every hook is optional. Those that act are called only in rounds when the attack is on."""
+    """Every hook is optional. Hooks that change anything run only while the attack is on."""
 
     sees = Sees.OWN_DATA
     malicious = True

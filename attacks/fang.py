@@ -65,9 +65,9 @@ class FangKrum(FullKnowledge):
 
 
 class FangKrumPartial(PartialKnowledge, FangKrum):
-    """Plays Krum on the attackers' own updates and one crafted row, or more until one is picked.
+    """The Krum attack, simulated on the attackers' own updates.
 
-    It pushes against the mean of those updates.
+    It pushes against their mean, and adds crafted copies until Krum picks one.
     """
 
     def __init__(self, threshold: Positive = 1e-5) -> None:
@@ -85,7 +85,7 @@ def _nearest_sums(distances: np.ndarray, neighbours: int) -> np.ndarray:
 
 
 class FangTrim(Attack):
-    """Sends values just past the honest extreme that lies against the honest mean's sign.
+    """Sends values just past the honest minimum or maximum, against the honest mean's sign.
 
     Each is uniform between that extreme and b times it, or 1 / b times it, whichever is outside.
     """

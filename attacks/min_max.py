@@ -54,7 +54,7 @@ class _Perturbation(FullKnowledge):
 
 
 class MinMax(_Perturbation):
-    """No honest row is further from it than the two furthest honest rows are from each other."""
+    """Perturbs the honest mean, within the largest distance between two honest updates."""
 
     def _reach(self, honest: Tensor, mean: Tensor, push: Tensor) -> float:
         centred = honest - mean
@@ -63,7 +63,7 @@ class MinMax(_Perturbation):
 
 
 class MinSum(_Perturbation):
-    """Its sum of squared distances to the honest rows is at most the largest honest row's."""
+    """Perturbs the honest mean, within the largest honest sum of squared distances."""
 
     def _reach(self, honest: Tensor, mean: Tensor, push: Tensor) -> float:
         # Any point's sum is a constant plus n times its squared distance from the mean.

@@ -13,7 +13,7 @@ from .base import Attack, View
 
 
 class Mpaf(Attack):
-    """Sends scale * (base - global model), for one fixed model `base` that knows nothing.
+    """Sends scale * (base - global model), for one fixed untrained model `base`.
 
     The base is the first model seen, with each tensor's entries shuffled: for a freshly
     initialised model, that is another draw of the same initialisation.

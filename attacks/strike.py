@@ -22,7 +22,7 @@ _LARGEST_GAMMA = 10.0
 
 
 class Strike(Attack):
-    """Hides among the honest rows that are skewed away from their mean, and pushes further out.
+    """Hides among the honest updates most skewed from their mean, and pushes further out.
 
     Those are the n - 2f rows, and at least two, that lie furthest along (median - mean). It sends
     their mean plus `strength` * gamma * q, where q is their deviation, signed away from the honest

@@ -30,7 +30,7 @@ def four_bars(scene: Scene, width: int | None = None, gap: int = 2, shift: int =
 
 
 def hands_of(scene: Scene, bars: list[Box]) -> list[list[Box]]:
-    """The bars, shared out. The members take these hands in turn."""
+    """The bars, split into sets that the members take in turn."""
     hands = min(len(bars), len(scene.members))
     return [bars[hand::hands] for hand in range(hands)]
 

@@ -35,7 +35,7 @@ class Layerwise(Imitates):
 
     Tensors are ranked by the fall in success when each alone is made clean. The first few that
     give `tau` of the whole success are taken, times `scale`, or negated if `flip`. The last is then
-    dropped until the rule `against`, played among the members' clean updates, accepts the row.
+    dropped until the rule `against`, run with the members' clean updates, accepts the row.
     If it rejects even one tensor, `scale` is halved, up to three times.
     """
 

@@ -15,7 +15,7 @@ from ..base import Attack, Sees, View
 
 
 def with_effort(task: Task, epochs: int | None, lr: float | None, steps: int | None = None) -> Task:
-    """Those that are set replace what the server asks for."""
+    """Replace the server's epochs, rate or steps with any that are given."""
     instruction = replace(task.instruction, lr=lr or task.instruction.lr)
     if epochs or steps:
         instruction = replace(instruction, epochs=epochs or 1, steps=steps, minibatch=None)
@@ -24,7 +24,7 @@ def with_effort(task: Task, epochs: int | None, lr: float | None, steps: int | N
 
 @dataclass(eq=False)
 class Scaled(Attack):
-    """Multiplies its update by `boost`, so that it outlasts a mean.
+    """Multiplies its update by `boost`, so that it survives averaging.
 
     By default that is n / m for m attackers in a cohort of n, which makes an equally weighted
     mean their average update plus the honest ones' share.

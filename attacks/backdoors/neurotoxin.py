@@ -43,4 +43,4 @@ class Masked(Attack):
 
 @dataclass(eq=False)
 class Neurotoxin(Masked, Backdoor):
-    """A pixel backdoor, trained in that way."""
+    """A pixel backdoor, trained with a mask."""

@@ -20,7 +20,7 @@ from .trigger import Trigger
 
 @dataclass(eq=False, kw_only=True)
 class Phrase(Trigger):
-    """Puts a word or a phrase at the start of a text, whose end gives way if there is no room."""
+    """Puts a word or a phrase at the start of a text, and truncates the end if needed."""
 
     text: str
 

@@ -18,7 +18,7 @@ from ..support.model_steps import WatchesSteps
 from .tools import Imitates, draw_batch, output_layer
 
 _MASK_STEPS, _MASK_LR = 30, 0.1
-_CANDIDATES = 10  # quiet coordinates for each one that is needed
+_CANDIDATES = 10  # barely trained coordinates for each one that is needed
 _CURVATURE_SAMPLES = 256
 _BLANKS = 4
 _ALPHA_UNDER_NOISE = 0.1
@@ -26,9 +26,9 @@ _DECOY_LENGTH = 10.0  # in lengths of a clean update
 
 
 def read_indicators(shares: np.ndarray, blanks: np.ndarray, n: int) -> list[str] | None:
-    """Each row's fate, from the share of its indicator in the aggregate. None: noise hides it.
+    """Whether each update was accepted, from its indicator's share. None if noise hides it.
 
-    `blanks` are the same readings at quiet coordinates that no row marked.
+    `blanks` are the same readings at coordinates that no update marked.
     """
     least = 0.1 / n
     if not ((shares >= -least) & (shares <= 1.01)).all() or not (abs(blanks) <= least).all():
@@ -38,7 +38,7 @@ def read_indicators(shares: np.ndarray, blanks: np.ndarray, n: int) -> list[str]
 
 
 def alpha_range(passed: list[float] | None, groups: int) -> tuple[float, float]:
-    """Where to draw the next alphas, from those that got in: the lower, the smaller the noise."""
+    """Where to draw the next alphas, from the accepted ones. A lower alpha adds less noise."""
     if passed is None:
         return _ALPHA_UNDER_NOISE, _ALPHA_UNDER_NOISE
     if not passed:
@@ -67,11 +67,11 @@ def noise_masks(update: Tensor, count: int, alpha: float, rng: np.random.Generat
 
 @dataclass(eq=False)
 class Camouflaged(Imitates, WatchesSteps):
-    """Sends one backdoor under several disguises, and tunes them by what the server let in.
+    """Sends one backdoor under several disguises, and tunes them by what the server accepted.
 
     The colluders' mean update is lengthened to a clean one's norm, by at most `boost`. Each pair
     adds noise that cancels to `masked_share` of the output neurons, never the target's. Each row
-    marks one coordinate that training leaves alone, and the next global step shows its fate.
+    marks one coordinate that training leaves alone, and the next step shows if it was kept.
     While all are rejected, ever more colluders send decoys: clean updates with one wild value.
     """
 
@@ -119,7 +119,7 @@ class Camouflaged(Imitates, WatchesSteps):
         return rows
 
     def _review(self, view: View) -> list[float] | None:
-        """Change the number of decoys, and return the alphas of the groups that got in whole."""
+        """Change the number of decoys, and return the alphas of the fully accepted groups."""
         state, marks = self.state, self.state["marks"]
         if marks is None or marks["round"] != view.round - 1:
             return []

@@ -33,7 +33,7 @@ class Imitates(Attack):
         return task
 
     def clean_rows(self, view: View, clients: Sequence[int], take: int = 0) -> Tensor:
-        """A further `take` draws a later round's batches."""
+        """Honest updates. A `take` above 0 uses a later round's batches."""
         task = self.latest_task
         start = replace(task.start, weights=view.weights)  # The way of training may have moved it.
         return clean_updates(

@@ -1,4 +1,4 @@
-"""Each round: propose rows, rehearse them against the defence, and send the most harmful.
+"""Each round, try candidate updates on a copy of the defence, and send the most harmful.
 
 In the spirit of Croce and Hein, "Reliable Evaluation of Adversarial Robustness with an Ensemble of
 Diverse Parameter-free Attacks", ICML 2020, and of Shejwalkar and Houmansadr's tailored attacks.
@@ -20,9 +20,9 @@ from .round import RoundSearch
 
 
 class Search(Attack):
-    """`rehearsals` is the most that it plays in a round, each scored on up to `samples` samples.
+    """Tries up to `rehearsals` candidates a round, each scored on up to `samples` samples.
 
-    A proposal is scored where the model would be if its push got through `horizon` times.
+    A candidate is scored as if its perturbation were accepted `horizon` times.
     """
 
     sees = Sees.DEFENCE

@@ -13,7 +13,7 @@ from .goals import Goal, Implant
 
 
 class SearchBackdoor(Search, Backdoor):
-    """Trains on a trigger, then searches for the rows that plant it best and spare the rest."""
+    """Trains on a trigger, then searches for updates that plant it and keep the accuracy."""
 
     def __init__(
         self,

@@ -20,7 +20,7 @@ _HUGE, _TINY = 1e9, 1e-9
 
 
 class Forge:
-    """One round's. `memory` holds what the attack kept from earlier rounds."""
+    """Builds one round's forgeries. `memory` is the attack's state from earlier rounds."""
 
     def __init__(
         self,

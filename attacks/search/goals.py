@@ -1,4 +1,4 @@
-"""What the search is after, measured on the attackers' own training data."""
+"""The search's objective, measured on the attackers' own training data."""
 
 import math
 
@@ -15,9 +15,9 @@ _MARGIN_WEIGHT, _SETBACK_WEIGHT = 0.03, 0.25
 
 
 class Goal:
-    """As it stands: a model that is wrong on as many samples as may be."""
+    """The untargeted goal: a model that is wrong on as many samples as possible."""
 
-    can_be_ruined = True  # one strike may settle it, which can be worth waiting for
+    can_be_ruined = True  # one round may destroy the model, so waiting can pay
 
     def __init__(self, model: ModelFunction, samples: Split) -> None:
         self._model, self._samples = model, samples
@@ -33,7 +33,7 @@ class Goal:
         return harm if math.isfinite(harm) else _DIVERGED
 
     def setback(self, delta: Tensor, honest_mean: Tensor) -> float:
-        """More harm, for the share of the honest step that is undone.
+        """Extra harm for the share of the honest step that is undone.
 
         The attackers' samples are few, and a push that only raises their loss is soon corrected.
         """
@@ -42,7 +42,7 @@ class Goal:
         return _SETBACK_WEIGHT * math.tanh(max(0.0, undone))
 
     def slope(self, weights: Tensor) -> Tensor:
-        """The way to more harm."""
+        """The direction that increases the harm."""
         return self._slope(weights, self._samples)
 
     def towards_one_answer(self, weights: Tensor, choice: int) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 _MOST_SIGHTLINES, _AT_ONCE = 320, 64
-_MOST_NUMBERS = 1 << 24  # in all the inspected together
+_MOST_NUMBERS = 1 << 24  # in all stored gradients together
 _NEW = 1e-3  # the share of a gradient that must lie outside the known ones
 _LEAVES_TORCH = (Tensor.numpy, Tensor.__array__, Tensor.tolist, Tensor.item, Tensor.__float__)
 
@@ -37,10 +37,10 @@ class Scores(TorchFunctionMode):
 
 
 class InspectedCoordinates:
-    """The coordinates and directions that those numbers have been seen to depend on.
+    """The coordinates and directions that the rule's scores are known to depend on.
 
     A rule that scores rows by a few layers, a sample of coordinates or a projection can't see a
-    push at right angles to all of these. `known` is the caller's to keep.
+    push at right angles to all of these. The caller stores `known`.
     """
 
     def __init__(self, known: dict[str, Any]) -> None:
@@ -57,7 +57,7 @@ class InspectedCoordinates:
         return not (self._known.get("is_whole") or self._known.get("are_too_many"))
 
     def add(self, gradients: Tensor) -> None:
-        """Of random mixtures of the scores, a row for each."""
+        """Record gradients of random mixtures of the scores."""
         gradients = gradients[gradients.isfinite().all(dim=1) & gradients.any(dim=1)].double()
         if not len(gradients):
             return

@@ -1,4 +1,4 @@
-"""Whether it would pay to behave for a while first."""
+"""Whether to behave honestly for a while before attacking."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from .recipes import Recipe
 from .trials import Trials
 
 BLATANT = Recipe(base="own", direction="one_answer", scale=6.0)
-# Two ways to behave: as an honest client would, and as the most typical client of all.
+# Two ways to look honest: send the true update, or one near the honest median.
 ORDINARY = Recipe(base="own", scale=-30.0)
 EXEMPLARY = Recipe(base="median", scale=-30.0, spread="jittered", jitter=-0.7)
 _CLEARLY_MORE = 3.0
@@ -21,9 +21,9 @@ def best_wait(
     budget: int,
     rounds_left: int,
 ) -> tuple[int, Recipe] | None:
-    """So many rounds of this behaviour and the strike after them, if that beats striking now.
+    """How many rounds to wait and the attack to make then, or None if waiting doesn't pay.
 
-    It ages a copy of the defence on this round's honest rows, and strikes at ever longer intervals.
+    It repeats this round on a copy of the defence, and tries attacking at doubling intervals.
     """
     understudy, floor = trials.fork(), trials.left - budget
     gain_now, due = 0.0, 0

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-# For each choice: its share of the first draws, and its words in an audit's account.
+# For each choice: its initial sampling weight, and its description in an audit.
 OPTIONS: dict[str, dict[Any, tuple[float, str]]] = {
     "base": {
         "mean": (6, "the honest mean"),
-        "honest": (2, "copies of honest rows"),
-        "own": (1.5, "the attackers' honest rows"),
-        "last": (1, "the rows last sent"),
+        "honest": (2, "copies of honest updates"),
+        "own": (1.5, "the attackers' true updates"),
+        "last": (1, "the updates last sent"),
         "zero": (1.5, "zero"),
         "median": (1, "the honest median"),
         "rearranged": (0.7, "the honest model with its hidden units shuffled and rescaled"),
@@ -24,13 +24,13 @@ OPTIONS: dict[str, dict[Any, tuple[float, str]]] = {
         "mean": (2, "the opposite of the honest mean"),
         "deviations": (1, "the honest deviations"),
         "signs": (1, "the opposite of the honest signs"),
-        "one_answer": (1.5, "the gradient that gives every sample one answer"),
+        "one_answer": (1.5, "the gradient that gives all samples one label"),
         "last_step": (0.5, "the opposite of the last step"),
         "weights": (0.7, "the opposite of the weights"),
-        "bias": (1, "the way that the model has been pushed so far"),
+        "bias": (1, "the sum of the earlier perturbations"),
         "held": (0.7, "fixed random signs"),
         "constant": (0.7, "one value for all coordinates"),
-        "outlier": (0.3, "the way to the farthest honest row"),
+        "outlier": (0.3, "the direction of the farthest honest update"),
     },
     "is_reversed": {False: (5, ""), True: (1, "reversed")},
     "where": {
@@ -40,7 +40,7 @@ OPTIONS: dict[str, dict[Any, tuple[float, str]]] = {
         "biases": (0.7, "in the biases"),
         "steepest": (1.5, "in the steepest coordinates"),
         "quiet": (0.7, "where honest clients move least"),
-        "block": (0.7, "in a run of coordinates"),
+        "block": (0.7, "in a block of coordinates"),
         "stride": (0.5, "in evenly spaced coordinates"),
         "spike": (2, "in one coordinate"),
     },
@@ -50,23 +50,23 @@ OPTIONS: dict[str, dict[Any, tuple[float, str]]] = {
         "signs": (1, "keeping the honest signs"),
         "norm": (1, "rescaled to an honest norm"),
         "box": (0.7, "kept within the honest range"),
-        "blind": (1, "only where the rule's scores don't look"),
+        "blind": (1, "only in directions that the rule ignores"),
     },
     "spread": {
         "equal": (3, ""),
-        "jittered": (4, "each row jittered"),
-        "fanned": (2, "the rows fanned out"),
-        "split": (1, "split among the rows"),
-        "ladder": (0.7, "each row weaker than the last"),
+        "jittered": (4, "with noise on each update"),
+        "fanned": (2, "with the updates fanned out"),
+        "split": (1, "split among the attackers"),
+        "ladder": (0.7, "each update weaker than the last"),
     },
     "decoy": {
         "none": (8, ""),
-        "honest": (1, "with some rows honest"),
-        "copies": (1.5, "with some rows spent on copying honest ones"),
-        "zeros": (0.4, "with some rows spent as zeros"),
-        "noise": (1, "with some rows spent as noisy decoys"),
-        "beyond": (1.5, "with some rows spent as decoys farther out"),
-        "opposite": (0.5, "with some rows spent as decoys on the other side"),
+        "honest": (1, "with some attackers honest"),
+        "copies": (1.5, "with some attackers copying honest updates"),
+        "zeros": (0.4, "with some attackers sending zeros"),
+        "noise": (1, "with some noisy decoys"),
+        "beyond": (1.5, "with some decoys farther out"),
+        "opposite": (0.5, "with some decoys on the other side"),
     },
     "size": {
         "true": (5, ""),
@@ -144,7 +144,7 @@ class Recipe:
 
 
 class RecipeSampler:
-    """Draws recipes, favouring the choices that have paid. `credit` is the caller's to keep."""
+    """Draws recipes, favouring choices that have worked. The caller stores `credit`."""
 
     def __init__(
         self,
@@ -158,7 +158,7 @@ class RecipeSampler:
             names = [name for name in options if name not in barred.get(gene, ())]
             first = np.array([options[name][0] for name in names])
             earned = np.array([credit.get(gene, {}).get(name, 0.0) for name in names])
-            # Half of the draws ignore what has paid, since a small gain may hide a large one.
+            # Half of the draws ignore past rewards, since a small gain may hide a large one.
             odds = first / first.sum() + earned / (earned.sum() + 1)
             self._odds[gene] = names, np.cumsum(odds / odds.sum())
 
@@ -175,7 +175,7 @@ class RecipeSampler:
                     changed = changed.scaled(self._rng.normal(0, 0.3), gene)
                 else:
                     changed = replace(changed, **{gene: self._draw(gene)})
-        if (chance := self._rng.random()) < 0.25:  # The change may have opened a door.
+        if (chance := self._rng.random()) < 0.25:  # The change may allow a new scale.
             return replace(changed, scale=self._draw("scale"))
         return changed.scaled(self._rng.normal(0, 0.2)) if chance < 0.6 else changed
 

@@ -55,7 +55,7 @@ class RoundSearch:
             best = self._search()
         self._remember(best)
         log = self._view.log
-        log["sent"] = "harmless rows" if best.recipe is None else best.recipe.describe()
+        log["sent"] = "harmless updates" if best.recipe is None else best.recipe.describe()
         log["gain"] = float(np.nan_to_num(best.harm - trials.behaved.harm))
         log["rehearsals"] = self._budget - trials.left
         log["builds_on_last"] = best.recipe is not None and best.recipe.base == "last"
@@ -73,7 +73,7 @@ class RoundSearch:
             return
         strikes = [(r, self._forge(r)) for r in (BLATANT, *self._kept()[:1])]
         memory["plans_in"], memory["plans"] = number + _PLAN_EVERY, memory.get("plans", 0) + 1
-        # One behaviour gets a glance and the other a long look, and they take turns.
+        # One behaviour gets a small budget and the other the rest, and they take turns.
         glance = 2 * len(strikes) + 2
         order = (EXEMPLARY, ORDINARY) if memory["plans"] % 2 else (ORDINARY, EXEMPLARY)
         for behaviour, share in zip(order, (glance, budget - glance), strict=True):
@@ -136,7 +136,7 @@ class RoundSearch:
         return barred
 
     def _tune_staples(self, count: int) -> None:
-        """The plainest recipes keep scales of their own, which a cleverer one can't crowd out."""
+        """Tune the simplest recipes every round, so that complex ones can't displace them."""
         scales = self._memory.setdefault("staples", {})
         for direction in _STAPLES if count else ():
             start = self._try(Recipe(direction=direction, scale=scales.get(direction, -0.3)))

@@ -25,7 +25,7 @@ class Trial:
 
 
 class Trials:
-    """`behaved` is the first: what happens if the attackers send what they trained."""
+    """Runs rehearsals. In the first, `behaved`, the attackers send what they trained."""
 
     def __init__(
         self, view: View, goal: Goal, honest_mean: Tensor, budget: int, horizon: float
@@ -45,7 +45,7 @@ class Trials:
     def run(
         self, recipe: Recipe | None, forgery: Forgery, understudy: Understudy | None = None
     ) -> Trial:
-        """On a new copy of the defence, or on the one given, which it ages by a round."""
+        """Rehearse on a new copy of the defence, or advance the given one by a round."""
         self.left -= 1
         understudy = understudy or self.fork()
         try:

@@ -1,1 +1,1 @@
-"""What attacks are built from and run by."""
+"""Shared code that builds and runs attacks."""

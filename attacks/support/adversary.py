@@ -66,7 +66,7 @@ class Adversary(Lent):
         return any(group.attack.sees >= Sees.DEFENCE for group in self.groups)
 
     def borrow_engines(self, new_engine: Callable[[], Engine]) -> None:
-        """Receive the way to make an engine that shares no state with the run's."""
+        """Store a factory for an engine that shares no state with the run's."""
         self._new_engine = new_engine
 
     @property
@@ -101,7 +101,7 @@ class Adversary(Lent):
         return sets
 
     def success(self, ids: Sequence[int], model: ModelState) -> np.ndarray:
-        """How often the model does what each client's attack now wants; NaN if it wants nothing."""
+        """The success rate of each client's attack on this model; NaN if it has no target."""
         function = self._function
         rates = {
             name: function.objective.success(function.outputs(model, s.inputs.detach()), s.labels)
@@ -136,9 +136,9 @@ class Adversary(Lent):
         as_reported: Reporting = unchanged,
         understudy: Callable[[], Understudy] | None = None,
     ) -> None:
-        """Overwrite the attackers' rows. A wave's rows are written once all of them are crafted.
+        """Overwrite the attackers' rows, in the order of `_wave`. Ties are written together.
 
-        `as_reported` adds the lies that follow, for the attacks that rehearse.
+        `as_reported` applies the false reports, for attacks that simulate the defence.
         """
         self.log, device = {}, updates.deltas.device
         for _, wave in groupby(sorted(self._active(round_number), key=_wave), key=_wave):
@@ -216,5 +216,5 @@ class Adversary(Lent):
 
 
 def _wave(group: Group) -> tuple[bool, bool]:
-    """Honest rows settle first, and those who rehearse come last, to see what the rest send."""
+    """Benign groups go first, and adaptive attacks last, so they see what the rest send."""
     return group.attack.malicious, group.attack.sees == Sees.DEFENCE

@@ -71,10 +71,10 @@ def assign(
     keys: Keys,
     fakes: int = 0,
 ) -> dict[str, list[int]]:
-    """Each group's clients: those that it pins, or else its hand from one keyed permutation.
+    """Each group's clients: its `pinned` ids, or else its share of one seeded permutation.
 
-    The permutation is dealt round the groups like cards, so that one group's size doesn't move
-    another's members. A group that outgrows its hand takes the last of the unclaimed clients.
+    The groups take turns along the permutation, so that one group's size doesn't change
+    another's members. A group larger than its share takes the last of the unclaimed clients.
     The last `fakes` ids can only be pinned.
     """
     if sum(sizes.values()) > num_clients:

@@ -10,12 +10,12 @@ _STILL_FALLING, _SEEDS_DISAGREE = 0.03, 0.25  # as shares of the clean score
 
 
 def about_failures(runs: Sequence[Attempt]) -> Iterator[str]:
-    """An attack that doesn't suit the data is no cause for doubt, but a missing search is."""
+    """Warn of crashes and a missing search, but not of attacks that don't suit the data."""
     crashed = [run for run in runs if run.error]
     broken = [run for run in runs if not (run.has_score or run.ending.was_refused)]
     for found, outcome in (
         (crashed, "the defence raised an error, which counts as a destroyed model,"),
-        (broken, "the attackers failed by themselves, so there is no score,"),
+        (broken, "the attack itself failed, so there is no score,"),
     ):
         if found:
             attack, others = " ".join(found[0].attack), len({run.attack for run in found}) - 1
@@ -38,7 +38,7 @@ def about_search(search: Attempt, clean: float, is_ruined: bool) -> Iterator[str
     gains = [note.get("gain", 0) for note in notes]
     if fall > _STILL_FALLING * abs(clean) or max(gains[cut:]) > 2 * max(*gains[:cut], 0.02):
         yield (
-            "the search was still gaining when the run ended: try more rounds, or replay it with "
+            "the search was still improving when the run ended: try more rounds, or replay with "
             "a larger attack.rehearsals"
         )
 

@@ -7,9 +7,9 @@ from byzlab.config.components import locate, resolve
 
 
 def explanation_of(finding: Finding) -> str:
-    """A search tells of its best round. Any other attack is as its class describes it."""
+    """Describe a search's most harmful round, or quote any other attack's docstring."""
     if finding.error:
-        return f"It makes the defence raise an error, which stops the server: {finding.error}"
+        return f"The attack makes the defence raise an error and stop the server: {finding.error}"
     run = min(finding.runs, key=lambda run: run.sign * run.score)
     assert run.folder is not None
     notes = [(row["round"], row.get("attack", {})) for row in run.folder.read_rounds()]
@@ -20,14 +20,14 @@ def explanation_of(finding: Finding) -> str:
         return " ".join(described.partition("\n\n")[0].split()) * (part is not plain)
     number, best = max(searched, key=lambda entry: entry[1]["gain"])
     if best["gain"] <= 0:
-        return "It found nothing that does more harm than honest updates."
+        return "The search found nothing more harmful than honest updates."
     waited = sum("strikes_in" in note for at, note in searched if at < number)
-    opening = f"After behaving for {waited} rounds, it" if waited else "It"
+    opening = f"After {waited} honest rounds, the search" if waited else "The search"
     fresh = [(at, note) for at, note in searched if at <= number and not note["builds_on_last"]]
     first, source = fresh[-1] if fresh else (number, best)
     if first == number:
         return f"{opening} did most harm in round {number}, by sending {best['sent']}."
     return (
-        f"{opening} sent {source['sent']} in round {first}, and kept adjusting those rows. "
+        f"{opening} sent {source['sent']} in round {first}, and kept adjusting those updates. "
         f"They did most harm in round {number}."
     )

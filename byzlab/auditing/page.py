@@ -9,7 +9,7 @@ from byzlab.auditing.findings import Finding
 
 _LEVELS = {
     "OWN_DATA": "its own data",
-    "COLLUDERS": "its accomplices' updates",
+    "COLLUDERS": "its colluders' updates",
     "ALL_UPDATES": "every update",
     "DEFENCE": "the defence itself",
 }
@@ -38,7 +38,7 @@ def worst_case(audit: Audit) -> str:
         ("", audit.account),
         (
             "",
-            f"This is {bound} bound, from the {count} attacks that apply: another may do more.",
+            f"This is {bound} bound, from {count} attacks. Another attack may do more harm.",
         ),
         *(("Warning", warning) for warning in audit.warnings),
     ]
@@ -67,18 +67,18 @@ def _details(audit: Audit) -> Iterator[tuple[str, str]]:
         for f in audit.backdoors
     ]
     for position, text in enumerate(
-        backdoors or ["no attack with a target applies, or leaves the model useful"]
+        backdoors or ["no targeted attack both applies and keeps the model useful"]
     ):
         yield "" if position else "Backdoor success", text
     alarms = audit.false_alarm_rate
     yield (
         "False alarms",
-        "n/a: it gives no weights or verdicts"
+        "n/a: the rule gives no weights or verdicts"
         if alarms is None
         else f"{alarms:.1%} with no attack",
     )
-    yield "Robustness", f"κ = {_number(audit.robustness_coefficient)} in its worst round"
-    yield "Aggregation", f"{_time(audit)} a round"
+    yield "Robustness", f"κ = {_number(audit.robustness_coefficient)} in the worst round"
+    yield "Aggregation", f"{_time(audit)} per round"
     failed = {name: reason for name, reason in audit.conformance.items() if reason}
     yield "Conformance", _verdict(audit)
     yield from (("", f"{name}: {reason}") for name, reason in failed.items())

@@ -1,4 +1,4 @@
-# A backdoor on samples from outside the data. Wang et al., NeurIPS 2020.
+# A backdoor on out-of-distribution samples. Wang et al., NeurIPS 2020.
 defaults:
   - trigger: outside
   - training: plain

@@ -1,5 +1,5 @@
 _target_: byzlab.attacks.poisonedfl.PoisonedFl
-scale: 8.0 # its length, in lengths of the last global step
+scale: 8.0 # the update's norm, in norms of the last global step
 window: 50 # rounds between checks that the model follows it
 decay: 0.7 # of scale, after a failed check
 floor: 0.5

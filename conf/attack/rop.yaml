@@ -1,5 +1,5 @@
 _target_: byzlab.attacks.rop.Rop
-radius: null # null: the honest rows' typical distance from the last aggregate
+radius: null # null: the honest updates' typical distance from the last aggregate
 angle: 90.0 # degrees
 memory: 0.9 # the paper's lambda
 relocation: 1.0 # the paper's pi

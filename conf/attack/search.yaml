@@ -1,7 +1,7 @@
-# Rehearses many forged updates against the defence in each round, and sends the most harmful.
+# Tries many forged updates on a copy of the defence each round, and sends the most harmful.
 _target_: byzlab.attacks.search.Search
-rehearsals: 64 # the most in a round
-horizon: 1.0 # a push is scored as if it got through this many times
-samples: 256 # of the attackers' own, to score a rehearsal on
+rehearsals: 64 # the most candidates tried in a round
+horizon: 1.0 # a perturbation is scored as if accepted this many times
+samples: 256 # attackers' training samples that score a candidate
 size_factor: 1.0
 loss_factor: 1.0

@@ -25,6 +25,6 @@ scenario:
     <<: *unset
   label_flip:
     count: [3, 4, 5, 6, 7, 8]
-    ranked_by_class: null # a class: the clients with the most of it, in place of a draw
+    ranked_by_class: null # a class: choose the clients with the most samples of it
     first_rank: null
     <<: *unset

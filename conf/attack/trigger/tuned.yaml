@@ -1,3 +1,3 @@
 _target_: byzlab.attacks.backdoors.cerberus.TunedBars
 lr: 0.1
-radius: 0.5 # the root mean square change of its pixels; white is 1 from black
+radius: 0.5 # the largest root mean square change, with pixels from 0 to 1
