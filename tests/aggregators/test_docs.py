@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 
 from aggregators import create
+from aggregators.base import CLAIMS
 from byzlab.config.options import option_names
 
 DOCS = Path(__file__).parents[2] / "docs"
-LETTERS = {"anonymous": "A", "robust": "R", "offset_free": "O", "size_free": "S", "unanimous": "U"}
 
 
 def test_the_walkthrough_runs_outside_the_checkout(tmp_path, monkeypatch, run):
@@ -31,11 +31,16 @@ def test_the_walkthrough_runs_outside_the_checkout(tmp_path, monkeypatch, run):
 
 
 def test_the_table_lists_every_option_with_its_claims():
-    rows = re.findall(
-        r"^\| `(\w+)`(?: †)? \|(?:[^|]*\|){4} (\w+) \|", (DOCS / "defences.md").read_text(), re.M
-    )
+    page = (DOCS / "defences.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(\w+)`(?: †)? \|(?:[^|\n]*\|){3} ([\w, ]+) \|$", page, re.M)
     stages = {name: create(name).rule for name in option_names("aggregator")}
     stages |= {n: create("mean", pre=n).pre[0] for n in option_names("pre") if n != "none"}
-    assert {name: set(letters) for name, letters in rows} == {
-        name: {LETTERS[claim] for claim in stage.claims} for name, stage in stages.items()
+    assert {name: claims_in(cell) for name, cell in rows} == {
+        name: set(stage.claims) for name, stage in stages.items()
     }
+
+
+def claims_in(cell):
+    if cell.startswith("all"):
+        return set(CLAIMS) - {cell.removeprefix("all but ")}
+    return set(cell.split(", "))
