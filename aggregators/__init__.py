@@ -24,7 +24,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # No import statement, since a run's source hash follows those, and the kit shapes no result.
+    # A run's source hash follows import statements, and the conformance kit affects no result.
     if name not in ("check_defence", "defence_checks"):
         raise AttributeError(f"module 'aggregators' has no attribute {name!r}")
     return getattr(import_module("byzlab.aggregators.conformance.cases"), name)

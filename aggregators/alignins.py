@@ -23,10 +23,10 @@ from .mean import Weighting, mean_weights
 
 
 class AlignIns(Aggregator):
-    """The clipped mean of the rows whose direction is usual in two ways. It doesn't use f.
+    """The clipped mean of the rows that pass a cosine test and a sign test. It doesn't use f.
 
     TDA is a row's cosine with the global weights. MPSA is how often its `top` largest entries have
-    the majority's sign. Both must be within their radius, in deviations, of the median. The bound
+    the majority's sign. Both must be within their radius (a z-score) of the median. The bound
     is the kept rows' lower median norm. If none is kept the step is zero.
     """
 

@@ -28,7 +28,7 @@ _SGD: dict = {"momentum": 0.9, "weight_decay": 5e-4}
 
 
 class BackdoorIndicator(ModelRunner):
-    """Plants a task on foreign inputs in the broadcast, and rejects the models that keep it.
+    """Plants an out-of-distribution task in the model, and rejects the clients that keep it.
 
     The server trains on `samples` inputs with balanced random labels, under the extra loss
     (proximal / 2) |w' - w|. A row is rejected if its model, with the planted BatchNorm statistics,

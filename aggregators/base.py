@@ -21,27 +21,27 @@ _OF_A_RULE = (
     *("follows_clients", "runs_model", "asks_clients", "places_model"),
     *("trusted_client", "blind_rounds", "averages_buffers", "weighting"),
 )
-# What `check_defence` holds a stage to, unless its `claims` leave it out.
+# The properties that `check_defence` tests, unless a stage's `claims` leave them out.
 CLAIMS = (
-    "anonymous",  # who sent which row makes no difference, ties apart
-    "robust",  # f huge rows don't move the answer
-    "offset_free",  # a common offset moves the answer by that offset, and changes no choice
-    "size_free",  # reported sizes make no difference
+    "anonymous",  # shuffling the rows changes nothing, apart from ties
+    "robust",  # f huge rows move the result by a bounded amount at most
+    "offset_free",  # a vector added to every row is added to the result; the same rows are kept
+    "size_free",  # reported sample counts have no effect
     "unanimous",  # identical rows give that row
 )
 
 
 class Stage(Stateful):
-    """A stage gets finite rows, in order of client id, and must leave them unchanged."""
+    """A rule or pre-aggregator. It gets finite rows in id order, and must not change them."""
 
-    histories: Collection[str] = ()  # what it reads from the ledger: "short", "long"
+    histories: Collection[str] = ()  # the server's histories that it reads: "short", "long"
     claims: Collection[str] = CLAIMS  # a pre-aggregator claims what it preserves in the rule
     root_size = 0  # samples that the server takes for itself: `context.root_data` and `root_delta`
     trains_root = True  # False spares the server the training that gives `root_delta`
 
     @property
     def needs(self) -> Needs:
-        """All that it declares. A run reads this, and none of the attributes."""
+        """The class attributes, gathered. A run reads only this."""
         trains_root = bool(self.root_size and self.trains_root)
         return Needs(frozenset(self.histories), self.root_size, trains_root)
 
@@ -63,11 +63,11 @@ class HonestMajority(Stage):
 class Aggregator(Stage, ABC):
     follows_clients = False  # it remembers or judges clients, so their rows can't be merged
     least_rows = 1  # 0 if it has a step even for a round without a valid reply
-    runs_model = False  # it needs `context.model`, and gets the toy on a bare matrix
+    runs_model = False  # it needs `context.model`, and gets a toy model outside a run
     asks_clients = False  # it calls `context.validate`
     places_model = False  # its step must be added as it is, with no server rate or optimiser
     trusted_client: int | None = None  # a client that it takes to be honest
-    blind_rounds = 0  # it judges nobody in this many, so a run that is no longer is warned
+    blind_rounds = 0  # rounds before its first verdict; a run that ends by then gets a warning
     averages_buffers = False  # combine buffers and payloads by its weights, not by median
     weighting: str | None = None  # of a mean: "size", "uniform" or "auto"
 
@@ -100,7 +100,7 @@ class ModelRunner(Aggregator, ABC):
         return context.root_data
 
     def shape_of_inputs(self, context: Context, given: Sequence[int] | None) -> Sequence[int]:
-        """For a rule that makes inputs up."""
+        """For a rule that generates synthetic inputs."""
         if (shape := given or self.model_of(context)[0].input_shape) is None:
             raise InputError(
                 f"{type(self).__name__} runs the model on noise, so its inputs must be real "

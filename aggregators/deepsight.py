@@ -68,7 +68,7 @@ class DeepSight(ModelRunner):
         return Aggregate(delta, kept, outlier_verdicts(kept))
 
     def _ratios(self, rows: Tensor, context: Context) -> list[np.ndarray]:
-        """For each seed, `[n, classes]`: a row's mean probability over the global model's."""
+        """For each seed, `[n, classes]`: a row's mean probability divided by the global model's."""
         model, start = self.model_of(context)
         shape, models = self.shape_of_inputs(context, self.input_shape), start + rows
         classes = model.predict(start, rows.new_zeros(1, *shape)).shape[-1]

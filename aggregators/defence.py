@@ -65,7 +65,7 @@ class Defence:
         )
         self._standalone = model, root_data, objective
         self.outcome: Outcome | None = None
-        # A run brings its own round count, ledger and keys; these serve direct calls.
+        # A run brings its own round count, history and random keys; these are for direct calls.
         self.rounds_played = 0
         self._history = History(keep=self.needs.histories)
         self._keys = Keys(seed)
@@ -209,7 +209,7 @@ class Defence:
             mixings += [] if mixing is None else [mixing]
         answer = self.rule.aggregate(rows, replace(context, f=f, keys=context.keys.branch("rule")))
         result = self._checked(answer, rows)
-        if f >= len(rows):  # As when a rule averages the best n - f rows, and says nothing of it.
+        if f >= len(rows):  # A rule may average the best n - f rows without requiring n > f.
             self.rule.require(bool(result.delta.isfinite().all()), "n > f", len(rows), f)
         if (weights := result.weights) is None:
             return result, None

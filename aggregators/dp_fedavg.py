@@ -24,8 +24,8 @@ from .support.needs import Needs
 class DPFedAvg(Aggregator):
     """(sum_i clip(x_i) + N(0, (noise_multiplier bound)^2)) / the expected cohort. It doesn't use f.
 
-    In a run each client joins a round by its own coin, and a round that nobody joins still gets
-    its noise. On a bare matrix the divisor is n, and nothing is accounted.
+    A run selects clients by Poisson sampling, and a round that nobody joins still gets its noise.
+    Outside a run the divisor is n, and no epsilon is computed.
     """
 
     claims = ("anonymous", "robust", "size_free")

@@ -128,7 +128,7 @@ class FLDetectorNoRestart(Aggregator):
 
 
 class FLDetector(FLDetectorNoRestart):
-    """As published: the first clients to be detected are removed for good, and training restarts.
+    """Removes the clients whose updates are hardest to predict, once, and restarts training.
 
     The next broadcast is the first round's weights, and the rounds that are left train from there.
     Detection then ends, as it does in the authors' code.

@@ -18,7 +18,7 @@ from .kernels.distances import row_norms
 
 
 class Foundation(HonestMajority, PreAggregator):
-    """Adds copies of the row furthest from the nearer of the coordinates' two extremes.
+    """Adds copies of the row furthest from both the coordinate-wise maximum and minimum.
 
     There are n // 2 by default, and f stays as it is. Needs n > 2f. Attackers who set both extremes
     can have another of their rows chosen, and so outnumber f.

@@ -17,7 +17,7 @@ from .kernels.means import clipping_scales, combine, normalised
 
 
 class SparseFed(Aggregator):
-    """The k largest entries of an error that gathers the clipped means. It doesn't use f.
+    """The top k entries of the clipped mean, with error feedback. It doesn't use f.
 
     V <- momentum V + mean_i clip(x_i), and E <- E + V. The entries that make the step are zeroed
     in both. k is a tenth of the coordinates by default.

@@ -10,7 +10,7 @@ from ..support.output_layer import OutputLayer
 from .usual_range import UsualRange
 
 _RIDGE = 0.3  # times the features' mean variance
-_CONFIRMATION = 2 / 3  # of the deviations: what the latest update must show by itself
+_CONFIRMATION = 2 / 3  # the share of `deviations` that the latest update must exceed by itself
 
 
 class MarginTest:

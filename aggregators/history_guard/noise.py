@@ -18,9 +18,9 @@ def noisy(units: Tensor, trusted: np.ndarray, deviations: float) -> np.ndarray:
 
 
 def noise_levels(units: Tensor) -> np.ndarray:
-    """Each unit row's median step between neighbouring coordinates, where the cohort's are least.
+    """Each unit row's median difference between adjacent coordinates, where most rows are smooth.
 
-    Gradients are smooth or still on that quarter of the steps, and white noise is the same
+    Honest gradients barely vary on that quarter of the positions, but white noise is the same
     everywhere. Pure Gaussian noise scores about 1.
     """
     n, d = units.shape

@@ -1,4 +1,4 @@
-"""Whether an update points against the model's course and its client's own habit."""
+"""The sign-flip test: whether an update opposes past aggregates and its client's past updates."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ from .usual_range import UsualRange
 
 
 class Orientation:
-    """One round's unit updates, against the course and against their clients' profiles.
+    """One round's unit updates, against the course (the sum of past aggregates) and the profiles.
 
     A profile is a fading sum of a client's unit updates, each times its cosine with the course.
     That product is the same for an update and its negation, so a profile points the honest way

@@ -39,7 +39,7 @@ class HistoryGuard(Aggregator):
         self.deviations, self.memory = deviations, memory
         self.copy_distance, self.clip = copy_distance, clip
         self.state.update(
-            course=None,  # the sum of all its answers
+            course=None,  # the sum of all past aggregates
             profiles={},  # id -> a fading sum of its unit updates, each turned towards the course
             suspects=set(),  # excluded when last seen
         )
@@ -80,7 +80,7 @@ class HistoryGuard(Aggregator):
 
 
 class _Panel:
-    """The round's verdicts so far, and the clients by whom the next test judges."""
+    """The round's verdicts so far, and the clients that the next test compares with."""
 
     def __init__(self, was_clear: np.ndarray) -> None:
         self.verdicts = np.array([Verdict.BENIGN] * len(was_clear), object)

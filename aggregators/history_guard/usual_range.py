@@ -17,7 +17,7 @@ class UsualRange:
 
     @classmethod
     def of(cls, scores: np.ndarray, deviations: float) -> "UsualRange":
-        """The mean and reach of the lower half, grown for as long as the next score is in reach.
+        """Starts from the lower half of the scores, and adds the next while it is within reach.
 
         A long tail is taken in one score at a time, whereas a group beyond a gap stays out and
         cannot widen the spread that judges it. The reach of m scores is `deviations` standard

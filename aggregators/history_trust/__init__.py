@@ -1,1 +1,1 @@
-"""History Trust, the successor to History Guard. See docs/history-trust.md."""
+"""History Trust, byzlab's own rule for the worst case. See docs/history-trust.md."""

@@ -1,4 +1,4 @@
-"""The robust rule beneath the detection: a ball near the honest mean, whoever is trusted."""
+"""A ball near the honest mean that the result must lie in, whichever clients are trusted."""
 
 import numpy as np
 from torch import Tensor

@@ -10,7 +10,7 @@ from byzlab.core.matrices import column_blocks
 
 from ..kernels.means import scale_rows
 
-# It spans so many cohorts, up to a size at which judging everyone is still quick.
+# It remembers this many rounds' worth of clients, up to a number that is still quick to score.
 _COHORTS, _MOST_SEATS = 4, 400
 _VACANT = -1
 

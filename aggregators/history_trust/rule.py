@@ -38,7 +38,7 @@ class HistoryTrust(HonestMajority, Aggregator):
         rows, roster = updates.deltas, Roster(self.state)
         seats = roster.seat(updates.ids, rows, context.round)
         norms = roster.norms[seats] = row_norms(rows)
-        # Of all remembered clients, so that attackers who fill one cohort can't set it.
+        # The median is over all remembered clients, so attackers who fill a round can't set it.
         usual = float(np.median(roster.norms))
         bound = self.clip * usual
         scales = clipping_scales(norms, bound)
@@ -63,7 +63,7 @@ class HistoryTrust(HonestMajority, Aggregator):
     def _suspicion(
         self, roster: Roster, seats: np.ndarray, updates: Updates, context: Context
     ) -> np.ndarray:
-        """Of the cohort's clients, in deviations, among all the clients that are remembered."""
+        """Each of this round's clients' scores, standardised over all remembered clients."""
         remembered = len(roster.norms)
         f = min(cohort_f(context.f, remembered, len(updates)), (remembered - 1) // 2)
         if not f:

@@ -26,7 +26,7 @@ _ROUNDING = 1e-14
 def stack_by_block(matrix: Tensor, work: Callable[[slice], Tensor]) -> Tensor:
     """`[blocks, n]` float64, from a number for each row in each block of columns.
 
-    Small results that were kept apart would lie between the blocks' freed temporaries, and the
+    Separate small results would lie between the blocks' freed temporaries, and the
     allocator would then hold as much memory as all of those together.
     """
     blocks = column_blocks(matrix)

@@ -1,1 +1,1 @@
-"""What rules are built from and run by, other than numerical kernels."""
+"""Code that the rules share, other than numerical kernels."""

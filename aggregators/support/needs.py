@@ -11,7 +11,7 @@ AttackersIn = Callable[[int], Collection[int]]  # by round
 
 @dataclass(frozen=True)
 class Needs:
-    """`outer | inner` gives those of two stages together, so a wrapper can't forget any."""
+    """`outer | inner` merges the needs of two stages, so a wrapper can't forget any."""
 
     histories: frozenset[str] = frozenset()
     root_size: int = 0
@@ -24,9 +24,9 @@ class Needs:
     blind_rounds: int = 0
     trusted_client: int | None = None
     weighting: str | None = None  # of the rows in its mean, if it takes one
-    is_mean: bool = False  # and nothing more
+    is_mean: bool = False  # the rule is a plain weighted mean
     has_outer_stage: bool = False  # a wrapper or a pre-aggregator stands before the rule
-    budget: Budget | None = None  # of differential privacy for clients, if its noise gives that
+    budget: Budget | None = None  # set if its noise gives client-level differential privacy
     smoothing: Smoothing | None = None  # a run ends with a vote of noisy copies of the model
     reveal_attackers: Callable[[AttackersIn], None] | None = None  # for the oracle alone
 

@@ -24,7 +24,7 @@ class OutputLayer:
 
 
 def find_output_layer(context: Context, otherwise: str) -> OutputLayer | None:
-    """None on a bare matrix, or if it can't be told: the log then says what happens `otherwise`."""
+    """None without a model, or if it is ambiguous: `otherwise` then goes in the log."""
     if (layout := context.layout) is None:
         return None
     traced = None if context.model is None else context.model.output_weights

@@ -1,4 +1,4 @@
-"""Many related problems at the price of one, for the shipped rules whose form allows it.
+"""Fast ways to run some shipped rules on many related inputs at once.
 
 Each function gives None for any other rule, a subclass or a patched one included.
 """
@@ -68,7 +68,7 @@ def without_each_row(rule: Aggregator, rows: Tensor, f: int) -> Iterator[Tensor]
 
 
 def _trimmed_without_each(rows: Tensor, trim: int) -> Iterator[Tensor]:
-    """Leaving a value out takes its nearest from the run of values that all n would average."""
+    """Leaving a value out removes the nearest one from the range that all n rows average."""
     n, kept = len(rows), len(rows) - 2 * trim - 1
     low, high = (mean_of_ranks(rows, range(rank, rank + 1)) for rank in (trim, n - trim - 1))
     without_low = mean_of_ranks(rows, range(trim + 1, n - trim))

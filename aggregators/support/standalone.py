@@ -1,4 +1,4 @@
-"""What a run would tell a defence, for one that is called on a matrix."""
+"""The context for a defence that is called on a matrix, outside a run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -31,7 +31,7 @@ def with_model(
     like: Tensor,
     runs_model: bool = False,
 ) -> Context:
-    """A rule that needs a model or a root set gets the toy, if it has none. `like` is one row."""
+    """A rule that needs a model or a root set and has none gets a toy. `like` is one row."""
     if root_data is not None and not isinstance(root_data, Split):
         root_data = Split(*root_data)
     if not isinstance(model, nn.Module):

@@ -16,12 +16,12 @@ from byzlab.protocol.judgement import Aggregate, Context
 from ..base import Aggregator
 from .needs import Needs
 
-# An option's name, that under `name` beside its parameters, or a node with a `_target_`.
+# An option's name, a mapping with `name` or `_target_` and its parameters, or a rule.
 Base = str | Node | Aggregator
 
 
 class Wrapper(Aggregator):
-    """It needs what its base needs, keeps its state, and claims no more than it does."""
+    """Takes on its base rule's needs and state, and makes only claims that the base makes."""
 
     def __init__(self, base: Base) -> None:
         self.base = rule = _built(base)

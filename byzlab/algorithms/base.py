@@ -1,4 +1,4 @@
-"""How honest clients train beyond plain steps, and what travels beside the model for it."""
+"""Local algorithms: changes to clients' training, and the extra tensors that they exchange."""
 
 import math
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ class LocalRound:
     keys: Keys
     notes: dict[str, Any] = field(default_factory=dict)  # forgotten when the round ends
     steps: int = 0  # taken so far
-    weights: Tensor = field(init=False)  # of the step in hand, as `batch` is
+    weights: Tensor = field(init=False)  # at the current step, as `batch` is
     batch: Batch = field(init=False)
 
     @property
@@ -43,7 +43,7 @@ class LocalRound:
 
 
 class Algorithm(Stateful):
-    """As it stands, plain training. Every hook is optional.
+    """Plain local training. A subclass may override any of the hooks.
 
     The server has one instance, whose `self.state` is checkpointed, and the clients another.
     Their hooks may run on several threads at once, and keep what they need in `local`.
@@ -72,7 +72,7 @@ class Algorithm(Stateful):
 
 
 class PrivateAlgorithm(Algorithm):
-    """One whose noise gives each of a client's records differential privacy."""
+    """An algorithm whose noise gives record-level differential privacy."""
 
     budget: Budget
 
@@ -80,7 +80,7 @@ class PrivateAlgorithm(Algorithm):
         """Called once, in each process that trains."""
 
     def exposure(self, task: Task) -> Exposure:
-        """What each of the client's records goes through in this task."""
+        """The sampling rate and number of noisy steps for a record in this task."""
         raise NotImplementedError
 
 

@@ -1,4 +1,4 @@
-"""Differential privacy's noise and its price, by Opacus's Rényi accountant."""
+"""The noise multiplier and the epsilon that it gives, by Opacus's Rényi accountant."""
 
 import logging
 import warnings
@@ -18,7 +18,7 @@ Delta = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Exposure(NamedTuple):
-    """What one client or record goes through: so many Gaussian steps, each joined at this rate."""
+    """The sampling rate and the number of Gaussian steps for one client or record."""
 
     rate: float
     steps: int
@@ -50,7 +50,7 @@ class Budget:
         return self.noise_multiplier
 
     def fresh(self, rng: np.random.Generator) -> np.random.Generator:
-        """A run that continues another, with the same seed, must not repeat its noise or coins."""
+        """A run that continues another, with the same seed, must not repeat its random draws."""
         if self.salt is None:
             return rng
         return np.random.default_rng([int(rng.integers(2**63)), self.salt])
@@ -83,7 +83,7 @@ class Budget:
                 ) from None
 
     def spent(self, histories: Iterable[Sequence[Stage]]) -> float:
-        """The largest epsilon among these, each of which one client or record went through."""
+        """The largest epsilon over these histories, each of one client or record."""
         with _accountants() as accountants:
             accountant, epsilons = accountants.RDPAccountant(), [0.0]
             for history in histories:
@@ -92,7 +92,7 @@ class Budget:
         return float(max(epsilons))
 
     def worst_histories(self, exposed: Iterable[Sequence[Exposure]]) -> list[list[Stage]]:
-        """Without those that another is known to exceed, since each takes a while to price."""
+        """Drops histories that another is known to exceed, since accounting is slow."""
         distinct = {tuple(sorted(exposures)) for exposures in exposed}
         single = _worst(exposures[0] for exposures in distinct if len(exposures) == 1)
         kept = [*([one] for one in single), *sorted(e for e in distinct if len(e) > 1)]
@@ -100,7 +100,7 @@ class Budget:
 
 
 def _worst(exposures: Iterable[Exposure]) -> list[Exposure]:
-    """Those that no other exceeds in both ways, with the likely worst first."""
+    """Those that no other exceeds in both rate and steps, with the likely worst first."""
     front: list[Exposure] = []
     for exposure in sorted(set(exposures), reverse=True):
         if exposure.steps > (front[-1].steps if front else 0):

@@ -21,8 +21,8 @@ from byzlab.engines.workload import Workload
 class DPSGD(PrivateAlgorithm):
     """Each step follows (sum_i clip(g_i) + N(0, (noise_multiplier bound)^2)) / batch size.
 
-    The accountant needs each record to join a step by its own coin, with the chance batch size /
-    the client's size. So a step draws its own batch, and the engine's only sets their number.
+    The accountant assumes Poisson sampling, at the rate batch size / the client's size. So each
+    step draws its own batch, and the engine's batches only set the number of steps.
     """
 
     def __init__(

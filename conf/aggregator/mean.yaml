@@ -1,2 +1,2 @@
 _target_: byzlab.aggregators.mean.Mean
-weighting: auto # size, unless the cohort was drawn by size; or size, or uniform
+weighting: auto # size, uniform, or auto: size unless clients were already selected by size

@@ -1,2 +1,2 @@
 _target_: byzlab.aggregators.monna.MoNNA
-trusted: 0 # a client's id
+trusted: 0 # the id of a client that is assumed honest

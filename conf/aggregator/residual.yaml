@@ -1,3 +1,3 @@
 _target_: byzlab.aggregators.residual.ResidualReweighting
 lam: 2.0 # the paper's lambda
-threshold: 0.1 # its delta
+threshold: 0.1 # the paper's delta

@@ -1,2 +1,2 @@
-# The rule gets the rows as they came.
+# The rule gets the updates unchanged.
 {}
