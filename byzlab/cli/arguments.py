@@ -23,5 +23,5 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def only_asks(arguments: argparse.Namespace) -> bool:
-    """Whether Hydra answers it, and nothing is run."""
+    """Whether the command only asks for information, as --help does, and runs nothing."""
     return any(getattr(arguments, flag) for flag in _QUESTIONS)

@@ -1,4 +1,4 @@
-"""Each option in a line, read from its YAML file and its code so that it can't drift from them."""
+"""A one-line description of each option, read from its YAML file and its code."""
 
 import re
 import sys
@@ -31,7 +31,7 @@ class Option(NamedTuple):
 
 
 def option_files(own_folder: Path | None = None) -> dict[str, dict[str, Path]]:
-    """By group and option, the user's among them."""
+    """Each option's file, by group and name, including the user's options."""
     packaged = packaged_configs()
     groups: dict[str, dict[str, Path]] = {}
     for path in sorted(packaged.rglob("*.yaml")):
@@ -67,7 +67,7 @@ def _describe(path: Path) -> Option:
     except (Exception, SystemExit) as error:  # One broken option shouldn't hide the rest.
         return Option(path.stem, f"Cannot be imported: {error}", "", "")
     own, module = target.__doc__ or "", sys.modules[target.__module__].__doc__ or ""
-    # A module's paper is that of all its classes only if it has a paragraph to itself.
+    # A citation in a module's docstring applies to its classes only if it opens a paragraph.
     cited = (part for part in module.split("\n\n") if _CITATION.match(" ".join(part.split())))
     source = _source(comment) or _source(own) or _source(next(cited, ""))
     purpose = _purpose(comment) or _purpose(own) or _purpose(module)

@@ -105,7 +105,7 @@ def _parser() -> argparse.ArgumentParser:
 def _changes(
     board: Board, rows: Mapping[str, Row], housekeeping: Overrides, config_dir: str | None
 ) -> Mapping[str, str]:
-    """The shipped boards print without loading anything, and `--check` vouches for them."""
+    """What has changed since each row was stored. Shipped boards leave this test to `--check`."""
     if board.is_shipped or not rows:
         return {}
     admit_modules(Path.cwd())
@@ -163,7 +163,7 @@ def _update(
         done.append(name)
         print(f"stored {name}, {len(done)} of {len(entries)}", file=sys.stderr)
 
-    # A log would get a line for each of hundreds of batches, where the stored rows say enough.
+    # Progress is hidden when output is redirected, since it would print hundreds of lines.
     quiet = () if sys.stderr.isatty() else ("progress=false",)
     if entries:
         _contest(board, (*quiet, *housekeeping), config_dir).compute(entries, store)
@@ -220,5 +220,5 @@ def _commands(board: Board, rows: Mapping[str, Row], config_dir: str | None) -> 
 
 
 def _remark(arguments: argparse.Namespace, *lines: str) -> None:
-    """Beside a table that is meant for a file, and not in it."""
+    """Print a note, on stderr if the table is Markdown or LaTeX and so may be redirected."""
     print("", *lines, sep="\n", file=sys.stdout if arguments.format == "text" else sys.stderr)

@@ -13,7 +13,7 @@ from byzlab.config.options import option_names
 from byzlab.errors import InputError
 
 _TEMPLATES = Path(__file__).parent / "templates"
-# By kind: its group, and what a first run needs besides.
+# For each kind: its config group, and the other overrides that a first run needs.
 _KINDS = {
     "defence": ("aggregator", "attack=sign_flip num_byzantine=4"),
     "attack": ("attack", "num_byzantine=4"),

@@ -1,4 +1,4 @@
-"""The `byzlab-report` command."""
+"""`byzlab report DIR`."""
 
 import argparse
 import logging
@@ -77,7 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--bold",
         choices=("test", "best"),
-        help="the best and its ties by a test (default), or it alone",
+        help="test: the best and those not significantly worse (default); best: the best alone",
     )
     add("--ranks", action="store_true", help="add each method's mean rank over the attacks")
     add_list("--label", "NAME=TEXT", "what to call an option, a key or a metric")

@@ -78,7 +78,7 @@ def _run_once(cell: SweepCell, settings: DictConfig) -> None:
     with quick_imports():
         from byzlab.store.identity import identify
 
-        identify(cell.config)  # Files that are read before their import need no comparing with it.
+        identify(cell.config)  # Hashing before importing avoids a check of the loaded code.
         from byzlab.runs.api import run_simulation
         from byzlab.runs.assembly import assemble
         from byzlab.runs.display import closing_summary

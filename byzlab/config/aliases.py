@@ -18,12 +18,12 @@ POPULATION = "byzlab.clients.Population"
 
 
 def own_name(name: str) -> str:
-    """The full spelling of a module or `_target_` that is known to be byzlab's if it may be."""
+    """Prefix a root module's name, or a `_target_` in one, with `byzlab.`."""
     return f"byzlab.{name}" if _top_of(name) in ROOT_MODULES else name
 
 
 def current_name(name: str) -> str:
-    """The same for one that a user gave, which may mean their own `clients.py`."""
+    """Like `own_name`, unless the name refers to the user's own module, such as `clients.py`."""
     return name if _top_of(name) in ROOT_MODULES and is_shadowed(_top_of(name)) else own_name(name)
 
 

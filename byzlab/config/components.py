@@ -33,13 +33,13 @@ def locate(node: Node, where: str) -> Callable[..., Any]:
 
 
 def class_of(node: Node, where: str, base: type[Part]) -> type[Part]:
-    """For what a part declares, before it can be built. A function stands for the base."""
+    """The node's class, to read its attributes before building it; `base` for a function."""
     target = locate(node, where)
     return target if isinstance(target, type) and issubclass(target, base) else base
 
 
 def resolve(target: str) -> Any:
-    """As Python finds it. A name that a user's own `server.py` or the like lacks is byzlab's."""
+    """Import `target`. If a user's own `server.py` or similar lacks the name, use byzlab's."""
     try:
         return resolve_name(target)
     except AttributeError:

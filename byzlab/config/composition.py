@@ -98,7 +98,7 @@ class Composer:
         self._resolver_cache: dict[str, Any] = {}  # so that ${now:...} is the same in every cell
 
     def retyped(self, overrides: Sequence[str]) -> Self:
-        """The same command with other overrides than those of Hydra's own settings."""
+        """A copy that keeps the `hydra` overrides, and replaces all others with these."""
         other = copy(self)
         other.typed = [*filter(Override.is_hydra_override, self.typed), *map(parse, overrides)]
         return other
@@ -130,7 +130,7 @@ class Composer:
         return OmegaConf.create(config | {"hydra": hydra})
 
     def options(self, group: str) -> list[str]:
-        """The user's own included."""
+        """The names of a group's options, including the user's."""
         return self.loader.get_group_options(group)
 
     def single(self) -> Config:
@@ -147,7 +147,7 @@ class Composer:
         return cell.config
 
     def sweep(self, is_whole: bool = True) -> list[SweepCell]:
-        """Of a sweep that isn't whole, another part may be the one that has a typed parameter."""
+        """The sweep's cells. Unless `is_whole`, a parameter that no cell has is not an error."""
         choices: dict[Hashable, Choice] = {}
         for typed in expand(self.typed, self.loader):
             for choice in self._grid_of(_lines(filter(_shapes_sweep, typed))).cells(typed):
@@ -180,7 +180,7 @@ class Composer:
             if key in used or not is_whole:
                 logger.info("%s is set only where the chosen option has it", key)
             elif key in typed_keys or not is_under(key, self.typed):
-                raise error  # An experiment's own parameter may go with the option it was for.
+                raise error  # An experiment's parameter is dropped if its option was overridden.
         return list(cells.values())
 
     def _departures(self, choice: Choice, config: Config) -> list[str]:
@@ -207,7 +207,7 @@ class Composer:
         return _named(with_targets(config, current_name), composed.choices) | self._origin, errors
 
     def _applied_last(self, choice: Choice) -> list[int]:
-        """The places of the plain values, but for those that a later + or ~ must come after."""
+        """Indices of plain value overrides, except those that must precede a later + or ~."""
         places: list[int] = []
         edited: list[str] = []
         for at, override in reversed(list(enumerate(choice))):
@@ -322,7 +322,7 @@ def _counts_attackers(override: Override) -> bool:
 
 
 def _lacks_attackers(config: Config) -> bool:
-    """In a sweep over their number, such a cell is the run without an attack."""
+    """Whether an attack has no attackers. A sweep runs such a cell with `attack=none`."""
     has_attack = "_target_" in (config.get("attack") or ())
     return has_attack and config.get("num_byzantine") == config.get("num_fake") == 0
 
@@ -349,7 +349,7 @@ def _with(config: Config, override: Override) -> Config:
 
 
 def _careful(line: str) -> str:
-    """Folders that are added to the search path are read as the others are."""
+    """Make `Folder` read the folders that a `hydra.searchpath` override adds."""
     is_search_path = parse(line).key_or_group == "hydra.searchpath"
     return line.replace("file://", f"{Folder.scheme()}://") if is_search_path else line
 

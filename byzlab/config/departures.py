@@ -17,7 +17,7 @@ def has_published_numbers(experiment: Mapping[str, Any]) -> bool:
 
 
 def as_published(choice: Choice, published: Iterable[Choice]) -> Choice:
-    """The choice with the values of the experiment's nearest cell, and no key that it lacks."""
+    """The overrides of the closest published cell, limited to the keys that `choice` sets."""
 
     def agreement(cell: Choice) -> list[bool]:
         values = {override.key_or_group: override.value() for override in cell}

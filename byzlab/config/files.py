@@ -95,7 +95,7 @@ def point_out_namesakes(own_folder: Path) -> None:
 
 
 def is_replaced(file: str, own_folder: Path | None) -> bool:
-    """Any option can be, but not the main config or Hydra's settings."""
+    """Whether the user's file replaces ours. The main config and Hydra's settings never are."""
     is_option = "/" in file and not file.startswith("hydra/")
     return is_option and own_folder is not None and (own_folder / file).is_file()
 

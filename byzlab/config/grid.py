@@ -35,7 +35,7 @@ class Grid:
                 yield _replaced(parts, chosen)
 
     def single_cell(self, typed: Choice) -> Choice:
-        """A run without -m takes its case too, so that it is the same run as in the sweep."""
+        """A run without -m also gets its matching case, so that it equals the sweep's cell."""
         return _replaced((_picked(axis, typed)[0] for axis in self.cases), typed)
 
 
@@ -114,7 +114,7 @@ def _key(override: Override) -> tuple[str, str | None]:
 
 
 def _picked(cases: Axis, typed: Choice) -> Axis:
-    """Typing the cases' first key picks those with that value, or else drops the axis."""
+    """An override of the cases' first key selects the cases with that value, or replaces all."""
     values = {_key(override): override.value() for override in typed}
     kept = [c for c in cases if values.get(_key(c[0]), c[0].value()) == c[0].value()]
     return kept or [()]
@@ -126,6 +126,6 @@ def _replaced(parts: Iterable[Choice], typed: Choice) -> Choice:
 
 
 def _outside(typed: Choice, baseline: Sequence[Override]) -> Choice:
-    """The typed overrides that concern neither a baseline's keys nor their parameters."""
+    """The user's overrides that set neither a baseline's keys nor their parameters."""
     keys = {_key(override) for override in baseline}
     return tuple(o for o in typed if _key(o) not in keys and not is_under(o.key_or_group, baseline))

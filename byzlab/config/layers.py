@@ -1,4 +1,4 @@
-"""Composing in a hundredth of Hydra's time, by laying plain dictionaries over each other.
+"""Composing in a hundredth of Hydra's time, by merging plain dictionaries.
 
 Hydra still says which files count, and in what order. Whatever is more than a plain merge is left
 to it altogether.
@@ -29,7 +29,7 @@ class NotPlain(Exception):
 class _Layer:
     config_path: str
     package: str
-    outline: tuple[Any, str | None]  # the file's own `defaults` and package, which Hydra went by
+    outline: tuple[Any, str | None]  # the file's own `defaults` and package, as Hydra read them
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ _recalled: dict[tuple[str, ...], _Stack] = {}
 
 
 class Layers:
-    """For one command, during which files are read once."""
+    """Composes the configs of one command, reading each file only once."""
 
     def __init__(self, loader: ConfigLoader, name: str) -> None:
         self._loader, self._name = loader, name
@@ -54,7 +54,7 @@ class Layers:
         options = list(options)
         if len({option.key_or_group for option in options}) < len(options):
             raise NotPlain
-        # An option that brings in no other takes the place of the default, if that brings in none.
+        # An option's file can simply replace the default's if neither has a `defaults` list.
         swaps = {o.key_or_group: str(o.value()) for o in options if self._is_alone(o)}
         while True:
             stack = self._stack([o for o in options if o.key_or_group not in swaps])
@@ -98,7 +98,7 @@ class Layers:
     def _ask_hydra(self, lines: list[str]) -> _Stack:
         try:
             found = self._loader.compute_defaults_list(self._name, lines, RunMode.RUN)
-        except (HydraException, InputError) as error:  # It may be of a default that is replaced.
+        except (HydraException, InputError) as error:  # It may concern a replaced default.
             raise NotPlain from error
         layers = []
         for entry in found.defaults:
@@ -150,7 +150,7 @@ def _is_simply_replaced(old: Any, new: Any) -> bool:
 
 
 def with_value(tree: Mapping[str, Any], path: list[str], value: Any) -> Tree:
-    """A copy in which one existing value is another. The rest is shared."""
+    """A copy with one existing value replaced. Unchanged branches are shared."""
     key, *rest = path
     if key not in tree:
         raise NotPlain

@@ -1,4 +1,4 @@
-"""Limits above what a real experiment needs, so that a slip of a few zeros is refused at once."""
+"""Limits above what a real experiment needs, so that a mistyped number is refused at once."""
 
 from typing import Any
 

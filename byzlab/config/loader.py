@@ -20,7 +20,7 @@ _folders: ContextVar[dict[str, Path]] = ContextVar("folders")
 
 
 class _Folders(SearchPathPlugin):
-    """It does nothing for another Hydra app in this process."""
+    """Adds byzlab's folders to the search path, without affecting other Hydra apps."""
 
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
         folders, after_hydras = _folders.get({}), SearchPathQuery("hydra")
@@ -30,7 +30,7 @@ class _Folders(SearchPathPlugin):
 
 @contextmanager
 def searching(own_folder: Path | None) -> Iterator[None]:
-    """Meanwhile, Hydra starts with these folders on its search path."""
+    """Within this context, Hydra starts with byzlab's and the user's folders on its path."""
     for plugin in (Folder, _Folders):
         Plugins.instance().register(plugin)
     folders = {REPLACEMENTS: own_folder, "main": packaged_configs(), "command-line": own_folder}

@@ -1,4 +1,4 @@
-"""What a command may do to its own process, and a library call may not do to its caller's."""
+"""Process-wide changes, which the command line may make but a library call must not."""
 
 import gc
 import io
@@ -22,13 +22,13 @@ def write_utf8() -> None:
 
 
 def is_command() -> bool:
-    """If so, all the code that runs is in files, where a fresh process would find it too."""
+    """Whether this is the command line, so all code is in files that a new process can import."""
     return _is_command
 
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
-    """Modules make no garbage, yet searching them for it is a fifth of the time to import torch."""
+    """Pause garbage collection, which would take a fifth of the time to import torch."""
     if not (_is_command and gc.isenabled()):
         yield
         return
@@ -36,5 +36,5 @@ def quick_imports() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.freeze()  # nor are they searched at exit
+        gc.freeze()  # so that the collection at exit skips the modules too
         gc.enable()

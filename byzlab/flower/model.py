@@ -1,4 +1,4 @@
-"""Between Flower's array records and our vectors and buffers."""
+"""Converting between Flower's array records and byzlab's vectors and buffers."""
 
 from collections.abc import Callable, Mapping
 
@@ -69,7 +69,7 @@ class GlobalModel:
             # An array's declared shape and dtype need not be those of its bytes.
             try:
                 values = arrays[name].numpy()
-            except Exception as error:  # NumPy raises many kinds on rubbish.
+            except Exception as error:  # NumPy raises many kinds of error on malformed bytes.
                 raise InputError(f"{name!r} is unreadable") from error
             if not isinstance(values, np.ndarray) or (values.dtype, values.shape) != (dtype, shape):
                 raise InputError(f"{name!r} must be {dtype} of shape {list(shape)}")

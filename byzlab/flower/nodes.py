@@ -14,7 +14,7 @@ _POLL_SECONDS = 1.0
 
 
 class NodeDirectory:
-    """Client ids are 0 to `num_clients` - 1 and last; node ids are random and change on restart.
+    """Maps stable client ids, 0 to `num_clients` - 1, to node ids, which change on restart.
 
     A node is asked once for its client id, unless `pinned` gives every node's. It holds that id
     for as long as it is connected. An id that is free and claimed twice goes to neither node.

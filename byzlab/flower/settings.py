@@ -39,7 +39,7 @@ class StrategySettings:
 
 
 def option(group: str, choice: str | Node | Part) -> Part:
-    """From an option's name, or a dictionary of its `name` and parameters; an object stays."""
+    """Build an option from its name, or a dict of `name` and parameters. Objects pass through."""
     if not isinstance(choice, str | Mapping):
         return choice
     node = {"name": choice} if isinstance(choice, str) else choice

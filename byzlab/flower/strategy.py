@@ -1,4 +1,4 @@
-"""A Flower strategy that has byzlab's own `Server` play each round."""
+"""A Flower strategy in which byzlab's own `Server` runs each round."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -91,7 +91,7 @@ class RobustStrategy(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
-        """`config` holds the default instruction; each client gets it with its own in place."""
+        """`config` holds the default instruction, which each client's own values override."""
         if self.rounds is None:
             raise InputError("set strategy.rounds when another strategy wraps this one")
         given = {key: value for key, value in config.items() if key in _INSTRUCTION_KEYS}

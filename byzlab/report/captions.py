@@ -10,7 +10,7 @@ from byzlab.report.spec import TableSpec
 
 
 def shared_setup(runs: Sequence[Run]) -> dict[str, str]:
-    """Of the keys that a caption states, those in which all the runs agree."""
+    """The caption's settings that have the same value in all the runs."""
     runs = [run for run in runs if not run.failed]
     attacked = [run for run in runs if label_of(run, "attack") != "none"]
     keys = ("dataset", "dataset.path", "partition", "partition.alpha", "model", "rounds")

@@ -43,7 +43,7 @@ class Cell:
     untested: bool = False  # it has rivals, but too few seeds to tell it from the best
     test: PairedTest | None = None  # against the table's reference
     differs: bool = False  # by that test
-    rank: float | None = None  # all that a cell of mean ranks holds
+    rank: float | None = None  # set only in a cell of mean ranks
 
     @classmethod
     def measure(cls, metric: Metric, runs: Sequence[Run]) -> "Cell":
@@ -120,7 +120,7 @@ class Cell:
 
     @property
     def merit(self) -> tuple[float, float]:
-        """More is better. Seeds that gave no number count against a cell before its mean does."""
+        """A ranking key, higher being better: first fewer seeds without a value, then the mean."""
         measured = max(self.runs - self.failed + self.crashed, 1)
         has_lost = self.unreached or self.crashed or self._lost_to_divergence
         lost = 1 - len(self.values) / measured if has_lost else 0
@@ -132,5 +132,5 @@ class Cell:
 
     @property
     def shown_merit(self) -> tuple[float, float]:
-        """The merit as far as a reader can tell it from the rounded mean."""
+        """`merit`, with the mean rounded as it is printed."""
         return self.merit[0], self.metric.sign * float(self.metric.format(self.mean or 0))

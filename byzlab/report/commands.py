@@ -24,7 +24,7 @@ def command_of(config: Mapping[str, Any], overrides: list[str] | None = None) ->
 
 
 def overrides_of(config: Mapping[str, Any]) -> list[str]:
-    """The options that aren't the defaults, then each setting that isn't as they would set it."""
+    """Overrides for the non-default options, then for each setting that differs from theirs."""
     settings, choices = decisive(config), []
     defaults, expected = _base()[0], dict(_base()[1])
     for group, default in defaults.items():
@@ -58,7 +58,7 @@ def _base() -> tuple[dict[str, str], dict[str, Any]]:
 
 @cache
 def _set_by(group: str, option: str) -> dict[str, Any]:
-    """Nothing for a user's own option, whose every setting is then spelt out."""
+    """The settings that an option gives. Empty for a user's option, so all are spelt out."""
     if option not in option_names(group) or not (node := dict(option_node(group, option))):
         return {}
     is_global = "@package _global_" in (packaged_configs() / group / f"{option}.yaml").read_text(

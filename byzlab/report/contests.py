@@ -1,4 +1,4 @@
-"""Setting methods against each other under equal conditions: bold, tests and ranks."""
+"""Comparing methods under the same conditions: bold, tests and ranks."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -20,11 +20,11 @@ Cells = dict[Labels, Cell]
 @dataclass(frozen=True)
 class Contests:
     keys: Sequence[str]  # of a cell's place
-    methods: Sequence[str]  # those of them that tell the contenders apart
+    methods: Sequence[str]  # the keys that distinguish methods
     alpha: float
 
     def mark_best(self, cells: Cells, is_tested: bool) -> None:
-        """The best and, if `is_tested`, those below it down to the first that is clearly worse."""
+        """Mark the best and, if `is_tested`, the next ones until one is significantly worse."""
         for places in self.each(cells):
             places = [at for at in places if cells[at].values and not cells[at].incomplete]
             if len(places) < 2 or not cells[places[0]].metric.sign:
@@ -87,7 +87,7 @@ class Contests:
     ) -> dict[Labels, float]:
         """For each place, the mean rank of its set of cells. Ties share their ranks.
 
-        A contest counts only if every method has a result in it, so all meet the same attacks.
+        An attack counts only if every method has a result under it.
         """
         ranks = {}
         for places in self.each(cells):

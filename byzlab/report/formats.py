@@ -61,7 +61,7 @@ class TableText:
     caption: str
     corner: list[str]  # the headings over the stubs
     heads: list[list[str]]  # by column, outermost first
-    stubs: list[list[str]]  # by row, outermost first
+    stubs: list[list[str]]  # the row labels, outermost first
     entries: list[list[Entry]]
     legend: list[str]  # belongs in the paper
     notes: list[str]  # for the author
@@ -173,7 +173,7 @@ def csv_text(records: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
+    """Escape text that a spreadsheet would run as a formula."""
     if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
         return value if re.fullmatch(r"-[\d.]+(e[-+]\d+)?", value) else f"'{value}"
     return value

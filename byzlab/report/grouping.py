@@ -127,7 +127,7 @@ def choose_layout(
 
 
 def methods_among(rows: Sequence[str], cols: Sequence[str]) -> list[str]:
-    """The keys that tell the contenders apart: a table's bold and a figure's lines follow them."""
+    """The keys that distinguish methods, which decide a table's bold and a figure's lines."""
     for axis in (rows, cols):
         if methods := [key for key in axis if group_of(key) in METHOD_GROUPS]:
             return methods

@@ -11,7 +11,7 @@ Where = Mapping[str, Any]  # key -> a value or a list of them; "key!" excludes t
 
 ABSENT = "–"
 _FIRST, _LAST = (ABSENT, "none", "mean"), ("oracle",)
-# A table lists these groups' options side by side, so a filter on one's parameter spares the rest.
+# A table lists these groups' options side by side, so filtering one's parameter keeps the others.
 _COMPARED = ("aggregator", "pre", "attack", "scenario")
 
 

@@ -31,7 +31,7 @@ def lookup(fields: Mapping[str, Any], path: str) -> float | None:
 
 
 def headline(runs: Iterable[Run]) -> str:
-    """The metric that these runs' objective puts first."""
+    """The main metric of these runs' objective."""
     names = sorted({run.summary["headline"] for run in runs if not run.failed})
     if len(names) > 1:
         raise InputError(
@@ -57,7 +57,7 @@ class Metric:
     def of(cls, name: str | None, runs: Sequence[Run], labels: Mapping[str, str]) -> "Metric":
         """By default the runs' headline metric. Their objective says which way that is better."""
         name = name or headline(runs)
-        # The latest word counts, since a declaration may have been added.
+        # The latest run's declaration wins, since older runs may lack one.
         in_order = sorted(runs, key=lambda run: run.requested)
         declared = {k: v for run in in_order for k, v in declared_in(run.summary).items()}
         return replace(cls.parse(name, frozenset(declared.items())), label=labels.get(name))
@@ -89,7 +89,7 @@ class Metric:
 
     @property
     def traced(self) -> str:
-        """The per-round field whose course this metric sums up."""
+        """The per-round field that this metric summarises."""
         return self.goal or self.field
 
     @property
@@ -98,7 +98,7 @@ class Metric:
 
     @property
     def sign(self) -> int:
-        """Multiply by this, and more is better. It is 0 if nobody has said which way that is."""
+        """1 if higher is better, -1 if lower is, and 0 if no direction is declared."""
         return self._sign_of(self.field)
 
     def _sign_of(self, field: str) -> int:
@@ -112,7 +112,7 @@ class Metric:
 
     @property
     def survives_divergence(self) -> bool:
-        """If a diverged run lacks this metric, it would have lacked it anyway."""
+        """Whether divergence leaves this metric defined, if it would otherwise have been."""
         return bool(_NEEDS_NO_MODEL.match(self.field))
 
     @property

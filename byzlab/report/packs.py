@@ -24,7 +24,7 @@ _FILES = ("config", "summary", "rounds", "requested")  # as RunFolder calls them
 
 @dataclass(frozen=True)
 class _PackedFile:
-    """As much of a `Path` as reading a run takes."""
+    """The part of `Path`'s interface that is needed to read a run."""
 
     path: Path
     content: bytes | None
@@ -70,7 +70,7 @@ def read_pack(path: Path) -> Mapping[str, RunFolder]:
 
 
 def write_pack(copies: Path, destination: Path) -> None:
-    """Of the small copies in a folder. The same runs give the same bytes."""
+    """Pack a folder of exported runs into one file. The same runs give the same bytes."""
     destination.parent.mkdir(parents=True, exist_ok=True)
     with replacing(destination) as file, gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
         for folder in map(RunFolder, sorted(copies.iterdir())):

@@ -63,7 +63,7 @@ class Run:
 
     @property
     def departures(self) -> list[str] | None:
-        """From its experiment's published set-up; None if that wasn't recorded."""
+        """How the run differs from the published set-up; None if that wasn't recorded."""
         return (self.config.get("experiment") or {}).get("departures")
 
     @cached_property

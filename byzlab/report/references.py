@@ -1,6 +1,6 @@
 """The papers of the methods that runs use.
 
-In references.bib, a blank line parts the entries, and a comment above each lists its classes.
+In references.bib, blank lines separate entries, and a comment above each lists its classes.
 """
 
 import re
@@ -16,7 +16,7 @@ _DEFAULTS = ("plain", "uniform")  # Nobody looks for their papers.
 
 
 def entries() -> dict[str, str]:
-    """By the name of a shipped class."""
+    """The BibTeX entries, by the name of the class that they cite."""
     text = files("byzlab.report").joinpath("references.bib").read_text(encoding="utf-8")
     blocks = text.strip().split("\n\n")
     return {name: block for block in blocks for name in block.partition("\n")[0].split()[1:]}

@@ -20,7 +20,7 @@ class PairedTest(NamedTuple):
 def paired_test(
     ours: Mapping[int, float], theirs: Mapping[int, float], resolution: float
 ) -> PairedTest | None:
-    """From values by seed. None if fewer than two seeds are in both.
+    """A paired t-test on values keyed by seed. None if fewer than two seeds are shared.
 
     Accuracies move in steps, so a few differences can be equal by chance, and would give p = 0.
     Their deviation is then taken to be the `resolution`.

@@ -1,4 +1,4 @@
-"""A table's cells, with the worst case over attacks and the best of each contest."""
+"""A table's cells, with the worst case over attacks and the best method in each condition."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,7 +59,7 @@ def table(
     bold: Bold = "test",
     ranks: bool = False,
 ) -> "Table":
-    """The table that `byzlab-report` prints, from a folder or a frame that `byzlab.load` gave."""
+    """The table that `byzlab report` prints, from a folder or a frame that `byzlab.load` gave."""
     asked: dict[str, Any] = {"rows": rows, "cols": cols, "worst_case": worst_case}
     asked |= {"interval": interval, "against": against, "alpha": alpha, "ranks": ranks}
     asked |= {"bold": bold}
@@ -69,7 +69,7 @@ def table(
 
 
 def checked_table(runs: Sequence[Run], spec: TableSpec) -> "Table":
-    """For keys and metrics that the user has just typed: one that no run has is an error."""
+    """Build a table from the user's keys and metrics, refusing any that no run has."""
     check_keys(runs, (key for key in (spec.rows or []) + (spec.cols or []) if key != "metric"))
     built = build_table(runs, spec)
     for metric in built.metrics:
@@ -191,7 +191,7 @@ class Table:
         )
 
     def _telling_cols(self) -> list[Labels]:
-        """Unless they were asked for, an attack's parameters are named only where they vary."""
+        """Column labels, with an attack's parameters only where they vary or were requested."""
         if self.spec.cols is not None or "attack" not in self.col_keys:
             return self.cols
         at = self.col_keys.index("attack")

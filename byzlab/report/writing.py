@@ -77,7 +77,7 @@ class ReportWriter:
     def table_figures(
         self, section: Section, kinds: Sequence[str] | None, baselines: Sequence[Run], x: str
     ) -> None:
-        """With `kinds` None, those that suit the table."""
+        """Draw a table's figures: those in `kinds`, or if None, those that suit the table."""
         if (table := section.table) is None:
             return
         for kind, metric in product(
@@ -97,7 +97,7 @@ class ReportWriter:
                 self._written += save(figure, self._ready(), name)
 
     def run_figures(self, runs: Sequence[Run], kinds: Sequence[str] | None) -> None:
-        """With `kinds` None, all that a lone run has the data for."""
+        """Draw per-run figures: those in `kinds`, or if None, all that a single run allows."""
         runs = [run for run in runs if not run.failed]
         if kinds is None and len(runs) != 1:
             return

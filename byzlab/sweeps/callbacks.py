@@ -66,7 +66,7 @@ class Callbacks:
         return config
 
     def _notify(self, event: str, **arguments: Any) -> None:
-        """As under Hydra, a callback's error costs no run."""
+        """As in Hydra, an error in a callback is logged and does not stop the run."""
         for callback in reversed(self._callbacks) if event.endswith("end") else self._callbacks:
             try:
                 getattr(callback, f"on_{event}")(**arguments)

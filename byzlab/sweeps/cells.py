@@ -1,4 +1,4 @@
-"""Running one cell of a sweep, so that whatever goes wrong in it stays in it."""
+"""Running one cell of a sweep, so that its errors don't affect the others."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -25,7 +25,7 @@ Announce = Callable[[Path, float], None]  # takes the run's folder, and the byte
 def run_cell(config: Config, observers: Sequence[Observer], announce: Announce) -> CellResult:
     simulation = None
     try:
-        # Named first, so that the source is read when it is imported and not an edit later.
+        # Hash the source first, so that an edit made after the import can't enter the hash.
         receipt = receipt_for(config)
         try:
             simulation = assemble(config)
@@ -49,7 +49,7 @@ def run_cell(config: Config, observers: Sequence[Observer], announce: Announce) 
 
 
 def run_in_turn(events: Events) -> None:
-    """In this process."""
+    """Run the cells one after another in this process."""
     observers: list[Observer] = [lambda row: events.round_ended(row["round"])]
     for number, cell in events.cells.items():
         with set_apart(*users_code(cell.config)).acting():
@@ -73,13 +73,13 @@ def _rests_on_files(config: Config, result: Result) -> bool:
 
 
 def _is_settled_by_settings(config: Config) -> bool:
-    """Whether a refusal stands until the settings or the code change, since no file had a say."""
+    """Whether a refusal depends only on the settings and byzlab's code, not on a user's file."""
     nodes = [node for node in config.values() if isinstance(node, dict)]
     return is_all_shipped(config) and not any(node.get("path") for node in nodes)
 
 
 def _as_stored(config: Config) -> Config:
-    """A cell that can't be assembled still shows f as its neighbours in a table do."""
+    """Fill in the default f, so that a cell that can't be assembled lines up in a table."""
     return config | {"f": config["num_byzantine"] if config["f"] is None else config["f"]}
 
 

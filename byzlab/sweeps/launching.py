@@ -61,7 +61,7 @@ def launch(events: Events, hydra: DictConfig) -> None:
 
 
 def _request_memory(launcher: DictConfig, events: Events) -> None:
-    """Of Slurm, unless the user has."""
+    """Set a Slurm job's memory from the estimate, unless the user has set it."""
     requests = ("mem_gb", "mem_per_cpu", "mem_per_gpu")
     if launcher["_target_"].endswith(".SlurmLauncher") and not any(map(launcher.get, requests)):
         launcher.mem_gb = gigabytes_for(cell.config for cell in events.cells.values())
@@ -70,7 +70,7 @@ def _request_memory(launcher: DictConfig, events: Events) -> None:
 def _attempt(
     cells: Mapping[int, SweepCell], hydra: DictConfig, report: Report
 ) -> tuple[dict[int, Path | None], str]:
-    """The cells whose jobs were killed, with their folders, and the launcher's complaint."""
+    """The cells whose jobs were killed, with their folders, and the launcher's error message."""
     numbers, jobs = list(cells), list(cells.values())
     folder = new_sweep_folder(jobs[0].config)
     config, mailbox = _launcher_config(deepcopy(hydra), folder), Mailbox(folder / "cells")
@@ -92,10 +92,10 @@ def _attempt(
             for first in range(0, len(jobs), batch_size):
                 batch = [cell.overrides for cell in jobs[first : first + batch_size]]
                 for returned in launcher.launch(batch, first):
-                    _ = returned.return_value  # raises what a job met outside its cell
+                    _ = returned.return_value  # raises any error from outside the cell
         except Exception as error:
             complaint = describe(error)
-            while mailbox.any_running():  # On a cluster they outlive it.
+            while mailbox.any_running():  # Cluster jobs outlive the launcher.
                 time.sleep(_POLL_SECONDS)
             _stop(mailbox)
     killed = {numbers[job]: begun for job, begun in mailbox.abandoned().items()}
@@ -167,7 +167,7 @@ def _divide_machine(hydra: Any, num_jobs: int) -> tuple[int, int]:
         if launcher.n_jobs == 0:
             raise InputError("hydra.launcher.n_jobs must not be 0")
         at_once = min(effective_n_jobs(launcher.n_jobs), batch_size, num_jobs)
-        launcher.n_jobs = max(2, at_once)  # With 1 it would run here, and a kill end the sweep.
+        launcher.n_jobs = max(2, at_once)  # With 1, a killed cell would kill this process.
         return batch_size if at_once > 1 else 1, max(1, cores // at_once)
     if launcher["_target_"].endswith(".LocalLauncher"):  # It starts a whole batch at once.
         batch_size = min(most or cores, num_jobs)
@@ -177,7 +177,7 @@ def _divide_machine(hydra: Any, num_jobs: int) -> tuple[int, int]:
 
 @contextmanager
 def _following(mailbox: Mailbox, report: Report) -> Iterator[None]:
-    """Report the jobs' endings from a thread, since a launcher returns only after the last."""
+    """Report the jobs' results from a thread, since a launcher returns only after the last."""
     known: set[int] = set()
     is_over = threading.Event()
 

@@ -39,7 +39,7 @@ _USABLE_SHARE = 0.8  # of the memory
 _WORKER_BYTES = 0.6e9
 _SIGKILL = 9  # Windows has no such name.
 
-# What workers had to import. It outlives a pool, since an audit or a board starts dozens.
+# Modules that workers had to import. Kept between pools, since an audit or board starts dozens.
 _LATE_IMPORTS: list[str] = []
 
 
@@ -62,7 +62,7 @@ def run_in_pool(events: Events, n_jobs: PositiveCount | None = None) -> None:
         with suppress(Exception):  # The cell will report it.
             load_data(call(Settings, configs[0], ""), torch.device("cpu"))
         identify(configs[0])
-    # A cell that n_jobs has made room for doesn't wait for memory.
+    # If the user sets n_jobs, cells don't wait for memory.
     room = memory if n_jobs is None else float("inf")
     _Pool(events, _context(can_fork), size, max(1, cores // size), room).run()
 
@@ -104,7 +104,7 @@ class _Pool:
         try:
             try:
                 self._serve()
-            except KeyboardInterrupt:  # The workers checkpoint, unless there is a second.
+            except KeyboardInterrupt:  # Workers checkpoint, unless Ctrl-C comes again.
                 self._wind_down()
                 raise
         finally:
@@ -189,7 +189,7 @@ class _Pool:
             self._end(each, *news)
 
     def _end(self, each: _Worker, ending: CellResult, libraries: list[str]) -> None:
-        # A user's code may have left something behind, which the next cell must not meet.
+        # A user's code may have left state behind, so its worker is not reused.
         is_clean = is_all_shipped(self._cells[each.number].config)
         if is_clean and self._waiting and len(self._busy) <= self._size:
             self._busy.remove(each)

@@ -53,7 +53,7 @@ def _launch(events: Events, hydra: DictConfig) -> None:
 
 
 def check_sweep(cells: Sequence[SweepCell], hydra: DictConfig) -> None:
-    """Refuse what would fail in every cell alike."""
+    """Refuse settings that would make every cell fail."""
     if any(cell.config["tensorboard"] for cell in cells):
         require_tensorboard()
     try:

@@ -52,13 +52,13 @@ class Sweep:
         return [endings[number] for number in range(len(cells))]
 
     def launch(self, jobs: Sequence[Sequence[str]]) -> list[JobReturn]:
-        """What a plug-in's calls to its launcher come to."""
+        """Run the jobs that a plug-in sweeper passes to its launcher."""
         cells = [SweepCell(lines, self.composer.retyped(lines).single()) for lines in jobs]
         return list(map(job_return, cells, self.run(cells)))
 
 
 class OwnSweeper(Sweeper):
-    """One that chooses composed cells, since a list of overrides can't say all that a grid does."""
+    """A sweeper that works on composed cells, since overrides alone can't express every grid."""
 
     def setup(self, *, hydra_context: HydraContext, task_function: Any, config: DictConfig) -> None:
         self.hydra_context, self.config = hydra_context, config
@@ -66,7 +66,7 @@ class OwnSweeper(Sweeper):
 
 
 class GridSweeper(OwnSweeper):
-    """It stands in for Hydra's basic one, which knows no cases and stops at the first failure."""
+    """Replaces Hydra's basic sweeper, which has no cases and stops at the first failure."""
 
     def sweep(self, arguments: list[str]) -> None:
         self._task.run(self._task.composer.retyped(arguments).sweep())

@@ -88,7 +88,7 @@ class OptunaSweeper(OwnSweeper):
             print(f"best validation {best.name} {_shown(best)}: {shlex.join(values)}")
 
     def _built_sampler(self, space: list[Override]) -> Any:
-        """A grid's values are those that were typed."""
+        """Build the sampler. A `GridSampler` searches the values that the overrides list."""
         from optuna.samplers import GridSampler
 
         where = "hydra.sweeper.sampler"
@@ -105,13 +105,13 @@ class OptunaSweeper(OwnSweeper):
         return build(self._sampler, where, search_space=grid)
 
     def _is_kept_whole(self, override: Override) -> bool:
-        """Every trial meets each of its values. A search among attacks would pick the weakest."""
+        """Whether each trial runs all its values: a search over attacks would pick the weakest."""
         path = (override.package or override.key_or_group).replace("/", ".")
         names = f"{override.key_or_group}.", f"{path}."
         return any(name.startswith(f"{key}.") for name in names for key in self._kept_whole)
 
     def _prepare(self, fixed: list[str], space: list[Override]) -> list[str]:
-        """Refuse a mistyped key before any trial, and give what holds validation data out."""
+        """Refuse a mistyped key before any trial, and return the validation override if needed."""
         if not space:
             raise InputError(
                 "there is nothing to tune: give a setting a range, as in "
@@ -134,7 +134,7 @@ class OptunaSweeper(OwnSweeper):
         return [_HELD_OUT]
 
     def _sample(self, override: Override) -> str:
-        """Every option of a group, and one of any other values."""
+        """An override to check the config with: all of a group's options, or else one value."""
         if isinstance(values := override.value(), IntervalSweep):
             return f"{override.get_key_element()}={values.start}"
         is_group = bool(self._task.composer.options(override.key_or_group))

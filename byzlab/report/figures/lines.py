@@ -103,7 +103,7 @@ def curve_chart(
 def share_chart(
     runs: Sequence[Run], keys: Sequence[str], metric: Metric, baselines: Sequence[Run]
 ) -> Chart:
-    """`baselines` are searched for each line's twin without an attack."""
+    """Each line's point at zero is the matching run without an attack in `baselines`."""
     unattacked = group_by((r for r in baselines if not r.failed and not _share(r)), _peacetime)
     lines = {}
     for labels, members in split((run for run in runs if not run.failed), keys).items():
@@ -257,7 +257,7 @@ def _peacetime(run: Run) -> frozenset[tuple[str, Any]]:
 
 
 def _zero_point(twins: Sequence[Run], attacked: Sequence[Run]) -> list[Run]:
-    """Of the setups without attackers: the line's own f if it has just one, else the smallest."""
+    """The unattacked runs with the line's f if it has only one, else with the smallest f."""
     declared = {run.settings["f"] for run in attacked}
 
     def distance(run: Run) -> tuple[Any, ...]:

@@ -32,7 +32,7 @@ class Headline:
 
 
 def findings(runs: Sequence[Run], everything: Sequence[Run]) -> Iterator[Headline]:
-    """Of the audits whose worst case is among `runs`."""
+    """A headline for each audit whose worst case is among `runs`."""
     for folder, beside in group_by(everything, lambda run: run.path.parent).items():
         for path in sorted(folder.glob("audit-*.json")):
             try:
@@ -81,7 +81,7 @@ def _recorded(path: Path, beside: Sequence[Run], chosen: set[Run]) -> Iterator[H
 
 
 def _federation(run: Run) -> set[tuple[str, Any]]:
-    """Its settings, but for the attack and the seed."""
+    """The run's settings, without the attack and the seed."""
     return {item for item in run.setup if group_of(item[0]) != "attack"}
 
 

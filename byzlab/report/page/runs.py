@@ -40,7 +40,7 @@ class RunData:
 
 
 def run_data(runs: Sequence[Run], root: Path, fields: Collection[str]) -> RunData:
-    """Every setup's first seed comes before any second one, since the budget may run out."""
+    """Pack the runs, each setup's first seed first, since the size budget may run out."""
     turns: dict[object, Iterator[int]] = defaultdict(count)
     by_seed = sorted(runs, key=lambda run: run.settings.get("seed", 0))
     data = RunData(sorted(by_seed, key=lambda run: next(turns[run.setup])))
@@ -157,7 +157,7 @@ def _by_client(row: Row) -> dict[str, Mapping[str, Any]]:
 
 
 def _thinned(items: Sequence[_T], most: int) -> list[_T]:
-    """Evenly spaced ones, the last among them."""
+    """At most `most` evenly spaced items, including the last."""
     return list(items[:: -max(1, math.ceil(len(items) / most))][::-1])
 
 
