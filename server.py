@@ -248,7 +248,7 @@ class Server(Lent):
 
     @property
     def is_between_rounds(self) -> bool:
-        return not (self._instructed or self.updates)
+        return not (self._infos or self._instructed or self.updates)
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of everything that the next round depends on. Take it between rounds."""

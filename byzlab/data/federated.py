@@ -1,9 +1,9 @@
 """A dataset with each client's part of it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -118,3 +118,17 @@ class FederatedData:
             return None
         firsts = np.array([owners[shard[0]] for shard in self.shards])
         return firsts if len(np.unique(firsts)) == len(firsts) else None
+
+
+class ReplacedShards:
+    """Saves the shards that a program has replaced since this was made."""
+
+    def __init__(self, data: FederatedData) -> None:
+        self._data, self._dealt = data, list(data.shards)
+
+    def state_dict(self) -> dict[str, Any]:
+        pairs = enumerate(zip(self._data.shards, self._dealt, strict=True))
+        return {str(client): np.asarray(now) for client, (now, dealt) in pairs if now is not dealt}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._data.shards[:] = (state.get(str(c), dealt) for c, dealt in enumerate(self._dealt))

@@ -73,8 +73,8 @@ class BatchedEngine(KeepsVelocities):
         budget = _CPU_STACK_BYTES if on_cpu else _GPU_STACK_BYTES
         return max(1, budget // (clients[0].task.start.nbytes + activations))
 
-    def _train_stack(self, into: Updates, stack: _Stack) -> Tensor:
-        rows, clients = stack
+    def _train_stack(self, into: Updates, members: _Stack) -> Tensor:
+        rows, clients = members
         local, kept = self._workload.local, self._velocities
         tasks, velocity = [batches.task for batches in clients], None
         if local.momentum:

@@ -108,7 +108,7 @@ class Metric:
         return info_of(field, dict(self.declared)).is_share
 
     def how_to_declare(self) -> str:
-        return f"no objective says which way {self.traced} is better: list it in its `metric_info`"
+        return f"nothing says which way {self.traced} is better: declare it in `metric_info`"
 
     @property
     def survives_divergence(self) -> bool:

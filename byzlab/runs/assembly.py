@@ -19,7 +19,7 @@ from byzlab.core.layout import ModelState
 from byzlab.core.reach import Reach, is_machinery
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Instruction
-from byzlab.data.federated import FederatedData
+from byzlab.data.federated import FederatedData, ReplacedShards
 from byzlab.data.holdout import choose_unseen, withhold_validation
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
@@ -108,6 +108,7 @@ def _simulation(
         config, settings, workload, server, adversary, host.population, parties.unseen
     )
     simulation.host, simulation.estimated_bytes = host, memory
+    simulation.shards = ReplacedShards(workload.data)
     own_measures = _own_measures(settings.measure)
     attacks = [group.attack for group in adversary.groups]
     algorithms = server.plan.algorithm, host.population.algorithm

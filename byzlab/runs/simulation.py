@@ -10,6 +10,7 @@ from byzlab.core.attributes import Attributes
 from byzlab.core.doubles import Double, set_apart
 from byzlab.core.snapshots import snapshot, without_copying
 from byzlab.core.state import Checkpointed
+from byzlab.data.federated import ReplacedShards
 from byzlab.errors import InputError
 from byzlab.measures.base import Measure, Rows, RunView
 from byzlab.network.host import Host
@@ -30,6 +31,7 @@ class Simulation(RunView):
     host: Host
     measures: dict[str, Measure]
     attributes: Attributes
+    shards: ReplacedShards
     dependencies: Dependencies
     estimated_bytes: float
     assemble_again: Callable[[], "Simulation"]
@@ -69,8 +71,6 @@ class Simulation(RunView):
         """An independent copy of the run as it stands. Each goes on as the original would have."""
         if not isinstance(self.server.pool.transport, InProcess):
             raise InputError("a run whose clients are in other processes can't be forked")
-        if not self.server.is_between_rounds:
-            raise InputError("a run is forked between rounds: call server.update_model() first")
         with self._as_itself():
             state, shared = self.state_dict(), set_apart(*users_code(self.config))
         with shared.acting(), without_copying():
@@ -119,7 +119,9 @@ class Simulation(RunView):
         }
 
     def state_dict(self) -> dict[str, Any]:
-        """A snapshot, which later rounds leave as it is. Take it between rounds."""
+        """A snapshot, which later rounds leave as it is."""
+        if not self.server.is_between_rounds:
+            raise InputError("a run is copied between rounds: call server.update_model() first")
         with self._as_itself():
             return snapshot(
                 lambda: {
@@ -144,6 +146,7 @@ class Simulation(RunView):
             "population": self.server.pool,
             "adversary": self.adversary,
             "attributes": self.attributes,
+            "shards": self.shards,
         }
 
     def _as_itself(self) -> AbstractContextManager[object]:

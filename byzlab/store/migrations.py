@@ -70,6 +70,7 @@ _MOVED_IN_2 = {
     "aggregators.coordinate.MeaMed": "aggregators.meamed",
     "aggregators.coordinate.Median": "aggregators.median",
     "aggregators.coordinate.TrimmedMean": "aggregators.trimmed_mean",
+    "aggregators.foundation": "aggregators.pre.foundation",
     "aggregators.krum.MultiKrum": "aggregators.multi_krum",
     "aggregators.mean.Oracle": "aggregators.oracle",
     "aggregators.nnm": "aggregators.pre.nnm",
@@ -151,7 +152,7 @@ def _checkpoint_to_2(saved: Fields, workload: "Workload") -> Fields:
             population.setdefault("algorithm", {})
         transport.setdefault("blocks", None)
         own.setdefault("attributes", {})
-    progress = state["progress"]
+    progress, state["shards"] = state["progress"], {}
     state["measures"] = {
         "Costs": {name: progress.pop(name) for name in ("costs", "simulated_seconds")},
         "ClientEvaluation": state.pop("assessor"),

@@ -1,3 +1,3 @@
 # @package pre.foundation
-_target_: byzlab.aggregators.foundation.Foundation
+_target_: byzlab.aggregators.pre.foundation.Foundation
 copies: null # null: n // 2

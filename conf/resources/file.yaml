@@ -1,2 +1,2 @@
 _target_: byzlab.protocol.resources.from_file
-path: ??? # a CSV file with the columns client, seconds_per_sample and bandwidth (bytes a second)
+path: ??? # a table with the columns client, seconds_per_sample and bandwidth (bytes a second)

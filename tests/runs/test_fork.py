@@ -56,12 +56,21 @@ def test_a_change_to_a_fork_leaves_the_original():
     assert finish(original) == finish(byzlab.build(SMALL))
 
 
+def test_a_replaced_shard_is_part_of_the_state():
+    simulation = byzlab.build(SMALL)
+    shards, before = simulation.workload.data.shards, simulation.state_dict()
+    size, shards[0] = len(shards[0]), shards[0][:5]
+    assert simulation.fork().server.run_round().updates.sizes[0] == 5
+    simulation.load_state_dict(before)
+    assert simulation.server.run_round().updates.sizes[0] == size
+
+
 def test_no_fork_within_a_round_or_across_processes():
     simulation = byzlab.build(SMALL)
     simulation.server.select_clients()
-    simulation.server.train_model()
-    with pytest.raises(byzlab.InputError, match="between rounds"):
-        simulation.fork()
+    for copy in (simulation.fork, simulation.state_dict):
+        with pytest.raises(byzlab.InputError, match="between rounds"):
+            copy()
     with pytest.raises(byzlab.InputError, match="other processes"):
         byzlab.build([*SMALL, "transport=grpc"]).fork()
 

@@ -13,8 +13,8 @@ from byzlab.core.matrices import reduce_columns
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Context
 
-from .base import HonestMajority, PreAggregator, by_client
-from .kernels.distances import row_norms
+from ..base import HonestMajority, PreAggregator, by_client
+from ..kernels.distances import row_norms
 
 
 class Foundation(HonestMajority, PreAggregator):
