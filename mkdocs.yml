@@ -58,6 +58,7 @@ nav:
       - privacy.md
       - selection.md
       - evaluation.md
+      - measures.md
       - protocol.md
       - server.md
       - network.md
@@ -70,8 +71,11 @@ nav:
       - api.md
       - architecture.md
   - Results:
+      - leaderboard-tables.md
       - history-trust.md
       - history-guard.md
+      - attack-claims.md
       - tasks.md
       - reproductions.md
+      - reproduction-tables.md
       - speed.md

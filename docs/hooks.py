@@ -1,4 +1,4 @@
-"""The site's pages that are made at build time: the README, and the tables of options."""
+"""The site's pages that are made at build time: the README, the options and the results."""
 
 import re
 import sys
@@ -11,8 +11,16 @@ _FIRST_GROUPS = ("aggregator", "pre", "attack")
 
 
 def on_files(files, config):
+    sys.path.insert(0, str(ROOT))
+    from docs import boards
+
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    pages = {"index.md": readme.replace("](docs/", "]("), "options.md": _options()}
+    pages = {
+        "index.md": readme.replace("](docs/", "]("),
+        "options.md": _options(),
+        "leaderboard-tables.md": boards.page(),
+        "reproduction-tables.md": reproduction_tables(),
+    }
     for name, content in pages.items():
         files.append(File.generated(config, name, content=content))
     listed = re.findall(r"[\w-]+\.md", str(config.nav))
@@ -23,8 +31,26 @@ def on_files(files, config):
     return files
 
 
+def reproduction_tables():
+    """Each published number beside the one that the packed runs give."""
+    from byzlab.report.formats import markdown
+    from byzlab.report.loading import gather
+    from byzlab.report.sections import plan_sections
+    from byzlab.report.spec import table_spec
+
+    parts = [
+        "# Reproduction tables",
+        "`byzlab report docs/reproductions/NAME --out FOLDER` prints these tables. "
+        "[Reproductions](reproductions.md) gives the set-ups and explains the misses.",
+    ]
+    for pack in sorted(ROOT.glob("docs/reproductions/*/stored.runs")):
+        sections = plan_sections(gather(pack), table_spec({}))
+        parts.append(f"## `{pack.parent.name}`")
+        parts += [markdown(s.comparison.sheet(paper=False)) for s in sections if s.comparison]
+    return "\n\n".join(part.strip() for part in parts) + "\n"
+
+
 def _options():
-    sys.path.insert(0, str(ROOT))
     from byzlab.cli.catalogue import option_files, options_of
 
     lines = [

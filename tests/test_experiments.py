@@ -1,6 +1,7 @@
 """The papers' experiments: their grids, and two rounds of each on the real data."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -67,12 +68,20 @@ def test_the_manual_and_the_list_show_what_the_stored_runs_give(name, tmp_path):
     tables = "".join(path.read_text() for path in tmp_path.glob("*-published.md"))
     judged = [line for line in tables.splitlines() if line.endswith(("| match |", "| miss |"))]
     page = (DOCS / "reproductions.md").read_text()
-    assert judged and set(judged) <= set(page.splitlines())
+    assert judged
     misses = sum(line.endswith("| miss |") for line in judged)
     assert re.search(rf"^\| \[`{name}`\].* \| {len(judged) - misses} \| {misses} \| ", page, re.M)
     [listed] = (option for option in options_of("experiment") if option.name == name)
     assert listed.source
     assert listed.conditions.endswith(f" a run; {len(judged) - misses} match, {misses} miss")
+
+
+def test_the_site_has_a_row_for_each_verdict_that_the_manual_counts():
+    pytest.importorskip("mkdocs")
+    tables = runpy.run_path(str(DOCS / "hooks.py"))["reproduction_tables"]()
+    matches, misses = tables.count("| match |"), tables.count("| miss |")
+    page = (DOCS / "reproductions.md").read_text()
+    assert f"{matches} of {matches + misses} comparisons match" in " ".join(page.split())
 
 
 def test_bucketings_single_cell_is_the_non_iid_mean():

@@ -246,11 +246,17 @@ def test_a_shipped_board_composes_and_is_not_stale(name):
 
 def test_the_manual_shows_the_stored_boards(tiny):
     script = runpy.run_path(str(ROOT / "docs" / "boards.py"))
-    page = script["filled"]("a\n<!-- board tiny.yaml -->\nold\n<!-- end -->\nb")
+    page = script["filled"]("a\n<!-- board tiny.yaml top 9 -->\nold\n<!-- end -->\nb")
     assert "| trimmed_mean |" in page and "old" not in page and page.endswith("<!-- end -->\nb")
-    for path in script["PAGES"]:
-        text = path.read_text(encoding="utf-8")
-        assert script["filled"](text) == text, "run python -m docs.boards"
+    readme = script["README"].read_text(encoding="utf-8")
+    assert script["filled"](readme) == readme, "run python -m docs.boards"
+    assert script["filled"](readme.replace("| oracle |", "| edited |")).count("| oracle |")
+    tables = script["page"]()
+    for board in map(Board.read, shipped_boards()):
+        section = tables.split(f"## `{board.name}`")[1].split("\n## ")[0]
+        count = 1 if len(board.federations) == 1 else 1 + len(board.federations)
+        assert all(section.count(f"| {rule} |") == count for rule in read_rows(board))
+        assert section.count(board.about) == 1 and section.count("too slow") <= 1
 
 
 def test_a_board_follows_its_data(tmp_path, monkeypatch, capsys):
