@@ -54,6 +54,7 @@ class Scene(Lent):
     _federation: FederatedData = None  # type: ignore[assignment]
     keys: Keys = None  # type: ignore[assignment]
     _train: Callable[[Sequence[Task]], Tensor] = None  # type: ignore[assignment]
+    rounds: int = 0  # of the whole run
 
     def data(self, *clients: int) -> Split:
         """The training samples of these members."""

@@ -11,6 +11,7 @@ from torch import Tensor
 from byzlab.core.randomness import normal_like
 
 from ..base import Forgery, View
+from ..support.vectors import unit
 from .directions import AttackDirections
 from .gradients import InspectedCoordinates
 from .recipes import Recipe
@@ -79,16 +80,16 @@ class Forge:
 
     def _push(self, recipe: Recipe) -> Tensor:
         """Of length 1, or 0 if nothing is left of it."""
-        push, mean = _unit(self._directions.push(recipe)), self._directions.mean
+        push, mean = unit(self._directions.push(recipe)), self._directions.mean
         match recipe.disguise:
             case "orthogonal":
-                along = _unit(mean * (push != 0))
+                along = unit(mean * (push != 0))
                 push = push - along * (push @ along)
             case "signs":
                 push = push * (push * mean > 0)
             case "blind":
                 push = self._inspected.unseen_part(push)
-        return _unit(push)
+        return unit(push)
 
     def _spread(self, recipe: Recipe, push: Tensor) -> Tensor:
         amount, ranks = 10**recipe.jitter, torch.arange(self._count, device=push.device)[:, None]
@@ -106,7 +107,7 @@ class Forge:
 
     def _disguised(self, recipe: Recipe, rows: Tensor) -> Tensor:
         if recipe.disguise == "norm":
-            return _unit(rows) * self.length
+            return unit(rows) * self.length
         if recipe.disguise == "box":
             return rows.clamp(*self._box)
         if recipe.disguise == "signs":
@@ -124,7 +125,7 @@ class Forge:
                 return torch.zeros_like(rows)
             case "noise":
                 reach = max(self.length, float((rows - base).abs().max()))
-                return base + _unit(self._noise) * min(reach * farther, 1e37)
+                return base + unit(self._noise) * min(reach * farther, 1e37)
         return base + (rows - base) * (farther if recipe.decoy == "beyond" else -farther)
 
     @cached_property
@@ -161,9 +162,3 @@ class Forge:
         """It cancels out over the rows, so that it hides the push without weakening it."""
         noise = normal_like(self._view.own, self._view.keys.rng("jitter", self._view.round))
         return noise - noise.mean(dim=0) if self._count > 1 else noise
-
-
-def _unit(values: Tensor) -> Tensor:
-    """Each row at length 1, without overflow on the way."""
-    values = values / values.abs().amax(dim=-1, keepdim=True)
-    return (values / values.norm(dim=-1, keepdim=True)).nan_to_num_(0.0, 0.0, 0.0)

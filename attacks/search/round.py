@@ -61,8 +61,6 @@ class RoundSearch:
         log["builds_on_last"] = best.recipe is not None and best.recipe.base == "last"
         if is_waiting:
             log["strikes_in"] = memory["strikes_in"]
-        if trials.errors:
-            log["defence_error"] = trials.errors[0][:200]
         return best
 
     def _plan(self) -> None:

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from byzlab.core.layout import ModelState
-from byzlab.errors import CannotCopy
 from byzlab.protocol.understudy import Rehearsal, Understudy
 
 from ..base import Forgery, View
+from ..support.rehearsing import rehearsed
 from .goals import Goal
 from .gradients import Scores
 from .recipes import Recipe
@@ -31,7 +31,7 @@ class Trials:
         self, view: View, goal: Goal, honest_mean: Tensor, budget: int, horizon: float
     ) -> None:
         self._view, self._goal, self._mean, self._horizon = view, goal, honest_mean, horizon
-        self.left, self.errors = budget, list[str]()
+        self.left = budget
         self._draws = view.keys.rng("rehearsals", view.round)
         self._origin: Tensor | None = None
         self._scored: dict[float, tuple[Tensor, float]] = {}  # delta and harm, by the delta's sum
@@ -47,14 +47,7 @@ class Trials:
     ) -> Trial:
         """Rehearse on a new copy of the defence, or advance the given one by a round."""
         self.left -= 1
-        understudy = understudy or self.fork()
-        try:
-            with self._view.sending(forgery) as updates:
-                rehearsal = understudy.play(updates)
-        except (CannotCopy, MemoryError, torch.OutOfMemoryError):
-            raise
-        except Exception as error:  # A user's rule can fail in any way on rows like these.
-            self.errors.append(f"{type(error).__name__}: {error}")
+        if (rehearsal := rehearsed(self._view, forgery, understudy or self.fork())) is None:
             return Trial(recipe, forgery, -math.inf, None)
         return Trial(recipe, forgery, self._harm(rehearsal), rehearsal)
 

@@ -35,6 +35,7 @@ class Adversary(Lent):
         num_byzantine: int,
         workload: Workload,
         keys: Keys,
+        rounds: int,
     ) -> None:
         data = workload.data
         class_counts = data.class_counts if data.dataset.has_classes else None
@@ -52,7 +53,7 @@ class Adversary(Lent):
         for group in self.groups:
             where = f"scenario.{group.name}" if self._is_scenario else f"attack={group.name}"
             members = sorted(group.members)
-            lent = self._function, data, keys, self._train_aside
+            lent = self._function, data, keys, self._train_aside, rounds
             scene = Scene(data.dataset, workload.layout, data.num_clients, members, *lent)
             group.attack.scene = scene
             try:

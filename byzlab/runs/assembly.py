@@ -211,7 +211,9 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
         raise InputError(f"f = {settings.f} exceeds the {num_clients} clients")
     withhold_validation(workload.data, settings.evaluation.validation)
     keys = workload.keys.branch("adversary")
-    adversary = resolve(ADVERSARY)(settings.attack, settings.scenario, declared, workload, keys)
+    adversary = resolve(ADVERSARY)(
+        settings.attack, settings.scenario, declared, workload, keys, settings.rounds
+    )
     f = adversary.num_byzantine if settings.f is None else settings.f
     defence = resolve(DEFENCE)(settings.aggregator, settings.pre, f)
     refuse_conflicts(settings, workload.objective, defence, adversary)

@@ -1,0 +1,105 @@
+"""Getting a push past the rule: by rehearsals, or by watching what earlier rounds achieved."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ..base import Forgery, View
+from ..support.rehearsing import rehearsed
+from .evolution import Evolution
+from .mixtures import Mixtures
+
+_FIRST_BUDGET = 3  # times the usual, while there is no earlier winner to start from
+# In pushes: the worth of the attackers' fair share of the weight, and of excluding all the honest.
+_STANDING = 0.5
+_ENDGAME = 6  # rounds, over which the attackers' standing loses its value
+# The share of an honest update that is kept, and the push's length in honest deviations.
+_LADDER = (1, 0.5), (1, 1), (1, 2), (0.5, 4), (0, 30)
+_RETRY_EVERY = 6
+
+
+class Rehearsed:
+    """For attackers who know the defence. The caller keeps `memory`."""
+
+    def __init__(self, view: View, memory: dict[str, Any]) -> None:
+        self._view, self._memory = view, memory
+        self._draw = int(view.keys.rng("planner draw", view.round).integers(1, 1 << 62))
+
+    def normalisation(self) -> float:
+        """How far the step keeps its length when every update is halved: 1 wholly, 0 not at all.
+
+        Differences of steps leave out what the server carries over from earlier rounds.
+        """
+        view = self._view
+        with view.sending(Forgery(view.honest_moments()[0])) as updates:
+            scaled = (replace(updates, deltas=updates.deltas * by) for by in (1, 0.5, -1))
+            try:
+                whole, half, opposite = (
+                    view.understudy.fork(self._draw).play(each).model.weights for each in scaled
+                )
+            except Exception:  # Attackers can't send these, so a failure is not the rule's fault.
+                return 0.0
+        growth = 4 * (whole - half).norm() / (whole - opposite).norm()
+        return float(1 - growth.nan_to_num(1.0).clamp(0, 1))
+
+    def rows(self, mixtures: Mixtures, aim: Tensor, budget: int) -> Tensor:
+        """A candidate scores the step's product with `aim`, plus a little for its standing."""
+        view, memory = self._view, self._memory
+        worth = _STANDING * min(1, view.understudy.rounds_left / _ENDGAME)
+        ids, honest_ids = view.ids, view.honest_ids
+
+        def score(genes: np.ndarray) -> float:
+            played = rehearsed(view, mixtures(genes), view.understudy.fork(self._draw))
+            if played is None:
+                return -math.inf
+            moved = float((played.model.weights - view.weights) @ aim)
+            if not math.isfinite(moved):
+                return math.inf
+            if not (worth and played.weights):
+                return moved
+            kept = sum(played.weights.get(client, 0) for client in ids) * view.n / len(ids)
+            excluded = np.mean([not played.weights.get(client) for client in honest_ids])
+            return moved + worth * (min(kept, 2) + float(excluded))
+
+        start, rng = memory.get("genes"), view.keys.rng("planner", view.round)
+        budget *= _FIRST_BUDGET if start is None else 1
+        memory["genes"] = Evolution(score, len(ids), rng).run(start, budget)
+        rows = view.send(mixtures(memory["genes"]))
+        memory["sent"] = memory.get("sent", {}) | dict(zip(ids, rows, strict=True))
+        return rows
+
+
+class Unrehearsed:
+    """For attackers who don't: it climbs a ladder of bolder pushes while more gets through."""
+
+    def __init__(self, view: View, memory: dict[str, Any]) -> None:
+        self._view, self._memory = view, memory
+
+    def rows(self, known: Tensor, push: Tensor, expected_step: Tensor) -> Tensor:
+        """`known` are the true updates that the attackers can see."""
+        view, memory = self._view, self._memory
+        gains = memory.setdefault("gains", {})
+        if "gain" in memory:
+            rung, gain = memory.pop("gain")
+            gains[rung] = (gain + gains.get(rung, gain)) / 2
+        rung = max(gains, key=gains.__getitem__, default=0)
+        others = [r for r in (rung + 1, rung - 1) if 0 <= r < len(_LADDER)]
+        if untried := [r for r in (rung, *others, len(_LADDER) - 1) if r not in gains]:
+            rung = untried[0]
+        elif view.round % _RETRY_EVERY == 0:
+            rung = others[view.round // _RETRY_EVERY % len(others)]
+        mean = known.mean(dim=0)
+        spread = (known - mean).norm(dim=1).median() if len(known) > 1 else mean.norm()
+        kept, length = _LADDER[rung]
+        memory["tried"] = rung, view.weights + expected_step, push
+        view.log["length"] = length
+        return kept * mean + length * spread * push
+
+    @staticmethod
+    def observe(memory: dict[str, Any], weights: Tensor) -> None:
+        if "tried" in memory:
+            rung, unpushed, push = memory.pop("tried")
+            memory["gain"] = rung, float(((weights - unpushed) @ push).nan_to_num())

@@ -1,0 +1,83 @@
+"""A (1+1) evolution strategy over the attackers' mixtures."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .mixtures import Gene
+
+_PUSHES = [Gene.PUSH, Gene.PUSH_IN_BOX, Gene.PUSH_IN_SPAN, Gene.BEST_ALLY]
+_COVER = [Gene.DESCENT, Gene.OWN_ALLY, Gene.NOISE]
+_RARE = [Gene.PREVIOUS, Gene.LIKENESS, Gene.SIZE]
+_FRESH_SHARE = 0.15
+_RETREAT = 0.7
+_LEAST_GAIN = 1e-6
+
+
+class Evolution:
+    """Maximises `score` over `[attackers, genes]` arrays, with a fixed number of calls."""
+
+    def __init__(
+        self, score: Callable[[np.ndarray], float], count: int, rng: np.random.Generator
+    ) -> None:
+        self._score, self._count, self._rng = score, count, rng
+        self._best, self._highest, self._spent = np.zeros((count, len(Gene))), -np.inf, 0
+        self._best[:, Gene.MEAN] = 1
+
+    def run(self, start: np.ndarray | None, budget: int) -> np.ndarray:
+        if start is not None:
+            start = np.resize(start, self._best.shape)  # The number of attackers may have changed.
+            self._try(start)
+            # It lay just short of rejection, and the rule's threshold has moved since.
+            retreat = start.copy()
+            retreat[:, [*_PUSHES, Gene.PREVIOUS]] *= _RETREAT
+            self._try(retreat)
+        for _ in range(max(1, int(budget * (0.4 if start is None else _FRESH_SHARE)))):
+            self._try(self._fresh())
+        while self._spent < budget:
+            step = self._step()
+            if not self._try(self._best + step):
+                if self._spent == budget or not self._try(self._best - step):
+                    continue
+                step = -step
+            while self._spent < budget and self._try(self._best + step):
+                step = 2 * step
+        return self._best
+
+    def _try(self, genes: np.ndarray) -> bool:
+        self._spent += 1
+        # A step that changes nothing would let the genes drift to where no step helps.
+        if is_better := (found := self._score(genes)) > self._highest + _LEAST_GAIN:
+            self._best, self._highest = genes, found
+        return is_better
+
+    def _fresh(self) -> np.ndarray:
+        rng, genes = self._rng, np.zeros_like(self._best)
+        genes[:, Gene.MEAN] = rng.choice([0, 1, 2], p=[0.3, 0.55, 0.15])
+        amounts = 2 ** rng.uniform(-1.3, 1.7) * self._pattern(uneven=0.15)
+        genes[:, rng.choice(_PUSHES, p=[0.4, 0.3, 0.15, 0.15])] = amounts
+        if rng.random() < 0.5:
+            genes[:, rng.choice(_COVER)] = rng.uniform(0.3, 1.2)
+        if rng.random() < 0.2:
+            genes[:, rng.choice(_RARE)] = rng.choice([1, 2])
+        if self._count > 1 and rng.random() < 0.2:  # One attacker draws the rule's attention.
+            genes[0] = 0
+            genes[0, rng.choice([Gene.MEAN, Gene.PUSH, Gene.DESCENT])] = rng.choice([-3, 3])
+            genes[0, Gene.SCALE] = rng.integers(2)
+        return genes
+
+    def _step(self) -> np.ndarray:
+        rng, odds = self._rng, np.ones(len(Gene))
+        odds[_RARE] = 0.3
+        changed = rng.choice(len(Gene), rng.integers(1, 5), replace=False, p=odds / odds.sum())
+        step = np.zeros(len(Gene))
+        step[changed] = rng.standard_normal(len(changed)) * 10 ** rng.uniform(-1.1, -0.2)
+        return np.outer(self._pattern(uneven=0.35), step)
+
+    def _pattern(self, uneven: float) -> np.ndarray:
+        """How attackers share a change: equally, one alone, or as a chain of growing steps."""
+        if self._rng.random() >= uneven:
+            return np.ones(self._count)
+        if self._rng.random() < 0.6:
+            return 2 * np.eye(self._count)[self._rng.integers(self._count)]
+        return 2 * np.arange(1, self._count + 1) / self._count

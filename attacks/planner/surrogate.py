@@ -1,0 +1,46 @@
+"""The attackers' stand-in for honest training, and their measure of harm, on their own samples."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from byzlab.data.dataset import Split
+
+from ..base import Scene
+
+_LOGIT_SPREAD = 4.0
+_LEAST_SPREAD = 0.02  # so that an untrained model's tiny logits aren't magnified without bound
+
+
+class Surrogate:
+    """Its harm is a smooth error rate or, where there are no classes, the logarithm of the loss."""
+
+    def __init__(self, scene: Scene, samples: Split) -> None:
+        self._model, self._samples = scene.model, samples
+        self._has_classes = scene.dataset.has_classes
+
+    def gradient(self, weights: Tensor) -> Tensor:
+        """Of the training loss, which honest clients descend."""
+        return self._model.gradient(weights, self._samples).nan_to_num_(0.0, 0.0, 0.0)
+
+    @torch.enable_grad()
+    def harm_gradient(self, weights: Tensor) -> Tensor:
+        """Up to a positive factor."""
+        if not self._has_classes:
+            return self.gradient(weights)
+        leaf = weights.detach().requires_grad_()
+        logits = self._model.predict(leaf, self._samples.inputs)
+        # Accuracy ignores the logits' scale, so a plan must gain nothing by shrinking them.
+        logits = logits * _LOGIT_SPREAD / (logits.std(dim=1).mean() + _LEAST_SPREAD)
+        right = self._model.objective.loss(logits, self._samples.labels).neg().exp()
+        return torch.autograd.grad(-right.mean(), leaf)[0].nan_to_num_(0.0, 0.0, 0.0)
+
+
+def draw_samples(scene: Scene, data: Split, count: int, rng: np.random.Generator) -> Split:
+    """Equally many of each class, since the attackers' own shares may be far from everyone's."""
+    if not scene.dataset.has_classes:
+        return data.take(np.sort(rng.permutation(len(data))[:count]))
+    labels = data.labels.cpu().numpy()
+    classes = rng.permutation(np.unique(labels))[:count]
+    pools = (rng.permutation(np.flatnonzero(labels == label)) for label in classes)
+    return data.take(np.concatenate([np.resize(pool, count // len(classes)) for pool in pools]))
