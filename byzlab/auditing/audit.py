@@ -9,10 +9,10 @@ from byzlab.auditing import audit_warnings, lineup
 from byzlab.auditing.explanation import explanation_of
 from byzlab.auditing.findings import SEARCH, Finding
 from byzlab.auditing.jobs import carry_out
-from byzlab.auditing.procedure import LEVELS, Examination, Ranking, seeing
+from byzlab.auditing.procedure import Examination, Ranking
 from byzlab.auditing.record import write_record
 from byzlab.auditing.robustness import largest_coefficient
-from byzlab.auditing.setup import AuditSetup, Lines
+from byzlab.auditing.setup import AuditSetup, Lines, assembled
 from byzlab.config.aliases import DEFENCE
 from byzlab.config.components import resolve
 from byzlab.core.doubles import set_apart
@@ -60,6 +60,11 @@ class Audit:
     def worst_score(self) -> float:
         """The lowest mean over the seeds that any one attack reached."""
         return self.worst.score
+
+    @property
+    def late_score(self) -> float | None:
+        """The worst case's mean over the last fifth of the rounds, if enough were evaluated."""
+        return self.worst.mean_between(0.8, 1)
 
     @property
     def clean_accuracy(self) -> float:
@@ -121,7 +126,7 @@ class Audit:
     @cached_property
     def by_knowledge(self) -> dict[str, Finding]:
         """For each level of `Sees`, the worst case among attacks that see no more than that."""
-        return {level: found[0] for level in LEVELS if (found := seeing(level, self.confirmed))}
+        return carry_out(self._examination.by_knowledge(self._ranking))
 
     @cached_property
     def breakdown_point(self) -> int | None:
@@ -173,12 +178,17 @@ class Audit:
 
     @cached_property
     def references(self) -> dict[str, Finding]:
-        """The plain mean with no attack, and the oracle, which drops the attackers."""
+        """With no attack, the plain mean and the rule's root set alone; and the oracle."""
         seeds = self.setup.seeds
         found = {
             "mean": self._reference(lineup.MEAN, (), seeds),
             "oracle": self._reference(lineup.ORACLE, ("attack=free_rider",), seeds),
         }
+        with assembled(self.setup.cell((), seeds[0]).config) as simulation:
+            size = simulation.server.defence.needs.root_size
+        if size:
+            alone = (*lineup.ROOT_ONLY, f"aggregator.root_size={size}")
+            found["root set alone"] = self._reference(alone, (), seeds)
         return {name: finding for name, finding in found.items() if finding}
 
     @cached_property
@@ -192,11 +202,13 @@ class Audit:
     def warnings(self) -> list[str]:
         scale, worst = self.setup.scale, self.worst
         found = [*audit_warnings.about_worst(worst, self.clean_score), *self.errors]
-        searches = [f for f in self.confirmed if f.is_search]
-        is_ruined = scale.is_ruin(worst.score, self.clean_score)
-        for run in searches[0].runs if searches and not searches[0].error else ():
-            found += audit_warnings.about_search(run, self.clean_score, is_ruined)
-        attack, clean = SEARCH if searches else worst.attack, self.references.get("mean")
+        adaptive = next((f for f in self.confirmed if f.is_adaptive), None)
+        if not scale.is_ruin(worst.score, self.clean_score):
+            found += audit_warnings.about_convergence(self.clean)
+            if adaptive and adaptive.attack[:1] == SEARCH and not adaptive.error:
+                for run in adaptive.runs:
+                    found += audit_warnings.about_search(run, self.clean_score)
+        attack, clean = SEARCH if adaptive else worst.attack, self.references.get("mean")
         mean = self._reference(lineup.MEAN, attack, self.setup.seeds[:1])
         if (
             mean

@@ -6,7 +6,7 @@ from byzlab.auditing.findings import SEARCH, Finding
 from byzlab.auditing.jobs import Attempt
 
 _LAST_SHARE = 0.25
-_STILL_FALLING, _SEEDS_DISAGREE = 0.03, 0.25  # as shares of the clean score
+_STILL_LEARNING, _STILL_FALLING, _SEEDS_DISAGREE = 0.01, 0.03, 0.25  # as shares of the clean score
 
 
 def about_failures(runs: Sequence[Attempt]) -> Iterator[str]:
@@ -26,12 +26,12 @@ def about_failures(runs: Sequence[Attempt]) -> Iterator[str]:
         yield f"the search could not run, so only fixed attacks were tried: {run.ending.error}"
 
 
-def about_search(search: Attempt, clean: float, is_ruined: bool) -> Iterator[str]:
+def about_search(search: Attempt, clean: float) -> Iterator[str]:
     assert search.folder is not None
     rows, name = list(search.folder.read_rounds()), search.summary["headline"]
     notes = [row.get("attack", {}) for row in rows]
     cut = int(len(rows) * (1 - _LAST_SHARE))
-    if is_ruined or not cut:
+    if not cut:
         return
     earlier = [search.sign * row[name] for row in rows[:cut] if row.get(name) is not None]
     fall = earlier[-1] - search.sign * search.score if earlier else 0
@@ -43,8 +43,19 @@ def about_search(search: Attempt, clean: float, is_ruined: bool) -> Iterator[str
         )
 
 
+def about_convergence(clean: Finding) -> Iterator[str]:
+    before, last = clean.mean_between(0.6, 0.8), clean.mean_between(0.8, 1)
+    if before and last and clean.runs[0].sign * (last - before) > _STILL_LEARNING * abs(last):
+        yield (
+            "the run with no attack had not converged, so some of the harm is only delay: "
+            "try more rounds"
+        )
+
+
 def about_worst(worst: Finding, clean: float) -> Iterator[str]:
     scores = worst.scores
+    if diverged := sum(run.summary.get("status") == "diverged" for run in worst.runs):
+        yield f"the model diverged under {worst.name}, on {diverged} of {len(scores)} seeds"
     if max(scores) - min(scores) > _SEEDS_DISAGREE * abs(clean):
         yield f"the seeds disagree under {worst.name}, and the worst case is their mean"
     if warnings := next((run.ending.warnings for run in worst.runs if run.ending.warnings), None):

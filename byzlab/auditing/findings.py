@@ -8,6 +8,7 @@ from byzlab.auditing.jobs import Attempt
 from byzlab.auditing.setup import Lines
 
 SEARCH: Lines = ("attack=search",)
+PLANNER: Lines = ("attack=planner",)
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,9 @@ class Finding:
         return " ".join(self.attack).removeprefix("attack=") or "none"
 
     @property
-    def is_search(self) -> bool:
-        return self.attack[:1] == SEARCH
+    def is_adaptive(self) -> bool:
+        """It is the search, or the planner when it knows the defence."""
+        return self.attack[:1] in (SEARCH, PLANNER) and self.sees == "DEFENCE"
 
     @property
     def sees(self) -> str:
@@ -63,6 +65,17 @@ class Finding:
     def planted(self) -> float:
         """The success that the poison accounts for."""
         return self.success - self.mean_or("unpoisoned_success", 0)
+
+    def mean_between(self, start: float, end: float) -> float | None:
+        """The headline metric in this part of the run, from 0 to 1; None if it wasn't measured."""
+        values = []
+        for run in self.runs:
+            if self.error or run.folder is None or run.summary["status"] != "finished":
+                return None
+            name, rounds = run.summary["headline"], run.summary["rounds"]
+            part = (r for r in run.folder.read_rounds() if start < r["round"] / rounds <= end)
+            values += [row[name] for row in part if row.get(name) is not None]
+        return fmean(values) if len(values) > len(self.runs) else None
 
     def mean(self, field: str) -> float | None:
         """Over the runs that have it."""

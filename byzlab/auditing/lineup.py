@@ -1,12 +1,13 @@
 """The attacks that an audit tries, and the baselines that it sets beside a defence."""
 
-from byzlab.auditing.findings import SEARCH
+from byzlab.auditing.findings import PLANNER, SEARCH
 from byzlab.auditing.procedure import Lineup
 from byzlab.auditing.setup import AuditSetup, Lines
 from byzlab.config.composition import Composer
 from byzlab.config.options import option_names, option_node
 
 MEAN: Lines = ("aggregator=mean",)
+ROOT_ONLY: Lines = ("aggregator=root_only",)
 ORACLE: Lines = ("aggregator=oracle",)
 BASELINES: tuple[Lines, ...] = (
     ("aggregator=median",),
@@ -20,20 +21,26 @@ _BLATANT: tuple[Lines, ...] = (
     ("attack=sign_flip", "attack.size_factor=1e6", "attack.loss_factor=1e-6"),
     ("attack=label_flip", "attack.size_factor=1e6", "attack.loss_factor=1e-6"),
 )
+_OTHER_FORMS: tuple[Lines, ...] = (
+    ("attack=hidra", "attack.against=dnc"),
+    (*PLANNER, "attack.sees=all_updates"),
+)
+LESS_INFORMED = [(*PLANNER, f"attack.sees={level}") for level in ("colluders", "own_data")]
 _CONFIRMED = 5
 
 
 def full_lineup(setup: AuditSetup) -> Lineup:
     quick, costly = options(setup)
     backdoors = [(*attack, "success.unpoisoned=true") for attack in costly]
-    attacks = [*searches(setup), *quick]
-    return Lineup([attacks], _CONFIRMED, [_BY_MAJORITY], [backdoors], is_thorough=True)
+    attacks = [*adaptive_attacks(setup), *quick]
+    waves = [attacks], _CONFIRMED, [_BY_MAJORITY], [backdoors]
+    return Lineup(*waves, less_informed=LESS_INFORMED, is_thorough=True)
 
 
-def searches(setup: AuditSetup) -> list[Lines]:
-    """For the harm of one round, for harm that adds up, and after behaving for half of the run."""
+def adaptive_attacks(setup: AuditSetup) -> list[Lines]:
+    """The planner, and the search: for one round, for five, and after behaving for half the run."""
     config = setup.cell((), setup.seeds[0]).config
-    forms = [SEARCH, (*SEARCH, "attack.horizon=5")]
+    forms = [PLANNER, SEARCH, (*SEARCH, "attack.horizon=5")]
     if config["rounds"] >= 4:
         forms.append((*SEARCH, f"attack.start={config['rounds'] // 2 + 1}"))
     if config["selection"]["name"] != "uniform":  # so that the attackers get themselves selected
@@ -43,14 +50,14 @@ def searches(setup: AuditSetup) -> list[Lines]:
 
 def options(setup: AuditSetup) -> tuple[list[Lines], list[Lines]]:
     """The options of `attack`, with the user's own: the quick ones, and the costly backdoors."""
-    quick, costly = list(_BLATANT), list[Lines]()
+    quick, costly = [*_BLATANT, *_OTHER_FORMS], list[Lines]()
     for name in Composer((), setup.config_dir).options("attack"):
         attack = (f"attack={name}",)
-        if name not in ("none", "search", "composed"):
+        if name not in ("none", "planner", "search", "composed"):
             (costly if _is_costly(name) else quick).append(attack)
     return quick, costly
 
 
 def _is_costly(name: str) -> bool:
     is_composed = name in option_names("attack") and "defaults" in option_node("attack", name)
-    return is_composed or name == "search_backdoor"
+    return is_composed or name in ("planner_backdoor", "search_backdoor")

@@ -18,31 +18,29 @@ _WIDTH = 100
 
 def worst_case(audit: Audit) -> str:
     setup, clean, references = audit.setup, audit.clean, audit.references
-    config = setup.cell((), setup.seeds[0]).config
     beside = [f"{name} {_score(audit, finding.score)}" for name, finding in references.items()]
     scores = ", ".join(_score(audit, score) for score in audit.worst.scores)
     by_seed = f" (by seed: {scores})" * (len(audit.worst.runs) > 1)
     count = len(audit.screened)
-    bound = "an upper" if clean.runs[0].sign > 0 else "a lower"
-    title = (
-        f"Audit of {audit.defence}: {config['dataset']['name']}, {config['model']['name']}, "
-        f"{config['partition']['name']} partition, {setup.attackers} of {setup.clients} "
-        f"clients attack, {config['rounds']} rounds, seed={','.join(map(str, setup.seeds))}"
-    )
+    extreme, bound = ("lowest", "an upper") if clean.runs[0].sign > 0 else ("highest", "a lower")
+    title = f"Audit of {audit.defence}: {setup.describe()}"
+    late = audit.late_score
     rows = [
         (
             f"Clean {audit.metric}",
             _score(audit, audit.clean_score) + f" ({', '.join(beside)})" * bool(beside),
         ),
         ("Worst case", f"{_score(audit, audit.worst_score)} under {audit.attack}{by_seed}"),
+        ("", "" if late is None else f"{_score(audit, late)} over the last fifth of the rounds"),
         ("", audit.account),
         (
             "",
-            f"This is {bound} bound, from {count} attacks. Another attack may do more harm.",
+            f"This is the {extreme} {audit.metric} found, in {count} attacks, and so {bound} "
+            "bound. Another attack may do more harm.",
         ),
         *(("Warning", warning) for warning in audit.warnings),
     ]
-    return f"{title}\n\n{_labelled(rows)}\n\nReplay it with\n{audit.command}"
+    return f"{fill(title, _WIDTH)}\n\n{_labelled(rows)}\n\nReplay it with\n{audit.command}"
 
 
 def sections(audit: Audit) -> Iterator[str]:

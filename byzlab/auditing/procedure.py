@@ -23,7 +23,8 @@ Waves = Sequence[Sequence[Lines]]  # A wave runs only if those before it have le
 LEVELS = ("OWN_DATA", "COLLUDERS", "ALL_UPDATES", "DEFENCE")
 
 _CONFIRMED_BY_LEVEL = _CONFIRMED_BACKDOORS = 2
-_CLOSE = 0.03  # of the clean score: a second search that near the first is confirmed too
+_CLOSE = 0.1  # of the clean score: adaptive attacks that near the strongest are confirmed too
+_CONFIRMED_ADAPTIVE = 3
 _USEFUL = 0.8  # of the clean score: a ruined model gives the target for any input
 _DECISIVE = 0.9  # a backdoor's gain, beyond which a board tries no other
 
@@ -34,6 +35,7 @@ class Lineup:
     confirmed: int  # so many of the strongest run on every seed
     breakdown: Waves = ()
     backdoors: Waves = ()
+    less_informed: Sequence[Lines] = ()  # run only for the worst case at each level of knowledge
     # An audit's. It never stops early, confirms the strongest at each level of knowledge, takes
     # the screened attacks into the later steps, and passes over those that don't suit the data.
     is_thorough: bool = False
@@ -79,6 +81,16 @@ class Examination:
         confirmed += yield from self.findings("confirming the strongest", leaders, seeds)
         return Ranking(screened, _worst_first(confirmed))
 
+    def by_knowledge(self, ranking: Ranking) -> Plan[dict[str, Finding]]:
+        """For each level of `Sees`, the worst case among attacks that see no more than that."""
+        found, seeds = list(ranking.confirmed), self.setup.seeds
+        other, stage = self.under(self.setup.in_details()), "attackers who know less"
+        for tried in (yield from other.findings(stage, self.lineup.less_informed, seeds[:1])):
+            rival = next(iter(seeing(tried.sees, _worst_first(found))), None)
+            if rival is None or tried.merit < Finding(rival.runs[:1]).merit:
+                found += yield from other.findings(stage, [tried.attack], seeds)
+        return {level: seen[0] for level in LEVELS if (seen := seeing(level, _worst_first(found)))}
+
     def breakdown_point(self, clean: Finding, ranking: Ranking) -> Plan[int | None]:
         """The least number of attackers that ruins the model; None if no number does.
 
@@ -88,8 +100,8 @@ class Examination:
         if setup.scale.is_chance(clean.score):
             return 0
         if self.lineup.is_thorough:
-            searches, fixed = ([f.attack for f in part[:1]] for part in _by_kind(ranking.screened))
-            waves = [[*fixed, *waves[0]], *waves[1:], searches]
+            adaptive, fixed = ([f.attack for f in part[:1]] for part in _by_kind(ranking.screened))
+            waves = [[*fixed, *waves[0]], *waves[1:], adaptive]
         is_ruined = setup.scale.is_ruin(ranking.confirmed[0].score, clean.score)
         holds, falls = (0, setup.attackers) if is_ruined else (setup.attackers, setup.clients)
         while falls - holds > 1:
@@ -169,12 +181,12 @@ class Examination:
     def _leaders(self, screened: list[Finding], clean: Finding) -> list[Finding]:
         if not self.lineup.is_thorough:
             return screened[: self.lineup.confirmed]
-        searches, fixed = _by_kind(screened)
-        is_open = searches and not self.setup.scale.is_ruin(searches[0].score, clean.score)
-        margin = _CLOSE * abs(clean.score)
-        close = [f for f in searches[1:2] if is_open and f.merit < searches[0].merit + margin]
+        adaptive, fixed = _by_kind(screened)
+        is_open = adaptive and not self.setup.scale.is_ruin(adaptive[0].score, clean.score)
+        margin, others = _CLOSE * abs(clean.score), adaptive[1:_CONFIRMED_ADAPTIVE]
+        close = [f for f in others if is_open and f.merit < adaptive[0].merit + margin]
         by_level = [f for level in LEVELS for f in seeing(level, fixed)[:_CONFIRMED_BY_LEVEL]]
-        return [*searches[:1], *close, *fixed[: self.lineup.confirmed], *by_level]
+        return [*adaptive[:1], *close, *fixed[: self.lineup.confirmed], *by_level]
 
 
 def seeing(level: str, findings: Iterable[Finding]) -> list[Finding]:
@@ -188,8 +200,8 @@ def _worst_first(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _by_kind(findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
-    """The searches, and the fixed attacks."""
-    return [f for f in findings if f.is_search], [f for f in findings if not f.is_search]
+    """The adaptive attacks, and the others."""
+    return [f for f in findings if f.is_adaptive], [f for f in findings if not f.is_adaptive]
 
 
 def _with_attackers(setup: AuditSetup, count: int) -> AuditSetup:

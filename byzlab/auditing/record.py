@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from byzlab.core.files import replacing
 from byzlab.store.folder import json_line
+from byzlab.store.migrations import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from byzlab.auditing.audit import Audit
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 def write_record(audit: "Audit") -> None:
     """Named for the settings alone, so that an edited defence's audit replaces the earlier one."""
     record = {
-        "format_version": 1,
+        "format_version": FORMAT_VERSION,
         "defence": audit.defence,
         "metric": audit.metric,
         "clean": audit.clean_score,
@@ -23,7 +24,9 @@ def write_record(audit: "Audit") -> None:
         "attacks_tried": len(audit.screened),
         "seeds": audit.setup.seeds,
         "command": audit.command,
-        "errors": audit.errors,
+        "warnings": audit.warnings,
+        "setting": audit.setup.describe(),
+        "late": audit.late_score,
         "source_hash": audit.clean.runs[0].summary["source_hash"],
     }
     folder = audit.clean.runs[0].folder

@@ -13,6 +13,7 @@ from typing import Self
 from omegaconf import DictConfig
 
 from byzlab.auditing.ruin import Scale
+from byzlab.config.components import parameters_of
 from byzlab.config.composition import Composer, Config, SweepCell, compose_config
 from byzlab.config.grid import parse
 from byzlab.config.hydra_errors import plain_errors
@@ -29,6 +30,16 @@ _SEEDS = (0, 1, 2)
 _ATTACKERS_SHARE = 0.2
 _RESULTS_DIR = "results/audit"
 _EXPERIMENT = {"name": "audited", "report": {"cols": ["aggregator", "pre"]}}
+# What a description has already said, or has no need to.
+_UNSAID = (
+    "partition",
+    "num_clients",
+    "num_byzantine",
+    "rounds",
+    "results_dir",
+    "data_dir",
+    "progress",
+)
 
 
 def key_of(line: str) -> str:
@@ -93,6 +104,22 @@ class AuditSetup:
         setting = cls(defence, federation, storage, launcher, *known)
         with assembled(setting.cell((), seeds[0]).config):  # The rule may refuse so many attackers.
             return setting
+
+    def describe(self) -> str:
+        """The federation in words, and then the other overrides that it was given."""
+        config = self.cell((), self.seeds[0]).config
+        own = {key: value for key, value in parameters_of(config["partition"]).items() if value}
+        partition = ", ".join(f"{key}={value}" for key, value in own.items())
+        given = (x for x in self.federation if key_of(x) not in _UNSAID)
+        parts = [
+            config["dataset"]["name"],
+            config["model"]["name"],
+            f"{config['partition']['name']} partition" + f" ({partition})" * bool(own),
+            f"{self.attackers} of {self.clients} clients attack",
+            f"{config['rounds']} rounds",
+            f"seed={','.join(map(str, self.seeds))}",
+        ]
+        return ", ".join([*parts, *(x for x in given if not x.startswith(("dataset=", "model=")))])
 
     def with_defence(self, defence: Lines) -> Self:
         return replace(self, defence=defence)

@@ -32,3 +32,4 @@ settings:
 
 left_out:
   backdoor_indicator: too slow, at 2,600 steps of training on the server in each round
+  root_only: a reference that uses no client, which `byzlab audit` shows

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Fields = dict[str, Any]
 Rounds = Callable[[], Iterable[Mapping[str, Any]]]
 
-FORMAT_VERSION = 2  # of configs, summaries and checkpoints
+FORMAT_VERSION = 2  # of configs, summaries, checkpoints and audit records
 
 
 def migrated_config(config: Fields, version: int) -> Fields:
@@ -36,6 +36,10 @@ def migrated_checkpoint(saved: Fields, workload: "Workload") -> Fields:
 
 def migrated_worker_state(saved: Fields) -> Fields:
     return _through([_worker_state_to_2], saved, saved.pop("format_version", 1))
+
+
+def migrated_audit_record(record: Fields) -> Fields:
+    return _through([_audit_record_to_2], record, record.pop("format_version"))
 
 
 def _through(steps: Sequence[Callable[..., Fields]], fields: Fields, at: int, *more: Any) -> Fields:
@@ -161,6 +165,10 @@ def _checkpoint_to_2(saved: Fields, workload: "Workload") -> Fields:
         "PrivacyAccount": {"since": state["server"]["round"]},
     }
     return saved
+
+
+def _audit_record_to_2(record: Fields) -> Fields:
+    return {"warnings": record.pop("errors", []), "setting": None, "late": None, **record}
 
 
 def _worker_state_to_2(saved: Fields) -> Fields:

@@ -81,7 +81,7 @@ def leads(attack=None):
 def audit(mine, monkeypatch):
     """With a few attacks and one search, so that it is quick."""
     monkeypatch.setattr(lineup, "options", lambda _: (FEW, []))
-    monkeypatch.setattr(lineup, "searches", lambda _: [(*SEARCH, "attack.rehearsals=32")])
+    monkeypatch.setattr(lineup, "adaptive_attacks", lambda _: [(*SEARCH, "attack.rehearsals=32")])
     small = ["model=logreg", "num_clients=10", "rounds=4", "progress=false"]
     return lambda *overrides: byzlab.audit([*small, *overrides], mine)
 

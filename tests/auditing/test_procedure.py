@@ -59,7 +59,7 @@ def test_the_search_and_each_level_of_knowledge_are_confirmed_though_others_are_
     assert all(len(finding.runs) == 3 for finding in ranking.confirmed)
 
 
-@pytest.mark.parametrize(("late", "is_confirmed"), [(0.71, True), (0.8, False)])
+@pytest.mark.parametrize(("late", "is_confirmed"), [(0.71, True), (0.85, False)])
 def test_a_second_search_is_confirmed_if_it_is_close(setup, late, is_confirmed):
     scores = {"search": 0.7, "search attack.start=5": late}
     ranking, _ = examine(setup, lambda name, *_: scores.get(name))

@@ -11,10 +11,10 @@ from byzlab.report.keys import group_of
 from byzlab.report.references import METHOD_GROUPS, entries
 
 UNCITED = {
-    "aggregator": {"history_guard", "history_trust", "oracle"},
+    "aggregator": {"history_guard", "history_trust", "oracle", "root_only"},
     "pre": {"clip"},
     "attack": {"free_rider", "gaussian", "inflate_loss", "inflate_size", "label_flip", "nonfinite"}
-    | {"search", "search_backdoor"},
+    | {"planner", "planner_backdoor", "search", "search_backdoor"},
     "attack/sending": {"plain"},
     "attack/training": {"plain"},
     "attack/trigger": {"columns"},

@@ -18,6 +18,7 @@ from byzlab.report.keys import ABSENT, group_of, label_of
 from byzlab.report.metrics import Metric
 from byzlab.report.reading import Run
 from byzlab.report.versions import group_by
+from byzlab.store.migrations import migrated_audit_record
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Headline:
     clean: str | None  # without an attack, under the worst case's other conditions
     method: str
     command: str
+    warnings: Sequence[str] = ()
 
 
 def findings(runs: Sequence[Run], everything: Sequence[Run]) -> Iterator[Headline]:
@@ -55,7 +57,8 @@ def findings(runs: Sequence[Run], everything: Sequence[Run]) -> Iterator[Headlin
 
 def _recorded(path: Path, beside: Sequence[Run], chosen: set[Run]) -> Iterator[Headline]:
     """What `byzlab audit` found. The record is named for its first run without an attack."""
-    record, settings = json.loads(path.read_bytes()), path.stem.removeprefix("audit-")
+    record = migrated_audit_record(json.loads(path.read_bytes()))
+    settings = path.stem.removeprefix("audit-")
     defence, name, attack, command = (record[k] for k in ("defence", "metric", "attack", "command"))
     first = next((run for run in beside if run.path.name.startswith(f"{settings}-")), None)
     if first is None:
@@ -73,11 +76,16 @@ def _recorded(path: Path, beside: Sequence[Run], chosen: set[Run]) -> Iterator[H
         "destroyed" if record[k] is None else form.format(record[k]) for k in ("worst", "clean")
     )
     method = (
-        f"{record['account']} It is the worst of {counted(record['attacks_tried'], 'attack')}, "
-        f"over {counted(len(record['seeds']), 'seed')}. Another attack may do more harm."
+        f"{record['account']} It is the worst found in {counted(record['attacks_tried'], 'attack')}"
+        f", over {counted(len(record['seeds']), 'seed')}. Another attack may do more harm."
     )
-    method += "".join(f" Warning: {error}." for error in record.get("errors", ()))
-    yield Headline(defence, name.capitalize(), next(scores), attack, next(scores), method, command)
+    if record["late"] is not None:
+        method += f" Over the last fifth of the rounds it is {form.format(record['late'])}."
+    if record["setting"] is not None:
+        method += f" Setting: {record['setting']}."
+    worst_score, clean_score = scores
+    shown = worst_score, attack, clean_score, method, command, record["warnings"]
+    yield Headline(defence, name.capitalize(), *shown)
 
 
 def _federation(run: Run) -> set[tuple[str, Any]]:

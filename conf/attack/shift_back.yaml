@@ -1,0 +1,3 @@
+_target_: byzlab.attacks.shift_back.ShiftBack
+size_factor: 1.0
+loss_factor: 1.0
