@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from byzlab.auditing.findings import Finding
+from byzlab.auditing.findings import PLANNER, Finding
 from byzlab.auditing.jobs import Attempt, Job, Plan
 from byzlab.auditing.setup import AuditSetup, Lines, assembled, key_of
 from byzlab.errors import InputError
@@ -23,8 +23,7 @@ Waves = Sequence[Sequence[Lines]]  # A wave runs only if those before it have le
 LEVELS = ("OWN_DATA", "COLLUDERS", "ALL_UPDATES", "DEFENCE")
 
 _CONFIRMED_BY_LEVEL = _CONFIRMED_BACKDOORS = 2
-_CLOSE = 0.1  # of the clean score: adaptive attacks that near the strongest are confirmed too
-_CONFIRMED_ADAPTIVE = 3
+_CLOSE = 0.06  # of the clean score: an adaptive attack that near the worst case is confirmed too
 _USEFUL = 0.8  # of the clean score: a ruined model gives the target for any input
 _DECISIVE = 0.9  # a backdoor's gain, beyond which a board tries no other
 
@@ -77,8 +76,12 @@ class Examination:
                 confirmed += yield from self.findings("confirming", [latest[0].attack], seeds)
                 if is_chance(confirmed[-1].score):
                     return Ranking(screened, _worst_first(confirmed))
-        leaders = [finding.attack for finding in self._leaders(screened, clean)]
+        leaders = [finding.attack for finding in self._leaders(screened)]
         confirmed += yield from self.findings("confirming the strongest", leaders, seeds)
+        if lineup.is_thorough and confirmed:
+            rivals = self._rivals(screened, _worst_first(confirmed)[0], clean)
+            rivals = [attack for attack in rivals if attack not in leaders]
+            confirmed += yield from self.findings("confirming close rivals", rivals, seeds)
         return Ranking(screened, _worst_first(confirmed))
 
     def by_knowledge(self, ranking: Ranking) -> Plan[dict[str, Finding]]:
@@ -178,15 +181,22 @@ class Examination:
             self.attempted.update(zip(wanted, runs, strict=True))
         return [[self.attempted[attack, seed] for seed in seeds] for attack in attacks]
 
-    def _leaders(self, screened: list[Finding], clean: Finding) -> list[Finding]:
+    def _leaders(self, screened: list[Finding]) -> list[Finding]:
         if not self.lineup.is_thorough:
             return screened[: self.lineup.confirmed]
         adaptive, fixed = _by_kind(screened)
-        is_open = adaptive and not self.setup.scale.is_ruin(adaptive[0].score, clean.score)
-        margin, others = _CLOSE * abs(clean.score), adaptive[1:_CONFIRMED_ADAPTIVE]
-        close = [f for f in others if is_open and f.merit < adaptive[0].merit + margin]
         by_level = [f for level in LEVELS for f in seeing(level, fixed)[:_CONFIRMED_BY_LEVEL]]
-        return [*adaptive[:1], *close, *fixed[: self.lineup.confirmed], *by_level]
+        return [*adaptive[:1], *fixed[: self.lineup.confirmed], *by_level]
+
+    def _rivals(self, screened: list[Finding], worst: Finding, clean: Finding) -> list[Lines]:
+        """The adaptive attacks that other seeds may yet show to be the strongest.
+
+        The planner's result varies too much between seeds for the first to rule it out.
+        """
+        if self.setup.scale.is_chance(worst.score):
+            return []
+        within = worst.merit + _CLOSE * abs(clean.score)
+        return [f.attack for f in _by_kind(screened)[0] if f.merit < within or f.attack == PLANNER]
 
 
 def seeing(level: str, findings: Iterable[Finding]) -> list[Finding]:

@@ -254,3 +254,9 @@ def test_the_indicator_rejects_a_model_that_has_kept_it(normalises):
 def test_an_indicator_that_was_not_learnt_is_reported(run, caplog):
     (row,) = logged(run("aggregator=backdoor_indicator", "aggregator.epochs=1", "rounds=1"))
     assert row["defence"]["planted"] < 0.95 and "may reject nobody" in caplog.text
+
+
+def test_root_only_is_the_same_under_any_attack(run):
+    given = "aggregator=root_only", "num_byzantine=9", "rounds=3"
+    clean, attacked = (run(*given, f"attack={a}").summary for a in ("none", "nonfinite"))
+    assert clean["model_sha256"] == attacked["model_sha256"] and clean["accuracy"] > 0.3

@@ -13,6 +13,9 @@ SMALL = ["num_clients=8", "num_byzantine=3", "local.steps=3", "model=logreg"]
 OWN_SETTINGS = {
     "a3fl": ["attack.trigger.steps=3", "attack.trigger.unlearning_steps=2"],
     "chameleon": ["model=mlp", "attack.training.epochs=1"],
+    "planner": ["attack.horizon=3", "attack.rehearsals=8"],
+    "planner_backdoor": ["attack.horizon=3", "attack.rehearsals=8"],
+    "shift_back": ["num_byzantine=5"],
     "iba": ["attack.trigger.steps=2"],
 }
 every_attack = pytest.mark.parametrize("name", sorted(set(option_names("attack")) - {"none"}))
@@ -49,7 +52,7 @@ def assert_engines_agree(name, engines, **settings):
 @every_attack
 @pytest.mark.slow
 def test_engines_agree(name):
-    if name == "search":
+    if name in ("search", "planner", "planner_backdoor"):
         pytest.skip("it chooses among near ties, which rounding decides")
     assert_engines_agree(name, ["batched", "compiled"])
 

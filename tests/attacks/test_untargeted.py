@@ -7,11 +7,13 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+import aggregators
 import byzlab
 from attacks import Sees
 from attacks.agr_tailored import AgrTailored
 from attacks.alie import AliePartial
 from attacks.fang import FangKrumPartial, FangTrimPartial
+from attacks.hidra import Hidra
 from attacks.min_max import MinMaxPartial, MinSumPartial
 from attacks.poisonedfl import PoisonedFl, chance_agreements
 from attacks.rop import Rop
@@ -181,3 +183,28 @@ def test_partial_knowledge_is_declared_and_needs_two_attackers(prepared, name):
     assert prepared(f"{name}_partial").sees == Sees.COLLUDERS
     with pytest.raises(InputError, match="needs 2 attackers"):
         prepared(f"{name}_partial", "num_byzantine=1")
+
+
+def test_hidra_by_hand(craft):
+    honest = [[3.0, 1.0], [3.0, -1.0], [3.0, 0.0]]  # The variance is 2/3, and 1 in 4 attacks.
+    length = ((20**0.5 - 1) * 1.1 * 2 / 3 / (1 / 16 + 9 / 64)) ** 0.5
+    assert_close(craft(Hidra(), honest)[0], torch.tensor([3 - length, 0]))
+
+
+def test_hidras_decoy_draws_dnc_away_from_the_other_attackers(craft):
+    honest = torch.randn(16, 200)
+    rows, _ = craft(Hidra("dnc"), honest, attackers=4)
+    offsets, spread = rows - honest.mean(dim=0), (honest - honest.mean(dim=0)).norm(dim=1).mean()
+    assert_close(offsets.norm(dim=1) / spread, torch.tensor([2000.0, 40, 40, 40]))
+    (defence := aggregators.create("dnc", f=4))(torch.cat([honest, rows]))
+    assert 16 in defence.outcome.excluded and len({17, 18, 19} & {*defence.outcome.excluded}) < 3
+
+
+def test_shift_back_waits_for_a_majority():
+    simulation = byzlab.build(["attack=shift_back", "aggregator=median", "num_byzantine=4", "f=1"])
+    server, attackers = simulation.server, simulation.adversary.byzantine
+    initial, honest = server.model.weights, [c for c in range(20) if c not in attackers]
+    for count, is_back in ((2, False), (3, True)):
+        server.train_model(clients=attackers[:count] + honest[:2])
+        server.update_model()
+        assert torch.allclose(server.model.weights, initial, atol=1e-6) == is_back

@@ -53,6 +53,7 @@ class Silent(Attack):
     def craft(self, view):
         return view.zeros()
 '''
+ROOT_ONLY = "aggregator=root_only", "aggregator.root_size=50"
 FEW = [("attack=sign_flip", "attack.scale=100"), ("attack=ipm",), ("attack=backdoor",)]
 
 
@@ -82,6 +83,7 @@ def audit(mine, monkeypatch):
     """With a few attacks and one search, so that it is quick."""
     monkeypatch.setattr(lineup, "options", lambda _: (FEW, []))
     monkeypatch.setattr(lineup, "adaptive_attacks", lambda _: [(*SEARCH, "attack.rehearsals=32")])
+    monkeypatch.setattr(lineup, "LESS_INFORMED", [])
     small = ["model=logreg", "num_clients=10", "rounds=4", "progress=false"]
     return lambda *overrides: byzlab.audit([*small, *overrides], mine)
 
@@ -215,3 +217,16 @@ def test_what_it_cannot_audit_is_refused_before_anything_is_written(overrides, m
     with pytest.raises(byzlab.InputError, match=message):
         command_line.main(overrides)
     assert not (mine.parent / "results").exists()
+
+
+def test_the_page_says_what_the_number_means(audit):
+    given = "partition=dirichlet", "partition.alpha=0.5", "rounds=10", "local.lr=0.02", "seed=0"
+    found = audit("aggregator=fltrust", "aggregator.root_size=50", *given)
+    text, [lead] = " ".join(page.worst_case(found).split()), leads()
+    rows = list(found.worst.runs[0].folder.read_rounds())
+    assert found.late_score == pytest.approx((rows[8]["accuracy"] + rows[9]["accuracy"]) / 2)
+    alone = byzlab.run(["model=logreg", "num_clients=10", *given, *ROOT_ONLY]).summary["accuracy"]
+    assert f"root set alone {alone:.1%}" in text and "lowest accuracy found" in text
+    for said in (text, " ".join([lead.method, *lead.warnings])):
+        assert "alpha=0.5" in said and "local.lr=0.02" in said and "had not converged" in said
+        assert f"{found.late_score:.1%}" in said

@@ -2,12 +2,12 @@
 
 import pytest
 
-from byzlab.auditing.findings import SEARCH
+from byzlab.auditing.findings import PLANNER, SEARCH
 from byzlab.auditing.procedure import Examination, Lineup
 from byzlab.auditing.setup import AuditSetup
 from tests.auditing.made_up import play
 
-SEES = {"search": "DEFENCE", "gaussian": "OWN_DATA", "label_flip": "OWN_DATA"}
+SEES = {"search": "DEFENCE", "planner": "DEFENCE", "gaussian": "OWN_DATA", "label_flip": "OWN_DATA"}
 FIXED = "alie", "ipm", "min_max", "mimic", "gaussian", "label_flip"
 LATE = (*SEARCH, "attack.start=5")
 DOORS = "backdoor", "dba", "neurotoxin", "semantic"
@@ -33,7 +33,7 @@ def examine(setup, result_of, step=None):
         given = found if isinstance(found, dict) else {"accuracy": 0.88 if found is None else found}
         return {"attack_sees": SEES.get(name.partition(" ")[0], "ALL_UPDATES")} | given
 
-    attacks = [SEARCH, LATE, *lines(*FIXED)]
+    attacks = [PLANNER, SEARCH, LATE, *lines(*FIXED)]
     lineup = Lineup([attacks], 2, [lines("sign_flip")], [lines(*DOORS)], is_thorough=True)
     examination = Examination(setup, lineup)
     clean, _ = play(examination.clean(), summary_of)
@@ -64,6 +64,21 @@ def test_a_second_search_is_confirmed_if_it_is_close(setup, late, is_confirmed):
     scores = {"search": 0.7, "search attack.start=5": late}
     ranking, _ = examine(setup, lambda name, *_: scores.get(name))
     assert (LATE in [finding.attack for finding in ranking.confirmed]) == is_confirmed
+
+
+def test_the_planner_is_confirmed_after_an_unlucky_first_seed(setup):
+    scores = {"planner": [0.8, 0.3, 0.4], "search": [0.6] * 3}
+    ranking, _ = examine(setup, lambda name, seed, _: scores.get(name, [None] * 3)[seed])
+    assert (ranking.confirmed[0].name, ranking.confirmed[0].score) == (
+        "planner",
+        pytest.approx(0.5),
+    )
+
+
+def test_a_search_is_confirmed_after_the_planners_lucky_first_seed(setup):
+    scores = {"planner": [0.3, 0.8, 0.85], "search": [0.6] * 3}
+    ranking, _ = examine(setup, lambda name, seed, _: scores.get(name, [None] * 3)[seed])
+    assert ranking.confirmed[0].name == "search"
 
 
 def test_a_crash_on_one_seed_destroys_the_model_on_all(setup):
