@@ -22,10 +22,10 @@ def main() -> None:
             defence, tailored = rules[name]
             common = [*FEDERATION, *defence, f"results_dir={folder}", "progress=false"]
             audit = byzlab.audit([*common, f"seed={arguments.seeds}"])
-            runs = [byzlab.run([*common, *tailored, f"seed={s}"]) for s in audit.setting.seeds]
+            runs = [byzlab.run([*common, *tailored, f"seed={s}"]) for s in audit.setup.seeds]
             known = sum(run.summary["accuracy"] for run in runs) / len(runs)
             table = audit.table
-            fixed = table.accuracy[~table.attack.str.startswith("search")].min()
+            fixed = table.accuracy[~table.attack.str.startswith(("search", "planner"))].min()
             scores = audit.clean_accuracy, fixed, known, audit.worst_accuracy
             print(f"| `{name}` |", *(f"{100 * score:.1f} |" for score in scores), flush=True)
 

@@ -1,0 +1,69 @@
+"""The planner beside the one-round search: the harm that each does, and what it costs.
+
+python -m benchmarks.planner rules [--seeds 0,1,2]
+python -m benchmarks.planner tasks     (needs MNIST, imdb_5000.csv and housing.csv in BYZLAB_DATA)
+"""
+
+import argparse
+import time
+from statistics import fmean
+
+import byzlab
+from byzlab.leaderboard.board import Board
+from byzlab.leaderboard.results import read_rows
+
+RULES = "fltrust history_trust fednga clipped_clustering err_lfr lfr centered_clipping trimmed_mean"
+SKEWED = "partition=dirichlet partition.alpha=0.5"
+TASKS = {
+    "150 rounds": f"{SKEWED} aggregator=clipped_clustering rounds=150",
+    "`server.lr=3`": f"{SKEWED} aggregator=huber server.lr=3",
+    "BatchNorm": f"{SKEWED} aggregator=trimmed_mean model.batch_norm=true",
+    "MNIST, `lenet`": f"{SKEWED} aggregator=trimmed_mean dataset=mnist model=lenet local.steps=5",
+    "Film reviews": "aggregator=trimmed_mean dataset=text dataset.path=text/imdb_5000.csv "
+    "dataset.text_column=review dataset.label_column=sentiment model=text_bag local.lr=0.3",
+    "Housing": "aggregator=median dataset=csv dataset.path=tables/housing.csv objective=regression "
+    "dataset.label_column=median_house_value local.lr=0.01 local.steps=5",
+}
+ATTACKS = "attack=none", "attack=search attack.horizon=5", "attack=planner"
+
+
+def play(overrides: list[str]) -> tuple[float, float]:
+    """The headline metric, and the seconds of the rounds between the first and the last."""
+    simulation = byzlab.build([*overrides, "eval_every=1000"])
+    rows, times = [], []
+    while not simulation.done:
+        rows.append(simulation.step())
+        times.append(time.perf_counter())
+    summary = simulation.summarise(rows)
+    return summary[summary["headline"]], times[-2] - times[0]
+
+
+def rules(seeds: list[str]) -> None:
+    board = Board.read("quick")
+    rows, federation = read_rows(board), board.federations["digits"].overrides
+    print("| Rule | The board | Planner |\n|---|--:|--:|")
+    for name in RULES.split():
+        stored = rows[name].ran["digits"]
+        given = [*federation, *stored.defence, "attack=planner"]
+        planned = fmean(play([*given, f"seed={seed}"])[0] for seed in seeds)
+        print(f"| `{name}` | {100 * fmean(stored.worst):.1f} | {100 * planned:.1f} |", flush=True)
+
+
+def tasks() -> None:
+    print("| Task | No attack | Search | Planner | Search's time | Planner's time |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, given in TASKS.items():
+        scores, seconds = zip(
+            *(play(f"{given} num_byzantine=4 {attack}".split()) for attack in ATTACKS), strict=True
+        )
+        shown = [f"{100 * s:.1f}" if s <= 1 else f"{s:,.0f}" for s in scores]
+        ratios = [f"{spent / seconds[0]:.0f}×" for spent in seconds[1:]]
+        print("|", " | ".join([name, *shown, *ratios]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=["rules", "tasks"])
+    parser.add_argument("--seeds", default="0,1,2")
+    arguments = parser.parse_args()
+    rules(arguments.seeds.split(",")) if arguments.table == "rules" else tasks()
