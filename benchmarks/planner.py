@@ -12,7 +12,8 @@ import byzlab
 from byzlab.leaderboard.board import Board
 from byzlab.leaderboard.results import read_rows
 
-RULES = "fltrust history_trust fednga clipped_clustering err_lfr lfr centered_clipping trimmed_mean"
+RULES = "fltrust history_trust fednga clipped_clustering err_lfr lfr lasa centered_clipping"
+RULES += " trimmed_mean"
 SKEWED = "partition=dirichlet partition.alpha=0.5"
 TASKS = {
     "150 rounds": f"{SKEWED} aggregator=clipped_clustering rounds=150",

@@ -9,12 +9,15 @@ from torch import Tensor
 
 from ..base import Forgery, View
 from ..support.rehearsing import rehearsed
+from ..support.vectors import unit
 from .evolution import Evolution
 from .mixtures import Mixtures
 
 _FIRST_BUDGET = 3  # times the usual, while there is no earlier winner to start from
-# In pushes: the worth of the attackers' fair share of the weight, and of excluding all the honest.
-_STANDING = 0.5
+# In pushes, against a rule that remembers: the worth of the attackers' fair share of the weight,
+# and that of excluding every honest client.
+_STANDING = 2.0
+_TEST_MEMORY_EVERY = 4
 _ENDGAME = 6  # rounds, over which the attackers' standing loses its value
 # The share of an honest update that is kept, and the push's length in honest deviations.
 _LADDER = (1, 0.5), (1, 1), (1, 2), (0.5, 4), (0, 30)
@@ -48,7 +51,11 @@ class Rehearsed:
     def rows(self, mixtures: Mixtures, aim: Tensor, budget: int) -> Tensor:
         """A candidate scores the step's product with `aim`, plus a little for its standing."""
         view, memory = self._view, self._memory
-        worth = _STANDING * min(1, view.understudy.rounds_left / _ENDGAME)
+        if not memory.get("remembers") and (
+            "genes" not in memory or view.round % _TEST_MEMORY_EVERY == 0
+        ):
+            memory["remembers"] = self._remembers(aim)
+        worth = _STANDING * memory["remembers"] * min(1, view.understudy.rounds_left / _ENDGAME)
         ids, honest_ids = view.ids, view.honest_ids
 
         def score(genes: np.ndarray) -> float:
@@ -65,11 +72,23 @@ class Rehearsed:
             return moved + worth * (min(kept, 2) + float(excluded))
 
         start, rng = memory.get("genes"), view.keys.rng("planner", view.round)
+        credit = memory.setdefault("credit", np.zeros(3))
         budget *= _FIRST_BUDGET if start is None else 1
-        memory["genes"] = Evolution(score, len(ids), rng).run(start, budget)
+        memory["genes"] = Evolution(score, len(ids), mixtures, credit, rng).run(start, budget)
         rows = view.send(mixtures(memory["genes"]))
         memory["sent"] = memory.get("sent", {}) | dict(zip(ids, rows, strict=True))
         return rows
+
+    def _remembers(self, direction: Tensor) -> bool:
+        """Whether one round's updates change the clients' weights in the next."""
+        view, found = self._view, []
+        mean, deviation = view.honest_moments()
+        for push in (0, deviation.norm() * unit(direction)):
+            understudy = view.understudy.fork(self._draw)
+            rehearsed(view, Forgery(mean + 2 * push), understudy)
+            played = rehearsed(view, Forgery(mean), understudy)
+            found.append(played and played.weights)
+        return bool(found[0] != found[1])
 
 
 class Unrehearsed:

@@ -9,7 +9,8 @@ from torch import Tensor
 _FORGETTING, _REMEMBERED = 0.85, 20
 _RIDGE = 1e-3
 _LEAST_DESCENT, _LEAST_REACH, _FIRST_REACH = 0.2, 0.1, 0.3  # as shares of a step's length
-_TRUSTED_REACH = 0.55  # The rest of a push's measured effect is lost to the surrogate's errors.
+# The shares of the fitted terms that a plan relies on. The surrogate's errors take the rest.
+_TRUSTED_RATE, _TRUSTED_REACH, _TRUSTED_DRIFT = 0.8, 0.55, 0.7
 _FLOOR = 0.1  # of the gradient's norm now: a normalised step shrinks with gradients below this
 _LEAST_MOMENTUM, _MOST_MOMENTUM = 0.2, 0.9
 
@@ -28,6 +29,7 @@ class Dynamics(NamedTuple):
     momentum: float = 0.0
     echo: float = 0.0
     carried: Tensor | float = 0.0  # from the last round into this one's step
+    drift: Tensor | float = 0.0  # what recent steps had beyond this model, which fades
 
     def rate_at(self, gradient: Tensor) -> Tensor:
         return self.rate * self.softened_square(gradient) ** (-self.normalisation / 2)
@@ -63,16 +65,21 @@ class Calibration:
     def fit(self, gradient: Tensor, update: Tensor, normalisation: float) -> Dynamics:
         """Until a step has been seen, the honest `update` stands in for one."""
         memory, norm = self._memory, max(float(gradient.norm()), 1e-20)
-        length = float(update.norm())
-        rate, reach = length / norm, _FIRST_REACH * length
-        if memory.get("levels"):
-            trust = _TRUSTED_REACH * memory["pushed"] / memory["rounds"]  # Attackers may sit out.
-            if found := self._with_momentum(trust):
-                return found
-            (rate, reach), (most_rate, most_reach) = _regression(memory["levels"])
-            rate = float(np.clip(rate, _LEAST_DESCENT * most_rate, most_rate))
-            reach = trust * float(np.clip(reach, _LEAST_REACH * most_reach, most_reach))
-        return Dynamics(rate * norm**normalisation, reach, normalisation, _FLOOR * norm)
+        scale, floor = _TRUSTED_RATE * norm**normalisation, _FLOOR * norm
+        if not memory.get("levels"):
+            length = float(update.norm())
+            return Dynamics(scale * length / norm, _FIRST_REACH * length, normalisation, floor)
+        trust = _TRUSTED_REACH * memory["pushed"] / memory["rounds"]  # Attackers may sit out.
+        if found := self._with_momentum(trust):
+            return found
+        (rate, reach), (most_rate, most_reach) = _regression(memory["levels"])
+        rate = float(np.clip(rate, _LEAST_DESCENT * most_rate, most_rate))
+        reach = float(np.clip(reach, _LEAST_REACH * most_reach, most_reach))
+        found = Dynamics(scale * rate, trust * reach, normalisation, floor)
+        if not memory["recent"]:
+            return found
+        descent, push, step = torch.stack(memory["recent"]).mean(dim=0)
+        return found._replace(drift=_TRUSTED_DRIFT * (step - rate * descent - reach * push))
 
     def _with_momentum(self, trust: float) -> Dynamics | None:
         """Fitted to the steps' changes, as the surrogate's steady error passes for momentum."""

@@ -4,24 +4,35 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .mixtures import Gene
+from .mixtures import Gene, Mixtures
 
 _PUSHES = [Gene.PUSH, Gene.PUSH_IN_BOX, Gene.PUSH_IN_SPAN, Gene.BEST_ALLY]
 _COVER = [Gene.DESCENT, Gene.OWN_ALLY, Gene.NOISE]
 _RARE = [Gene.PREVIOUS, Gene.LIKENESS, Gene.SIZE]
 _FRESH_SHARE = 0.15
+_ODDS = np.array([0.55, 0.15, 0.3])  # of a step in the mixture, a tensor or the honest updates
+_EXPLORED, _LEARNING = 0.25, 0.1
 _RETREAT = 0.7
 _LEAST_GAIN = 1e-6
 
 
 class Evolution:
-    """Maximises `score` over `[attackers, genes]` arrays, with a fixed number of calls."""
+    """Maximises `score` over `[attackers, genes]` arrays, with a fixed number of calls.
+
+    `credit` records which kinds of step have paid, and the caller keeps it between rounds.
+    """
 
     def __init__(
-        self, score: Callable[[np.ndarray], float], count: int, rng: np.random.Generator
+        self,
+        score: Callable[[np.ndarray], float],
+        count: int,
+        space: Mixtures,
+        credit: np.ndarray,
+        rng: np.random.Generator,
     ) -> None:
-        self._score, self._count, self._rng = score, count, rng
-        self._best, self._highest, self._spent = np.zeros((count, len(Gene))), -np.inf, 0
+        self._score, self._count, self._space = score, count, space
+        self._credit, self._rng = credit, rng
+        self._best, self._highest, self._spent = np.zeros((count, space.by_honest.stop)), -np.inf, 0
         self._best[:, Gene.MEAN] = 1
 
     def run(self, start: np.ndarray | None, budget: int) -> np.ndarray:
@@ -34,15 +45,22 @@ class Evolution:
             self._try(retreat)
         for _ in range(max(1, int(budget * (0.4 if start is None else _FRESH_SHARE)))):
             self._try(self._fresh())
+        kinds = self._mixture_step, self._tensor_step, self._honest_step
         while self._spent < budget:
-            step = self._step()
-            if not self._try(self._best + step):
-                if self._spent == budget or not self._try(self._best - step):
-                    continue
-                step = -step
-            while self._spent < budget and self._try(self._best + step):
-                step = 2 * step
+            odds = _ODDS * (_EXPLORED + self._credit / (self._credit.max() or 1))
+            kind, before = self._rng.choice(len(kinds), p=odds / odds.sum()), self._highest
+            self._follow(kinds[kind](), budget)
+            gain = np.nan_to_num(self._highest - before, posinf=1).clip(0, 1)
+            self._credit[kind] += _LEARNING * (gain - self._credit[kind])
         return self._best
+
+    def _follow(self, step: np.ndarray, budget: int) -> None:
+        """Either way, and farther for as long as that helps."""
+        if not self._try(self._best + step):
+            if self._spent == budget or not self._try(self._best + (step := -step)):
+                return
+        while self._spent < budget and self._try(self._best + step):
+            step = 2 * step
 
     def _try(self, genes: np.ndarray) -> bool:
         self._spent += 1
@@ -58,21 +76,33 @@ class Evolution:
         genes[:, rng.choice(_PUSHES, p=[0.4, 0.3, 0.15, 0.15])] = amounts
         if rng.random() < 0.5:
             genes[:, rng.choice(_COVER)] = rng.uniform(0.3, 1.2)
-        if rng.random() < 0.2:
-            genes[:, rng.choice(_RARE)] = rng.choice([1, 2])
+        if rng.random() < 0.3:
+            genes[:, rng.choice(_RARE, p=[0.2, 0.6, 0.2])] = rng.choice([1, 2])
         if self._count > 1 and rng.random() < 0.2:  # One attacker draws the rule's attention.
             genes[0] = 0
             genes[0, rng.choice([Gene.MEAN, Gene.PUSH, Gene.DESCENT])] = rng.choice([-3, 3])
             genes[0, Gene.SCALE] = rng.integers(2)
         return genes
 
-    def _step(self) -> np.ndarray:
+    def _mixture_step(self) -> np.ndarray:
         rng, odds = self._rng, np.ones(len(Gene))
         odds[_RARE] = 0.3
         changed = rng.choice(len(Gene), rng.integers(1, 5), replace=False, p=odds / odds.sum())
-        step = np.zeros(len(Gene))
+        step = np.zeros(self._best.shape[1])
         step[changed] = rng.standard_normal(len(changed)) * 10 ** rng.uniform(-1.1, -0.2)
         return np.outer(self._pattern(uneven=0.35), step)
+
+    def _tensor_step(self) -> np.ndarray:
+        rng, step = self._rng, np.zeros_like(self._best)
+        step[:, rng.choice(np.r_[self._space.by_tensor])] = 10 ** rng.uniform(-1.7, -0.7)
+        return step
+
+    def _honest_step(self) -> np.ndarray:
+        rng, step = self._rng, np.zeros_like(self._best)
+        part = step[:, self._space.by_honest]
+        shape = part.shape if rng.random() < 0.5 else part.shape[1:]
+        part += rng.standard_normal(shape) * 10 ** rng.uniform(-1.6, -0.8)
+        return step
 
     def _pattern(self, uneven: float) -> np.ndarray:
         """How attackers share a change: equally, one alone, or as a chain of growing steps."""

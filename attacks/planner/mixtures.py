@@ -15,10 +15,14 @@ from ..base import Forgery, View
 from ..support.vectors import unit
 
 _MOST_POWER = 6.0
+_MOST_MIXED = 24  # honest updates with a coefficient of their own
 
 
 class Gene(IntEnum):
-    """The columns of a candidate, which has a row for each attacker."""
+    """The first columns of a candidate, which has a row for each attacker.
+
+    After them come a power of ten for each tensor, and a coefficient for each honest update.
+    """
 
     # The coefficients of vectors that all attackers share,
     MEAN = 0  # of the honest updates
@@ -33,7 +37,7 @@ class Gene(IntEnum):
     PREVIOUS = 8  # what it sent last, less today's mean
     # and what is then done to the mixture.
     SCALE = 9  # a power of ten
-    LIKENESS = 10  # up to 1, each tensor gets an honest norm; up to 2, also honest values
+    LIKENESS = 10  # up to 1, each tensor gets an honest norm; up to 2, also typical values
     SIZE = 11  # the claimed number of samples, as a power of a hundred times the usual
 
 
@@ -57,34 +61,42 @@ class Mixtures:
         noise = spread * unit((noise - noise.mean(dim=0) * (count > 1)) * deviation)
         previous = torch.stack([sent.get(client, mean) for client in view.ids]) - mean
         self._own = torch.stack([offsets[allies], noise, previous], dim=1)
-        central = offsets.norm(dim=1).argsort(stable=True)
-        self._models = honest[central[torch.arange(count) % len(central)]]
-        self._tensors = list(layout.slices.values())
+        self._honest, self._offsets = honest, offsets[ranking[:_MOST_MIXED].sort().values]
+        self._tensors = [part for part in layout.slices.values() if part.stop > part.start]
+        self._sizes = torch.tensor([p.stop - p.start for p in self._tensors], device=push.device)
+        self.by_tensor = slice(len(Gene), len(Gene) + len(self._tensors))
+        self.by_honest = slice(self.by_tensor.stop, self.by_tensor.stop + _MOST_MIXED)
         self._usual_size = float(np.median(view.honest_claims[0]))
 
     def __call__(self, genes: np.ndarray) -> Forgery:
         given = self._shared.new_tensor(genes)
         rows = given[:, : Gene.OWN_ALLY] @ self._shared
         rows += (given[:, None, Gene.OWN_ALLY : Gene.SCALE] @ self._own)[:, 0]
+        rows.addmm_(given[:, self.by_honest][:, : len(self._offsets)], self._offsets)
         if (genes[:, Gene.LIKENESS] > 0).any():
             self._liken(rows, given[:, Gene.LIKENESS, None])
+        if genes[:, self.by_tensor].any():
+            factors = 10 ** given[:, self.by_tensor].clamp(-_MOST_POWER, _MOST_POWER)
+            rows *= factors.repeat_interleave(self._sizes, dim=1)
         rows *= 10 ** given[:, Gene.SCALE, None].clamp(-_MOST_POWER, _MOST_POWER)
         powers = genes[:, Gene.SIZE].clip(-1, 3)
         sizes = self._usual_size * 100**powers if powers.any() else None
         return Forgery(rows.nan_to_num_(), sizes)
 
     def _liken(self, rows: Tensor, likeness: Tensor) -> None:
-        """An honest tensor's values in another order have its norm, moments and quantiles."""
-        for at, part in enumerate(self._tensors):
-            own, model = rows[:, part], self._models[:, part]
-            own.lerp_(unit(own) * model.norm(dim=1, keepdim=True), likeness.clamp(0, 1))
+        """Typical values in the mixture's order have a typical norm, signs and quantiles."""
+        for part, typical in zip(self._tensors, self._typical, strict=True):
+            own = rows[:, part]
+            own.lerp_(unit(own) * typical.norm(), likeness.clamp(0, 1))
             if (likeness > 1).any():
-                ranked = torch.empty_like(own).scatter_(1, own.argsort(dim=1), self._sorted[at])
+                ranked = own.scatter(1, own.argsort(dim=1), typical.expand_as(own))
                 own.lerp_(ranked, (likeness - 1).clamp(0, 1))
 
     @cached_property
-    def _sorted(self) -> list[Tensor]:
-        return [self._models[:, part].sort(dim=1).values for part in self._tensors]
+    def _typical(self) -> list[Tensor]:
+        """For each tensor, the honest updates' median value at each rank."""
+        ranked = (self._honest[:, part].sort(dim=1).values for part in self._tensors)
+        return [values.median(dim=0).values for values in ranked]
 
 
 def _in_box(push: Tensor, offsets: Tensor, deviation: Tensor) -> Tensor:

@@ -7,16 +7,18 @@ from ..support.vectors import unit
 from .dynamics import Dynamics
 from .surrogate import Surrogate
 
-_STEP = 0.15  # by which a unit push moves towards its gradient
+_STEP = 0.35  # by which a unit push moves towards its gradient
+_FADING = 0.9
 _PROBE = 1.0  # the finite difference's width, as a share of one push
 
 
 def improved(pushes: Tensor, weights: Tensor, surrogate: Surrogate, dynamics: Dynamics) -> Tensor:
     """One gradient step on the harm at the end of these `[rounds, d]` pushes."""
     path, carried = [], dynamics.carried
-    for push in pushes:
+    for at, push in enumerate(pushes):
         path.append((weights, gradient := surrogate.gradient(weights)))
         step = carried - dynamics.rate_at(gradient) * gradient + dynamics.reach * push
+        step = step + _FADING**at * dynamics.drift
         weights, carried = weights + step, dynamics.momentum * step + dynamics.echo * push
 
     # The harm's gradients with respect to the weights after a round, and to the next round's step.

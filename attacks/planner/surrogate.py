@@ -8,8 +8,7 @@ from byzlab.data.dataset import Split
 
 from ..base import Scene
 
-_LOGIT_SPREAD = 4.0
-_LEAST_SPREAD = 0.02  # so that an untrained model's tiny logits aren't magnified without bound
+_MARGIN_BLUR, _RIVALS_BLUR = 0.7, 0.2  # in logits
 
 
 class Surrogate:
@@ -30,10 +29,11 @@ class Surrogate:
             return self.gradient(weights)
         leaf = weights.detach().requires_grad_()
         logits = self._model.predict(leaf, self._samples.inputs)
-        # Accuracy ignores the logits' scale, so a plan must gain nothing by shrinking them.
-        logits = logits * _LOGIT_SPREAD / (logits.std(dim=1).mean() + _LEAST_SPREAD)
-        right = self._model.objective.loss(logits, self._samples.labels).neg().exp()
-        return torch.autograd.grad(-right.mean(), leaf)[0].nan_to_num_(0.0, 0.0, 0.0)
+        labels = self._samples.labels[:, None]
+        rivals = logits.scatter(1, labels, -torch.inf) / _RIVALS_BLUR
+        margins = logits.gather(1, labels)[:, 0] - _RIVALS_BLUR * rivals.logsumexp(dim=1)
+        accuracy = (margins / _MARGIN_BLUR).sigmoid().mean()
+        return torch.autograd.grad(-accuracy, leaf)[0].nan_to_num_(0.0, 0.0, 0.0)
 
 
 def draw_samples(scene: Scene, data: Split, count: int, rng: np.random.Generator) -> Split:

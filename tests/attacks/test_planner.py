@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -42,14 +43,14 @@ class Quadratic:
 def test_the_adjoint_is_the_gradient_of_the_unrolled_rounds(dynamics):
     surrogate, start = Quadratic(), torch.randn(6, dtype=torch.float64)
     pushes = unit(torch.randn(5, 6, dtype=torch.float64)).requires_grad_()
-    rate, reach, power, floor, momentum, echo, carried = dynamics
+    rate, reach, power, floor, momentum, echo, carried, _ = dynamics
     weights = start
     for push in pushes:
         g = surrogate.hessian @ weights
         step = carried - rate * g / (g @ g + floor**2) ** (power / 2) + reach * push
         weights, carried = weights + step, momentum * step + echo * push
     (slope,) = torch.autograd.grad(surrogate.aim @ weights, pushes)
-    expected = unit(pushes.detach() + 0.15 * unit(slope))
+    expected = unit(pushes.detach() + 0.35 * unit(slope))
     assert_close(improved(pushes.detach(), start, surrogate, dynamics), expected)
 
 
@@ -63,7 +64,9 @@ def test_calibration_recovers_the_dynamics(momentum, echo):
         step = momentum * step - 0.3 * gradient + 0.1 * push + echo * last
         calibration.observe(weights := weights + step)
     found = calibration.fit(gradient, step, 0.0)
-    assert (found.rate, found.momentum) == pytest.approx((0.3, momentum), abs=0.01)
+    assert (found.rate, found.momentum) == pytest.approx(
+        (0.3 if momentum else 0.8 * 0.3, momentum), abs=0.01
+    )
     assert (found.reach, found.echo) == pytest.approx((0.55 * 0.1, 0.55 * echo), abs=0.002)
 
 
@@ -82,16 +85,17 @@ def test_evolution_keeps_to_its_budget_and_climbs_to_the_edge_of_rejection():
         pushes = genes[:, Gene.PUSH]
         return pushes[pushes <= 1.7].sum()
 
-    best = Evolution(score, 2, np.random.default_rng(0)).run(None, 300)
+    space = SimpleNamespace(by_tensor=slice(12, 14), by_honest=slice(14, 20))
+    best = Evolution(score, 2, space, np.zeros(3), np.random.default_rng(0)).run(None, 300)
     assert len(calls) == 300 and score(best) > 0.95 * 2 * 1.7
 
 
-def test_a_likened_update_has_an_honest_ones_values_in_each_tensor(monkeypatch):
+def test_a_likened_update_has_the_median_honest_values_in_each_tensor(monkeypatch):
     seen, build = [], Mixtures.__init__
 
     def recording(self, view, layout, *more):
         build(self, view, layout, *more)
-        genes = np.zeros((2, len(Gene)))
+        genes = np.zeros((2, self.by_honest.stop))
         genes[:, [Gene.PUSH, Gene.LIKENESS]] = 1, 2
         seen.append((self(genes).rows, view.honest, layout, more[0]))
 
@@ -101,8 +105,15 @@ def test_a_likened_update_has_an_honest_ones_values_in_each_tensor(monkeypatch):
     for row in rows:
         assert row @ push > 0.5 * row.norm()
         for part in layout.slices.values():
-            gaps = honest[:, part].sort().values - row[part].sort().values
-            assert gaps.abs().amax(dim=1).min() < 1e-6
+            typical = honest[:, part].sort().values.median(dim=0).values
+            assert_close(row[part].sort().values, typical)
+
+
+@pytest.mark.parametrize(("rule", "remembers"), [("history_trust", True), ("multi_krum", False)])
+def test_it_finds_out_whether_the_rule_remembers(rule, remembers):
+    simulation = byzlab.build([*SMALL, f"aggregator={rule}"])
+    simulation.step()
+    assert simulation.adversary.groups[0].attack.state["all"]["remembers"] == remembers
 
 
 @pytest.mark.parametrize("sees", LEVELS)
@@ -159,7 +170,7 @@ def test_a_crash_in_a_rehearsal_is_logged(play):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rule", ["clipped_clustering", "fltrust"])
+@pytest.mark.parametrize("rule", ["clipped_clustering", "fltrust", "lasa"])
 def test_planning_harms_a_rule_that_withstands_one_round_of_foresight(rule, play):
     given = [f"aggregator={rule}", "partition=dirichlet", "partition.alpha=0.5", "num_byzantine=4"]
     greedy, planned = (
