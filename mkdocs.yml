@@ -42,6 +42,7 @@ nav:
   - tutorial.md
   - How to:
       - audit.md
+      - planner.md
       - leaderboard.md
       - running.md
       - sweeps.md

@@ -57,7 +57,8 @@ class Evolution:
     def _follow(self, step: np.ndarray, budget: int) -> None:
         """Either way, and farther for as long as that helps."""
         if not self._try(self._best + step):
-            if self._spent == budget or not self._try(self._best + (step := -step)):
+            step = -step
+            if self._spent == budget or not self._try(self._best + step):
                 return
         while self._spent < budget and self._try(self._best + step):
             step = 2 * step

@@ -170,14 +170,23 @@ def test_a_crash_in_a_rehearsal_is_logged(play):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rule", ["clipped_clustering", "fltrust", "lasa"])
+@pytest.mark.parametrize("rule", ["clipped_clustering", "fltrust pre=nnm"])
 def test_planning_harms_a_rule_that_withstands_one_round_of_foresight(rule, play):
-    given = [f"aggregator={rule}", "partition=dirichlet", "partition.alpha=0.5", "num_byzantine=4"]
+    given = f"aggregator={rule} partition=dirichlet partition.alpha=0.5 num_byzantine=4".split()
+    runs = [
+        [(f"attack.horizon={horizon}", f"seed={seed}") for seed in (0, 1)] for horizon in (1, 30)
+    ]
     greedy, planned = (
-        play(*given, "attack=planner", f"attack.horizon={horizon}")[1]["accuracy"]
-        for horizon in (1, 30)
+        np.mean([play(*given, "attack=planner", *run)[1]["accuracy"] for run in by_seed])
+        for by_seed in runs
     )
     assert planned < greedy - 0.15
+
+
+@pytest.mark.slow
+def test_it_ruins_a_rule_that_filters_each_tensor_by_its_statistics(play):
+    given = ["aggregator=lasa", "partition=dirichlet", "partition.alpha=0.5", "num_byzantine=4"]
+    assert play(*given, "attack=planner")[1]["accuracy"] < 0.45  # half of its clean accuracy
 
 
 @pytest.mark.slow

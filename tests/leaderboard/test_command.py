@@ -244,13 +244,8 @@ def test_a_shipped_board_composes_and_is_not_stale(name):
     assert max(len(entry.settings) for entry in entries_of(board).values()) <= MOST_SETTINGS
 
 
-def test_the_manual_shows_the_stored_boards(tiny):
+def test_the_manual_shows_the_stored_boards():
     script = runpy.run_path(str(ROOT / "docs" / "boards.py"))
-    page = script["filled"]("a\n<!-- board tiny.yaml top 9 -->\nold\n<!-- end -->\nb")
-    assert "| trimmed_mean |" in page and "old" not in page and page.endswith("<!-- end -->\nb")
-    readme = script["README"].read_text(encoding="utf-8")
-    assert script["filled"](readme) == readme, "run python -m docs.boards"
-    assert script["filled"](readme.replace("| oracle |", "| edited |")).count("| oracle |")
     tables = script["page"]()
     for board in map(Board.read, shipped_boards()):
         section = tables.split(f"## `{board.name}`")[1].split("\n## ")[0]

@@ -1,6 +1,8 @@
 # Any change here, other than to `about`, makes the stored rows stale: raise the version with it.
 version: 1
-about: Digits, an MLP, Dirichlet 0.5, 4 attackers among 20 clients, 30 rounds.
+about: >-
+  Digits, an MLP, Dirichlet 0.5, 4 attackers among 20 clients, 30 rounds.
+  Its attacks don't include the planner, so `byzlab audit` may find a much lower worst case.
 seeds: [0, 1, 2]
 
 federations:
