@@ -46,6 +46,7 @@ class Hidra(Attack):
         variance = float(torch.linalg.eigvalsh(offsets @ offsets.T)[-1]) / len(offsets)
         threshold, share = self.threshold or _MARGIN * max(variance, 0), len(view.ids) / view.n
         length = math.sqrt(_ALLOWANCE * threshold / (share**2 + share * (1 - share) ** 2))
+        view.log["gamma"] = length
         return mean - length * unit(mean)
 
     def _decoyed(self, view: View) -> Tensor:

@@ -1,4 +1,4 @@
-"""The tutorial runs, with two rounds and two values of each list, and the site builds."""
+"""The manual's programs run, the tutorial with two rounds, and the site builds."""
 
 import re
 import runpy
@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
@@ -50,6 +51,42 @@ def test_the_tutorial(tmp_path, monkeypatch, request):
     assert byzlab.load("first").detection_recall.tolist() == [1]
     assert "\nOurs & " in Path("paper/report/accuracy.tex").read_text()
     assert "Worst case of trimmer" in Path("audit/report/report.html").read_text(encoding="utf-8")
+
+
+def scripts():
+    """The Python blocks that are whole programs."""
+    for page in sorted((ROOT / "docs").glob("*.md")):
+        blocks = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+        for number, block in enumerate(blocks):
+            if block.startswith(("import", "from")) and page.stem != "flower":
+                yield pytest.param(block, id=f"{page.stem}-{number}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("block", scripts())
+def test_a_script_runs_as_it_is_written(block, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    byzlab.run(["attack=alie", "num_byzantine=4", "rounds=2", "results_dir=results/demo"])
+    exec(block, {"__name__": __name__})
+
+
+def test_every_name_in_the_manual_exists():
+    text = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    names = set(re.findall(r"(?:`|::: )(byzlab(?:\.[a-z_]\w*)+\.[A-Z]\w+|byzlab\.[a-z_]+)\b", text))
+    assert len(names) > 20
+    for name in names:
+        resolve_name(name)
+
+
+def test_the_measure(tmp_path, monkeypatch, run):
+    page = (ROOT / "docs" / "measures.md").read_text(encoding="utf-8")
+    for text, name in re.findall(r"```\w+\n(# mine/(\S+)\n.*?)```", page, re.DOTALL):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    given = "measure=alignment", "aggregator.weighting=uniform", "rounds=2"
+    assert run(*given, config_dir=tmp_path).summary["alignment"] == pytest.approx(1)
+    del sys.modules["alignment"]
 
 
 @pytest.mark.slow

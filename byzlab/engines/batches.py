@@ -27,7 +27,6 @@ class Batches:
         self._calls: Counter[str] = Counter()
         self.task = task
         self._shard = workload.data.shards[task.client]
-        self._order = workload.keys.rng("batches", task.client, task.round)
         self.samples_drawn = 0
         self.latest: Batch  # as it was trained on; set for a task that `alters` them
 
@@ -109,6 +108,10 @@ class Batches:
             with _GLOBAL_GENERATORS:
                 keys.seed_global_generators(device, *ids)
                 yield
+
+    @cached_property
+    def _order(self) -> np.random.Generator:
+        return self._workload.keys.rng("batches", self.task.client, self.task.round)
 
     @cached_property
     def _augment_rng(self) -> np.random.Generator:

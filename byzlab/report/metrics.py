@@ -185,7 +185,9 @@ class Metric:
             if any(isinstance(record.get(field), list) for record in records):
                 return InputError(f"{field} is a list: choose an entry, as in {field}.0")
             if field not in numeric:
-                return unknown("metric", field, numeric - {"format_version"})
+                if not self.reads_rounds and any(field in row for row in finished[0].rounds()):
+                    return InputError(f"{field} is logged by round: ask for {field}@last1 or so")
+                return unknown("metric", field, numeric - {"format_version", "higher_is_better"})
         if self.at_best:
             return InputError(
                 f"{self.name} needs runs with a validation set: set evaluation.validation"

@@ -85,13 +85,8 @@ class Simulation(RunView):
 
     def evaluate(self) -> Row | None:
         """The test metrics now; None if the model's outputs are not finite."""
-        scores: Row = {}
         with self._as_itself(), self.server.keyed("evaluate"):
-            for measure in self.measures.values():
-                if (found := measure.evaluate()) is None:
-                    return None
-                _add(scores, found, measure)
-        return scores
+            return self._measured()
 
     def summarise(self, rows: Rows) -> Row:
         objective, data = self.workload.objective, self.workload.data
@@ -172,8 +167,16 @@ class Simulation(RunView):
                 del row["confusion"]
         return row
 
+    def _measured(self) -> Row | None:
+        scores: Row = {}
+        for measure in self.measures.values():
+            if (found := measure.evaluate()) is None:
+                return None
+            _add(scores, found, measure)
+        return scores
+
     def _evaluation(self, round_number: int) -> Row:
-        if (scores := self.evaluate()) is None:
+        if (scores := self._measured()) is None:
             self.has_diverged = True
             return {}
         for measure in self.measures.values():

@@ -49,6 +49,14 @@ def test_its_fields_reach_the_log_the_summary_and_a_table(run, lab):
     assert sorted(found.to_frame()["mean"]) == [6, 15]
 
 
+def test_a_field_of_the_rounds_alone_is_pointed_to(run, lab):
+    (lab / "my_measure.py").write_text(MEASURE.partition("    def summarise")[0])
+    folder = run(*SMALL, config_dir=lab).path.parent
+    with pytest.raises(byzlab.InputError, match="rows_seen@last1"):
+        table(folder, metric="rows_seen")
+    assert table(folder, metric="rows_seen@last1").to_frame()["mean"].tolist() == [15]
+
+
 def test_its_state_survives_a_resume_and_a_fork(resumes, lab):
     resumes(*SMALL, after=1, config_dir=lab)
 
