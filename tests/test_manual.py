@@ -63,7 +63,7 @@ def scripts():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("block", scripts())
+@pytest.mark.parametrize("block", list(scripts()))
 def test_a_script_runs_as_it_is_written(block, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     byzlab.run(["attack=alie", "num_byzantine=4", "rounds=2", "results_dir=results/demo"])

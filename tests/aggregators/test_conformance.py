@@ -38,7 +38,8 @@ def test_every_shipped_defence_passes_on_a_gpu(name, cuda):
     check_defence(SHIPPED[name], device="cuda")
 
 
-@pytest.mark.parametrize("name", sorted({*option_names("aggregator")} - {"dp_fedavg"}))
+# By definition, one adds noise and the other reads no update.
+@pytest.mark.parametrize("name", sorted({*option_names("aggregator")} - {"dp_fedavg", "root_only"}))
 def test_zeros_give_zeros(name):
     defence = create(name, **PARAMETERS.get(name, {}) | ({"std": 0} if name == "weak_dp" else {}))
     for _ in range(4):
