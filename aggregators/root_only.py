@@ -16,7 +16,7 @@ class RootOnly(Aggregator):
     A rule with a root set that scores less than this under attack gains nothing from its clients.
     """
 
-    claims = ("anonymous", "robust", "size_free")
+    claims = ("anonymous", "size_free")  # `robust` also asks that honest updates count.
     least_rows = 0
 
     def __init__(self, root_size: PositiveCount = 100) -> None:

@@ -78,7 +78,8 @@ def test_resuming_is_bit_identical(resumes, name):
 @every_attack
 @pytest.mark.slow
 def test_it_works_in_a_mixed_scenario(name):
-    own = [line.replace("attack.", "scenario.own.") for line in OWN_SETTINGS.get(name, ())]
+    lines = (line for line in OWN_SETTINGS.get(name, ()) if "num_byzantine" not in line)
+    own = [line.replace("attack.", "scenario.own.") for line in lines]
     groups = [f"+attack@scenario.own={name}", "+attack@scenario.other=sign_flip"]
     counts = ["+scenario.own.count=2", "+scenario.other.count=1"]
     simulation = assemble(

@@ -47,8 +47,8 @@ def train_root(model, instruction):
 def test_every_defence_follows_the_honest_nodes(rule, pre):
     model = nn.Linear(8, 4)
     defence = aggregators.create(rule, pre=pre, f=1, **NEEDED.get(rule, {}))
-    root = {"train_root": train_root} if defence.trains_root else {}
-    if defence.root_size and not root:
+    root = {"train_root": train_root} if defence.needs.trains_root else {}
+    if defence.needs.root_size and not root:
         root = {"root_data": (torch.randn(12, 8), torch.arange(12) % 4)}
     if rule in REFUSED:
         with pytest.raises(InputError, match=REFUSED[rule]):

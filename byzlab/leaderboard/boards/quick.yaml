@@ -2,7 +2,7 @@
 version: 1
 about: >-
   Digits, an MLP, Dirichlet 0.5, 4 attackers among 20 clients, 30 rounds.
-  Its attacks don't include the planner, so `byzlab audit` may find a much lower worst case.
+  Its attacks don't include the planner, so an audit may find a much lower worst case.
 seeds: [0, 1, 2]
 
 federations:

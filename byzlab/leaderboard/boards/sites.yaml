@@ -2,7 +2,7 @@
 version: 1
 about: >-
   Digits, an MLP, 1 attacker among 5 sites of unequal size, 30 rounds.
-  Its attacks don't include the planner, so `byzlab audit` may find a much lower worst case.
+  Its attacks don't include the planner, so an audit may find a much lower worst case.
 seeds: [0, 1, 2]
 rules:
   [centered_clipping, clipped_clustering, fltrust, geometric_median, history_trust, lfr, mean, median,

@@ -2,7 +2,7 @@
 version: 1
 about: >-
   Fashion-MNIST at 14 x 14 and breast cancer, 4 attackers among 20 clients, 20 rounds.
-  Its attacks don't include the planner, so `byzlab audit` may find a much lower worst case.
+  Its attacks don't include the planner, so an audit may find a much lower worst case.
 seeds: [0, 1]
 
 # With 13 clients in a round, f=6 tells the rule of 4 in each: all that there can be.
