@@ -243,7 +243,7 @@ class Server(Lent):
         of_size = cache(lambda n: self._context(n, {}, None))
         root_step = cache(self._rehearsed_root_step)
         plan, parts = self.plan, (self.collection, self._optimizer, receive, context)
-        rest = OpenRound(self._sent(), plan.rounds, plan.keys, *parts)
+        rest = OpenRound(self._sent(), plan.length, plan.keys, *parts)
         return Understudy(Double(self.defence), self.history, self.round, rest)
 
     @property
@@ -273,6 +273,7 @@ class Server(Lent):
 
     def _parts(self) -> dict[str, Checkpointed]:
         return {
+            "length": self.plan.length,
             "history": self.history,
             "defence": self.defence,
             "selector": self.selector,
@@ -311,7 +312,7 @@ class Server(Lent):
     def _instruct(
         self, ids: list[int], probe: Probe, changes: Mapping[str, Any]
     ) -> dict[int, Instruction]:
-        briefing = Briefing(self.round, self.plan.rounds, ids, self.plan.default_instruction, probe)
+        briefing = Briefing(self.round, self.plan.length, ids, self.plan.default_instruction, probe)
         instructions = self.policy.instruct(briefing)
         if not changes:
             return {client: instructions[client] for client in ids}

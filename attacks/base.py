@@ -16,6 +16,7 @@ from byzlab.core.matrices import empty_matrix, fill_rows, reduce_columns
 from byzlab.core.moments import column_moments
 from byzlab.core.randomness import Keys, normal_like
 from byzlab.core.reach import Lent
+from byzlab.core.run_length import RunLength
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
@@ -54,7 +55,12 @@ class Scene(Lent):
     _federation: FederatedData = None  # type: ignore[assignment]
     keys: Keys = None  # type: ignore[assignment]
     _train: Callable[[Sequence[Task]], Tensor] = None  # type: ignore[assignment]
-    rounds: int = 0  # of the whole run
+    _length: RunLength = field(default_factory=lambda: RunLength(0))
+
+    @property
+    def rounds(self) -> int:
+        """Of the whole run."""
+        return self._length.read_by("the attack")
 
     def data(self, *clients: int) -> Split:
         """The training samples of these members."""
@@ -121,7 +127,8 @@ class View(Lent):
     @cached_property
     def weights(self) -> Tensor:
         """A copy of the global model that the round started from."""
-        assert self._model is not None
+        if self._model is None:
+            raise InputError(f"{type(self._attack).__name__} reads the global model: pass weights=")
         return self._model.weights.clone()
 
     @cached_property

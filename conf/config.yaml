@@ -105,6 +105,7 @@ experiment: {}
 data_dir: null # null: $BYZLAB_DATA, else the user's cache
 results_dir: results
 checkpoint_seconds: 30
+continuation_mb: 64 # the most state that a finished run keeps, for `byzlab resume RUN rounds=N`
 redo_damaged: false # run again if the stored folder is damaged, and keep that under .damaged
 progress: true
 tensorboard: false

@@ -14,6 +14,7 @@ from byzlab.core.layout import ModelState
 from byzlab.core.matrices import fill_rows
 from byzlab.core.randomness import Keys
 from byzlab.core.reach import Lent
+from byzlab.core.run_length import RunLength
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.data.dataset import Split
@@ -35,7 +36,7 @@ class Adversary(Lent):
         num_byzantine: int,
         workload: Workload,
         keys: Keys,
-        rounds: int,
+        length: RunLength,
     ) -> None:
         data = workload.data
         class_counts = data.class_counts if data.dataset.has_classes else None
@@ -53,7 +54,7 @@ class Adversary(Lent):
         for group in self.groups:
             where = f"scenario.{group.name}" if self._is_scenario else f"attack={group.name}"
             members = sorted(group.members)
-            lent = self._function, data, keys, self._train_aside, rounds
+            lent = self._function, data, keys, self._train_aside, length
             scene = Scene(data.dataset, workload.layout, data.num_clients, members, *lent)
             group.attack.scene = scene
             try:

@@ -1,13 +1,15 @@
 """The config's keys with their types and ranges. Defaults live in conf/config.yaml."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import pairwise
 from typing import Any, Literal
 
 from byzlab.config.components import Node
 from byzlab.config.ranges import BelowOne, Count, NonNegative, Positive, PositiveCount, Share
+from byzlab.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,14 @@ class Settings:
     num_fake: Count
     start_from: Node
     success: SuccessSettings
+    continuation_mb: NonNegative
     config_dir: str | None = None  # as the command was given it, for a resume to import from
+    # The earlier lengths of a run that was continued, if some part of it depends on its length.
+    continued_from: Sequence[PositiveCount] = ()
+
+    def __post_init__(self) -> None:
+        if any(a >= b for a, b in pairwise([*self.continued_from, self.rounds])):
+            raise InputError("continued_from must rise, and stay below rounds")
 
 
 # These change where and how a run is stored or shown, never what it computes.
@@ -153,6 +162,7 @@ INCIDENTAL_KEYS = frozenset(
         "data_dir",
         "results_dir",
         "checkpoint_seconds",
+        "continuation_mb",
         "progress",
         "tensorboard",
         "experiment",

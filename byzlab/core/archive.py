@@ -17,6 +17,13 @@ FORMAT_VERSION = 1
 _COLLECTIONS = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 
 
+def archive_bytes(state: Any) -> int:
+    """The size of its arrays."""
+    arrays: dict[str, np.ndarray] = {}
+    _encode(state, arrays, "state")
+    return sum(array.nbytes for array in arrays.values())
+
+
 def write_archive(file: IO[bytes], state: Any) -> None:
     arrays: dict[str, Any] = {}
     structure = {"format_version": FORMAT_VERSION, "state": _encode(state, arrays, "state")}

@@ -17,6 +17,7 @@ from byzlab.config.components import Node, call
 from byzlab.config.settings import ServerSettings
 from byzlab.core.layout import ModelState
 from byzlab.core.randomness import Keys
+from byzlab.core.run_length import RunLength
 from byzlab.core.tasks import Instruction
 from byzlab.data.dataset import Split
 from byzlab.engines.function import ModelFunction, Samples
@@ -98,7 +99,9 @@ class RobustStrategy(Strategy):
         shared = {key: value for key, value in config.items() if key not in _INSTRUCTION_KEYS}
         default: Instruction = call(Instruction, given, "train_config")
         server = self._server
-        server.plan = replace(server.plan, rounds=self.rounds, default_instruction=default)
+        server.plan = replace(
+            server.plan, length=RunLength(self.rounds), default_instruction=default
+        )
         server.round, server.model = server_round, self._model.load(arrays)
         self._host.open_round(grid, nodes := self._gather(grid, server_round))
         server.select_clients(nodes)
@@ -170,7 +173,7 @@ class RobustStrategy(Strategy):
         caps = settings.size_cap, settings.loss_cap
         plan = Plan(
             ServerSettings(settings.server_lr, None, settings.window, *caps),
-            rounds=0,  # This and the instruction come with each round.
+            length=RunLength(0),  # This and the instruction come with each round.
             participants=list(range(count)),
             per_round=settings.per_round or count,
             default_instruction=Instruction(lr=0, batch_size=1),

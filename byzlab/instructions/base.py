@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from byzlab.core.run_length import RunLength
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Instruction
 from byzlab.protocol.probe import Probe
@@ -11,10 +12,14 @@ from byzlab.protocol.probe import Probe
 @dataclass(frozen=True)
 class Briefing:
     round: int
-    rounds: int
+    _length: RunLength
     ids: Sequence[int]  # this round's cohort
     default: Instruction  # from `local`
     probe: Probe
+
+    @property
+    def rounds(self) -> int:
+        return self._length.read_by("the instructions")
 
 
 class Policy(Stateful):

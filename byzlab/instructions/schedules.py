@@ -19,13 +19,13 @@ class _Decay(Policy, ABC):
         self.base = base or Policy()
 
     @abstractmethod
-    def _scale(self, round_number: int, rounds: int) -> float: ...
+    def _scale(self, briefing: Briefing) -> float: ...
 
     def check(self, client_ids: Sequence[int]) -> None:
         self.base.check(client_ids)
 
     def instruct(self, briefing: Briefing) -> Mapping[int, Instruction]:
-        scale = self._scale(briefing.round, briefing.rounds)
+        scale = self._scale(briefing)
         return {c: replace(i, lr=i.lr * scale) for c, i in self.base.instruct(briefing).items()}
 
     def state_dict(self) -> dict[str, Any]:
@@ -53,11 +53,13 @@ class StepDecay(_Decay):
         super().__init__(base)
         self.factor, self.at, self.every = factor, [at] if isinstance(at, int) else at, every
 
-    def _scale(self, round_number: int, rounds: int) -> float:
+    def _scale(self, briefing: Briefing) -> float:
         if self.every is not None:
-            return self.factor ** ((round_number - 1) // self.every)
-        starts = [rounds / 2 + 1, rounds * 3 / 4 + 1] if self.at is None else self.at
-        return self.factor ** sum(round_number >= start for start in starts)
+            return self.factor ** ((briefing.round - 1) // self.every)
+        starts: Sequence[float] | None = self.at
+        if starts is None:
+            starts = [briefing.rounds * share + 1 for share in (1 / 2, 3 / 4)]
+        return self.factor ** sum(briefing.round >= start for start in starts)
 
 
 class Cosine(_Decay):
@@ -67,6 +69,6 @@ class Cosine(_Decay):
         super().__init__(base)
         self.final = final
 
-    def _scale(self, round_number: int, rounds: int) -> float:
-        progress = min((round_number - 1) / rounds, 1)  # Driven by hand, a run can go on longer.
+    def _scale(self, briefing: Briefing) -> float:
+        progress = min((briefing.round - 1) / briefing.rounds, 1)  # A run driven by hand may go on.
         return self.final + (1 - self.final) * (1 + math.cos(math.pi * progress)) / 2

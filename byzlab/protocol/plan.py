@@ -10,6 +10,7 @@ from byzlab.algorithms import Algorithm
 from byzlab.config.settings import ServerSettings
 from byzlab.core.layout import Layout, ModelState
 from byzlab.core.randomness import Keys
+from byzlab.core.run_length import RunLength
 from byzlab.core.state import Checkpointed, Stateful
 from byzlab.core.tasks import Instruction
 from byzlab.core.updates import Updates
@@ -22,7 +23,7 @@ from byzlab.protocol.judgement import Outcome
 @dataclass(frozen=True)
 class Plan:
     settings: ServerSettings
-    rounds: int
+    length: RunLength
     participants: list[int]  # the clients that may train
     per_round: int
     default_instruction: Instruction
@@ -38,6 +39,10 @@ class Plan:
     payload_bytes: tuple[int, int] = (0, 0)  # what it adds to a task, and to the reply
     num_strata: int = 1  # the classes that validators report on
     compiles: bool = True  # rules and attacks may use the compiled kernels
+
+    @property
+    def rounds(self) -> int:
+        return self.length.read_by("the server")
 
     @property
     def payload_shapes(self) -> dict[str, list[int]]:

@@ -168,7 +168,7 @@ class Asynchronous(Schedule):
             raise InputError(f"schedule.count = {count} exceeds the {most} clients that can reply")
         if count is None and time_budget is None:
             count = -(-plan.per_round // 2)
-        self.rows, self.versions = count or plan.per_round, min(plan.per_round, plan.rounds)
+        self.rows, self.versions = count or plan.per_round, min(plan.per_round, plan.length.rounds)
         self._count, self._budget = count or math.inf, time_budget or math.inf
         self._max_staleness = math.inf if max_staleness is None else max_staleness
         self._discount = discount

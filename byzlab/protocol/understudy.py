@@ -13,6 +13,7 @@ from byzlab.core.doubles import Double
 from byzlab.core.history import History
 from byzlab.core.layout import ModelState
 from byzlab.core.randomness import Keys
+from byzlab.core.run_length import RunLength
 from byzlab.core.updates import Updates
 from byzlab.errors import CannotCopy, TooFewRows
 from byzlab.protocol.collection import Collection
@@ -43,7 +44,7 @@ class OpenRound:
     """The rest of the round in progress, which a rehearsal goes through as the server will."""
 
     start: ModelState
-    rounds: int
+    length: RunLength
     keys: Keys
     collection: Collection
     optimizer: ServerOptimizer
@@ -68,7 +69,7 @@ class Understudy:
     @property
     def rounds_left(self) -> int:
         """After the one that it would play next."""
-        return self._open.rounds - self._round
+        return self._open.length.read_by("the attack") - self._round
 
     def fork(self, draw: int | None) -> "Understudy":
         """One with its own state, and random draws that depend on `draw`; None: the real ones."""

@@ -1,7 +1,6 @@
 """From a config to a simulation. Every bad setting fails here, before anything is written."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
@@ -17,6 +16,7 @@ from byzlab.core.compiling import matrices_repay_compiling
 from byzlab.core.doubles import Double, set_apart
 from byzlab.core.layout import ModelState
 from byzlab.core.reach import Reach, is_machinery
+from byzlab.core.run_length import RunLength
 from byzlab.core.state import Stateful
 from byzlab.core.tasks import Instruction
 from byzlab.data.federated import FederatedData, ReplacedShards
@@ -71,6 +71,7 @@ class Parties:
     resources: Resources
     participants: list[int]
     unseen: list[int]
+    length: RunLength
 
 
 def assemble(config: Config, by_hand: bool = False) -> Simulation:
@@ -84,7 +85,7 @@ def assemble(config: Config, by_hand: bool = False) -> Simulation:
         with workload.keys.global_generators(workload.device, "server"):
             simulation = _simulation(config, settings, workload, parties, by_hand)
     simulation.dependencies = dependencies
-    simulation.assemble_again = partial(assemble, config, by_hand)
+    simulation.assemble_again = lambda **changes: assemble(config | changes, by_hand)
     return simulation
 
 
@@ -125,7 +126,7 @@ def _simulation(
 def _server(config: Config, settings: Settings, workload: Workload, parties: Parties) -> "Server":
     adversary, defence, num_clients = parties.adversary, parties.defence, workload.data.num_clients
     model = workload.layout.read(workload.model)
-    plan = _plan(settings, workload, parties.participants, model, defence)
+    plan = _plan(settings, workload, parties, model)
     plan = replace(plan, compiles=_compiles(plan, workload, adversary))
     selector = build(settings.selection, "selection")
     weighting = defence.needs.weighting or "auto"
@@ -210,9 +211,9 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     if settings.f is not None and settings.f > num_clients:
         raise InputError(f"f = {settings.f} exceeds the {num_clients} clients")
     withhold_validation(workload.data, settings.evaluation.validation)
-    keys = workload.keys.branch("adversary")
+    keys, length = workload.keys.branch("adversary"), RunLength(settings.rounds)
     adversary = resolve(ADVERSARY)(
-        settings.attack, settings.scenario, declared, workload, keys, settings.rounds
+        settings.attack, settings.scenario, declared, workload, keys, length
     )
     f = adversary.num_byzantine if settings.f is None else settings.f
     defence = resolve(DEFENCE)(settings.aggregator, settings.pre, f)
@@ -234,7 +235,7 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     rng = workload.keys.rng("resources")
     resources = build(settings.resources, "resources", num_clients=num_clients, rng=rng)
     host = build(settings.wiring.host, "wiring.host", population=population, resources=resources)
-    return Parties(adversary, defence, root, host, resources, participants, unseen)
+    return Parties(adversary, defence, root, host, resources, participants, unseen, length)
 
 
 def _algorithm(settings: Settings, defence: "Defence") -> Algorithm:
@@ -243,13 +244,8 @@ def _algorithm(settings: Settings, defence: "Defence") -> Algorithm:
     return algorithm
 
 
-def _plan(
-    settings: Settings,
-    workload: Workload,
-    participants: list[int],
-    model: ModelState,
-    defence: "Defence",
-) -> Plan:
+def _plan(settings: Settings, workload: Workload, parties: Parties, model: ModelState) -> Plan:
+    participants, defence = parties.participants, parties.defence
     if (settings.per_round or 0) > len(participants):
         raise InputError(
             f"per_round = {settings.per_round} exceeds the {len(participants)} clients"
@@ -257,7 +253,7 @@ def _plan(
     down, up = payload_sizes(_algorithm(settings, defence), model.weights)
     return Plan(
         settings.server,
-        settings.rounds,
+        parties.length,
         participants,
         settings.per_round or len(participants),
         workload.default_instruction,
@@ -276,7 +272,7 @@ def _plan(
 
 
 def _compiles(plan: Plan, workload: Workload, adversary: "Adversary") -> bool:
-    matrices = plan.rounds * (_REHEARSALS if adversary.rehearses else 1)
+    matrices = plan.length.rounds * (_REHEARSALS if adversary.rehearses else 1)
     elements = matrices * plan.per_round * plan.layout.size
     return workload.program is not None or matrices_repay_compiling(elements)
 

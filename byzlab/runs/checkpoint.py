@@ -67,6 +67,8 @@ def save(simulation: Simulation, folder: RunFolder, log: IO[bytes], progress: Pr
     flush_to_disk(log)
     simulation.dependencies.write(folder, simulation.methods)
     with replacing(folder.checkpoint) as file:
-        write_archive(
-            file, {"format_version": FORMAT_VERSION, **asdict(progress), "simulation": state}
-        )
+        write_archive(file, saved_form(state, progress))
+
+
+def saved_form(state: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, **asdict(progress), "simulation": state}

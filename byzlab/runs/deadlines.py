@@ -28,7 +28,7 @@ def refuse_impossible_deadline(settings: Settings, server: "Server", host: Host)
     is_fixed = type(server.policy) is Policy
     needed = sorted(f.seconds if is_fixed else f.transfer_seconds for f in forecasts.values())
     # An asynchronous reply may come in any later round.
-    allowed = float(limit) * (1 if key == "deadline" else plan.rounds)
+    allowed = float(limit) * (1 if key == "deadline" else plan.length.rounds)
     in_time = sum(seconds <= allowed for seconds in needed)
     for rows in range(min(in_time, plan.per_round), 0, -1):
         with suppress(InputError):

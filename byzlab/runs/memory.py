@@ -125,7 +125,7 @@ def device_memory(device: torch.device) -> int | None:
 def _model_copies(settings: Settings, server: "Server", is_resident: bool) -> dict[str, int]:
     """The vectors of the model's size that the run will hold, by what they are and their remedy."""
     plan, schedule, histories = server.plan, server.schedule, server.history.keep
-    local, replies = settings.local, schedule.rows * plan.rounds
+    local, replies = settings.local, schedule.rows * plan.length.rounds
     met = min(len(plan.participants), replies)
     short = min(settings.server.window * met, replies) if "short" in histories else 0
     optimizer_copies = 2 if local.optimizer is not None else int(local.momentum > 0)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from byzlab.algorithms.base import Algorithm, PrivateAlgorithm
-from byzlab.algorithms.budget import Exposure
+from byzlab.algorithms.budget import Budget, Exposure
 from byzlab.config.settings import Settings
+from byzlab.core.run_length import RunLength
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 from byzlab.instructions.base import Policy
@@ -41,12 +42,21 @@ def prepare_server(server: "Server", settings: Settings, workload: Workload) -> 
     plan = server.plan
     if isinstance(plan.algorithm, PrivateAlgorithm):
         _refuse(settings, "algorithm", _record_faults(server, workload))
+        _note_target(plan.algorithm.budget, plan.length, settings, "algorithm")
     if (budget := server.defence.needs.budget) is not None:
         _refuse(settings, "aggregator", _client_faults(server, settings, workload))
+        _note_target(budget, plan.length, settings, "aggregator")
         rate = plan.per_round / len(plan.participants)
         budget.salt, budget.expected_cohort = _salt(settings), plan.per_round
-        budget.plan([Exposure(rate, plan.rounds)])
+        budget.plan([Exposure(rate, plan.length.rounds)])
         server.selector = Poisson(rate, budget)
+
+
+def _note_target(budget: Budget, length: RunLength, settings: Settings, group: str) -> None:
+    if budget.epsilon is not None:
+        length.read_by("the noise")
+        for rounds in settings.continued_from:
+            _refuse(settings, group, [f"it spent its whole epsilon in the first {rounds} rounds"])
 
 
 def _salt(settings: Settings) -> int | None:

@@ -20,15 +20,16 @@ import torch
 from filelock import FileLock, Timeout
 
 from byzlab.config.composition import Config
+from byzlab.config.settings import digest
 from byzlab.core.files import flush_to_disk, replacing
 from byzlab.errors import NO_ROOM, Damaged, Illegal, InputError, blame_for, describe
 from byzlab.measures.privacy_account import without_fills
-from byzlab.runs import checkpoint
+from byzlab.runs import checkpoint, continuation
 from byzlab.runs.peak_memory import watch_peak_memory
 from byzlab.runs.saved_model import write_model
 from byzlab.runs.simulation import Row, Simulation
 from byzlab.store.caveats import count_mishaps
-from byzlab.store.dependencies import summary_fields
+from byzlab.store.dependencies import outdated, summary_fields
 from byzlab.store.folder import RunFolder, json_line
 from byzlab.store.identity import Identity, identify
 from byzlab.store.integrity import log_digest
@@ -130,6 +131,27 @@ def offering_redo() -> Iterator[None]:
             f"{damage}: restore it, or add redo_damaged=true to the run's command, which sets "
             "the folder aside and runs it again"
         ) from damage
+
+
+def head_start(simulation: Simulation, shorter: Result) -> RunFolder:
+    """The folder of a run that continues `shorter`, holding the state that that one kept.
+
+    After a change of code it is no run of today's code, and so doesn't take that run's name.
+    """
+    identity, stored = _identify(simulation), RunFolder(shorter.path)
+    code, summary = identity.source_hash, shorter.summary
+    if not identity.sources.items() <= summary["sources"].items():
+        code = summary["source_hash"]
+    folder = RunFolder(identity.folder)
+    is_mixed = code != identity.source_hash or summary.get("code_changed") or outdated(stored)
+    if is_mixed and stored.continuation.exists():
+        name = f"{identity.folder.name.rpartition('-')[0]}-{digest([stored.path.name])[:8]}"
+        folder = RunFolder(identity.folder.with_name(name))
+    with _explaining_full_disk(folder), _claim(folder):
+        if not (_has_ended(folder) or folder.checkpoint.exists()):
+            folder.write_config(simulation.config)
+            continuation.take_over(stored, simulation, folder, code)
+    return folder
 
 
 def folder_of(simulation: Simulation) -> Path:
@@ -256,6 +278,8 @@ def _play(
         observers = [*observers, stack.enter_context(_pause_on_interrupt())]
         last_saved, peak = time.monotonic(), watch_peak_memory(simulation.workload.device)
         while not simulation.done:
+            if simulation.server.round == simulation.settings.rounds:
+                continuation.keep(simulation, folder, progress)
             started = time.perf_counter()
             row = simulation.step()
             progress.seconds += time.perf_counter() - started

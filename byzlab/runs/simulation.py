@@ -34,12 +34,13 @@ class Simulation(RunView):
     shards: ReplacedShards
     dependencies: Dependencies
     estimated_bytes: float
-    assemble_again: Callable[[], "Simulation"]
+    assemble_again: Callable[..., "Simulation"]  # with any keys of the config changed
 
     aggregation_seconds: float | None = None  # the last round's; logs hold no real time
     lacks_checkpoints = False
     _scores: Mapping[str, Any] = {}  # of the latest evaluation
     _shared: Double[Any] | None = None  # a fork's own class attributes and globals
+    _shorter: "Simulation | None" = None  # the run that this one continues
 
     @property
     def done(self) -> bool:
@@ -49,6 +50,8 @@ class Simulation(RunView):
     def step(self) -> Row:
         """Play one round, and return its line for rounds.jsonl."""
         server, restarts = self.server, self.server.pool.transport.restarts
+        if server.round <= max(self.settings.continued_from, default=0):
+            return self._step_as_shorter()
         try:
             with self._as_itself():
                 for measure in self.measures.values():
@@ -104,6 +107,7 @@ class Simulation(RunView):
             for measure in self.measures.values():
                 _add(summary, measure.summarise(rows), measure)
                 declared |= measure.metric_info
+        summary |= self._about_length()
         knowledge = [group.attack.sees for group in self.adversary.groups]
         return summary | {
             "metric_info": declared,
@@ -134,6 +138,26 @@ class Simulation(RunView):
                 part.load_state_dict(state[name])
             for name, measure in self.measures.items():
                 measure.load_state_dict(state["measures"].get(name, {}))
+
+    def _step_as_shorter(self) -> Row:
+        """A continued run's early rounds were played in the belief that it would end sooner."""
+        if not isinstance(self.server.pool.transport, InProcess):
+            raise InputError("continued_from needs transport=in_process")
+        with self._as_itself():
+            if self._shorter is None:
+                *earlier, rounds = self.settings.continued_from
+                self._shorter = self.assemble_again(rounds=rounds, continued_from=earlier)
+            self._shorter.load_state_dict(self.state_dict())
+            row = self._shorter.step()
+            self.load_state_dict(self._shorter.state_dict())
+        if self._shorter.done:
+            self._shorter = None
+        return row
+
+    def _about_length(self) -> Row:
+        readers, lengths = sorted(self.server.plan.length.readers), self.settings.continued_from
+        changes = [f"{reader} first planned for {n} rounds" for reader in readers for n in lengths]
+        return {"depends_on_rounds": readers} | ({"length_changed": changes} if changes else {})
 
     def _parts(self) -> dict[str, Checkpointed]:
         return {

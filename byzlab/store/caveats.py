@@ -84,6 +84,12 @@ CAVEATS = (
         "there is no epsilon, since {count}",
         voids="epsilon",
     ),
+    Caveat(
+        "length_changed",
+        "ᵏ",
+        "a run was continued, and differs from an unbroken run of its length",
+        "this differs from an unbroken run of {rounds} rounds, since {count}",
+    ),
 )
 
 

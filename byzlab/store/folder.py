@@ -46,6 +46,7 @@ class RunFolder:
         self.rounds = path / "rounds.jsonl"
         self.summary = path / "summary.json"
         self.checkpoint = path / "checkpoint.npz"
+        self.continuation = path / "continuation.npz"  # the state before the last round
         self.model = path / "model.npz"
         self.inputs = path / "inputs.json"
         self.dependencies = path / "dependencies.json"

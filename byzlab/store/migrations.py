@@ -54,6 +54,7 @@ def _through(steps: Sequence[Callable[..., Fields]], fields: Fields, at: int, *m
 # Two releases wrote format 1. The first, b3707c3, lacks some of what 47b30bb has.
 
 _ADDED_IN_2: Fields = {
+    "continuation_mb": 64,
     "objective": {"_target_": "byzlab.objectives.Classification", "name": "classification"},
     "algorithm": {"_target_": "byzlab.algorithms.Algorithm", "name": "plain"},
     "measure": {"name": "none"},
@@ -149,6 +150,7 @@ def _checkpoint_to_2(saved: Fields, workload: "Workload") -> Fields:
     for own in (state, *filter(None, [state.get("unpoisoned")])):
         server, transport = own["server"], own["population"]["transport"]
         server.setdefault("algorithm", {})
+        server["length"] = {"readers": []}
         for buffers in (server["buffers"], *(m[1] for m in server["schedule"]["models"].values())):
             for name in set(buffers).intersection(workload.layout.constant_names):
                 del buffers[name]

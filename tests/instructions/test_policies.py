@@ -8,6 +8,7 @@ import torch
 import byzlab
 from byzlab.config.components import build
 from byzlab.config.composition import compose_config
+from byzlab.core.run_length import RunLength
 from byzlab.core.tasks import Instruction
 from byzlab.instructions.base import Briefing
 
@@ -52,7 +53,9 @@ def told(overrides, rounds=(1,), sizes=(1,), default=DEFAULT, folder=None):
     policy = build(compose_config(overrides.split(), folder)["instructions"], "instructions")
     probe, ids = SimpleNamespace(sizes=lambda _: np.array(sizes, float)), range(len(sizes))
     policy.check(ids)
-    answers = [policy.instruct(Briefing(number, 8, ids, default, probe)) for number in rounds]
+    answers = [
+        policy.instruct(Briefing(number, RunLength(8), ids, default, probe)) for number in rounds
+    ]
     return [answer[client] for answer in answers for client in ids]
 
 
