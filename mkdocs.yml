@@ -48,6 +48,8 @@ nav:
       - sweeps.md
       - reports.md
       - adding-a-defence.md
+      - existing-code.md
+      - own-loop.md
       - attacks.md
       - backdoors.md
       - scenarios.md

@@ -14,23 +14,32 @@ from torch import Tensor
 
 from byzlab.config.components import Node, build, parameters_of
 from byzlab.config.options import option_node
+from byzlab.config.settings import ServerSettings
+from byzlab.core.doubles import Double
+from byzlab.core.forms import Form, form_of
 from byzlab.core.history import History
+from byzlab.core.layout import Layout, ModelState
 from byzlab.core.randomness import Keys
+from byzlab.core.run_length import RunLength
 from byzlab.core.updates import Updates
 from byzlab.engines.function import Samples
 from byzlab.errors import InputError, TooFewRows
 from byzlab.objectives import Objective
+from byzlab.protocol.collection import Collection
 from byzlab.protocol.judgement import Aggregate, Context, Outcome, Verdict, Watcher
+from byzlab.protocol.optimizer import ServerOptimizer
+from byzlab.protocol.understudy import OpenRound, Understudy
 
 from .base import Aggregator, PreAggregator, Stage
 from .kernels.means import normalised, weighted_mean
 from .kernels.order import coordinate_median
+from .support.adopted import build_rule
 from .support.needs import Needs
 from .support.standalone import Model, with_model
 
 
 class Defence:
-    """A rule behind its pre-aggregators. Call it on a matrix, once per round.
+    """A rule behind its pre-aggregators. Call it on the updates, once per round.
 
     After a call, `outcome` holds the weights, verdicts, excluded ids and log. `model`,
     `root_data` and `objective` serve such calls; a run brings its own.
@@ -72,17 +81,27 @@ class Defence:
 
     def __call__(
         self,
-        matrix: Tensor | ArrayLike,
+        matrix: Any,
         ids: ArrayLike | None = None,
         sizes: ArrayLike | None = None,
-        root_delta: Tensor | ArrayLike | None = None,
-        weights: Tensor | ArrayLike | None = None,
-    ) -> Tensor:
-        """`[n, d]` to `[d]`. Ids default to row numbers, and sizes to equal ones."""
-        updates = Updates.of(torch.as_tensor(matrix).detach(), ids, sizes=sizes)
-        self.outcome = self.step(updates, self._own_context(updates.deltas, root_delta, weights))
+        root_delta: Any = None,
+        weights: Any = None,
+        start: Any = None,
+    ) -> Any:
+        """`[n, d]` to `[d]`, or a list of tensors, `state_dict`s or lists of arrays to one such.
+
+        Ids default to row numbers, and sizes to equal ones. With `start`, the global model, it
+        takes trained models in place of updates, and returns the next global model.
+        """
+        form = form_of(matrix, self._standalone[0])
+        rows, buffers = form.stack(matrix)
+        updates = Updates.of(rows, ids, buffers, sizes=sizes)
+        if (origin := form.vector(start, "start", rows)) is not None:
+            updates, weights = replace(updates, deltas=rows - origin), origin
+        self.outcome = self.step(updates, self._own_context(form, rows, root_delta, weights))
         self.rounds_played += 1
-        return self.outcome.delta
+        delta = self.outcome.delta
+        return form.restore(delta if origin is None else origin + delta, self.outcome.buffers)
 
     def use_toy_model(self) -> None:
         self._standalone = "toy", None, None
@@ -90,7 +109,7 @@ class Defence:
     @torch.no_grad()
     def broadcast(self, weights: Tensor, context: Context | None = None) -> Tensor:
         """The weights that clients start from. Call it once, before the round's updates."""
-        context = context or self._own_context(weights[None], None, weights)
+        context = context or self._own_context(Form(), weights[None], None, weights)
         given = weights.clone()
         context = replace(context, weights=given, keys=context.keys.branch("broadcast"))
         sent = self.rule.broadcast(given, context)
@@ -163,6 +182,15 @@ class Defence:
             )
         return outcome
 
+    def understudy(self, form: Form, weights: Tensor, root_delta: Any = None) -> Understudy:
+        """For an attack to rehearse the next call on, outside a run."""
+        context = self._own_context(form, weights[None], root_delta, weights)
+        layout = Layout.of_shapes({"weights": weights.shape})
+        optimizer = ServerOptimizer(ServerSettings(1.0, None, 1, None, None), layout, weights)
+        parts = Collection(), optimizer, lambda updates: updates, lambda n, draw: context
+        rest = OpenRound(ModelState(weights, {}), RunLength(context.round), self._keys, *parts)
+        return Understudy(Double(self), self._history, context.round, rest)
+
     def state_dict(self) -> dict[str, Any]:
         stages = [deepcopy(stage.state_dict()) for stage in self._stages]
         return {
@@ -181,19 +209,16 @@ class Defence:
     def _stages(self) -> list[Stage]:
         return [*self.pre, self.rule]
 
-    def _own_context(
-        self,
-        rows: Tensor,
-        root_delta: Tensor | ArrayLike | None,
-        weights: Tensor | ArrayLike | None,
-    ) -> Context:
-        given: dict[str, Any] = {}
-        for name, vector in (("root_delta", root_delta), ("weights", weights)):
-            if vector is not None:
-                given[name] = torch.as_tensor(vector).to(rows)
-                if (shape := given[name].shape) != rows.shape[1:]:
-                    raise InputError(f"{name} must have the shape of one row, not {list(shape)}")
-        context = Context(self.rounds_played + 1, self.f, self._history, self._keys, **given)
+    def _own_context(self, form: Form, rows: Tensor, root_delta: Any, weights: Any) -> Context:
+        context = Context(
+            self.rounds_played + 1,
+            self.f,
+            self._history,
+            self._keys,
+            form.vector(weights, "weights", rows),
+            form.layout,
+            form.vector(root_delta, "root_delta", rows),
+        )
         like = rows.new_zeros(()).expand(rows.shape[1])
         return with_model(
             context, *self._standalone, self.needs.root_size, like, self.needs.runs_model
@@ -261,7 +286,7 @@ def from_config(
     aggregator: Node, pre: Node, f: int = 0, seed: int = 0, **standalone: Any
 ) -> Defence:
     stages = [build(node, f"pre.{name}") for name, node in parameters_of(pre).items()]
-    return Defence(build(aggregator, "aggregator"), stages, f, seed, **standalone)
+    return Defence(build_rule(aggregator, "aggregator"), stages, f, seed, **standalone)
 
 
 def create(

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from byzlab.config.components import Node, build
+from byzlab.config.components import Node
 from byzlab.config.options import rule_node
 from byzlab.core.doubles import Double
 from byzlab.core.updates import Updates
@@ -14,6 +14,7 @@ from byzlab.errors import InputError, TooFewRows
 from byzlab.protocol.judgement import Aggregate, Context
 
 from ..base import Aggregator
+from .adopted import build_rule
 from .needs import Needs
 
 # An option's name, a mapping with `name` or `_target_` and its parameters, or a rule.
@@ -71,7 +72,8 @@ def trial_of(rule: Double[Aggregator], updates: Updates, context: Context) -> Te
 
 
 def _built(base: Base) -> Aggregator:
-    rule = build(rule_node(base), "aggregator.base") if isinstance(base, str | Mapping) else base
-    if not isinstance(rule, Aggregator):
-        raise InputError(f"the base {type(rule).__name__} must subclass aggregators.Aggregator")
-    return rule
+    if isinstance(base, str | Mapping):
+        return build_rule(rule_node(base), "aggregator.base")
+    if not isinstance(base, Aggregator):
+        raise InputError(f"the base {type(base).__name__} must subclass aggregators.Aggregator")
+    return base

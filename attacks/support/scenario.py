@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from byzlab.config.components import Node, build, call, parameters_of
+from byzlab.config.components import Node, call, parameters_of
 from byzlab.config.ranges import NonNegative, PositiveCount
 from byzlab.core.randomness import Keys
 from byzlab.errors import InputError
 
 from ..base import Attack
+from .adopted import build_attack
 from .membership import Membership, assign
 from .timing import Timing
 
@@ -163,9 +164,7 @@ def _group(name: str, node: Node, members: list[int], inherited: Timing, where: 
     own_timing, node = _split(node, Timing)
     own_lies, node = _split(node, Lies)
     timing = call(Timing, _split(asdict(inherited), Timing)[0] | own_timing, where)
-    attack, lies = build(node, where), call(Lies, own_lies, where)
-    if not isinstance(attack, Attack):
-        raise InputError(f"{where}: {node['_target_']} must subclass attacks.Attack")
+    attack, lies = build_attack(node, where), call(Lies, own_lies, where)
     if not attack.malicious and lies != Lies():
         raise InputError(f"{where} is not malicious, so it cannot lie about its size or loss")
     return Group(name, attack, frozenset(members), timing, lies)

@@ -67,8 +67,8 @@ class Attributes:
 def lost_in(state: object) -> Iterator[str]:
     if isinstance(state, Lost):
         yield state.name
-    elif isinstance(state, dict):
-        for part in state.values():
+    elif isinstance(state, dict | list):
+        for part in state.values() if isinstance(state, dict) else state:
             yield from lost_in(part)
 
 

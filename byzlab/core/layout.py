@@ -61,18 +61,29 @@ class Layout:
     """
 
     def __init__(self, model: nn.Module, constants: Collection[str] | None = None) -> None:
-        self.shapes = {name: p.shape for name, p in model.named_parameters() if p.requires_grad}
+        self._place({name: p.shape for name, p in model.named_parameters() if p.requires_grad})
         if not self.shapes:
             raise InputError("the model has no trainable parameters")
+        saved, constants = model.state_dict(), masks_of(model) if constants is None else constants
+        buffers = [name for name, _ in model.named_buffers() if name in saved]
+        self.buffer_names = [name for name in buffers if name not in constants]
+        self.constant_names = [name for name in buffers if name in constants]
+
+    @classmethod
+    def of_shapes(cls, shapes: Mapping[str, torch.Size]) -> "Layout":
+        """For tensors that belong to no known model."""
+        layout = cls.__new__(cls)
+        layout._place(shapes)
+        layout.buffer_names, layout.constant_names = [], []
+        return layout
+
+    def _place(self, shapes: Mapping[str, torch.Size]) -> None:
+        self.shapes = dict(shapes)
         self.slices: dict[str, slice] = {}
         self.size = 0
         for name, shape in self.shapes.items():
             self.slices[name] = slice(self.size, self.size + shape.numel())
             self.size += shape.numel()
-        saved, constants = model.state_dict(), masks_of(model) if constants is None else constants
-        buffers = [name for name, _ in model.named_buffers() if name in saved]
-        self.buffer_names = [name for name in buffers if name not in constants]
-        self.constant_names = [name for name in buffers if name in constants]
 
     def flatten(self, tensors: Mapping[str, Tensor]) -> Tensor:
         return torch.cat([tensors[name].detach().reshape(-1) for name in self.shapes])

@@ -188,6 +188,8 @@ def _closure(
         if (name := current_name(waiting.pop())) not in visited:
             visited.add(name)
             waiting.add(top := name.partition(".")[0])
+            if _locate(top)[0] is None:
+                waiting.add(".".join(name.split(".")[:2]))
             if source := read(name, top in packages):
                 found[name] = source
                 waiting |= source.imports - met
@@ -236,8 +238,10 @@ def _source(name: str, is_followed: bool) -> _Source | None:
     is_standard = top in sys.stdlib_module_names or top in _PLUMBING
     if (is_standard and not is_followed) or name.startswith(_NOT_FOLLOWED):
         return None
-    is_library = top in NUMERICAL or (not is_followed and is_installed(_locate(top)[0] or ""))
-    origin = None if is_library and name != top else _locate(name)[0]
+    # A namespace, such as `google`, has no file: the library is the package below it.
+    library = top if _locate(top)[0] else ".".join(name.split(".")[:2])
+    is_library = top in NUMERICAL or (not is_followed and is_installed(_locate(library)[0] or ""))
+    origin = None if is_library and name != library else _locate(name)[0]
     if origin is None or not (is_library or origin.endswith(".py")):
         return None
     spec, known = getattr(sys.modules.get(name), "__spec__", None), _seen.get(name)
@@ -272,7 +276,7 @@ def _read(name: str, path: Path, modified: int) -> _Source:
         loaded = describe_loaded(public, name)
         digest, imports = _digest(digest + loaded.code + loaded.variables), imports + loaded.modules
     if name.startswith("byzlab."):
-        imports = [other for other in imports if not other.startswith("opacus")]
+        imports = [other for other in imports if not other.startswith(("opacus", "flwr"))]
     spec = getattr(module, "__spec__", None)
     return _Source(digest, frozenset(imports), spec, str(path), modified)
 
