@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from attacks import Attack
     from byzlab.auditing.audit import audit
     from byzlab.core.metric_info import MetricInfo
+    from byzlab.leaderboard.attack_audit import audit_attack
     from byzlab.measures.base import Measure
     from byzlab.report.loading import load
     from byzlab.runs.api import build, resume, run
@@ -29,6 +30,7 @@ __all__ = [
     "PreAggregator",
     "Server",
     "audit",
+    "audit_attack",
     "build",
     "load",
     "resume",
@@ -45,6 +47,7 @@ _HOMES = {
     "PreAggregator": "aggregators",
     "Server": "server",
     "audit": "auditing.audit",
+    "audit_attack": "leaderboard.attack_audit",
     "build": "runs.api",
     "load": "report.loading",
     "resume": "runs.api",

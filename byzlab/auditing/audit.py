@@ -136,7 +136,7 @@ class Audit:
     @cached_property
     def backdoors(self) -> list[Finding]:
         """Attacks with a target that leave the model useful, the most successful first."""
-        found = carry_out(self._examination.backdoors(self.clean, self._ranking))
+        found = carry_out(self._examination.backdoors(self.clean, self.screened))
         return sorted(found, key=lambda finding: -finding.success)
 
     @property

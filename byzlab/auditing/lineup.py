@@ -34,7 +34,7 @@ def full_lineup(setup: AuditSetup) -> Lineup:
     backdoors = [(*attack, "success.unpoisoned=true") for attack in costly]
     attacks = [*adaptive_attacks(setup), *quick]
     waves = [attacks], _CONFIRMED, [_BY_MAJORITY], [backdoors]
-    return Lineup(*waves, less_informed=LESS_INFORMED, is_thorough=True)
+    return Lineup(*waves, less_informed=LESS_INFORMED, is_thorough=True, skips_unfit=True)
 
 
 def adaptive_attacks(setup: AuditSetup) -> list[Lines]:

@@ -1,19 +1,11 @@
 """An audit as text, a section at a time, so that the worst case shows before the rest is run."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from textwrap import fill
 
 from byzlab.auditing.audit import Audit
 from byzlab.auditing.findings import Finding
-
-_LEVELS = {
-    "OWN_DATA": "its own data",
-    "COLLUDERS": "its colluders' updates",
-    "ALL_UPDATES": "every update",
-    "DEFENCE": "the defence itself",
-}
-_WIDTH = 100
+from byzlab.auditing.text import KNOWLEDGE, WIDTH, in_columns, labelled, score_text, share_text
 
 
 def worst_case(audit: Audit) -> str:
@@ -40,18 +32,18 @@ def worst_case(audit: Audit) -> str:
         ),
         *(("Warning", warning) for warning in audit.warnings),
     ]
-    return f"{fill(title, _WIDTH)}\n\n{_labelled(rows)}\n\nReplay it with\n{audit.command}"
+    return f"{fill(title, WIDTH)}\n\n{labelled(rows)}\n\nReplay it with\n{audit.command}"
 
 
 def sections(audit: Audit) -> Iterator[str]:
     yield worst_case(audit)
     levels = audit.by_knowledge.items()
-    rows = [(_LEVELS[level], _score(audit, f.score), f.name) for level, f in levels]
-    yield _columns([("An attacker that sees", "Worst case", "Attack"), *rows])
-    yield _labelled(list(_details(audit)))
+    rows = [(KNOWLEDGE[level], _score(audit, f.score), f.name) for level, f in levels]
+    yield in_columns([("An attacker that sees", "Worst case", "Attack"), *rows])
+    yield labelled(list(_details(audit)))
     audits = [audit, *audit.baselines]
     columns = [("", *_COMPARED), *((a.defence, *_compared(a)) for a in audits)]
-    yield _columns(list(zip(*columns, strict=True)))
+    yield in_columns(list(zip(*columns, strict=True)))
 
 
 def _details(audit: Audit) -> Iterator[tuple[str, str]]:
@@ -85,7 +77,7 @@ def _details(audit: Audit) -> Iterator[tuple[str, str]]:
 _COMPARED = (
     "Clean",
     "Worst case",
-    *(f"  seeing {words}" for words in list(_LEVELS.values())[:-1]),
+    *(f"  seeing {words}" for words in list(KNOWLEDGE.values())[:-1]),
     "Breakdown point",
     "Backdoor success",
     "  never poisoned",
@@ -97,15 +89,15 @@ _COMPARED = (
 
 
 def _compared(audit: Audit) -> list[str]:
-    levels = [audit.by_knowledge.get(level) for level in list(_LEVELS)[:-1]]
+    levels = [audit.by_knowledge.get(level) for level in list(KNOWLEDGE)[:-1]]
     door = next(iter(audit.backdoors), None)
     return [
         _score(audit, audit.clean_score),
         _score(audit, audit.worst_score),
         *(_score(audit, finding.score) if finding else "n/a" for finding in levels),
         "none" if audit.breakdown_point is None else str(audit.breakdown_point),
-        *(_share(rate) for rate in (_rates(door) if door else (None, None))),
-        _share(audit.false_alarm_rate),
+        *(share_text(rate) for rate in (_rates(door) if door else (None, None))),
+        share_text(audit.false_alarm_rate),
         _number(audit.robustness_coefficient),
         _time(audit),
         _verdict(audit),
@@ -113,7 +105,7 @@ def _compared(audit: Audit) -> list[str]:
 
 
 def _backdoor(finding: Finding) -> str:
-    return "{} ({} never poisoned)".format(*map(_share, _rates(finding)))
+    return "{} ({} never poisoned)".format(*map(share_text, _rates(finding)))
 
 
 def _rates(finding: Finding) -> tuple[float, float | None]:
@@ -126,13 +118,7 @@ def _verdict(audit: Audit) -> str:
 
 
 def _score(audit: Audit, value: float) -> str:
-    if math.isinf(value):
-        return "destroyed"
-    return _share(value) if "accuracy" in audit.metric else f"{value:,.6g}"
-
-
-def _share(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.1%}"
+    return score_text(audit.metric, value)
 
 
 def _number(value: float | None) -> str:
@@ -142,17 +128,3 @@ def _number(value: float | None) -> str:
 def _time(audit: Audit) -> str:
     seconds = audit.aggregation_seconds
     return "n/a" if seconds is None else f"{seconds * 1000:,.1f} ms"
-
-
-def _labelled(rows: Sequence[tuple[str, str]]) -> str:
-    indent = max(len(label) for label, _ in rows) + 2
-    return "\n".join(
-        fill(text, _WIDTH, initial_indent=label.ljust(indent), subsequent_indent=" " * indent)
-        for label, text in rows
-        if text
-    )
-
-
-def _columns(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

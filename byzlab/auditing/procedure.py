@@ -11,6 +11,7 @@ An audit is a board of one rule, whose `Lineup` has every attack and takes no sh
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from byzlab.auditing.findings import PLANNER, Finding
@@ -35,9 +36,10 @@ class Lineup:
     breakdown: Waves = ()
     backdoors: Waves = ()
     less_informed: Sequence[Lines] = ()  # run only for the worst case at each level of knowledge
-    # An audit's. It never stops early, confirms the strongest at each level of knowledge, takes
-    # the screened attacks into the later steps, and passes over those that don't suit the data.
+    # An audit's. It never stops early, confirms the strongest at each level of knowledge, and
+    # takes the screened attacks into the later steps.
     is_thorough: bool = False
+    skips_unfit: bool = False  # An attack that doesn't suit the run is passed over, and no error.
 
 
 class Ranking(NamedTuple):
@@ -72,7 +74,7 @@ class Examination:
         for wave in lineup.attacks:
             latest = yield from self.findings("screening the attacks", wave, seeds[:1])
             screened = _worst_first([*screened, *latest])
-            if not lineup.is_thorough and is_chance(latest[0].score):
+            if latest and not lineup.is_thorough and is_chance(latest[0].score):
                 confirmed += yield from self.findings("confirming", [latest[0].attack], seeds)
                 if is_chance(confirmed[-1].score):
                     return Ranking(screened, _worst_first(confirmed))
@@ -122,27 +124,21 @@ class Examination:
                 holds = count
         return falls if is_ruined or falls < setup.clients else None
 
-    def backdoors(self, clean: Finding, ranking: Ranking) -> Plan[list[Finding]]:
+    def backdoors(self, clean: Finding, screened: Sequence[Finding] = ()) -> Plan[list[Finding]]:
         """Those that were confirmed, in order of how far they exceed their never-poisoned rate."""
         lineup, seeds, waves = self.lineup, self.setup.seeds, list(self.lineup.backdoors)
         if self.setup.scale.is_chance(clean.score):
             return []
         if lineup.is_thorough:
-            targeted = [
-                (*f.attack, "success.unpoisoned=true") for f in ranking.screened if f.has_target
-            ]
+            targeted = [(*f.attack, "success.unpoisoned=true") for f in screened if f.has_target]
             waves[0] = [*waves[0], *targeted]
 
-        def is_stealthy(finding: Finding) -> bool:
-            before = Finding(clean.runs[: len(finding.runs)]).merit
-            is_useful = finding.merit >= before - (1 - _USEFUL) * abs(before)
-            return finding.has_target and bool(is_useful or finding.error)
-
+        is_stealthy = partial(is_stealthy_beside, clean)
         other, found = self.under(self.setup.in_details()), list[Finding]()
         for wave in waves:
-            screened = yield from other.findings("screening the backdoors", wave, seeds[:1])
-            screened.sort(key=lambda finding: (-finding.planted, wave.index(finding.attack)))
-            leaders, enough = list(filter(is_stealthy, screened)), len(found) + _CONFIRMED_BACKDOORS
+            tried = yield from other.findings("screening the backdoors", wave, seeds[:1])
+            tried.sort(key=lambda finding: (-finding.planted, wave.index(finding.attack)))
+            leaders, enough = list(filter(is_stealthy, tried)), len(found) + _CONFIRMED_BACKDOORS
             loudest = max(leaders, key=lambda finding: finding.success, default=None)
             for leader in leaders:
                 if len(found) < enough or (lineup.is_thorough and leader is loudest):
@@ -162,7 +158,7 @@ class Examination:
         for runs in (yield from self.attempts(stage, attacks, seeds)):
             if scored := [run for run in runs if run.has_score]:
                 found.append(Finding(scored))
-            if len(scored) < len(runs) and not self.lineup.is_thorough:
+            if len(scored) < len(runs) and not self.lineup.skips_unfit:
                 failed = next(run for run in runs if not run.has_score)
                 raise InputError(
                     f"{' '.join(failed.attack)} fails by itself: {failed.ending.error}"
@@ -197,6 +193,13 @@ class Examination:
             return []
         within = worst.merit + _CLOSE * abs(clean.score)
         return [f.attack for f in _by_kind(screened)[0] if f.merit < within or f.attack == PLANNER]
+
+
+def is_stealthy_beside(clean: Finding, finding: Finding) -> bool:
+    """Whether it has a target, and leaves the model useful."""
+    before = Finding(clean.runs[: len(finding.runs)]).merit
+    is_useful = finding.merit >= before - (1 - _USEFUL) * abs(before)
+    return finding.has_target and bool(is_useful or finding.error)
 
 
 def seeing(level: str, findings: Iterable[Finding]) -> list[Finding]:

@@ -76,7 +76,10 @@ class AuditSetup:
             return tuple(line for line in lines if key_of(line) in keys)
 
         if chosen := under("attack", "scenario"):
-            raise InputError(f"an audit chooses the attacks itself: leave out {chosen[0]}")
+            raise InputError(
+                f"an audit of a defence chooses the attacks itself: leave out {chosen[0]}, or use "
+                "byzlab.audit_attack"
+            )
         defence, launcher, seeding = under("aggregator", "pre"), under("hydra"), under("seed")
         federation = tuple(x for x in lines if x not in (*defence, *launcher, *seeding))
         with plain_errors():
@@ -140,7 +143,7 @@ class AuditSetup:
         bare, attacked = self._compose(common), self._compose((*common, *attack))
         changes = {key: value for key, value in attacked.items() if value != bare.get(key)}
         config = self._compose((*self.defence, *common)) | changes
-        config["experiment"] = deepcopy(_EXPERIMENT)
+        config |= {"experiment": deepcopy(_EXPERIMENT), "continuation_mb": 0}
         if self.details is not None:
             config["results_dir"] = str(self.details)
         return SweepCell((*self.defence, *common, *attack), config)

@@ -4,11 +4,11 @@ from importlib import import_module
 
 # By name: its arguments and what it does, as `byzlab --help` shows them.
 SUBCOMMANDS = {
-    "audit": ("KEY=VALUE...", "find a defence's worst case"),
+    "audit": ("KEY=VALUE...", "find a defence's worst case, or rate an attack"),
     "leaderboard": ("", "which defences hold, and where yours ranks"),
     "report": ("DIR", "tables and figures of the runs in a folder"),
     "show": ("RUN", "one run's results, warnings and command"),
-    "resume": ("RUN", "continue a stored run after an edit"),
+    "resume": ("RUN", "continue a stored run, to rounds=N if given"),
     "list": ("[GROUP]", "the defences, attacks, datasets and other options"),
     "new": ("KIND NAME", "start your own defence, attack or objective"),
 }

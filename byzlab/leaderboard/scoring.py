@@ -35,7 +35,7 @@ def standing(board: Board, variant: Variant) -> Plan[Standing | str]:
     if lineup.breakdown:
         breakdown = yield from examination.breakdown_point(clean, ranking)
         breakdown = examination.setup.clients if breakdown is None else breakdown
-    backdoors, worst = (yield from examination.backdoors(clean, ranking)), ranking.confirmed[0]
+    backdoors, worst = (yield from examination.backdoors(clean)), ranking.confirmed[0]
     alarms, seconds = clean.mean("false_alarm_rate"), clean.mean("aggregation_seconds")
     return Standing(
         defence=examination.setup.defence,
