@@ -1,0 +1,1 @@
+"""The graphs that gossip runs on: who hears from whom, and with what weight."""

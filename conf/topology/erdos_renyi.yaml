@@ -1,0 +1,2 @@
+_target_: byzlab.topology.graphs.erdos_renyi
+p: 0.5

@@ -1,0 +1,2 @@
+# A server and its clients.
+{}

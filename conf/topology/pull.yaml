@@ -1,0 +1,2 @@
+_target_: byzlab.topology.pull.Pull
+peers: 6

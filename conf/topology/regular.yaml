@@ -1,0 +1,2 @@
+_target_: byzlab.topology.graphs.regular
+degree: 6

@@ -1,0 +1,3 @@
+_target_: byzlab.topology.graphs.small_world
+degree: 6
+p: 0.2

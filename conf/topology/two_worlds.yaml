@@ -1,0 +1,2 @@
+_target_: byzlab.topology.graphs.two_worlds
+links: null # null: a majority of the other clique
