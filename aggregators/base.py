@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from byzlab.core.edits import patches
 from byzlab.core.state import Stateful
 from byzlab.core.updates import Updates
 from byzlab.data.dataset import Split
 from byzlab.engines.function import ModelFunction
 from byzlab.errors import InputError, TooFewRows
 from byzlab.protocol.judgement import Aggregate, Context, Verdict
+from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
 
 from .support.needs import Needs
 
 _OF_A_RULE = (
     *("follows_clients", "runs_model", "asks_clients", "places_model"),
     *("trusted_client", "blind_rounds", "averages_buffers", "weighting"),
+    *("needs_graph", "mixes_first"),
 )
 # The properties that `check_defence` tests, unless a stage's `claims` leave them out.
 CLAIMS = (
@@ -70,14 +73,27 @@ class Aggregator(Stage, ABC):
     blind_rounds = 0  # rounds before its first verdict; a run that ends by then gets a warning
     averages_buffers = False  # combine buffers and payloads by its weights, not by median
     weighting: str | None = None  # of a mean: "size", "uniform" or "auto"
+    needs_graph = False  # it is centred on `context.node`, so a run with a server refuses it
+    mixes_first = False  # on a graph, it combines the models from before the local step
+    stacks = False  # it has `aggregate_stack`, and no state. A subclass doesn't inherit this.
 
     @property
     def needs(self) -> Needs:
-        return replace(super().needs, **{name: getattr(self, name) for name in _OF_A_RULE})
+        declared = {name: getattr(self, name) for name in _OF_A_RULE}
+        stacks = vars(type(self)).get("stacks", False) and not patches(type(self))
+        return replace(super().needs, stacks=stacks, **declared)
+
+    @property
+    def changes_start(self) -> bool:
+        return type(self).broadcast is not Aggregator.broadcast
 
     @abstractmethod
     def aggregate(self, updates: Updates, context: Context) -> Tensor | Aggregate:
         """The `[d]` step for the global model, alone or with weights and verdicts."""
+
+    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
+        """What `aggregate` gives, for several nodes of a graph at once, from any origin."""
+        raise NotImplementedError
 
     def broadcast(self, weights: Tensor, context: Context) -> Tensor:
         """The weights that clients start from in this round, and that the step is added to."""

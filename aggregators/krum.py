@@ -9,9 +9,10 @@ import numpy as np
 from byzlab.config.ranges import Positive, PositiveCount
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context
+from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
 
 from .base import Aggregator
-from .kernels.distances import squared_distances
+from .kernels.distances import distances_from_gram, squared_distances
 from .kernels.means import weighted_mean
 from .kernels.scores import lowest
 
@@ -30,6 +31,8 @@ class Krum(Aggregator):
     exponent; an explicit count needs only n > 2f and n > neighbours.
     """
 
+    stacks = True
+
     def __init__(self, neighbours: PositiveCount | None = None, power: Positive = 2) -> None:
         self.neighbours = neighbours
         self.power = power
@@ -44,6 +47,9 @@ class Krum(Aggregator):
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
         kept = self.choose(squared_distances(updates.deltas), context.f)
         return Aggregate(weighted_mean(updates.deltas, kept), kept)
+
+    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
+        return stack.averaged(self.choose(distances_from_gram(stack.products()), stack.f))
 
     def choose(self, squared: np.ndarray, f: int) -> np.ndarray:
         """Whether each row is kept, from `[..., n, n]` squared distances."""

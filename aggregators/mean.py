@@ -8,6 +8,7 @@ import numpy as np
 
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context
+from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
 
 from .base import Aggregator
 from .kernels.means import weighted_mean
@@ -30,7 +31,7 @@ class Mean(Aggregator):
     """
 
     claims: Collection[str] = ("anonymous", "offset_free", "unanimous")
-    averages_buffers = True
+    averages_buffers = stacks = True
 
     def __init__(self, weighting: Weighting = "auto") -> None:
         self.weighting = weighting
@@ -42,6 +43,9 @@ class Mean(Aggregator):
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
         weights = self._weights(updates, context)
         return Aggregate(weighted_mean(updates.deltas, weights), weights)
+
+    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
+        return stack.averaged(stack.weights * (stack.sizes if self.weighting == "size" else 1))
 
     def _weights(self, updates: Updates, context: Context) -> np.ndarray:
         return mean_weights(updates, context, self.weighting)

@@ -4,9 +4,10 @@ from torch import Tensor
 
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Context
+from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
 
 from .base import Aggregator, HonestMajority
-from .kernels.order import coordinate_median
+from .kernels.order import coordinate_median, stacked_mean_of_ranks
 
 
 class Median(HonestMajority, Aggregator):
@@ -16,5 +17,11 @@ class Median(HonestMajority, Aggregator):
     ICML 2018.
     """
 
+    stacks = True
+
     def aggregate(self, updates: Updates, context: Context) -> Tensor:
         return coordinate_median(updates.deltas)
+
+    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
+        n = stack.rows.shape[1]
+        return Steps(stacked_mean_of_ranks(stack.rows, range((n - 1) // 2, n // 2 + 1)))

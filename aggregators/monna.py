@@ -20,7 +20,8 @@ from .kernels.scores import lowest
 class MoNNA(HonestMajority, Aggregator):
     """The mean of the n - f rows nearest the `trusted` client's, itself included. Needs n > 2f.
 
-    In a round without that client, the coordinate median stands in for its row.
+    In a round without that client, the coordinate median stands in for its row. On a graph, each
+    node trusts itself.
     """
 
     claims = ("offset_free", "size_free", "unanimous")
@@ -30,10 +31,11 @@ class MoNNA(HonestMajority, Aggregator):
         self.trusted_client = trusted
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
-        rows, is_pivot = updates.deltas, updates.ids == self.trusted_client
+        trusted = self.trusted_client if context.node is None else context.node.id
+        rows, is_pivot = updates.deltas, updates.ids == trusted
         pivot = rows[is_pivot.argmax()] if is_pivot.any() else coordinate_median(rows)
         distances = row_norms(rows, pivot)
-        context.log["pivot"] = self.trusted_client if is_pivot.any() else "median"
+        context.log["pivot"] = trusted if is_pivot.any() else "median"
         context.log["scores"] = by_client(updates, distances)
         kept = lowest(np.where(is_pivot, -1, distances), len(rows) - context.f)
         return Aggregate(weighted_mean(rows, kept), kept)

@@ -12,6 +12,8 @@ from .krum import Krum
 class MultiKrum(Krum):
     """The mean of the m rows with the best Krum scores, scored once; m = n - f by default."""
 
+    stacks = True
+
     def __init__(
         self,
         m: PositiveCount | None = None,

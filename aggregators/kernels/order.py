@@ -10,6 +10,8 @@ from torch import Tensor
 from byzlab.core.compiling import suits_compiled
 from byzlab.core.matrices import reduce_columns, run_on_column_blocks
 
+_EXCHANGES_PAY_UP_TO = 16  # rows
+
 
 def reduce_sorted(
     matrix: Tensor, reduce: Callable[[Tensor], Tensor], rows: np.ndarray | None = None
@@ -55,6 +57,22 @@ def mean_of_ranks(matrix: Tensor, ranks: range) -> Tensor:
         return _compiled_mean_of_ranks(matrix, ranks)
     shares = matrix.new_full((len(ranks),), 1 / len(ranks))
     return reduce_sorted(matrix, lambda columns: columns[:, ranks.start : ranks.stop] @ shares)
+
+
+def stacked_mean_of_ranks(stack: Tensor, ranks: range) -> Tensor:
+    """`mean_of_ranks` for each matrix of a `[k, n, d]` stack."""
+    k, n, d = stack.shape
+    if n > _EXCHANGES_PAY_UP_TO or not stack.is_cpu:
+        return mean_of_ranks(stack.transpose(0, 1).reshape(n, k * d), ranks).view(k, d)
+    rows = list(stack.unbind(1))
+    for phase in range(n if len(ranks) < n else 0):  # an odd-even transposition sort
+        for at in range(phase % 2, n - 1, 2):
+            one, other = rows[at : at + 2]
+            rows[at : at + 2] = torch.minimum(one, other), torch.maximum(one, other)
+    mean = rows[ranks.start] / len(ranks)
+    for rank in ranks[1:]:
+        mean.add_(rows[rank], alpha=1 / len(ranks))
+    return mean
 
 
 def mean_near_median(matrix: Tensor, kept: int, rows: np.ndarray | None = None) -> Tensor:

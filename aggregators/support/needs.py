@@ -26,6 +26,9 @@ class Needs:
     weighting: str | None = None  # of the rows in its mean, if it takes one
     is_mean: bool = False  # the rule is a plain weighted mean
     has_outer_stage: bool = False  # a wrapper or a pre-aggregator stands before the rule
+    needs_graph: bool = False  # it is centred on a node's own model
+    mixes_first: bool = False  # nodes exchange their models from before the local step
+    stacks: bool = False  # the rule's `aggregate_stack` stands for its `aggregate`
     budget: Budget | None = None  # set if its noise gives client-level differential privacy
     smoothing: Smoothing | None = None  # a run ends with a vote of noisy copies of the model
     reveal_attackers: Callable[[AttackersIn], None] | None = None  # for the oracle alone

@@ -162,6 +162,8 @@ class RobustStrategy(Strategy):
             raise InputError(f"{rule} doesn't train on its root set: pass root_data= alone")
         if defence.needs.budget is not None:
             raise InputError(f"{rule}'s sampling and accounting are not offered under Flower")
+        if defence.needs.needs_graph:
+            raise InputError(f"{rule} is centred on a node's own model, and a server has none")
         if defence.needs.asks_clients:
             raise InputError(f"{rule} has clients validate models, which Flower's nodes don't do")
         if defence.needs.places_model and settings.server_lr != 1:

@@ -16,6 +16,7 @@ from byzlab.core.randomness import Keys
 from byzlab.core.reach import Lent
 from byzlab.data.dataset import Split
 from byzlab.engines.function import ModelFunction
+from byzlab.protocol.neighbourhoods import GraphNode
 
 Watcher = AbstractContextManager[object]
 
@@ -61,6 +62,7 @@ class Context(Lent):
     root_data: Split | None = None  # the `root_size` samples that the server holds
     log: dict[str, Any] = field(default_factory=dict)  # goes into rounds.jsonl, under `defence`
     validate: Validate | None = None  # has clients try `[d]` weights on their own samples
+    node: GraphNode | None = None  # in a gossip run, the node that the rule runs at
 
     @cached_property
     def rng(self) -> np.random.Generator:

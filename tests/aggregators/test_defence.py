@@ -35,6 +35,8 @@ def test_every_option_resumes_with_partial_participation_and_batch_norm(option, 
     early += QUICK.get(option, [])
     cohorts = ["num_clients=10", "per_round=8", "num_byzantine=1", "attack=sign_flip"]
     normalised = f"model.batch_norm={'dp_fedavg' not in option}"
+    if option.startswith("aggregator") and create(option.partition("=")[2]).needs.needs_graph:
+        cohorts[1] = "topology=pull"
     resumes(option, *early, *SMALL, *cohorts, normalised, "rounds=7", after=5)
 
 

@@ -31,7 +31,7 @@ def test_the_walkthrough_runs_outside_the_checkout(tmp_path, monkeypatch, run):
 
 
 def test_the_table_lists_every_option_with_its_claims():
-    page = (DOCS / "defences.md").read_text(encoding="utf-8")
+    page = "".join((DOCS / f"{name}.md").read_text("utf-8") for name in ("defences", "gossip"))
     rows = re.findall(r"^\| `(\w+)`(?: †)? \|(?:[^|\n]*\|){3} ([\w, ]+) \|$", page, re.M)
     stages = {name: create(name).rule for name in option_names("aggregator")}
     stages |= {n: create("mean", pre=n).pre[0] for n in option_names("pre") if n != "none"}

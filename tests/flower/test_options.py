@@ -50,8 +50,8 @@ def test_every_defence_follows_the_honest_nodes(rule, pre):
     root = {"train_root": train_root} if defence.needs.trains_root else {}
     if defence.needs.root_size and not root:
         root = {"root_data": (torch.randn(12, 8), torch.arange(12) % 4)}
-    if rule in REFUSED:
-        with pytest.raises(InputError, match=REFUSED[rule]):
+    if rule in REFUSED or defence.needs.needs_graph:
+        with pytest.raises(InputError, match=REFUSED.get(rule, "a node's own model")):
             federate(noisy_nodes(), defence, model=model)
         return
     result = federate(noisy_nodes(), defence, rounds=5, model=model, **root)

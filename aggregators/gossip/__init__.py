@@ -1,0 +1,1 @@
+"""Rules that need a node's own model, or its mixing weights."""

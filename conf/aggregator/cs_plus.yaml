@@ -1,0 +1,1 @@
+_target_: byzlab.aggregators.gossip.cs_plus.CsPlus
