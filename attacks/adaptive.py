@@ -20,7 +20,7 @@ from .base import Attack, Sees, View
 _SMALLEST_SCALE = 0.25
 
 
-class _Search(Attack):
+class ScaleSearch(Attack):
     """Finds the scale that moves the aggregate furthest from the honest mean.
 
     It tries 0 and `grid` scales in geometric steps from 0.25 to `limit`. It then bisects,
@@ -76,7 +76,7 @@ class _Search(Attack):
             yield middle
 
 
-class AdaptiveAlie(_Search):
+class AdaptiveAlie(ScaleSearch):
     """Sends mean + z * deviation, for the most damaging z of either sign."""
 
     def craft(self, view: View) -> Tensor:
@@ -85,7 +85,7 @@ class AdaptiveAlie(_Search):
         return mean + z * deviation
 
 
-class AdaptiveIpm(_Search):
+class AdaptiveIpm(ScaleSearch):
     """Sends -epsilon * mean, for the most damaging epsilon."""
 
     def craft(self, view: View) -> Tensor:

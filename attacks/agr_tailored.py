@@ -11,12 +11,12 @@ from torch import Tensor
 
 from byzlab.config.ranges import Count
 
-from .adaptive import _SMALLEST_SCALE, _Search
+from .adaptive import _SMALLEST_SCALE, ScaleSearch
 from .base import View
 from .min_max import Direction, perturbation
 
 
-class AgrTailored(_Search):
+class AgrTailored(ScaleSearch):
     """Sends mean + gamma * p, for the gamma that moves the defence's aggregate furthest.
 
     p is as in Min-Max. The search measures gamma * |p| in lengths of the honest deviation, so

@@ -10,6 +10,7 @@ from statistics import NormalDist
 from torch import Tensor
 
 from byzlab.config.ranges import Finite
+from byzlab.core.reach import Lent
 
 from .base import View
 from .support.knowledge import FullKnowledge, PartialKnowledge
@@ -28,6 +29,12 @@ def default_z(n: int, f: int) -> float:
     return NormalDist().inv_cdf(others / honest)
 
 
+class _Warning(Lent):
+    """The attack's copies, one for each receiver on a graph, share it."""
+
+    is_given = False
+
+
 class Alie(FullKnowledge):
     """Sends mean + z * deviation of the honest deltas, coordinate by coordinate.
 
@@ -36,12 +43,12 @@ class Alie(FullKnowledge):
 
     def __init__(self, z: Finite | None = None) -> None:
         self.z = z
-        self._warned = False
+        self._warning = _Warning()
 
     def craft(self, view: View) -> Tensor:
         z = default_z(view.n, len(view.ids)) if self.z is None else self.z
-        if z <= 0 and not self._warned:
-            self._warned = True
+        if z <= 0 and not self._warning.is_given:
+            self._warning.is_given = True
             message = "ALIE's z is %.3f, not positive, with %d attackers in %d: set attack.z"
             logger.warning(message, z, len(view.ids), view.n)
         view.log["z"] = z

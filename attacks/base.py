@@ -26,6 +26,7 @@ from byzlab.data.samples import is_channels_last
 from byzlab.engines.function import ModelFunction
 from byzlab.errors import InputError
 from byzlab.protocol.understudy import Understudy
+from byzlab.topology.receivers import Receiver
 
 Reporting = Callable[[Updates], Updates]
 
@@ -123,6 +124,7 @@ class View(Lent):
     log: dict[str, Any] = field(default_factory=dict)  # goes into rounds.jsonl
     _understudy: Callable[[], Understudy] | None = None
     _as_reported: Reporting = unchanged
+    _receiver: Receiver | None = None
 
     @cached_property
     def weights(self) -> Tensor:
@@ -177,6 +179,24 @@ class View(Lent):
     def honest_ids(self) -> list[int]:
         self._require(Sees.ALL_UPDATES, "honest_ids")
         return [int(client) for client in self._updates.ids[self._honest_rows]]
+
+    @property
+    def receiver(self) -> int:
+        """On a graph, the node that these rows are for. Its own row is among the honest ones."""
+        return self._at_a_node("receiver").node
+
+    @property
+    def mixing_weights(self) -> tuple[np.ndarray, np.ndarray]:
+        """On a graph, those that the receiver gives the honest rows, and the attackers' rows."""
+        self._at_a_node("mixing_weights")
+        self._require(Sees.ALL_UPDATES, "mixing_weights")
+        return self._updates.multipliers[self._honest_rows], self._updates.multipliers[self._rows]
+
+    @property
+    def disagreement(self) -> Tensor:
+        """On a graph, `[d]`: the receiver's part in the honest models' split at the weakest cut."""
+        self._require(Sees.ALL_UPDATES, "disagreement")
+        return self._at_a_node("disagreement").sent.disagreement(self.receiver)
 
     def honest_row(self, position: int) -> Tensor:
         """`self.honest[position]`, without copying the matrix."""
@@ -235,7 +255,7 @@ class View(Lent):
             fill_rows(updates.deltas, rows, self.send(before))
 
     def rng(self, client: int) -> np.random.Generator:
-        return self.keys.rng("craft", client, self.round)
+        return self.keys.rng("craft", client, self.round, *self._addressee)
 
     def noise(self) -> Tensor:
         """`[len(ids), d]`: standard normal noise, keyed by client and round."""
@@ -244,6 +264,16 @@ class View(Lent):
     def zeros(self) -> Tensor:
         """`[d]`, with the updates' dtype and device."""
         return torch.zeros_like(self._updates.deltas[0])
+
+    @property
+    def _addressee(self) -> tuple[int, ...]:
+        """For keys, so that each receiver gets its own draws."""
+        return () if self._receiver is None else (self._receiver.node,)
+
+    def _at_a_node(self, member: str) -> Receiver:
+        if self._receiver is None:
+            raise InputError(f"{type(self._attack).__name__} reads view.{member}: set a topology")
+        return self._receiver
 
     @cached_property
     def _index(self) -> Tensor:
@@ -277,7 +307,22 @@ class Attack(Stateful):
     trains = True  # False if `craft` ignores `view.own`, which saves training those clients
     measures_unpoisoned = False  # True: by default, success is also measured without the attack
     reads_all_samples = False  # True if it takes samples that honest clients hold
+    needs_graph = False  # True if it reads `view.receiver`, so that a server's run refuses it
+    needs_fixed_graph = False  # True if it reads `view.disagreement`
     scene: Scene  # set before `prepare` is called
+
+    @property
+    def changes_training(self) -> bool:
+        hooks = "alter_task", "poison_batch", "success_set"
+        return any(getattr(type(self), hook) is not getattr(Attack, hook) for hook in hooks)
+
+    @property
+    def per_receiver(self) -> bool:
+        """On a graph, whether each receiver gets a copy, with its own state, to craft for it.
+
+        By default not if it changes training, since `craft` may then rely on what that left.
+        """
+        return not self.changes_training
 
     def prepare(self, scene: Scene) -> None:
         """Called once before the run. Raise a `ValueError` if a parameter doesn't suit the data."""

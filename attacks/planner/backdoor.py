@@ -19,6 +19,8 @@ from .surrogate import Surrogate
 class PlannerBackdoor(Planner, Backdoor):
     """Plans pushes that leave a sound model, except that it answers `target` to a trigger."""
 
+    per_receiver = True
+
     def __init__(
         self,
         target: Count = 0,

@@ -15,6 +15,8 @@ from .goals import Goal, Implant
 class SearchBackdoor(Search, Backdoor):
     """Trains on a trigger, then searches for updates that plant it and keep the accuracy."""
 
+    per_receiver = True
+
     def __init__(
         self,
         target: Count = 0,

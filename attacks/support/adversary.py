@@ -1,10 +1,11 @@
 """Who attacks, how and when."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
@@ -21,6 +22,7 @@ from byzlab.data.dataset import Split
 from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import Illegal, InputError
 from byzlab.protocol.understudy import Understudy
+from byzlab.topology.receivers import Receiver
 
 from ..base import Attack, Reporting, Scene, Sees, View, unchanged
 from .scenario import Group, read_groups
@@ -28,6 +30,8 @@ from .scenario import Group, read_groups
 
 class Adversary(Lent):
     """Assigns attacks to clients, and applies their hooks on the population's behalf."""
+
+    _receiver: Receiver | None = None
 
     def __init__(
         self,
@@ -37,12 +41,20 @@ class Adversary(Lent):
         workload: Workload,
         keys: Keys,
         length: RunLength,
+        placed: Sequence[int] | None = None,
     ) -> None:
         data = workload.data
         class_counts = data.class_counts if data.dataset.has_classes else None
         # `num_byzantine` is what the defence is told, unless f is set.
         self.groups, self.num_byzantine = read_groups(
-            attack, scenario, num_byzantine, data.num_clients, keys, data.fakes, class_counts
+            attack,
+            scenario,
+            num_byzantine,
+            data.num_clients,
+            keys,
+            data.fakes,
+            class_counts,
+            placed,
         )
         self.log: dict[str, Any] = {}  # what the attacks noted in the latest round
         self._keys, self._data = keys, data
@@ -131,6 +143,15 @@ class Adversary(Lent):
                 altered[row] = group.attack.alter_task(task)
         return altered
 
+    def facing(self, round_number: int, receiver: Receiver, attacks: Mapping[str, Attack]) -> Self:
+        """One whose `craft` writes one node's messages, for the groups that `attacks` names."""
+        other = copy(self)
+        other.groups = [
+            replace(g, attack=attacks[g.name]) for g in self.groups if g.name in attacks
+        ]
+        other._receiver, other._observed = receiver, (round_number, receiver.start)
+        return other
+
     def craft(
         self,
         round_number: int,
@@ -147,11 +168,14 @@ class Adversary(Lent):
             crafted = []
             for group in wave:
                 prefix = f"{group.name}." if self._is_scenario else ""
+                shift = self._shift(group)
                 for view in self._views(group, round_number, updates):
                     view = replace(view, _as_reported=as_reported, _understudy=understudy)
-                    self._keys.seed_global_generators(device, "global", view.ids[0], round_number)
+                    ids = view.ids[0], round_number, *view._addressee
+                    self._keys.seed_global_generators(device, "global", *ids)
                     if (rows := group.attack.craft(view)) is not None:
-                        crafted.append((view._rows, view._checked(rows)))
+                        rows = view._checked(rows)
+                        crafted.append((view._rows, rows if shift is None else rows - shift))
                     self._craft_payload(group.attack, view, updates)
                     self.log |= {prefix + key: value for key, value in view.log.items()}
             for positions, rows in crafted:
@@ -200,14 +224,25 @@ class Adversary(Lent):
                 values[view._index] = payload[name]
 
     def _views(self, group: Group, round_number: int, updates: Updates) -> Iterator[View]:
-        rows = np.flatnonzero(np.isin(updates.ids, list(group.members)))
+        ids, attackers = updates.ids.tolist(), self.attackers_in(round_number)
+        rows = np.flatnonzero([client in group.members for client in ids])
         if not len(rows):
             return
-        is_honest = ~np.isin(updates.ids, list(self.attackers_in(round_number)))
+        is_honest = np.array([client not in attackers for client in ids])
         honest = np.flatnonzero(is_honest) if is_honest.any() else rows
+        model = None if self._observed is None else self._observed[1]
+        if model is not None and (shift := self._shift(group)) is not None:
+            updates = replace(updates, deltas=updates.deltas + shift)
+            model = ModelState(shift.new_zeros(shift.shape), model.buffers)
         for part in rows[:, None] if group.attack.sees == Sees.OWN_DATA else [rows]:
-            model = None if self._observed is None else self._observed[1]
-            yield View(round_number, self._keys, group.attack, updates, part, honest, model)
+            shown = group.attack, updates, part, honest, model
+            yield View(round_number, self._keys, *shown, _receiver=self._receiver)
+
+    def _shift(self, group: Group) -> Tensor | None:
+        """What turns a receiver's rows into whole models, for an attack that works on those."""
+        if self._receiver is None or group.aim.reference != "origin":
+            return None
+        return self._receiver.start.weights
 
     def _active(self, round_number: int) -> Iterator[Group]:
         return (group for group in self.groups if group.timing.covers(round_number))

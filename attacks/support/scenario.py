@@ -1,7 +1,7 @@
 """From the `attack` and `scenario` nodes to groups of clients, each with its attack and timing."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -14,6 +14,7 @@ from byzlab.errors import InputError
 
 from ..base import Attack
 from .adopted import build_attack
+from .aim import Aim
 from .membership import Membership, assign
 from .timing import Timing
 
@@ -37,6 +38,7 @@ class Group:
     members: frozenset[int]
     timing: Timing
     lies: Lies
+    aim: Aim
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,24 @@ def read_groups(
     keys: Keys,
     fakes: range = range(0),
     class_counts: Callable[[], np.ndarray] | None = None,
+    placed: Sequence[int] | None = None,
 ) -> tuple[list[Group], int]:
-    """The groups, and the number of Byzantine clients that the run declares."""
+    """The groups, and the number of Byzantine clients that the run declares.
+
+    `placed` are the attackers' ids, in place of a draw.
+    """
+    if placed is not None:
+        if parameters_of(scenario):
+            raise InputError("a scenario would ignore topology.attackers: set scenario.GROUP.ids")
+        if num_byzantine not in (0, len(placed)):
+            raise InputError(
+                f"num_byzantine = {num_byzantine}, but topology.attackers lists {len(placed)}"
+            )
+        num_byzantine = len(placed)
     if num_byzantine > num_clients:
         raise InputError(f"num_byzantine = {num_byzantine} exceeds the {num_clients} clients")
     if _is_none(scenario) and not parameters_of(scenario):
-        groups = _single_group(attack, num_byzantine, num_clients, keys, fakes)
+        groups = _single_group(attack, num_byzantine, num_clients, keys, fakes, placed)
         _check_fakes(groups, fakes)
         return groups, num_byzantine
     if not _is_none(attack):
@@ -98,7 +112,12 @@ def _check_fakes(groups: list[Group], fakes: range) -> None:
 
 
 def _single_group(
-    attack: Node, count: int, num_clients: int, keys: Keys, fakes: range
+    attack: Node,
+    count: int,
+    num_clients: int,
+    keys: Keys,
+    fakes: range,
+    placed: Sequence[int] | None,
 ) -> list[Group]:
     if _is_none(attack):
         if key := _first_change(attack):
@@ -106,7 +125,7 @@ def _single_group(
         return []
     name = attack["name"]
     compromised = assign({name: count - len(fakes)}, {}, num_clients - len(fakes), keys)[name]
-    members = [*compromised, *fakes]
+    members = [*(placed or compromised), *fakes]
     group = _group(name, attack, members, Timing(), "attack")
     if count == 0:
         raise InputError(f"attack={name} has no attackers: set num_byzantine above 0")
@@ -163,11 +182,12 @@ def _scenario_groups(
 def _group(name: str, node: Node, members: list[int], inherited: Timing, where: str) -> Group:
     own_timing, node = _split(node, Timing)
     own_lies, node = _split(node, Lies)
+    own_aim, node = _split(node, Aim)
     timing = call(Timing, _split(asdict(inherited), Timing)[0] | own_timing, where)
     attack, lies = build_attack(node, where), call(Lies, own_lies, where)
     if not attack.malicious and lies != Lies():
         raise InputError(f"{where} is not malicious, so it cannot lie about its size or loss")
-    return Group(name, attack, frozenset(members), timing, lies)
+    return Group(name, attack, frozenset(members), timing, lies, call(Aim, own_aim, where))
 
 
 def _split(node: Node, part: type) -> tuple[dict[str, Any], dict[str, Any]]:

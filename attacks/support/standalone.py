@@ -21,8 +21,6 @@ from byzlab.protocol.understudy import Understudy
 from ..base import Attack, Scene, Sees, View
 from .adopted import build_attack
 
-_TRAINING_HOOKS = "alter_task", "poison_batch", "success_set"
-
 
 class Rehearsable(Protocol):
     def understudy(self, form: Form, weights: Tensor, root_delta: Any = None) -> Understudy: ...
@@ -39,8 +37,10 @@ class Attacker:
     ) -> None:
         self.attack, self._name = attack, name or type(attack).__name__
         self._keys, self._defence = Keys(seed), defence
-        if any(getattr(type(attack), h) is not getattr(Attack, h) for h in _TRAINING_HOOKS):
+        if attack.changes_training:
             _refuse(self._name, "changes the clients' training")
+        if attack.needs_graph:
+            _refuse(self._name, "crafts for the nodes of a graph")
         if attack.sees == Sees.DEFENCE and defence is None:
             raise InputError(f"{self._name} adapts to the defence: create it with defence=")
         self.log: dict[str, Any] = {}

@@ -35,5 +35,5 @@ hydra:
   sweeper:
     params:
       partition.alpha: 1,0.1
-      # These need a hidden layer, repeat backdoor, and need a file.
-      attack: glob(*,exclude=[chameleon,composed,edge_case])
+      # These need a hidden layer, repeat backdoor, and need a file; the last four need a graph.
+      attack: glob(*,exclude=[chameleon,composed,edge_case,dissensus,duplicate,local_alie,spectral])

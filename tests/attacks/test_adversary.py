@@ -127,5 +127,5 @@ def test_the_manuals_examples(tmp_path, play, monkeypatch, page, logged):
 
 
 def test_the_manual_lists_every_attack():
-    manual = (ROOT / "docs" / "attacks.md").read_text()
+    manual = "".join((ROOT / "docs" / f"{p}.md").read_text("utf-8") for p in ("attacks", "gossip"))
     assert [name for name in ATTACKS if f"| `{name}` |" not in manual] == []

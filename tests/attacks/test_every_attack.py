@@ -18,7 +18,10 @@ OWN_SETTINGS = {
     "shift_back": ["num_byzantine=5"],
     "iba": ["attack.trigger.steps=2"],
 }
-every_attack = pytest.mark.parametrize("name", sorted(set(option_names("attack")) - {"none"}))
+ON_A_GRAPH = {"dissensus", "duplicate", "local_alie", "spectral"}  # tests/gossip has these
+every_attack = pytest.mark.parametrize(
+    "name", sorted(set(option_names("attack")) - {"none"} - ON_A_GRAPH)
+)
 
 
 @pytest.fixture(scope="module", autouse=True)

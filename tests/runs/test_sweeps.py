@@ -128,4 +128,7 @@ def test_the_audit_runs_every_attack(cli, tmp_path):
     assert cli("experiment=audit", "aggregator=krum", *narrowed, *QUICK)[0] == 0
     configs = (yaml.safe_load((path / "config.yaml").read_text()) for path in summaries(tmp_path))
     ran = sorted(config["attack"]["name"] for config in configs)
-    assert sorted([*ran, "chameleon", "composed", "edge_case"]) == option_names("attack")
+    on_a_graph = "dissensus", "duplicate", "local_alie", "spectral"
+    assert sorted([*ran, "chameleon", "composed", "edge_case", *on_a_graph]) == option_names(
+        "attack"
+    )

@@ -1,0 +1,1 @@
+"""Attacks that need the node that a message is for."""
