@@ -63,11 +63,8 @@ def blame_for(error: BaseException) -> str:
     calls = {frame.f_code.co_qualname for frame, _ in walk_tb(error.__traceback__)}
     if "_play" not in calls:
         return "setup"
-    return (
-        "clients"
-        if calls & {"Host.handle", "Host.release"} and "Defence.step" not in calls
-        else "server"
-    )
+    of_clients = {"Host.handle", "Host.release", "Gossip._train", "Forger.forge"}
+    return "clients" if calls & of_clients and "Defence.step" not in calls else "server"
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from byzlab.core.digests import digest_of
-from byzlab.core.reach import Place, is_machinery, names_of, unwrapped
+from byzlab.core.reach import Place, Reach, is_machinery, names_of, unwrapped
+from byzlab.core.state import Stateful
 
 _SETTING_UP = "__init__", "init_stateChange", "_open_round"
 
@@ -62,6 +63,12 @@ class Attributes:
     def _keys(self) -> list[str]:
         labels = [place.label for place in self._places()]
         return [f"{label} {labels[:at].count(label)}" for at, label in enumerate(labels)]
+
+
+def own_parts(reach: Reach, *others: object) -> list[object]:
+    """The methods within reach, and those of `others`, whose attributes byzlab doesn't manage."""
+    parts = [*(part for part in reach.objects.values() if isinstance(part, Stateful)), *others]
+    return [part for part in parts if not is_machinery(type(part).__module__)]
 
 
 def lost_in(state: object) -> Iterator[str]:

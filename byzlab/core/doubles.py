@@ -37,6 +37,10 @@ class Double(Lent, Generic[Value]):
         self._variables = [place.read() for place in self._places]
         self._stand_ins: dict[int, Any] | None = _stand_ins(reach)
 
+    @property
+    def places(self) -> Sequence[Place]:
+        return self._places
+
     def copy(self, keys: Keys | None = None) -> "Double[Value]":
         """`keys` gives any generators that it holds other draws."""
         if self._stand_ins is None:  # It has acted, and may have gained anything.
@@ -53,6 +57,7 @@ class Double(Lent, Generic[Value]):
         if keys is not None:
             keys.reseed(memo.values())
         copied._places, copied._stand_ins = self._places, None
+        copied.has_users_code = self.has_users_code
         return copied
 
     @contextmanager

@@ -16,6 +16,7 @@ from byzlab.evaluation.model import success_fields
 from byzlab.measures.base import Fields, Measure, Rows
 from byzlab.protocol.messages import AskSuccess
 from byzlab.protocol.pool import column
+from byzlab.topology.settings import is_gossip
 
 if TYPE_CHECKING:
     from attacks.support.adversary import Adversary
@@ -59,11 +60,11 @@ class Unpoisoned:
     """The server of the same run without any attack. It plays its rounds when asked for a model."""
 
     def __init__(self, server: "Server", attributes: Attributes, apart: Double[Any]) -> None:
-        self._server, self._attributes, self._apart = server, attributes, apart
+        self.server, self._attributes, self._apart = server, attributes, apart
 
     def model_at(self, round_number: int) -> ModelState | None:
         """As that round starts. None once it has diverged."""
-        server = self._server
+        server = self.server
         with self._apart.acting():
             while server.round < round_number and server.model.is_finite():
                 server.run_round()
@@ -79,7 +80,7 @@ class Unpoisoned:
                 part.load_state_dict(state[name])
 
     def _parts(self) -> dict[str, Checkpointed]:
-        server = self._server
+        server = self.server
         return {"server": server, "population": server.pool, "attributes": self._attributes}
 
 
@@ -98,6 +99,8 @@ def needs_unpoisoned(success: SuccessSettings, adversary: "Adversary") -> bool:
 
 def without_attack(config: Config, settings: Settings) -> Config:
     """From a config with its derived values. The defence, its f and every keyed draw stay."""
+    if is_gossip(settings.topology):  # Its nodes' f follows from num_byzantine.
+        return config | {name: {"name": "none"} for name in ("attack", "scenario", "measure")}
     per_round = settings.per_round and min(settings.per_round, config["num_clients"])
     return config | {
         "attack": {"name": "none"},

@@ -11,7 +11,7 @@ from byzlab.protocol.plan import RoundReport
 if TYPE_CHECKING:
     from attacks.support.adversary import Adversary
 
-_NOT_ACCUSED = (Verdict.BENIGN, Verdict.UNRELIABLE)
+NOT_ACCUSED = (Verdict.BENIGN, Verdict.UNRELIABLE)
 
 
 class Detection(Measure):
@@ -71,7 +71,7 @@ class DetectionCounts:
         judged = weights.keys() | verdicts.keys()
         attackers = judged & set(row["attackers"])
         flagged = judged & set(row["excluded"])
-        flagged |= {client for client, verdict in verdicts.items() if verdict not in _NOT_ACCUSED}
+        flagged |= {client for client, verdict in verdicts.items() if verdict not in NOT_ACCUSED}
         self._counts.update(
             attackers=len(attackers),
             benign=len(judged - attackers),
@@ -90,14 +90,7 @@ class DetectionCounts:
                 self._first.setdefault(group, row["round"])
 
     def rates(self) -> dict[str, float | None]:
-        counts = self._counts
-        return {
-            "detection_precision": _ratio(counts["caught"], counts["flagged"]),
-            "detection_recall": _ratio(counts["caught"], counts["attackers"]),
-            "false_alarm_rate": _ratio(counts["false_alarms"], counts["benign"]),
-            "attacker_weight_share": _ratio(self._weight, counts["weighted_rounds"]),
-            "attacker_selection_share": _ratio(counts["captured_seats"], counts["seats"]),
-        }
+        return detection_rates(self._counts, self._weight)
 
     def by_group(self) -> dict[str, dict[str, float | None]]:
         groups = sorted(set(self._roles.values()))
@@ -115,6 +108,16 @@ class DetectionCounts:
         if any(weights.values()):
             self._counts["weighted_rounds"] += 1
             self._weight += min(1.0, sum(weights.get(client, 0.0) for client in row["attackers"]))
+
+
+def detection_rates(counts: Counter[str], attackers_weight: float) -> dict[str, float | None]:
+    return {
+        "detection_precision": _ratio(counts["caught"], counts["flagged"]),
+        "detection_recall": _ratio(counts["caught"], counts["attackers"]),
+        "false_alarm_rate": _ratio(counts["false_alarms"], counts["benign"]),
+        "attacker_weight_share": _ratio(attackers_weight, counts["weighted_rounds"]),
+        "attacker_selection_share": _ratio(counts["captured_seats"], counts["seats"]),
+    }
 
 
 def _by_id(values: Mapping[Any, Any] | None) -> dict[int, Any]:
