@@ -7,7 +7,7 @@ import heapq
 
 import numpy as np
 
-from byzlab.config.ranges import Positive, PositiveCount, Share
+from byzlab.config.ranges import Count, Positive, PositiveCount, Share
 from byzlab.data.dataset import Dataset
 from byzlab.errors import InputError
 
@@ -47,6 +47,22 @@ def dirichlet(
 def label_sorted(dataset: Dataset, num_clients: int, rng: np.random.Generator) -> Shards:
     """The samples in label order, cut into equal parts."""
     return similarity(dataset, num_clients, rng, share=0.0)
+
+
+def by_class(
+    dataset: Dataset, num_clients: int, rng: np.random.Generator, without: list[Count] | None = None
+) -> Shards:
+    """Whole classes, dealt to the clients in turn."""
+    classes, labels = np.unique(_strata(dataset), return_inverse=True)
+    if max(without or [0]) >= num_clients:
+        raise InputError(f"partition.without names a client past the last, {num_clients - 1}")
+    takers = np.setdiff1d(np.arange(num_clients), without or [])
+    if not 0 < len(takers) <= len(classes):
+        raise InputError(
+            f"partition=by_class has {len(classes)} classes for {len(takers)} clients: "
+            "lower num_clients, or use partition=sorted"
+        )
+    return top_up(shards_of(takers[labels % len(takers)], num_clients), 1, rng)
 
 
 def label_shards(

@@ -62,6 +62,16 @@ class StepDecay(_Decay):
         return self.factor ** sum(briefing.round >= start for start in starts)
 
 
+class InverseSqrt(_Decay):
+    """Divides the rate by the square root of the round's number."""
+
+    def __init__(self, base: Policy | None = None) -> None:
+        super().__init__(base)
+
+    def _scale(self, briefing: Briefing) -> float:
+        return 1 / math.sqrt(briefing.round)
+
+
 class Cosine(_Decay):
     """Half a cosine, from the full rate in round 1 to `final` times it after the last round."""
 

@@ -12,7 +12,7 @@ from byzlab.core.run_length import RunLength
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 from byzlab.instructions.base import Policy
-from byzlab.instructions.schedules import Cosine, StepDecay
+from byzlab.instructions.schedules import Cosine, InverseSqrt, StepDecay
 from byzlab.instructions.table import InstructionTable
 from byzlab.protocol.collection import Collection
 from byzlab.selection.poisson import Poisson
@@ -107,7 +107,8 @@ def _shared_faults(workload: Workload) -> Iterator[str]:
 
 def _is_among(policy: Policy, *kinds: type) -> bool:
     """Under any rate schedules. A subclass doesn't count, since it may do anything."""
-    while isinstance(policy, Cosine | StepDecay) and type(policy) in (Cosine, StepDecay):
+    schedules = Cosine, InverseSqrt, StepDecay
+    while isinstance(policy, schedules) and type(policy) in schedules:
         policy = policy.base
     return type(policy) in kinds
 
