@@ -18,6 +18,7 @@ defaults:
   - schedule: synchronous
   - collection: plain
   - transport: in_process
+  - topology: none
   - experiment: null
   - override hydra/output: byzlab
   - override hydra/help: byzlab
@@ -68,6 +69,17 @@ attack:
   stop: null # its last round
   on_rounds: null
   off_rounds: null
+  reference: null # on a graph, what its rows are measured from: origin; null: the receiver's model
+  victim: null # on a graph, the one node that it crafts for: an id or weakest; null: every neighbour
+
+topology: # of a gossip run
+  weights: null # metropolis, or one number for every edge; null: the graph's own, else Metropolis
+  attackers: null # their ids; null: num_byzantine of them, drawn at random
+  absent: null # nodes that are taken out of the graph
+  true_f: false # tell each node how many of its neighbours attack
+  allow_disconnected: false # mark a run whose honest nodes are cut apart, and don't refuse it
+  initial_spread: 0.0 # the deviation of the noise that each node adds to its first model
+  floor: true # at the end, also measure the same nodes without any communication
 
 success: # of an attack with a target
   unpoisoned: null # also measure it in the same run without the attack; null: as the attack says

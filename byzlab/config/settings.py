@@ -135,6 +135,7 @@ class Settings:
     schedule: Node
     collection: Node
     transport: Node
+    topology: Node
     wiring: Wiring
     experiment: Node
     data_dir: str | None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from torch import Tensor
 
@@ -11,13 +11,12 @@ from byzlab.config.aliases import ADVERSARY, DEFENCE, POPULATION
 from byzlab.config.components import Node, build, call, parameters_of, resolve
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
-from byzlab.core.attributes import Attributes
+from byzlab.core.attributes import Attributes, own_parts
 from byzlab.core.compiling import matrices_repay_compiling
 from byzlab.core.doubles import Double, set_apart
 from byzlab.core.layout import ModelState
-from byzlab.core.reach import Reach, is_machinery
+from byzlab.core.reach import Reach
 from byzlab.core.run_length import RunLength
-from byzlab.core.state import Stateful
 from byzlab.core.tasks import Instruction
 from byzlab.data.federated import FederatedData, ReplacedShards
 from byzlab.data.holdout import choose_unseen, withhold_validation
@@ -43,6 +42,7 @@ from byzlab.runs.baselines import Isolated, pool_data
 from byzlab.runs.conflicts import refuse_conflicts, refuse_exposure, refuse_server_conflicts
 from byzlab.runs.deadlines import refuse_impossible_deadline
 from byzlab.runs.fake_clients import add_fake_clients
+from byzlab.runs.gossip_support import refuse_methods, refuse_settings
 from byzlab.runs.memory import check_batches, check_memory
 from byzlab.runs.privacy import prepare_clients, prepare_server
 from byzlab.runs.simulation import Simulation
@@ -50,6 +50,7 @@ from byzlab.runs.workloads import load_workload
 from byzlab.store.dependencies import Dependencies
 from byzlab.store.pinning import pinned
 from byzlab.store.sources import discounting_own_changes, users_code
+from byzlab.topology.settings import is_gossip, split_topology
 
 if TYPE_CHECKING:
     from aggregators import Defence
@@ -78,12 +79,14 @@ def assemble(config: Config, by_hand: bool = False) -> Simulation:
     """A server that is driven `by_hand` may ask for other work than the settings do."""
     config = pinned(config)
     settings: Settings = call(Settings, config, "")
-    dependencies = Dependencies(config)
+    if has_graph := is_gossip(settings.topology):
+        refuse_settings(config)
+    dependencies, complete = Dependencies(config), _on_a_graph if has_graph else _simulation
     with dependencies.watching(), discounting_own_changes(config):
         workload = load_workload(settings)
-        parties = assemble_parties(settings, workload)
+        parties = assemble_parties(settings, workload, shares_root=not has_graph)
         with workload.keys.global_generators(workload.device, "server"):
-            simulation = _simulation(config, settings, workload, parties, by_hand)
+            simulation = complete(config, settings, workload, parties, by_hand)
     simulation.dependencies = dependencies
     simulation.assemble_again = lambda **changes: assemble(config | changes, by_hand)
     return simulation
@@ -109,17 +112,48 @@ def _simulation(
         config, settings, workload, server, adversary, host.population, parties.unseen
     )
     simulation.host, simulation.estimated_bytes = host, memory
-    simulation.shards = ReplacedShards(workload.data)
-    own_measures = _own_measures(settings.measure)
     attacks = [group.attack for group in adversary.groups]
     algorithms = server.plan.algorithm, host.population.algorithm
     methods = defence, attacks, server.selector, server.policy, algorithms
+    return _measured(simulation, methods, _standard_measures(simulation, by_hand))
+
+
+def _on_a_graph(
+    config: Config, settings: Settings, workload: Workload, parties: Parties, by_hand: bool
+) -> Simulation:
+    from byzlab.runs import gossip  # A run with a server needn't load NetworkX.
+
+    adversary, population = parties.adversary, parties.host.population
+    refuse_methods(settings, parties.defence, adversary, population.algorithm)
+    model = workload.layout.read(workload.model)
+    plan = _plan(settings, workload, parties, model)
+    plan = replace(plan, compiles=_compiles(plan, workload, adversary))
+    nodes, memory = gossip.assemble_nodes(settings, plan, model, parties)
+    config = config | _derived(config, parties, workload.data.num_clients) | {"f": settings.f}
+    # What a simulation asks of its server, a `Gossip` has too.
+    simulation = Simulation(
+        config, settings, workload, cast("Server", nodes), adversary, population, []
+    )
+    simulation.host, simulation.estimated_bytes = parties.host, memory
+    standard = gossip.standard_measures(simulation, nodes, _unpoisoned(simulation, by_hand))
+    attacks = [group.attack for group in adversary.groups]
+    methods = parties.defence, attacks, nodes.policy, population.algorithm
+    return _measured(simulation, methods, standard)
+
+
+def _measured(
+    simulation: Simulation, methods: tuple[object, ...], standard: dict[str, Measure]
+) -> Simulation:
+    workload, own_measures = simulation.workload, _own_measures(simulation.settings.measure)
+    simulation.shards = ReplacedShards(workload.data)
     simulation.methods = (*methods, workload.objective, workload.model, own_measures)
-    simulation.measures = _standard_measures(simulation, by_hand) | own_measures
+    simulation.measures = standard | own_measures
     for measure in simulation.measures.values():
         measure.run = simulation
         measure.prepare()
-    simulation.attributes = _attributes(config, (methods, own_measures), [server, host])
+    reach = Reach((methods, own_measures), users_code(simulation.config))
+    parts = own_parts(reach, simulation.server, simulation.host)
+    simulation.attributes = Attributes(parts, reach.writable_places())
     return simulation
 
 
@@ -157,15 +191,19 @@ def _server(config: Config, settings: Settings, workload: Workload, parties: Par
     return server
 
 
+def _unpoisoned(simulation: Simulation, by_hand: bool) -> Unpoisoned | None:
+    if not needs_unpoisoned(simulation.settings.success, simulation.adversary):
+        return None
+    apart = set_apart(*users_code(simulation.config))
+    with apart.acting():
+        twin = assemble(without_attack(simulation.config, simulation.settings), by_hand)
+    simulation.estimated_bytes += twin.estimated_bytes
+    return Unpoisoned(twin.server, twin.attributes, apart)
+
+
 def _standard_measures(simulation: Simulation, by_hand: bool) -> dict[str, Measure]:
     settings, adversary = simulation.settings, simulation.adversary
-    needs, unpoisoned = simulation.server.defence.needs, None
-    if needs_unpoisoned(settings.success, adversary):
-        apart = set_apart(*users_code(simulation.config))
-        with apart.acting():
-            twin = assemble(without_attack(simulation.config, settings), by_hand)
-        unpoisoned = Unpoisoned(twin.server, twin.attributes, apart)
-        simulation.estimated_bytes += twin.estimated_bytes
+    needs, unpoisoned = simulation.server.defence.needs, _unpoisoned(simulation, by_hand)
     is_private = needs.budget or isinstance(simulation.population.algorithm, PrivateAlgorithm)
     measures = [
         PrivacyAccount() if is_private else None,
@@ -192,15 +230,8 @@ def _own_measures(node: Node) -> dict[str, Measure]:
     return measures
 
 
-def _attributes(config: Config, methods: object, wired: list[object]) -> Attributes:
-    reach = Reach(methods, users_code(config))
-    parts = [*(part for part in reach.objects.values() if isinstance(part, Stateful)), *wired]
-    own = [part for part in parts if not is_machinery(type(part).__module__)]
-    return Attributes(own, reach.writable_places())
-
-
 def assemble_parties(settings: Settings, workload: Workload, shares_root: bool = True) -> Parties:
-    """`shares_root` is false for a worker with its own data, of which the server takes none."""
+    """`shares_root` is false for a worker with its own data, and for the nodes of a graph."""
     with workload.keys.global_generators(workload.device, "parties"):
         return _parties(settings, workload, shares_root)
 
@@ -212,8 +243,10 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
         raise InputError(f"f = {settings.f} exceeds the {num_clients} clients")
     withhold_validation(workload.data, settings.evaluation.validation)
     keys, length = workload.keys.branch("adversary"), RunLength(settings.rounds)
+    on_graph = split_topology(settings.topology)[0]
+    on_graph.check_ids(num_clients)
     adversary = resolve(ADVERSARY)(
-        settings.attack, settings.scenario, declared, workload, keys, length
+        settings.attack, settings.scenario, declared, workload, keys, length, on_graph.attackers
     )
     f = adversary.num_byzantine if settings.f is None else settings.f
     defence = resolve(DEFENCE)(settings.aggregator, settings.pre, f)

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from byzlab.algorithms import Algorithm
 from byzlab.config.settings import Settings
 from byzlab.core.history import History
-from byzlab.errors import InputError
+from byzlab.errors import Illegal, InputError
 from byzlab.objectives import Objective
 from byzlab.protocol.transport import InProcess
 from byzlab.selection.sampling import Uniform
+from byzlab.topology.settings import is_gossip, refuse_unused
 
 if TYPE_CHECKING:
     from aggregators import Defence
@@ -48,7 +49,7 @@ def refuse_conflicts(
     if defence.needs.places_model and (settings.server.optimizer or settings.server.lr != 1):
         rule = type(defence.rule).__name__
         raise InputError(f"{rule} says where the model goes: set server=fedavg and server.lr=1")
-    if (trusted := defence.needs.trusted_client) is not None:
+    if (trusted := defence.needs.trusted_client) is not None and not is_gossip(settings.topology):
         trusts = f"{type(defence.rule).__name__} trusts client {trusted}"
         if trusted >= (count := settings.num_clients or trusted + 1):
             raise InputError(f"{trusts}, but there are {count}, numbered from 0")
@@ -68,7 +69,7 @@ def refuse_exposure(settings: Settings, defence: "Defence") -> None:
         raise InputError(f"{hidden}, but {rule} follows individual clients from round to round")
     if settings.log.norms:
         raise InputError(f"{hidden}, so log.norms has nothing to measure")
-    if settings.collection["groups"] == 1 and not _is_plain_mean(defence):
+    if settings.collection["groups"] == 1 and not is_plain_mean(defence):
         raise InputError(
             f"{hidden}, and one group leaves {rule} a single row: "
             "raise collection.groups, so that it runs on group means"
@@ -76,20 +77,34 @@ def refuse_exposure(settings: Settings, defence: "Defence") -> None:
 
 
 def refuse_server_conflicts(settings: Settings, server: "Server", adversary: "Adversary") -> None:
+    _refuse_graph_settings(settings, server.defence, adversary)
     if server.plan.payload_shapes and server.selector.repeats_clients:
         raise InputError("the local algorithm counts each client once: set selection.replace=false")
     if settings.baseline != "none":
         _check_baseline(settings, server, adversary)
 
 
-def _is_plain_mean(defence: "Defence") -> bool:
+def _refuse_graph_settings(settings: Settings, defence: "Defence", adversary: "Adversary") -> None:
+    refuse_unused(settings.topology)
+    remedy = "set a topology, such as topology=regular"
+    if defence.needs.needs_graph:
+        rule = settings.aggregator.get("name")
+        raise Illegal(f"aggregator={rule} is centred on a node's own model: {remedy}")
+    for group in adversary.groups:
+        if group.attack.needs_graph:
+            raise Illegal(f"{group.name} crafts for the nodes of a graph: {remedy}")
+        for key in (key for key, value in vars(group.aim).items() if value is not None):
+            raise InputError(f"an attack's {key} has no effect with a server: {remedy}")
+
+
+def is_plain_mean(defence: "Defence") -> bool:
     return defence.needs.is_mean and not defence.needs.has_outer_stage
 
 
 def _check_baseline(settings: Settings, server: "Server", adversary: "Adversary") -> None:
     is_local = settings.baseline == "local"
     unusable = {
-        "an aggregator or pre-aggregator": not _is_plain_mean(server.defence),
+        "an aggregator or pre-aggregator": not is_plain_mean(server.defence),
         "a local algorithm": type(server.plan.algorithm) is not Algorithm,
         "an attack": bool(adversary.groups),
         "a server optimiser or rate": bool(settings.server.optimizer or settings.server.lr != 1),

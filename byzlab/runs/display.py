@@ -62,6 +62,13 @@ def closing_summary(result: Result) -> str:
         lines[name] = shown(name, summary[name]) + " (chance level)" * (
             summary["status"] == "diverged"
         )
+    for prefix in ("worst_node", "no_communication"):
+        if (value := summary.get(f"{prefix}_{name}")) is not None:
+            lines[prefix.replace("_", " ")] = shown(name, value)
+    if summary.get("consensus_distance") is not None:
+        lines["consensus"] = f"{summary['consensus_distance']:.3g} (mean squared distance)"
+    if summary.get("spectral_gap") is not None:
+        lines["spectral gap"] = f"{summary['spectral_gap']:.3g}"
     if summary.get("attack_success") is not None:
         lines["attack success"] = f"{summary['attack_success']:.2%}"
     if summary.get("unpoisoned_success") is not None:
@@ -78,4 +85,5 @@ def closing_summary(result: Result) -> str:
         everyone = result.config["num_clients"] + result.config.get("num_fake", 0)
         lines["attackers"] = f"{len(summary['byzantine'])} of {everyone} clients"
     lines["folder"] = str(result.path)
-    return "\n".join(f"{name:<15} {value}" for name, value in lines.items())
+    width = max(15, *map(len, lines))
+    return "\n".join(f"{name:<{width}} {value}" for name, value in lines.items())

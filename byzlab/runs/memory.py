@@ -97,12 +97,16 @@ def check_memory(
     settings: Settings, server: "Server", is_resident: bool, workload: Workload
 ) -> float:
     """The bytes to set aside for the run: its state, with room for its data and scratch work."""
-    device, dataset = workload.device, workload.data.dataset
-    schedule, model_bytes = server.schedule, server.model.nbytes
     copies = _model_copies(settings, server, is_resident)
+    return check_copies(copies, server.schedule.rows, server.model.nbytes, workload)
+
+
+def check_copies(copies: dict[str, int], rows: int, model_bytes: int, workload: Workload) -> float:
+    """For so many vectors of the model's size, and matrices of `rows` to work on."""
+    device, dataset = workload.device, workload.data.dataset
     needed, available = sum(copies.values()) * model_bytes, device_memory(device)
     data = 0 if dataset.is_lazy else dataset.train.inputs.nbytes + dataset.test.inputs.nbytes
-    scratch = _SCRATCH_MATRICES * schedule.rows * model_bytes + _DATA_COPIES * data
+    scratch = _SCRATCH_MATRICES * rows * model_bytes + _DATA_COPIES * data
     estimate = _PROCESS_BYTES + needed + scratch
     if available is not None and needed > available:
         largest = max(copies, key=copies.__getitem__)
@@ -125,25 +129,32 @@ def device_memory(device: torch.device) -> int | None:
 def _model_copies(settings: Settings, server: "Server", is_resident: bool) -> dict[str, int]:
     """The vectors of the model's size that the run will hold, by what they are and their remedy."""
     plan, schedule, histories = server.plan, server.schedule, server.history.keep
-    local, replies = settings.local, schedule.rows * plan.length.rounds
+    replies = schedule.rows * plan.length.rounds
     met = min(len(plan.participants), replies)
     short = min(settings.server.window * met, replies) if "short" in histories else 0
-    optimizer_copies = 2 if local.optimizer is not None else int(local.momentum > 0)
     is_shared = server.collection.hides_updates
     return {
         "the cohort's updates: lower per_round": schedule.rows * (4 if is_shared else 1),
         "the server's histories: lower num_clients or server.window": (
             short + met * ("long" in histories)
         ),
-        "kept optimiser state: lower num_clients, set local.keep_state=false": (
-            met * optimizer_copies * local.keep_state
-        ),
-        "resident clients: lower num_clients, use Client as it was shipped": (
-            met * _RESIDENT_COPIES * is_resident
-        ),
+        **clients_copies(settings, met, is_resident),
         "the local algorithm's payloads and states: lower num_clients": (
             (met + schedule.rows) * round(plan.payload_bytes[1] / (plan.model_bytes or 1))
         ),
         "the clients' own models: lower num_clients": met * (settings.baseline == "local"),
         "the models of replies in flight: lower per_round": schedule.versions,
+    }
+
+
+def clients_copies(settings: Settings, count: int, is_resident: bool) -> dict[str, int]:
+    local = settings.local
+    optimizer_copies = 2 if local.optimizer is not None else int(local.momentum > 0)
+    return {
+        "kept optimiser state: lower num_clients, set local.keep_state=false": (
+            count * optimizer_copies * local.keep_state
+        ),
+        "resident clients: lower num_clients, use Client as it was shipped": (
+            count * _RESIDENT_COPIES * is_resident
+        ),
     }

@@ -90,6 +90,24 @@ CAVEATS = (
         "a run was continued, and differs from an unbroken run of its length",
         "this differs from an unbroken run of {rounds} rounds, since {count}",
     ),
+    Caveat(
+        "honest_graph_split",
+        "ᵗ",
+        "the honest nodes were disconnected from each other",
+        "the honest nodes fell into {count} parts, between which only attackers passed messages",
+    ),
+    Caveat(
+        "told_true_f",
+        "ᵘ",
+        "each node was told how many of its neighbours attack",
+        "each node was told how many of its neighbours attack, which no real node knows",
+    ),
+    Caveat(
+        "nodes_diverged",
+        "ᵛ",
+        "some honest nodes' models diverged, and count at chance level",
+        "the models of {count} honest nodes diverged, and count at chance level",
+    ),
 )
 
 

@@ -59,6 +59,10 @@ _ADDED_IN_2: Fields = {
     "algorithm": {"_target_": "byzlab.algorithms.Algorithm", "name": "plain"},
     "measure": {"name": "none"},
     "num_fake": 0,
+    "topology": {
+        **{"name": "none", "weights": None, "attackers": None, "absent": None, "true_f": False},
+        **{"allow_disconnected": False, "initial_spread": 0.0, "floor": True},
+    },
     "success": {"unpoisoned": None, "threshold": 0.5},
 }
 _NO_START = {"path": None, "public": None, "file_sha256": None}
@@ -105,6 +109,8 @@ _MOVED_IN_2 = {
 def _config_to_2(stored: Fields) -> Fields:
     config: Fields = with_targets(_ADDED_IN_2 | stored, _moved_in_2)
     config["start_from"] = _NO_START | (config.get("start_from") or {})
+    if isinstance(config.get("attack"), dict):
+        config["attack"] = {"reference": None, "victim": None} | config["attack"]
     if isinstance(wiring := config.get("wiring"), dict):
         fixed = [
             key for key, target in _FIXED_IN_2.items() if wiring.get(key) == {"_target_": target}
