@@ -124,6 +124,13 @@ class Audit:
         return self.confirmed[0]
 
     @cached_property
+    def worst_node(self) -> Finding | None:
+        """On a graph, the attack with the worst `worst_node_score`; None with a server."""
+        if not self.setup.is_gossip:
+            return None
+        return carry_out(self._examination.worst_node(self._ranking))
+
+    @cached_property
     def by_knowledge(self) -> dict[str, Finding]:
         """For each level of `Sees`, the worst case among attacks that see no more than that."""
         return carry_out(self._examination.by_knowledge(self._ranking))
@@ -152,7 +159,7 @@ class Audit:
     def robustness_coefficient(self) -> float | None:
         """The largest of any round, under the worst attack, on the first seed."""
         run = self.worst.runs[0]
-        if run.folder is None:
+        if run.folder is None or self.setup.is_gossip:
             return None
         return largest_coefficient(self.setup.cell(run.attack, run.seed).config, run.folder.path)
 
@@ -186,7 +193,9 @@ class Audit:
         }
         with assembled(self.setup.cell((), seeds[0]).config) as simulation:
             size = simulation.server.defence.needs.root_size
-        if size:
+        if self.setup.is_gossip:
+            found["no communication"] = self._reference(lineup.ALONE, (), seeds)
+        elif size:
             alone = (*lineup.ROOT_ONLY, f"aggregator.root_size={size}")
             found["root set alone"] = self._reference(alone, (), seeds)
         return {name: finding for name, finding in found.items() if finding}
@@ -194,7 +203,8 @@ class Audit:
     @cached_property
     def baselines(self) -> list["Audit"]:
         """The same audit of those of a few strong rules that accept this federation."""
-        others = (lines for lines in lineup.BASELINES if lines != self.setup.defence)
+        usual = lineup.GOSSIP_BASELINES if self.setup.is_gossip else lineup.BASELINES
+        others = (lines for lines in usual if lines != self.setup.defence)
         audits = [Audit(self.setup.with_defence(o), f"{' '.join(o)}: ") for o in others]
         return [a for a in audits if isinstance(carry_out(a._examination.clean()), Finding)]
 

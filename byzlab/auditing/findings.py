@@ -54,6 +54,12 @@ class Finding:
         return self.runs[0].sign * self.score
 
     @property
+    def worst_node_score(self) -> float:
+        """Of a gossip run."""
+        scale = self.runs[0].setup.scale
+        return self.mean_or(f"worst_node_{scale.metric}", scale.destroyed)
+
+    @property
     def has_target(self) -> bool:
         return any("attack_success" in run.summary for run in self.runs)
 

@@ -6,6 +6,7 @@ from byzlab.auditing.setup import AuditSetup, Lines
 from byzlab.config.composition import Composer
 from byzlab.config.options import option_names, option_node
 
+ALONE: Lines = ("aggregator=mean", "baseline=local")
 MEAN: Lines = ("aggregator=mean",)
 ROOT_ONLY: Lines = ("aggregator=root_only",)
 ORACLE: Lines = ("aggregator=oracle",)
@@ -13,6 +14,17 @@ BASELINES: tuple[Lines, ...] = (
     ("aggregator=median",),
     ("aggregator=multi_krum",),
     ("aggregator=trimmed_mean", "pre=nnm"),
+)
+GOSSIP_BASELINES: tuple[Lines, ...] = (
+    ("aggregator=median",),
+    ("aggregator=cs_plus",),
+    ("aggregator=ios",),
+)
+_NEED_A_GRAPH = ("dissensus", "duplicate", "local_alie", "spectral")
+_GOSSIP_FORMS: tuple[Lines, ...] = (
+    ("attack=dissensus", "attack.epsilon=1"),
+    ("attack=dissensus", "attack.epsilon=null"),
+    ("attack=ipm", "attack.epsilon=1", "attack.reference=origin"),
 )
 _BY_MAJORITY: tuple[Lines, ...] = (("attack=sign_flip", "attack.scale=100"), ("attack=ipm",))
 # Blatant forms that need no knowledge, so that the weakest attacker isn't underrated.
@@ -43,6 +55,8 @@ def adaptive_attacks(setup: AuditSetup) -> list[Lines]:
     forms = [PLANNER, SEARCH, (*SEARCH, "attack.horizon=5")]
     if config["rounds"] >= 4:
         forms.append((*SEARCH, f"attack.start={config['rounds'] // 2 + 1}"))
+    if setup.is_gossip:
+        forms.append((*PLANNER, "attack.victim=weakest"))
     if config["selection"]["name"] != "uniform":  # so that the attackers get themselves selected
         forms.append((*SEARCH, "attack.size_factor=1e3", "attack.loss_factor=1e3"))
     return forms
@@ -51,9 +65,11 @@ def adaptive_attacks(setup: AuditSetup) -> list[Lines]:
 def options(setup: AuditSetup) -> tuple[list[Lines], list[Lines]]:
     """The options of `attack`, with the user's own: the quick ones, and the costly backdoors."""
     quick, costly = [*_BLATANT, *_OTHER_FORMS], list[Lines]()
+    quick += _GOSSIP_FORMS if setup.is_gossip else ()
+    unfit = () if setup.is_gossip else _NEED_A_GRAPH
     for name in Composer((), setup.config_dir).options("attack"):
         attack = (f"attack={name}",)
-        if name not in ("none", "planner", "search", "composed"):
+        if name not in ("none", "planner", "search", "composed", *unfit):
             (costly if _is_costly(name) else quick).append(attack)
     return quick, costly
 

@@ -16,7 +16,7 @@ def worst_case(audit: Audit) -> str:
     count = len(audit.screened)
     extreme, bound = ("lowest", "an upper") if clean.runs[0].sign > 0 else ("highest", "a lower")
     title = f"Audit of {audit.defence}: {setup.describe()}"
-    late = audit.late_score
+    late, node = audit.late_score, audit.worst_node
     rows = [
         (
             f"Clean {audit.metric}",
@@ -25,6 +25,7 @@ def worst_case(audit: Audit) -> str:
         ("Worst case", f"{_score(audit, audit.worst_score)} under {audit.attack}{by_seed}"),
         ("", "" if late is None else f"{_score(audit, late)} over the last fifth of the rounds"),
         ("", audit.account),
+        ("Worst node", f"{_score(audit, node.worst_node_score)} under {node.name}" if node else ""),
         (
             "",
             f"This is the {extreme} {audit.metric} found, in {count} attacks, and so {bound} "

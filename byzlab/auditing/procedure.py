@@ -86,6 +86,15 @@ class Examination:
             confirmed += yield from self.findings("confirming close rivals", rivals, seeds)
         return Ranking(screened, _worst_first(confirmed))
 
+    def worst_node(self, ranking: Ranking) -> Plan[Finding | None]:
+        """On a graph, the attack that leaves a single node worst off, which a mean may hide."""
+        by_node = partial(
+            sorted, key=lambda finding: finding.runs[0].sign * finding.worst_node_score
+        )
+        leaders = [finding.attack for finding in by_node(ranking.screened)[:_CONFIRMED_BY_LEVEL]]
+        found = yield from self.findings("confirming the worst node", leaders, self.setup.seeds)
+        return next(iter(by_node([*ranking.confirmed, *found])), None)
+
     def by_knowledge(self, ranking: Ranking) -> Plan[dict[str, Finding]]:
         """For each level of `Sees`, the worst case among attacks that see no more than that."""
         found, seeds = list(ranking.confirmed), self.setup.seeds
@@ -220,7 +229,7 @@ def _by_kind(findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]
 def _with_attackers(setup: AuditSetup, count: int) -> AuditSetup:
     """Unless the user has fixed f, the defence is told the truth, or as much of it as it takes."""
     config = setup.cell((), setup.seeds[0]).config
-    if any(key_of(line) == "f" for line in setup.federation):
+    if setup.is_gossip or any(key_of(line) == "f" for line in setup.federation):
         return setup.with_attackers(count, config["f"])
     for f in range(count, min(count, setup.attackers), -1):
         with suppress(InputError), assembled(config | {"num_byzantine": count, "f": f}):

@@ -23,6 +23,7 @@ from byzlab.errors import InputError
 from byzlab.runs.assembly import assemble
 from byzlab.runs.simulation import Simulation
 from byzlab.store.sources import users_code
+from byzlab.topology.settings import is_gossip
 
 Lines = tuple[str, ...]
 
@@ -100,20 +101,31 @@ class AuditSetup:
         if not attackers:
             attackers = max(1, int(_ATTACKERS_SHARE * clients))
             federation += (f"num_byzantine={attackers}",)
+        if is_gossip(config["topology"]):  # The audit has one run of its own for the floor.
+            federation += ("topology.floor=false",)
         storage = () if under("results_dir") else (f"results_dir={_RESULTS_DIR}",)
         compose = cache(partial(compose_config, config_dir=config_dir))
         hydra = cache(partial(_hydra_settings, config_dir=config_dir))
         known = tuple(seeds), config_dir, clients, attackers, scale, compose, hydra
         setting = cls(defence, federation, storage, launcher, *known)
+        # Where a seed's attackers cut the graph, every attack would be passed over as unfit.
+        for seed in seeds if setting.is_gossip else ():
+            with assembled(setting.cell(("attack=free_rider",), seed).config):
+                pass
         with assembled(setting.cell((), seeds[0]).config):  # The rule may refuse so many attackers.
             return setting
+
+    @property
+    def is_gossip(self) -> bool:
+        return is_gossip(self.cell((), self.seeds[0]).config["topology"])
 
     def describe(self) -> str:
         """The federation in words, and then the other overrides that it was given."""
         config = self.cell((), self.seeds[0]).config
         own = {key: value for key, value in parameters_of(config["partition"]).items() if value}
         partition = ", ".join(f"{key}={value}" for key, value in own.items())
-        given = (x for x in self.federation if key_of(x) not in _UNSAID)
+        said = (x for x in self.federation if x != "topology.floor=false")
+        given = (x for x in said if key_of(x) not in _UNSAID)
         parts = [
             config["dataset"]["name"],
             config["model"]["name"],
@@ -132,9 +144,11 @@ class AuditSetup:
         folder = Path(str(self.cell((), self.seeds[0]).config["results_dir"]))
         return replace(self, details=folder / ".details")
 
-    def with_attackers(self, count: int, f: int) -> Self:
+    def with_attackers(self, count: int, f: int | None) -> Self:
         kept = (x for x in self.federation if key_of(x) not in ("num_byzantine", "f"))
-        federation = (*kept, f"num_byzantine={count}", f"f={f}")
+        federation = (*kept, f"num_byzantine={count}", f"f={'null' if f is None else f}")
+        if self.is_gossip:
+            federation += ("topology.attackers=null", "topology.allow_disconnected=true")
         return replace(self, federation=federation, attackers=count)
 
     def cell(self, attack: Lines, seed: int) -> SweepCell:
