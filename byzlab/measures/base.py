@@ -70,6 +70,9 @@ class Measure(Stateful):
         """More such scores, given everyone's. Unlike `evaluate`, it may change its state."""
         return {}
 
+    def after_logging(self, row: Mapping[str, Any]) -> None:
+        """Called with the round's whole line, once that is in the run's folder."""
+
     def summarise(self, rows: Rows) -> Fields:
         """Fields for the summary, once the run has ended."""
         return {}
