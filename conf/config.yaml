@@ -109,6 +109,8 @@ continuation_mb: 64 # the most state that a finished run keeps, for `byzlab resu
 redo_damaged: false # run again if the stored folder is damaged, and keep that under .damaged
 progress: true
 tensorboard: false
+wandb: false
+mlflow: false
 
 wiring:
   server: { _target_: byzlab.server.Server }

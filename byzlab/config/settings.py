@@ -148,6 +148,8 @@ class Settings:
     success: SuccessSettings
     continuation_mb: NonNegative
     config_dir: str | None = None  # as the command was given it, for a resume to import from
+    wandb: bool = False
+    mlflow: bool = False
     # The earlier lengths of a run that was continued, if some part of it depends on its length.
     continued_from: Sequence[PositiveCount] = ()
 
@@ -165,6 +167,8 @@ INCIDENTAL_KEYS = frozenset(
         "continuation_mb",
         "progress",
         "tensorboard",
+        "wandb",
+        "mlflow",
         "experiment",
         "config_dir",
         "redo_damaged",

@@ -24,6 +24,7 @@ from byzlab.config.settings import digest
 from byzlab.core.files import flush_to_disk, replacing
 from byzlab.errors import NO_ROOM, Damaged, Illegal, InputError, blame_for, describe
 from byzlab.measures.privacy_account import without_fills
+from byzlab.measures.trackers import send_stored, tracking
 from byzlab.runs import checkpoint, continuation
 from byzlab.runs.peak_memory import watch_peak_memory
 from byzlab.runs.saved_model import write_model
@@ -35,7 +36,7 @@ from byzlab.store.identity import Identity, identify
 from byzlab.store.integrity import log_digest
 from byzlab.store.result import Result, note_request, read_result, stored_result
 from byzlab.store.sources import discounting_own_changes
-from byzlab.store.tensorboard import require_tensorboard, scalar_log
+from byzlab.store.tracking import require_trackers, trackers_behind
 
 logger = logging.getLogger(__name__)
 
@@ -63,19 +64,23 @@ def execute(
 
     A `folder` is that of an earlier start, to be continued whatever today's code would name it.
     """
-    if simulation.settings.tensorboard:
-        require_tensorboard()
+    require_trackers(simulation.config)
     identity = _identify(simulation)
     folder = folder or RunFolder(identity.folder)
     with offering_redo(), _explaining_full_disk(folder), ExitStack() as claim:
         # To be redone, a damaged folder is met again below, under the lock.
         with suppress(*[Damaged] * simulation.settings.redo_damaged):
             if stored := stored_result(folder, simulation.config):
+                if trackers_behind(folder, simulation.config):
+                    with suppress(OSError):  # A tracker warns of a read-only folder.
+                        claim.enter_context(FileLock(folder.lock))
+                    send_stored(folder, simulation.config)
                 return stored
         claim.enter_context(_claim(folder))
         try:
             if stored := read_result(folder, simulation.config):  # another process's
                 note_request(folder, simulation.config)
+                send_stored(folder, simulation.config)
                 return stored
             progress = checkpoint.restore(simulation, folder, identity)
         except Damaged as damage:
@@ -90,6 +95,10 @@ def execute(
             identity = replace(identity, settings_hash=folder.stored_settings_hash())
         _begin(folder)
         try:
+            folder.keep_rounds(simulation.server.round - 1)  # Any later ones are played again.
+            trackers = claim.enter_context(tracking(folder, simulation.config))
+            measures = *simulation.measures.values(), *trackers
+            observers = [*(measure.after_logging for measure in measures), *observers]
             with (
                 simulation.dependencies.watching(),
                 discounting_own_changes(simulation.config, plays=True) as has_leftovers,
@@ -271,10 +280,7 @@ def _play(
 ) -> None:
     with ExitStack() as stack:
         stack.callback(simulation.close)
-        folder.keep_rounds(simulation.server.round - 1)  # Any later ones are played again.
         log = stack.enter_context(folder.rounds.open("ab"))
-        if simulation.settings.tensorboard:
-            observers = [stack.enter_context(scalar_log(folder)), *observers]
         observers = [*observers, stack.enter_context(_pause_on_interrupt())]
         last_saved, peak = time.monotonic(), watch_peak_memory(simulation.workload.device)
         while not simulation.done:

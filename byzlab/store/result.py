@@ -12,7 +12,6 @@ from byzlab.config.composition import Config
 from byzlab.store.caveats import warnings_of
 from byzlab.store.folder import RunFolder
 from byzlab.store.integrity import check_folder
-from byzlab.store.tensorboard import scalar_log
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,3 @@ def note_request(folder: RunFolder, config: Config) -> None:
     folder.checkpoint.unlink(missing_ok=True)  # left by a kill just after the summary
     if config["experiment"]:  # A report lays its tables out by the experiment that last asked.
         folder.amend_config("experiment", config["experiment"])
-    if config["tensorboard"] and not folder.tensorboard.exists():
-        with scalar_log(folder):
-            pass

@@ -14,6 +14,7 @@ from byzlab.store.caveats import warnings_of
 from byzlab.store.folder import RunFolder
 from byzlab.store.identity import identify
 from byzlab.store.result import Result, note_request, stored_result
+from byzlab.store.tracking import trackers_behind
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def stored_ending(config: Config) -> CellResult | None:
             return None
         folder = RunFolder(results_dir(config) / name)
         if result := stored_result(folder, config):
-            return ending_of(result)
+            # A worker sends it, since a tracker's connections would not survive a fork.
+            return None if trackers_behind(folder, config) else ending_of(result)
         if (summary := folder.read_summary() or {}).get("illegal"):
             with suppress(OSError):
                 note_request(folder, config)

@@ -10,7 +10,7 @@ from byzlab.config.components import build
 from byzlab.config.composition import SweepCell
 from byzlab.config.startup import quick_imports
 from byzlab.errors import InputError
-from byzlab.store.tensorboard import require_tensorboard
+from byzlab.store.tracking import require_trackers
 from byzlab.sweeps.callbacks import Callbacks
 from byzlab.sweeps.cell_results import Report, results_dir, stored_ending
 from byzlab.sweeps.events import Events
@@ -54,8 +54,8 @@ def _launch(events: Events, hydra: DictConfig) -> None:
 
 def check_sweep(cells: Sequence[SweepCell], hydra: DictConfig) -> None:
     """Refuse settings that would make every cell fail."""
-    if any(cell.config["tensorboard"] for cell in cells):
-        require_tensorboard()
+    for cell in cells:
+        require_trackers(cell.config)
     try:
         results_dir(cells[0].config).mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -83,9 +83,10 @@ def test_a_missing_launcher_gives_the_install_command(cli, monkeypatch):
 
 
 @pytest.mark.parametrize("flags", [[], ["-m"]])
-def test_missing_tensorboard_gives_the_install_command(cli, monkeypatch, tmp_path, flags):
-    monkeypatch.setitem(sys.modules, "tensorboard", None)
-    status, _, err = cli(*flags, "tensorboard=true")
+@pytest.mark.parametrize("name", ["tensorboard", "wandb", "mlflow"])
+def test_a_missing_tracker_gives_the_install_command(cli, monkeypatch, tmp_path, flags, name):
+    monkeypatch.setitem(sys.modules, name, None)
+    status, _, err = cli(*flags, f"{name}=true")
     assert status == 2
-    assert "pip install '.[tensorboard]'" in err
+    assert f"pip install '.[{name}]'" in err
     assert not list(tmp_path.iterdir())
