@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --ignore tests/flower
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --ignore tests/flower --ignore tests/trackers
 
-.PHONY: site setup demo test test-slow test-flower test-pretrained lint
+.PHONY: site setup demo test test-slow test-flower test-trackers test-pretrained lint
 
 setup: .venv/.installed
 
@@ -26,6 +26,11 @@ test-slow: setup
 test-flower: setup
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,flower]'
 	unshare --map-root-user --net $(BIN)/python -m pytest --numprocesses 2 tests/flower
+
+# The same goes for Weights & Biases and MLflow.
+test-trackers: setup
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,mlflow,wandb]'
+	unshare --map-root-user --net $(BIN)/python -m pytest tests/trackers
 
 # This one downloads two small models from the Hugging Face hub.
 test-pretrained: setup
