@@ -12,6 +12,11 @@ _DISTRIBUTED_AS = {"sklearn": "scikit-learn", "PIL": "pillow"}
 
 def versions_of(top: str) -> str | None:
     """With those of all that it requires; None if it was put there without an installer."""
+    return repr(sorted(found.items())) if (found := distributions_of(top)) else None
+
+
+def distributions_of(top: str) -> dict[str, str]:
+    """The same versions, by the names that an installer takes."""
     name = _DISTRIBUTED_AS.get(top, top)
     waiting = [name] if _find(name) else packages_distributions().get(top, [])
     found: dict[str, str] = {}
@@ -21,7 +26,7 @@ def versions_of(top: str) -> str | None:
             if top not in NUMERICAL and name not in NUMERICAL:
                 needs = (need for need in library.requires or () if "extra ==" not in need)
                 waiting += [re.split(r"[^\w.-]", need)[0].lower() for need in needs]
-    return repr(sorted(found.items())) if found else None
+    return found
 
 
 def _find(name: str) -> Distribution | None:

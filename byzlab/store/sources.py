@@ -75,7 +75,14 @@ def source_hashes(config: Mapping[str, Any]) -> dict[str, str]:
 
 def modules_of(config: Mapping[str, Any]) -> set[str]:
     """Those that `source_hashes` covers."""
-    return {name for _, _, files in _gather(config) for name in files}
+    return set(module_files(config))
+
+
+def module_files(config: Mapping[str, Any], more: Sequence[str] = ()) -> dict[str, str]:
+    """The file of each such module, and of each that `module_hash` covers for `more`."""
+    closures = [files for _, _, files in _gather(config)]
+    closures += (_closure(frozenset({name}), _source, frozenset()) for name in more)
+    return {name: source.origin for files in closures for name, source in files.items()}
 
 
 def module_hash(name: str) -> str | None:
