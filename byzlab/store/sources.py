@@ -109,13 +109,13 @@ def discounting_own_changes(config: Mapping[str, Any], plays: bool = False) -> I
 
 def is_all_shipped(config: Mapping[str, Any]) -> bool:
     """Whether the config names no code of a user's."""
-    return all(map(_is_shipped, _targets(dict(config))))
+    return all(map(_is_shipped, targets_of(dict(config))))
 
 
 def users_code(config: Mapping[str, Any]) -> list[Any]:
     """The classes and functions of a user's that it names, as far as they can be imported."""
     found = []
-    for target in filterfalse(_is_shipped, _targets(dict(config))):
+    for target in filterfalse(_is_shipped, targets_of(dict(config))):
         with suppress(Exception):  # Building the part reports it.
             found.append(resolve(target))
     return found
@@ -125,14 +125,14 @@ def _is_shipped(target: str) -> bool:
     return current_name(target).partition(".")[0] in _OWN_PACKAGES | NUMERICAL
 
 
-def _targets(node: Any) -> Iterator[str]:
+def targets_of(node: Any) -> Iterator[str]:
     if isinstance(node, dict):
         if "_target_" in node:
             yield str(node["_target_"])
         node = list(node.values())
     if isinstance(node, list):
         for child in node:
-            yield from _targets(child)
+            yield from targets_of(child)
 
 
 def _hash(files: Mapping[str, _Source], in_memory: Sequence[str] = ()) -> str:
@@ -145,7 +145,7 @@ def _variables(part: Any) -> str:
 
 def _gather(config: Mapping[str, Any]) -> Iterator[tuple[str, list[str], dict[str, _Source]]]:
     """Each key that names code, with hashes of what is only in memory, and with its files."""
-    targets = {key: list(_targets(node)) for key, node in config.items()}
+    targets = {key: list(targets_of(node)) for key, node in config.items()}
     targets["wiring"] += "byzlab.runs.assembly.assemble", ADVERSARY, DEFENCE, POPULATION
     read = cache(_source)  # Most parts import the same modules.
     if not all(_is_current(name, source) for name, source in _in_closures.items()):
