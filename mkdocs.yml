@@ -47,6 +47,7 @@ nav:
       - running.md
       - sweeps.md
       - reports.md
+      - artifacts.md
       - adding-a-defence.md
       - existing-code.md
       - own-loop.md

@@ -9,6 +9,8 @@ SUBCOMMANDS = {
     "report": ("DIR", "tables and figures of the runs in a folder"),
     "show": ("RUN", "one run's results, warnings and command"),
     "resume": ("RUN", "continue a stored run, to rounds=N if given"),
+    "pack": ("DIR", "results and their code in one file, for reviewers"),
+    "verify": ("FILE", "check such a file, and rerun some of its runs"),
     "list": ("[GROUP]", "the defences, attacks, datasets and other options"),
     "new": ("KIND NAME", "start your own defence, attack or objective"),
 }

@@ -1,4 +1,7 @@
-"""Many runs in one file: gzipped JSON lines, each with a folder's name and its files' text."""
+"""Packed runs: a `.runs` file of gzipped JSON lines, each with a folder's name and files.
+
+What `byzlab pack` writes is another thing, an artifact, and is in `byzlab.artifacts`.
+"""
 
 import gzip
 import io

@@ -61,7 +61,8 @@ class MLflow(Tracker):
         if self._client.get_experiment_by_name(name) is None:
             with suppress(MlflowException):  # Another cell of the sweep may just have made it.
                 return str(self._client.create_experiment(name))
-        return str(self._client.get_experiment_by_name(name).experiment_id)
+        found: Any = self._client.get_experiment_by_name(name)
+        return str(found.experiment_id)
 
 
 def _parameters(node: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
