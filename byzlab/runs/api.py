@@ -12,12 +12,12 @@ from byzlab.config.settings import INCIDENTAL_KEYS
 from byzlab.errors import InputError
 from byzlab.runs.assembly import assemble
 from byzlab.runs.display import round_progress
-from byzlab.runs.runner import execute, head_start, offering_redo
+from byzlab.runs.runner import execute, head_start, offering_redo, reuse
 from byzlab.runs.simulation import Simulation
 from byzlab.store.caveats import warnings_of
 from byzlab.store.folder import RunFolder
 from byzlab.store.integrity import check_config
-from byzlab.store.result import Result, stored_result
+from byzlab.store.result import Result
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def _changes(overrides: Sequence[str], config: Config) -> Config:
 
 def _finished(stored: RunFolder, config: Config, config_dir: str | Path | None) -> Result:
     with offering_redo():
-        if result := stored_result(stored, config):
+        if result := reuse(stored, config):
             return result
         if named := re.search(r"-([0-9a-f]{12})-[0-9a-f]{8}$", stored.path.resolve().name):
             check_config(stored, named[1])

@@ -70,11 +70,7 @@ def execute(
     with offering_redo(), _explaining_full_disk(folder), ExitStack() as claim:
         # To be redone, a damaged folder is met again below, under the lock.
         with suppress(*[Damaged] * simulation.settings.redo_damaged):
-            if stored := stored_result(folder, simulation.config):
-                if trackers_behind(folder, simulation.config):
-                    with suppress(OSError):  # A tracker warns of a read-only folder.
-                        claim.enter_context(FileLock(folder.lock))
-                    send_stored(folder, simulation.config)
+            if stored := reuse(folder, simulation.config):
                 return stored
         claim.enter_context(_claim(folder))
         try:
@@ -129,6 +125,16 @@ def execute(
         folder.write_summary(summary | _provenance(identity))
         folder.checkpoint.unlink(missing_ok=True)
         return Result(folder.path, simulation.config, folder.read_summary() or {}, reused=False)
+
+
+def reuse(folder: RunFolder, config: Config) -> Result | None:
+    """The result in `folder`, if its run has ended, which the trackers are then sent."""
+    if (result := stored_result(folder, config)) and trackers_behind(folder, config):
+        with ExitStack() as claim:
+            with suppress(OSError):  # A tracker warns of a read-only folder.
+                claim.enter_context(FileLock(folder.lock))
+            send_stored(folder, config)
+    return result
 
 
 @contextmanager

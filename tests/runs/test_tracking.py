@@ -2,6 +2,7 @@
 
 import pytest
 
+import byzlab
 from byzlab.config.composition import compose_config
 from byzlab.measures.trackers.tensorboard import TensorBoard
 from byzlab.store.sources import modules_of
@@ -36,6 +37,11 @@ def test_a_stored_sweep_is_sent_once(cli, written):
     for more in ([], ["tensorboard=true"], ["tensorboard=true"]):
         assert cli(*sweep, *more)[0] == 0
     assert written == [1, 2, 1, 2]
+
+
+def test_resume_sends_a_finished_run_and_then_the_whole_longer_one(run, written):
+    byzlab.resume(run("rounds=2").path, ["tensorboard=true", "rounds=3"])
+    assert written == [1, 2, 1, 2, 3]
 
 
 def test_a_users_measure_is_shown_each_line(run, lab):
