@@ -11,6 +11,7 @@ from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep
 
+from byzlab.config.case_names import CaseName, Claim, checked_name
 from byzlab.config.documents import MOST_DEPTH
 from byzlab.config.limits import MOST_CELLS, check_cells
 from byzlab.errors import InputError
@@ -20,44 +21,72 @@ Axis = list[Choice]
 
 
 @dataclass(frozen=True)
+class Case:
+    overrides: Choice = ()
+    name: CaseName | None = None
+
+
+@dataclass(frozen=True)
+class Point:
+    """One cell of a grid: its overrides, and the named cases that it is made of."""
+
+    overrides: Choice
+    cases: tuple[Case, ...] = ()
+
+    def claims(self, applied: Iterable[Override]) -> Iterator[Claim]:
+        """Its cases' names, except where these overrides give a case's key another value."""
+        values = {_key(override): override.value() for override in applied}
+        for case in self.cases:
+            kept = [values[_key(o)] == o.value() for o in case.overrides if _key(o) in values]
+            if case.name and all(kept):
+                yield Claim(case.name, len(kept) / len(case.overrides) if case.overrides else 1)
+
+
+@dataclass(frozen=True)
 class Grid:
     """What an experiment sweeps, as docs/sweeps.md describes it."""
 
     params: Axis = field(default_factory=lambda: [()])
-    cases: list[Axis] = field(default_factory=list)
-    baselines: Axis = field(default_factory=list)
+    cases: list[list[Case]] = field(default_factory=list)
+    baselines: list[Case] = field(default_factory=list)
 
-    def cells(self, typed: Choice) -> Iterator[Choice]:
+    def cells(self, typed: Choice) -> Iterator[Point]:
         """Every cell for one combination of the command line's values."""
-        beside = (_outside(typed, baseline) + baseline for baseline in self.baselines)
-        for chosen in (typed, *beside):
-            for parts in product(self.params, *(_picked(axis, chosen) for axis in self.cases)):
-                yield _replaced(parts, chosen)
+        for baseline in (Case(), *self.baselines):
+            chosen = _outside(typed, baseline.overrides) + baseline.overrides
+            axes = (_picked(axis, chosen) for axis in self.cases)
+            for params, cases in product(self.params, product(*axes)):
+                yield _point(params, cases, chosen, baseline)
 
-    def single_cell(self, typed: Choice) -> Choice:
+    def single_cell(self, typed: Choice) -> Point:
         """A run without -m also gets its matching case, so that it equals the sweep's cell."""
-        return _replaced((_picked(axis, typed)[0] for axis in self.cases), typed)
+        return _point((), [_picked(axis, typed)[0] for axis in self.cases], typed, Case())
 
 
 def read_grid(
     params: Mapping[str, Any], experiment: Mapping[str, Any], loader: ConfigLoader
 ) -> Grid:
-    def axis(cases: Any, where: str) -> Axis:
-        if not isinstance(cases, list) or not all(isinstance(c, dict) and c for c in cases):
-            raise InputError(f"experiment.{where} must be a list of mappings of overrides")
-        choices: Axis = []
-        for case in cases:
-            choices += expand(_overrides(case), loader)
-            check_cells(len(choices), f"experiment.{where}")
-        return choices
+    def axis(listed: Any, label: str, where: str) -> list[Case]:
+        if not isinstance(listed, list) or not all(isinstance(c, dict) and c for c in listed):
+            raise InputError(f"{where} must be a list of mappings of overrides")
+        given = [_overrides({k: v for k, v in case.items() if k != "name"}) for case in listed]
+        keys = tuple(dict.fromkeys(map(_setting, chain(*given))))
+        cases: list[Case] = []
+        for place, (case, overrides) in enumerate(zip(listed, given, strict=True)):
+            name = None
+            if "name" in case:
+                name = CaseName(label, checked_name(case["name"], where), place, keys)
+            cases += (Case(choice, name) for choice in expand(overrides, loader))
+            check_cells(len(cases), where)
+        return cases
 
-    cases = experiment.get("cases") or {}
-    if not isinstance(cases, dict):
+    axes = experiment.get("cases") or {}
+    if not isinstance(axes, dict):
         raise InputError("experiment.cases must give each list of cases a name")
     return Grid(
         expand(_overrides(params), loader),
-        [axis(listed, f"cases.{name}") for name, listed in cases.items() if listed],
-        axis(experiment.get("baselines") or [], "baselines"),
+        [axis(each, str(key), f"experiment.cases.{key}") for key, each in axes.items() if each],
+        axis(experiment.get("baselines") or [], "baselines", "experiment.baselines"),
     )
 
 
@@ -113,16 +142,36 @@ def _key(override: Override) -> tuple[str, str | None]:
     return override.key_or_group, override.package
 
 
-def _picked(cases: Axis, typed: Choice) -> Axis:
+def _setting(override: Override) -> str:
+    """The dotted key that the override changes."""
+    return (override.package or override.key_or_group).replace("/", ".")
+
+
+def _picked(cases: Sequence[Case], typed: Choice) -> list[Case]:
     """An override of the cases' first key selects the cases with that value, or replaces all."""
     values = {_key(override): override.value() for override in typed}
-    kept = [c for c in cases if values.get(_key(c[0]), c[0].value()) == c[0].value()]
-    return kept or [()]
+    is_selecting = any(_key(first) in values for case in cases for first in case.overrides[:1])
+
+    def is_kept(case: Case) -> bool:
+        if not case.overrides:  # It is only a name, for the experiment as it stands.
+            return not is_selecting
+        first = case.overrides[0]
+        return bool(values.get(_key(first), first.value()) == first.value())
+
+    return list(filter(is_kept, cases)) or [Case()]
 
 
-def _replaced(parts: Iterable[Choice], typed: Choice) -> Choice:
+def _point(params: Choice, cases: Sequence[Case], typed: Choice, baseline: Case) -> Point:
     keys = {_key(override) for override in typed}
-    return (*(o for o in chain(*parts) if _key(o) not in keys), *typed)
+    listed = chain(params, *(case.overrides for case in cases))
+    named = [case for case in (*cases, baseline) if _keeps_name(case, typed)]
+    return Point((*(o for o in listed if _key(o) not in keys), *typed), tuple(named))
+
+
+def _keeps_name(case: Case, typed: Choice) -> bool:
+    """The full method is no longer that, once the user has typed what another case ablates."""
+    own = set(map(_setting, case.overrides))
+    return case.name is not None and own >= set(map(_setting, typed)) & set(case.name.keys)
 
 
 def _outside(typed: Choice, baseline: Sequence[Override]) -> Choice:

@@ -8,6 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from byzlab.config.case_names import names_in
 from byzlab.config.composition import SweepCell
 from byzlab.sweeps.cell_results import CellResult
 
@@ -75,5 +76,6 @@ class SweepDisplay:
 
     def _label(self, number: int) -> str:
         """What sets the cell apart from the others."""
-        overrides = self._cells[number].overrides
-        return shlex.join([line for line in overrides if line not in self._shared] or overrides)
+        cell = self._cells[number]
+        own = [line for line in cell.overrides if line not in self._shared] or cell.overrides
+        return shlex.join(own) + "".join(f" ({case.name})" for case in names_in(cell.config))
