@@ -19,9 +19,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError
 
 from byzlab.config.aliases import current_name, with_targets
+from byzlab.config.case_names import Claim, agreed_names, with_names
 from byzlab.config.departures import as_published, departures, has_published_numbers
 from byzlab.config.files import EXPERIMENT_KEYS, Folder, point_out_namesakes
-from byzlab.config.grid import Choice, Grid, expand, is_under, parse, read_grid
+from byzlab.config.grid import Choice, Grid, Point, expand, is_under, parse, read_grid
 from byzlab.config.hydra_errors import explain, how_to_quote, plain_errors
 from byzlab.config.layers import Layers, NotPlain, with_value
 from byzlab.config.limits import check_cells
@@ -148,32 +149,34 @@ class Composer:
 
     def sweep(self, is_whole: bool = True) -> list[SweepCell]:
         """The sweep's cells. Unless `is_whole`, a parameter that no cell has is not an error."""
-        choices: dict[Hashable, Choice] = {}
+        points: dict[Hashable, Point] = {}
         for typed in expand(self.typed, self.loader):
-            for choice in self._grid_of(_lines(filter(_shapes_sweep, typed))).cells(typed):
-                choices[_lines(choice)] = choice
-                check_cells(len(choices))
-        if len(choices) > _NOTICEABLE_CELLS:
-            logger.info("composing %d configs", len(choices))
-        return self._distinct(list(choices.values()), is_whole)
+            for point in self._grid_of(_lines(filter(_shapes_sweep, typed))).cells(typed):
+                points[_lines(point.overrides), *(case.name for case in point.cases)] = point
+                check_cells(len(points))
+        if len(points) > _NOTICEABLE_CELLS:
+            logger.info("composing %d configs", len(points))
+        return self._distinct(list(points.values()), is_whole)
 
-    def _distinct(self, choices: list[Choice], is_whole: bool) -> list[SweepCell]:
+    def _distinct(self, points: list[Point], is_whole: bool) -> list[SweepCell]:
         """A parameter goes to the cells that have it. One that no cell has is an error."""
         cells: dict[str, SweepCell] = {}
+        claims: dict[str, list[Claim]] = {}
         used: set[str] = set()
         lacking: dict[str, InputError] = {}
-        counts = {o.value() for choice in choices for o in choice if _counts_attackers(o)}
-        for choice in choices:
-            config, errors = self._configure(choice)
-            applied = [override for override in choice if override.key_or_group not in errors]
+        counts = {o.value() for point in points for o in point.overrides if _counts_attackers(o)}
+        for point in points:
+            config, errors = self._configure(point.overrides)
+            applied = [o for o in point.overrides if o.key_or_group not in errors]
             used.update(override.key_or_group for override in applied)
             if (len(counts) > 1 or (counts and not is_whole)) and _lacks_attackers(config):
                 applied = [o for o in applied if not _is_of_attack(o)] + [parse("attack=none")]
                 config = self._configure(tuple(applied))[0]
             if has_published_numbers(config["experiment"]):
                 config["experiment"]["departures"] = self._departures(tuple(applied), config)
-            cell = SweepCell(_lines(applied), config)
-            cells.setdefault(json.dumps(config, default=str), cell)
+            run = json.dumps(config, default=str)
+            cells.setdefault(run, SweepCell(_lines(applied), config))
+            claims.setdefault(run, []).extend(point.claims(applied))
             lacking = errors | lacking
         typed_keys = {override.key_or_group for override in self.typed}
         for key, error in lacking.items():
@@ -181,11 +184,15 @@ class Composer:
                 logger.info("%s is set only where the chosen option has it", key)
             elif key in typed_keys or not is_under(key, self.typed):
                 raise error  # An experiment's parameter is dropped if its option was overridden.
-        return list(cells.values())
+        return [
+            SweepCell(cell.overrides, with_names(cell.config, agreed_names(claims[run])))
+            for run, cell in cells.items()
+        ]
 
     def _departures(self, choice: Choice, config: Config) -> list[str]:
         named = tuple(o for o in choice if o.key_or_group in ("experiment", "hydra.searchpath"))
-        reference = (*named, *as_published(choice, self._grid_of(_lines(named)).cells(())))
+        published = (point.overrides for point in self._grid_of(_lines(named)).cells(()))
+        reference = (*named, *as_published(choice, published))
         return departures(config, self._configure(reference)[0])
 
     def _configure(self, choice: Choice) -> tuple[Config, dict[str, InputError]]:
