@@ -3,9 +3,8 @@
 import argparse
 import logging
 import os
-import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -13,6 +12,7 @@ from rich.console import Console
 from byzlab.config.startup import write_utf8
 from byzlab.errors import InputError, unknown
 from byzlab.report.exports import write_small_copies
+from byzlab.report.keys import CASE, answers_to, split_list
 from byzlab.report.loading import gather
 from byzlab.report.metrics import Metric
 from byzlab.report.packs import is_pack
@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="a folder of runs, at any depth, one run, or a .runs file",
     )
-    add_list("--rows", "KEY", "config keys, such as aggregator or partition.alpha")
+    add_list("--rows", "KEY", "config keys, such as aggregator, partition.alpha or case")
     add_list("--cols", "KEY", "config keys, outermost first")
     add_list(
         "--metric",
@@ -97,14 +97,17 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _report(arguments: argparse.Namespace) -> None:
+    results = arguments.dir.expanduser()
+    everything = gather(results)
+    names = {name for run in everything for name in answers_to(run, CASE)}
     where: dict[str, list[str]] = {}
     for key, text in _pairs("--where", arguments.where):
-        where.setdefault(key, []).extend(re.findall(r"\[.*?\]|[^,]+", text) or [""])
+        where.setdefault(key, []).extend(split_list(text, r"\[.*?\]|[^,]+", names) or [""])
     given = {
         "rows": _words(arguments.rows),
         "cols": _words(arguments.cols),
         "metric": _words(arguments.metric),
-        "emphasise": _words(arguments.emphasise),
+        "emphasise": _words(arguments.emphasise, names),
         "where": where,
         **{
             name: getattr(arguments, name)
@@ -119,8 +122,6 @@ def _report(arguments: argparse.Namespace) -> None:
     for kind in set(kinds or ()) - {*_FIGURES, "none"}:
         raise unknown("figure", kind, (*_FIGURES, "none"))
 
-    results = arguments.dir.expanduser()
-    everything = gather(results)
     runs = gather(everything, where)
     sections = plan_sections(runs, asked)
     known = {
@@ -172,9 +173,9 @@ def _export(
     print(f"wrote {len(runs)} small copies to {destination}")
 
 
-def _words(items: Sequence[str] | None) -> list[str] | None:
-    """`a b` and `a,b` mean the same."""
-    return None if items is None else " ".join(items).replace(",", " ").split()
+def _words(items: list[str] | None, names: Collection[str] = ()) -> list[str] | None:
+    """`a b` and `a,b` mean the same, except within a case's name."""
+    return items and [word for item in items for word in split_list(item, r"[^,\s]+", names)]
 
 
 def _pairs(flag: str, items: Sequence[str] | None) -> list[tuple[str, str]]:

@@ -8,8 +8,8 @@ from statistics import fmean
 
 from byzlab.errors import InputError, unknown
 from byzlab.report.cells import NO_RESULT, Cell
-from byzlab.report.grouping import Labels, relabel
-from byzlab.report.keys import ABSENT
+from byzlab.report.grouping import relabel
+from byzlab.report.keys import ABSENT, Labels, split_list
 from byzlab.report.statistics import PairedTest, clearly_better, paired_test, with_holm
 
 _ORACLE = (("aggregator", "oracle"), ("aggregator.name", "oracle"))
@@ -121,7 +121,9 @@ class Contests:
         spelt = {
             ",".join(label for label in method if label != ABSENT): method for method in methods
         }
-        wanted = set(name.replace(",", " ").split())
+        wanted = set(
+            split_list(name, r"[^,\s]+", {label for method in methods for label in method})
+        )
         fitting = [text for text, method in spelt.items() if wanted <= set(method)]
         plain = [text for text in fitting if set(spelt[text]) <= wanted | {"none", ABSENT}]
         if len(found := plain or fitting) > 1:

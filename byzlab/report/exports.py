@@ -8,6 +8,7 @@ from typing import Any
 
 from byzlab.errors import InputError
 from byzlab.protocol.costs import COST_NAMES
+from byzlab.report.cases import NamedCases
 from byzlab.report.grouping import differing
 from byzlab.report.keys import label_of
 from byzlab.report.metrics import Metric
@@ -51,7 +52,7 @@ def _write_folders(metrics: Mapping[Run, Sequence[Metric]], destination: Path) -
 
 def client_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
     """One record for each run, round and client that has a test or a cost."""
-    keys = dict.fromkeys([*differing(runs), "seed"])
+    keys = dict.fromkeys([*NamedCases(runs).keys, *differing(runs), "seed"])
     headlines = sorted({run.summary["headline"] for run in runs if not run.failed})
     tested = ["group", "samples", *headlines, "loss"]
     records = [

@@ -1,18 +1,26 @@
 """Sorting runs into cells, so that nothing but seeds is ever averaged."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 
 from byzlab.errors import InputError
-from byzlab.report.keys import ABSENT, group_of, label_of, sort_key
+from byzlab.report.cases import NamedCases
+from byzlab.report.keys import (
+    ABSENT,
+    ATTACK_GROUPS,
+    METHOD_GROUPS,
+    Labels,
+    group_of,
+    is_case,
+    label_of,
+    sort_key,
+)
 from byzlab.report.reading import Run
 from byzlab.report.versions import group_by
 
-Labels = tuple[str, ...]
-
-# The groups that choose a method, as opposed to the conditions that it is tested under.
-METHOD_GROUPS = ("aggregator", "pre", "selection", "server", "instructions", "collection")
-_ATTACK_KEYS = ("attack", "scenario", "num_byzantine")
+_ATTACK_KEYS = (*ATTACK_GROUPS, "num_byzantine")
 
 
 def labels_of(run: Run, keys: Sequence[str]) -> Labels:
@@ -31,10 +39,14 @@ def seeds_of_one_setup(runs: Sequence[Run]) -> list[Run]:
     """The runs of one cell. A failure under settings that have since been changed is dropped."""
     completed = [run for run in runs if not run.failed]
     if keys := differing(completed):
-        values = _values(completed, keys[0])
+        key = next(
+            (k for k in NamedCases(completed).keys if len(split(completed, [k])) > 1), keys[0]
+        )
+        values = _values(completed, key)
         raise InputError(
-            f"runs that would be averaged differ in {_listed(keys)}: add {keys[0]} to --rows or "
-            f"--cols, or choose one of {', '.join(values)} as in --where {keys[0]}={values[-1]}"
+            f"runs that would be averaged differ in {_listed(keys)}: add {key} to --rows or "
+            f"--cols, or choose one of {', '.join(values)} as in "
+            f"--where {shlex.quote(f'{key}={values[-1]}')}"
         )
     model = max(completed or runs, key=lambda run: run.requested)
     return [run for run in runs if run.setup == model.setup]
@@ -68,11 +80,13 @@ def unshown_differences(runs: Sequence[Run], shown: Sequence[str]) -> list[str]:
     covered = {key.removesuffix(".name") for key in shown}
     if "attack" in covered:
         covered.add("scenario")
-    return [
-        f"cells also differ in {key} ({', '.join(_values(completed, key))})"
-        for key in differing(completed)
-        if key not in covered
-    ]
+    keys = [key for key in differing(completed) if key not in covered]
+    if keys and (named := list(filter(is_case, shown))):
+        cases = NamedCases(completed)
+        for case in named:  # A name accounts for what its case sets, if that is always the same.
+            loose = {key for same in split(completed, [case]).values() for key in differing(same)}
+            keys = [key for key in keys if key in loose or not cases.sets(case, key)]
+    return [f"cells also differ in {key} ({', '.join(_values(completed, key))})" for key in keys]
 
 
 def version_differences(runs: Sequence[Run]) -> Iterator[tuple[str, list[Run]]]:
@@ -94,26 +108,32 @@ def version_differences(runs: Sequence[Run]) -> Iterator[tuple[str, list[Run]]]:
 
 
 def choose_layout(
-    runs: Sequence[Run], rows: Sequence[str] | None, cols: Sequence[str] | None
+    runs: Sequence[Run], rows: Sequence[str] | None, cols: Sequence[str] | None, cases: NamedCases
 ) -> tuple[list[str], list[str]]:
     """Fill in whichever of rows and columns is None, so that each cell holds one setup."""
     given = {*(rows or ()), *(cols or ())}
 
+    named = set(map(cases.owner, cases.keys)) - set(map(cases.owner, given))
+
     def varying(*keys: str) -> list[str]:
-        return [key for key in keys if key not in given and len(split(runs, [key])) > 1]
+        return [k for k in keys if k not in given and (k in named or len(split(runs, [k])) > 1)]
 
     down = varying("aggregator", "pre") if rows is None else list(rows)
     across = varying("attack") if cols is None else list(cols)
     completed = [run for run in runs if not run.failed]
-    while rows is None or cols is None:
-        clashes = map(differing, split(completed, down + across).values())
-        key = next((k for keys in clashes for k in keys if k not in down + across), None)
-        if key is None:
+    while True:
+        down, across = cases.completed(down, across), cases.completed(across, down)
+        if rows is not None and cols is not None:
             break
-        is_method = group_of(key) in METHOD_GROUPS
-        if rows is None and (cols is not None or is_method):
+        clashes = map(differing, split(completed, down + across).values())
+        wanted = chain(_for_names(completed, cases, down + across), *clashes)
+        if (key := next((key for key in wanted if key not in down + across), None)) is None:
+            break
+        is_method = group_of(key) in METHOD_GROUPS or (is_case(key) and not down)
+        has_name = any(cases.sets(case, key) for case in down)
+        if rows is None and (cols is not None or is_method or has_name):
             down.append(key)
-        elif key.startswith(("attack.", "scenario.")):
+        elif key.startswith(("attack.", "scenario.")) or any(cases.sets(c, key) for c in across):
             across.append(key)
         elif rows is not None or key in _ATTACK_KEYS or not across:
             across.insert(0, key)
@@ -126,10 +146,19 @@ def choose_layout(
     return down, across
 
 
-def methods_among(rows: Sequence[str], cols: Sequence[str]) -> list[str]:
+def _for_names(runs: Sequence[Run], cases: NamedCases, placed: Sequence[str]) -> Iterator[str]:
+    """The names that go with no key in `placed`, and the keys that label their unnamed cases."""
+    for case in cases.keys:
+        if case not in placed and not cases.is_spelt_out(case, placed):
+            yield cases.owner(case) or case
+        elif case in placed and not cases.owner(case) and (ABSENT,) in split(runs, [case]):
+            yield from (key for key in differing(runs) if cases.sets(case, key))
+
+
+def methods_among(rows: Sequence[str], cols: Sequence[str], cases: NamedCases) -> list[str]:
     """The keys that distinguish methods, which decide a table's bold and a figure's lines."""
     for axis in (rows, cols):
-        if methods := [key for key in axis if group_of(key) in METHOD_GROUPS]:
+        if methods := [key for key in axis if cases.group_of(key) in METHOD_GROUPS]:
             return methods
     return [key for key in rows if key != "metric"]
 

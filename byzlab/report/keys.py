@@ -1,15 +1,20 @@
 """Config keys as the user names them: their values, their order, and filters on them."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from byzlab.errors import InputError, unknown
 from byzlab.report.reading import Run
 
+Labels = tuple[str, ...]
 Where = Mapping[str, Any]  # key -> a value or a list of them; "key!" excludes them
 
 ABSENT = "–"
+CASE = "case"
+# The groups that choose a method, as opposed to the conditions that it is tested under.
+METHOD_GROUPS = ("aggregator", "pre", "selection", "server", "instructions", "collection")
+ATTACK_GROUPS = ("attack", "scenario")
 _FIRST, _LAST = (ABSENT, "none", "mean"), ("oracle",)
 # A table lists these groups' options side by side, so filtering one's parameter keeps the others.
 _COMPARED = ("aggregator", "pre", "attack", "scenario")
@@ -17,6 +22,10 @@ _COMPARED = ("aggregator", "pre", "attack", "scenario")
 
 def group_of(key: str) -> str:
     return key.partition(".")[0]
+
+
+def is_case(key: str) -> bool:
+    return group_of(key) == CASE
 
 
 def value_of(run: Run, key: str) -> Any:
@@ -30,12 +39,30 @@ def value_of(run: Run, key: str) -> Any:
         if name != "none" or key == "scenario":
             return name
     if key == "experiment":
-        return (run.config.get("experiment") or {}).get("name", "none")
+        return run.experiment
+    if is_case(key):
+        return ", ".join(c.name for c in run.cases if key in (CASE, f"{CASE}.{c.axis}")) or ABSENT
     return settings.get(key, settings.get(f"{key}.name", ABSENT))
 
 
 def label_of(run: Run, key: str) -> str:
     return spell(value_of(run, key))
+
+
+def answers_to(run: Run, key: str) -> set[str]:
+    """The values by which a filter finds the run. Each of its cases' names is one."""
+    return {label_of(run, key), *(case.name for case in run.cases if key == CASE)}
+
+
+def split_list(text: str, item: str, known: Collection[str]) -> list[str]:
+    """Each match of the pattern `item`, except that a known name stays whole, commas and all."""
+    spans, items = [match.span() for match in re.finditer(item, text)], []
+    while spans:
+        start = spans[0][0]
+        last = max((n for n, (_, end) in enumerate(spans) if text[start:end] in known), default=0)
+        items.append(text[start : spans[last][1]])
+        spans = spans[last + 1 :]
+    return items
 
 
 def spell(value: Any) -> str:
@@ -47,9 +74,10 @@ def spell(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
-def check_keys(runs: Iterable[Run], keys: Iterable[str]) -> None:
+def check_keys(runs: Sequence[Run], keys: Iterable[str]) -> None:
     known = {"experiment", "attack", "scenario"}.union(*(run.settings for run in runs))
     known |= {key.removesuffix(".name") for key in known}
+    known |= {key for run in runs for case in run.cases for key in (CASE, f"{CASE}.{case.axis}")}
     for key in keys:
         if key not in known:
             raise unknown("key", key, known)
@@ -74,7 +102,8 @@ def matching(runs: Iterable[Run], where: Where) -> list[Run]:
     kept = list(runs)
     for condition, values in where.items():
         key, choices = condition.removesuffix("!"), _choices(values)
-        kept = [r for r in kept if (_plain(label_of(r, key)) in choices) == (key == condition)]
+        found = {run for run in kept if any(_plain(x) in choices for x in answers_to(run, key))}
+        kept = [run for run in kept if (run in found) == (key == condition)]
     return kept
 
 
@@ -96,7 +125,7 @@ def select(runs: Sequence[Run], where: Where) -> list[Run]:
     check_keys(runs, (condition.removesuffix("!") for condition in where))
     for condition, values in where.items():
         key = condition.removesuffix("!")
-        present = {label_of(run, key) for run in runs}
+        present = {label for run in runs for label in answers_to(run, key)}
         for choice in set(_choices(values)).difference(map(_plain, present)):
             raise unknown(key, choice, present)
     if not (kept := narrow(runs, where)):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from byzlab.errors import InputError
+from byzlab.report.cases import NamedCases
 from byzlab.report.grouping import differing
 from byzlab.report.keys import Where, select, value_of
 from byzlab.report.reading import Run, flatten, read_runs
@@ -44,11 +45,15 @@ def load(
         if superseded and len(frame):
             frame["current"] = frame["path"].isin({str(run.path) for run in counted})
         return frame if len(frame) else frame.reindex(columns=[*_LEADING[:5], "round", "path"])
+    cases = NamedCases(counted).keys
     if superseded:
-        paths = {run.path for run in counted}
-        records = [_record(run) | {"current": run.path in paths} for run in found]
+        named = {run.path: run for run in counted}
+        records = [
+            _record(named.get(run.path, run), cases) | {"current": run.path in named}
+            for run in found
+        ]
     else:
-        records = [_record(run) for run in counted]
+        records = [_record(run, cases) for run in counted]
     frame = pd.DataFrame(records)
     return frame.reindex(columns=list(dict.fromkeys([*_LEADING, *frame.columns, "path"])))
 
@@ -69,7 +74,7 @@ def gather(source: Source, where: Where | None = None) -> list[Run]:
 
 def _by_round(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
     runs = [run for run in runs if not run.failed]
-    keys = dict.fromkeys([*_LEADING[:5], *differing(runs)])
+    keys = dict.fromkeys([*_LEADING[:5], *NamedCases(runs).keys, *differing(runs)])
     for run in runs:
         about = {key: value_of(run, key) for key in keys}
         for row in run.rounds():
@@ -81,11 +86,11 @@ def _by_round(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
             yield {**about, **fields, "path": str(run.path)}
 
 
-def _record(run: Run) -> dict[str, Any]:
+def _record(run: Run, cases: Sequence[str]) -> dict[str, Any]:
     groups = [key.removesuffix(".name") for key in run.settings if key.endswith(".name")]
     summary = dict(run.summary)
     del summary["format_version"]
     summary["rounds_played"] = summary.pop("rounds", None)
     whole = {name: summary.pop(name) for name in _BY_CLIENT if name in summary}
-    names = {group: value_of(run, group) for group in (*groups, "experiment")}
+    names = {group: value_of(run, group) for group in (*groups, "experiment", *cases)}
     return {**flatten(summary), **whole, **run.settings, **names, "path": str(run.path)}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from byzlab.report.keys import ABSENT
+from byzlab.report.keys import ABSENT, is_case
 
 _OPTIONS = {
     "aggregator": {
@@ -204,6 +204,8 @@ class Names:
         self._labels, self._paper = labels or {}, paper
 
     def key(self, key: str) -> str:
+        if is_case(key) and self._paper:
+            return self._labels.get(key, key.rpartition(".")[2].capitalize())
         return self._labels.get(key, _KEYS.get(key, key) if self._paper else key)
 
     def option(self, key: str, label: str) -> str:
@@ -216,11 +218,11 @@ class Names:
         """An option by its name, and a number with its key, since `0.1` alone says nothing."""
         if label == ABSENT:
             return ""
-        speaks = label in self._labels or not _BARE.fullmatch(label)
+        speaks = label in self._labels or is_case(key) or not _BARE.fullmatch(label)
         return self.option(key, label) if speaks else f"{self.key(key)} = {label}"
 
     def phrase(self, keys: Sequence[str], labels: Sequence[str]) -> str:
-        """A legend's entry or a panel's title."""
+        """Some keys' values, for a caption."""
         pairs = [pair for pair in zip(keys, labels, strict=True) if pair[1] != ABSENT]
         if len(pairs) > 1:
             pairs = [pair for pair in pairs if pair != ("pre", "none")]

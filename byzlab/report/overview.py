@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from byzlab.errors import InputError
 from byzlab.report import captions
 from byzlab.report.commands import command_of
-from byzlab.report.keys import label_of
+from byzlab.report.keys import CASE, label_of
 from byzlab.report.metrics import Metric, lookup
 from byzlab.report.names import Names
 from byzlab.report.reading import Run
@@ -27,6 +27,8 @@ def overview(run: Run) -> dict[str, str]:
         facts["Error"] = str(run.summary.get("error"))
     if warnings := run.warnings:
         facts["Warnings"] = "\n".join(warnings)
+    if run.cases:
+        facts["Case"] = label_of(run, CASE)
     pre = label_of(run, "pre")
     facts["Defence"] = label_of(run, "aggregator") + f" after {pre}" * (pre != "none")
     facts["Defence"] += f", told f = {label_of(run, 'f')}"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from zlib import crc32
 
-from byzlab.report.grouping import Labels
+from byzlab.report.keys import Labels
 
 # Okabe and Ito's without the yellow, three of Tol's, and a grey. Dashes and markers differ too.
 COLOURS = (

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from byzlab.config.case_names import CaseName, names_in
 from byzlab.config.documents import reason_of
 from byzlab.config.settings import decisive
 from byzlab.errors import Damaged, InputError
@@ -65,6 +66,15 @@ class Run:
     def departures(self) -> list[str] | None:
         """How the run differs from the published set-up; None if that wasn't recorded."""
         return (self.config.get("experiment") or {}).get("departures")
+
+    @property
+    def experiment(self) -> str:
+        return str((self.config.get("experiment") or {}).get("name", "none"))
+
+    @cached_property
+    def cases(self) -> list[CaseName]:
+        """The named cases that it belongs to, one at most for each axis of its experiment."""
+        return names_in(self.config)
 
     @cached_property
     def code_keys(self) -> list[str]:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from byzlab.errors import InputError
 from byzlab.report import captions
+from byzlab.report.cases import NamedCases
 from byzlab.report.cells import BETTER, INCOMPLETE, MARK_MEANINGS, NO_RESULT, UNLIKE, WORSE, Cell
 from byzlab.report.contests import Contests
 from byzlab.report.formats import Entry, TableText, csv_text, latex, markdown, plain_text
 from byzlab.report.grouping import (
-    Labels,
     choose_layout,
     methods_among,
     relabel,
@@ -20,15 +20,16 @@ from byzlab.report.grouping import (
     unshown_differences,
     version_differences,
 )
+from byzlab.report.headings import Headings
 from byzlab.report.keys import (
     ABSENT,
+    Labels,
     Where,
     check_keys,
     describe,
     fixed_values,
-    group_of,
+    is_case,
     label_of,
-    sort_key,
 )
 from byzlab.report.loading import Source, gather
 from byzlab.report.metrics import Metric
@@ -94,6 +95,7 @@ class Table:
     setup: dict[str, str]  # what all its runs share, for the caption
     reference: dict[str, str]  # the method that the others were tested against, by key
     unlike: list[str]  # what else sets the cells with that mark apart
+    cases: NamedCases
 
     def __repr__(self) -> str:
         return plain_text(self.sheet(paper=False))
@@ -119,7 +121,7 @@ class Table:
     def of_metric(self, metric: Metric) -> "Table":
         """The part that one figure can show, which has no ranks."""
         kept = [
-            at for at, c in self.cells.items() if c.metric == metric and RANK not in at[0] + at[1]
+            at for at, c in self.cells.items() if c.metric == metric and self.attack_at(*at) != RANK
         ]
 
         def side(keys: Sequence[str], labels: Sequence[str]) -> Labels:
@@ -142,10 +144,21 @@ class Table:
     def title(self) -> str:
         return self.metrics[0].title if len(self.metrics) == 1 else "Results"
 
-    def sheet(self, *, paper: bool) -> TableText:
+    def attack_at(self, row: Labels, col: Labels) -> str | None:
+        """An attack's option, `WORST` or `RANK`."""
+        return dict(zip(self.row_keys + self.col_keys, row + col, strict=True)).get("attack")
+
+    def headings(self, keys: Sequence[str], places: Sequence[Labels], *, paper: bool) -> Headings:
+        asked = (self.spec.rows or []) + (self.spec.cols or [])
+        return Headings(keys, places, self.cases, asked, self._names(paper))
+
+    def _names(self, paper: bool) -> Names:
         titles = {metric.name: metric.title for metric in self.metrics}
         worst = {name: name.capitalize() if paper else name for name in (WORST, RANK)}
-        names = Names(titles | worst | self.spec.labels, paper=paper)
+        return Names(titles | worst | self.spec.labels, paper=paper)
+
+    def sheet(self, *, paper: bool) -> TableText:
+        names = self._names(paper)
         counts = Counter(len(cell.values) for cell in self.cells.values() if cell.values)
         seeds = counts.most_common(1)[0][0] if counts else 0
         caption = self.title + (" under the worst attack" if self.spec.worst_case == "only" else "")
@@ -161,7 +174,7 @@ class Table:
             captions.bold_sentence(self.cells.values(), has_oracle, self.spec),
         ]
         if self.reference:
-            method = names.phrase(list(self.reference), list(self.reference.values()))
+            method = self._reference_phrase(paper)
             sentences.append(
                 f"{BETTER} and {WORSE}: better and worse than {method} "
                 f"({captions.describe_test(self.spec.alpha)})."
@@ -173,15 +186,15 @@ class Table:
         caption = " ".join(filter(None, sentences))
         marks = "".join(cell.marks for cell in self.cells.values())
         meanings = MARK_MEANINGS | {UNLIKE: "; ".join(self.unlike)}
-        heads = [list(map(names.heading, self.col_keys, col)) for col in self._telling_cols()]
-        if self.spec.worst_case == "only" and "attack" in self.col_keys and len(self.col_keys) > 1:
-            for head in heads if not self.spec.ranks else ():
-                del head[self.col_keys.index("attack")]  # The caption says it once.
+        down = self.headings(self.row_keys, self.rows, paper=paper)
+        across = self.headings(self.col_keys, self.cols, paper=paper)
+        is_said = self.spec.worst_case == "only" and not self.spec.ranks  # by the caption
+        heads = across.heads("attack" if is_said and len(across.corner()) > 1 else None)
         return TableText(
             caption,
-            corner=[names.key(key) for key in self.row_keys],
+            corner=down.corner(),
             heads=[head or [self.title] for head in heads],
-            stubs=[list(map(names.option, self.row_keys, row)) for row in self.rows],
+            stubs=down.stubs(),
             entries=[
                 [self._entry(self.cells[row, col], seeds, names) for col in self.cols]
                 for row in self.rows
@@ -190,20 +203,14 @@ class Table:
             notes=self.notes,
         )
 
-    def _telling_cols(self) -> list[Labels]:
-        """Column labels, with an attack's parameters only where they vary or were requested."""
-        if self.spec.cols is not None or "attack" not in self.col_keys:
-            return self.cols
-        at = self.col_keys.index("attack")
-
-        def is_silent(col: Labels, depth: int) -> bool:
-            values = {other[depth] for other in self.cols if other[at] == col[at]}
-            return self.col_keys[depth].startswith("attack.") and len(values) == 1
-
-        return [
-            tuple(ABSENT if is_silent(col, depth) else label for depth, label in enumerate(col))
-            for col in self.cols
-        ]
+    def _reference_phrase(self, paper: bool) -> str:
+        keys, methods = list(self.reference), self.rows
+        side = self.row_keys
+        if keys[0] not in side:
+            side, methods = self.col_keys, self.cols
+        places = [tuple(method[side.index(key)] for key in keys) for method in methods]
+        phrases = self.headings(keys, places, paper=paper).phrases()
+        return phrases[places.index(tuple(self.reference.values()))]
 
     def _entry(self, cell: Cell, usual_seeds: int, names: Names) -> Entry:
         if cell.rank is not None:
@@ -254,7 +261,8 @@ def build_table(runs: Sequence[Run], spec: TableSpec) -> Table:
     given = (spec.rows or []) + (spec.cols or [])
     if repeated := [key for key, count in Counter(given).items() if count > 1]:
         raise InputError(f"{repeated[0]} is given twice among the rows and columns")
-    row_keys, col_keys = choose_layout(runs, spec.rows, spec.cols)
+    cases = NamedCases(runs)
+    row_keys, col_keys = choose_layout(runs, spec.rows, spec.cols, cases)
     if len(metrics) > 1 and "metric" not in given:
         col_keys.append("metric")
     keys, cut = row_keys + col_keys, len(row_keys)
@@ -265,28 +273,33 @@ def build_table(runs: Sequence[Run], spec: TableSpec) -> Table:
             place = relabel(keys, labels, {"metric": name})
             cells[place] = Cell.measure(metric, members)
     order = {**spec.where, "metric": spec.metric}
-    rows = sorted({at[:cut] for at in cells}, key=lambda at: sort_key(row_keys, at, order))
-    cols = sorted({at[cut:] for at in cells}, key=lambda at: sort_key(col_keys, at, order))
+    rows = cases.ordered(row_keys, {at[:cut] for at in cells}, order)
+    cols = cases.ordered(col_keys, {at[cut:] for at in cells}, order)
     for row, col in product(rows, cols):
         name = dict(zip(keys, row + col, strict=True)).get("metric", spec.metric[0])
         cells.setdefault(row + col, Cell(metrics[name]))
 
-    contests = Contests(keys, methods_among(row_keys, col_keys), spec.alpha)
+    contests = Contests(keys, methods_among(row_keys, col_keys, cases), spec.alpha)
+    of_attack = [key for key in keys if cases.group_of(key) == "attack" or key == "scenario"]
     in_order = {row + col: cells[row + col] for row, col in product(rows, cols)}
     undeclared = [metric.how_to_declare() for metric in metrics.values() if not metric.sign]
     has_order = len(undeclared) < len(metrics)
     has_values = any(cell.values for cell in cells.values())
     if not has_order and has_values and (spec.ranks or spec.worst_case == "only"):
         raise InputError(undeclared[0])
-    ranks = _ranks(contests, in_order) if spec.ranks else {}
+    ranks = _ranks(contests, in_order, of_attack) if spec.ranks else {}
+
+    def worst_of(places: Sequence[Labels]) -> Cell:
+        return _worst([(_attack_name(keys, at, of_attack), cells[at]) for at in places])
+
     if spec.worst_case != "hide" and has_order and "attack" in col_keys:
-        cols, over = _with_worst_cases(col_keys, cols, spec.worst_case)
+        cols, over = _with_worst_cases(col_keys, cols, of_attack, spec.worst_case)
         for row, (col, attacks) in product(rows, over.items()):
-            cells[row + col] = _worst(keys, {row + each: cells[row + each] for each in attacks})
+            cells[row + col] = worst_of([row + each for each in attacks])
     elif spec.worst_case != "hide" and has_order and "attack" in row_keys:
-        rows, over = _with_worst_cases(row_keys, rows, spec.worst_case)
+        rows, over = _with_worst_cases(row_keys, rows, of_attack, spec.worst_case)
         for col, (row, attacks) in product(cols, over.items()):
-            cells[row + col] = _worst(keys, {each + col: cells[each + col] for each in attacks})
+            cells[row + col] = worst_of([each + col for each in attacks])
     elif spec.worst_case == "only" and has_order:
         raise InputError("a worst case needs attack among the rows or columns")
 
@@ -301,8 +314,8 @@ def build_table(runs: Sequence[Run], spec: TableSpec) -> Table:
     notes += [f"{text}, for bold and a worst case" for text in undeclared]
     reference = contests.test_against(shown, spec.against) if spec.against else ()
     shown |= ranks
-    rows += [row for row in dict.fromkeys(at[:cut] for at in ranks) if RANK in row]
-    cols += [col for col in dict.fromkeys(at[cut:] for at in ranks) if RANK in col]
+    rows += [row for row in dict.fromkeys(at[:cut] for at in ranks) if row not in rows]
+    cols += [col for col in dict.fromkeys(at[cut:] for at in ranks) if col not in cols]
     return Table(
         spec,
         list(metrics.values()),
@@ -315,6 +328,7 @@ def build_table(runs: Sequence[Run], spec: TableSpec) -> Table:
         captions.shared_setup(runs),
         dict(zip(contests.methods, reference, strict=False)),
         unlike,
+        cases,
     )
 
 
@@ -339,40 +353,44 @@ def _mark_unlike(
     return list(dict.fromkeys(reasons))
 
 
-def _ranks(contests: Contests, cells: dict[Labels, Cell]) -> dict[Labels, Cell]:
+def _ranks(
+    contests: Contests, cells: dict[Labels, Cell], of_attack: Sequence[str]
+) -> dict[Labels, Cell]:
     if "attack" not in contests.keys or "attack" in contests.methods:
         raise InputError(
             "mean ranks need methods along one side, and attack among the rows or columns"
         )
-    sets = _over_attacks(contests.keys, list(cells), RANK)
+    sets = _over_attacks(contests.keys, list(cells), of_attack, RANK)
     ranks = contests.mean_ranks(cells, sets)
     return {at: Cell(cells[sets[at][0]].metric, runs=1, rank=ranks.get(at)) for at in sets}
 
 
 def _over_attacks(
-    keys: Sequence[str], places: Sequence[Labels], name: str
+    keys: Sequence[str], places: Sequence[Labels], of_attack: Sequence[str], name: str
 ) -> dict[Labels, list[Labels]]:
     """The places that differ only in their attack, under a place whose attack is `name`."""
-    blank = dict.fromkeys(filter(_is_of_attack, keys), ABSENT)
+    blank = dict.fromkeys(of_attack, ABSENT)
     sets = defaultdict(list)
     for labels in places:
         sets[relabel(keys, labels, blank | {"attack": name})].append(labels)
     return sets
 
 
-def _is_of_attack(key: str) -> bool:
-    return group_of(key) == "attack" or key == "scenario"
+def _attack_name(keys: Sequence[str], place: Labels, of_attack: Sequence[str]) -> str:
+    labels = dict(zip(keys, place, strict=True))
+    names = (labels[key] for key in of_attack if is_case(key) and labels[key] != ABSENT)
+    return ", ".join(names) or labels["attack"]
 
 
 def _with_worst_cases(
-    keys: Sequence[str], axis: Sequence[Labels], mode: WorstCase
+    keys: Sequence[str], axis: Sequence[Labels], of_attack: Sequence[str], mode: WorstCase
 ) -> tuple[list[Labels], dict[Labels, list[Labels]]]:
     """The axis with a worst case after each set of attacks, and the set that each covers."""
-    sets = _over_attacks(keys, axis, WORST)
+    sets = _over_attacks(keys, axis, of_attack, WORST)
     if mode == "only":
         return list(sets), sets
     over = {worst: attacks for worst, attacks in sets.items() if len(attacks) > 1}
-    if not all(map(_is_of_attack, keys[keys.index("attack") :])):
+    if not set(keys[keys.index("attack") :]) <= set(of_attack):
         return [*axis, *over], over  # The sets are interleaved, so their worst cases go last.
     extended = []
     for worst, attacks in sets.items():
@@ -380,13 +398,14 @@ def _with_worst_cases(
     return extended, over
 
 
-def _worst(keys: Sequence[str], cells: Mapping[Labels, Cell]) -> Cell:
-    unknown = [cell for cell in cells.values() if cell.status in NO_RESULT - {"illegal"}]
-    known = {at: c for at, c in cells.items() if c.status not in {*NO_RESULT, "n/a"}}
-    known = {at: cell for at, cell in cells.items() if cell.is_void} or known
-    if not (metric := next(iter(cells.values())).metric).sign:
-        return Cell(metric, runs=1)
+def _worst(attacks: Sequence[tuple[str, Cell]]) -> Cell:
+    cells = [cell for _, cell in attacks]
+    is_incomplete = any(cell.status in NO_RESULT - {"illegal"} for cell in cells)
+    known = [(name, cell) for name, cell in attacks if cell.status not in {*NO_RESULT, "n/a"}]
+    known = [(name, cell) for name, cell in attacks if cell.is_void] or known
+    if not cells[0].metric.sign:
+        return Cell(cells[0].metric, runs=1)
     if not known:
-        return max(cells.values(), key=lambda cell: cell.runs)
-    place = min(known, key=lambda at: known[at].merit)
-    return replace(known[place], attack=place[keys.index("attack")], incomplete=bool(unknown))
+        return max(cells, key=lambda cell: cell.runs)
+    name, worst = min(known, key=lambda pair: pair[1].merit)
+    return replace(worst, attack=name, incomplete=is_incomplete)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from byzlab.config.case_names import with_names
 from byzlab.report.reading import Run
 
 logger = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ def current(runs: Sequence[Run]) -> list[Run]:
             outdated,
             "run" if outdated == 1 else "runs",
         )
-    return sorted(kept, key=lambda run: str(run.path))
+    return sorted(_latest_names(kept), key=lambda run: str(run.path))
 
 
 def _rival_groups(runs: Sequence[Run]) -> Iterable[list[Run]]:
@@ -64,6 +65,32 @@ def _newest_version(rivals: Sequence[Run]) -> list[Run]:
             version |= run.sources
             kept.append(run)
     return kept
+
+
+def _latest_names(runs: Sequence[Run]) -> list[Run]:
+    """A case has the name that was last requested for any of its runs, and seeds share names."""
+    named = sorted((run for run in runs if run.cases), key=lambda run: run.requested)
+    ablated: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for run in named:
+        for case in run.cases:
+            ablated[run.experiment, case.axis].update(case.keys)
+
+    def which(run: Run, axis: str) -> Hashable:
+        keys = {
+            f"{k}.name" if f"{k}.name" in run.settings else k for k in ablated[run.experiment, axis]
+        }
+        prefixes = tuple(f"{key}." for key in keys)
+        values = frozenset(
+            item for item in run.settings.items() if f"{item[0]}.".startswith(prefixes)
+        )
+        return run.experiment, axis, values
+
+    latest = {which(run, case.axis): case for run in named for case in run.cases}
+    names = {run.setup: [latest[which(run, case.axis)] for case in run.cases] for run in named}
+    return [
+        replace(run, config=with_names(run.config, names[run.setup])) if run.setup in names else run
+        for run in runs
+    ]
 
 
 def _resolve_failures(runs: Sequence[Run]) -> list[Run]:

@@ -28,6 +28,11 @@ CONFIG = {
 }
 
 
+def named(name, place, keys, axis="defence"):
+    """The settings of a run that belongs to a named case."""
+    return {f"experiment.named_cases.{axis}": {"name": name, "place": place, "keys": keys}}
+
+
 @pytest.fixture
 def results(tmp_path):
     return tmp_path / "results"

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 
 from byzlab.errors import InputError
 from byzlab.report.figures.lines import Chart, Line, _plot, _runs_and_keys, curve_chart
-from byzlab.report.grouping import Labels, split
-from byzlab.report.keys import Where
+from byzlab.report.grouping import split
+from byzlab.report.keys import Labels, Where
 from byzlab.report.loading import Source
 from byzlab.report.reading import Run
 

@@ -11,10 +11,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from byzlab.errors import InputError
+from byzlab.report.cases import NamedCases
 from byzlab.report.cells import Cell
 from byzlab.report.figures.style import Legend, add_legend, canvas, line_styles, plain
-from byzlab.report.grouping import Labels, differing, seeds_of_one_setup, split
-from byzlab.report.keys import Where, check_keys, group_of, label_of, sort_key
+from byzlab.report.grouping import differing, seeds_of_one_setup, split
+from byzlab.report.headings import Headings
+from byzlab.report.keys import Labels, Where, check_keys, group_of, is_case, label_of
 from byzlab.report.loading import Source, gather
 from byzlab.report.metrics import Metric, headline, lookup
 from byzlab.report.names import Names, field_title
@@ -163,7 +165,7 @@ def styles_for(
     """One style for each method of these runs, the same in every panel and for every metric."""
     if not (drawn := {labels for chart in charts for labels in chart.lines}):
         raise InputError(f"nothing to draw: {charts[0].needs if charts else _NEEDS_ATTACK}")
-    series = sorted(split(runs, keys), key=lambda at: sort_key(keys, at, order))
+    series = NamedCases(runs).ordered(keys, split(runs, keys), order)
     if lacking := [",".join(labels) for labels in series if labels not in drawn]:
         logger.warning(
             "no line for %s: %s is undefined there", "; ".join(lacking), charts[0].y_title
@@ -175,10 +177,9 @@ def styles_for(
 def legend_for(
     charts: Sequence[Chart],
     styles: Mapping[Labels, dict[str, Any]],
-    keys: Sequence[str],
-    names: Names,
+    phrases: Mapping[Labels, str],
 ) -> Legend:
-    entries = [(Line2D([], [], **style), names.phrase(keys, at)) for at, style in styles.items()]
+    entries = [(Line2D([], [], **style), phrases[at]) for at, style in styles.items()]
     if any(line.diverged for chart in charts for line in chart.lines.values()):
         entries.append((Line2D([], [], color="black", **_DIVERGED), "A run diverged"))
     if any(chart.unpoisoned for chart in charts):
@@ -193,7 +194,7 @@ def _runs_and_keys(
 ) -> tuple[list[Run], list[str]]:
     runs, keys = gather(source, where), [lines] if isinstance(lines, str) else list(lines)
     check_keys(runs, keys)
-    return runs, keys
+    return runs, NamedCases(runs).completed(keys)
 
 
 def _plot(
@@ -207,9 +208,12 @@ def _plot(
 ) -> Axes:
     names = [emphasise] if isinstance(emphasise, str) else emphasise
     styles = styles_for([chart], runs, keys, where or {}, names)
+    series, asked = list(split(runs, keys)), [key for key in keys if not is_case(key)]
+    headings = Headings(keys, series, NamedCases(runs), asked, Names(labels))
+    phrases = dict(zip(series, headings.phrases(), strict=True))
     with canvas(ax) as axes:
         draw_chart(axes, chart, styles)
-        add_legend(axes, legend_for([chart], styles, keys, Names(labels)), width=2.9)
+        add_legend(axes, legend_for([chart], styles, phrases), width=2.9)
     return axes
 
 

@@ -13,7 +13,6 @@ from byzlab.report.cells import MARK_MEANINGS, Cell
 from byzlab.report.figures.style import COLUMN, PAGE, canvas, emphasised, plain
 from byzlab.report.keys import Where
 from byzlab.report.loading import Source
-from byzlab.report.names import Names
 from byzlab.report.tables import WORST, Table, table
 
 _CELL_WIDTH, _CELL_HEIGHT, _CHARACTER = 0.3, 0.2, 0.055  # inches
@@ -75,9 +74,9 @@ def draw_heatmap(ax: Axes, shown: Table) -> None:
             ha="center",
             va="center_baseline",
         )
-    for labels, rule in ((shown.cols, ax.axvline), (shown.rows, ax.axhline)):
-        worst = np.array([WORST in at for at in labels], dtype=int)
-        for place in np.flatnonzero(np.diff(worst)):
+    worst = np.array([[shown.attack_at(r, c) == WORST for c in shown.cols] for r in shown.rows])
+    for side, rule in ((worst[0], ax.axvline), (worst[:, 0], ax.axhline)):
+        for place in np.flatnonzero(np.diff(side)):
             rule(place + 0.5, color="white", linewidth=2.5)
     rows, cols = _tick_labels(shown)
     ax.set_yticks(range(len(rows)), rows)
@@ -110,8 +109,6 @@ def _text(cell: Cell) -> str:
 
 
 def _tick_labels(shown: Table) -> tuple[list[str], list[str]]:
-    names = Names({WORST: WORST.capitalize(), **shown.spec.labels})
-    return (
-        [plain(names.phrase(shown.row_keys, row)) for row in shown.rows],
-        [plain(names.phrase(shown.col_keys, col)) for col in shown.cols],
-    )
+    down = shown.headings(shown.row_keys, shown.rows, paper=True)
+    across = shown.headings(shown.col_keys, shown.cols, paper=True)
+    return list(map(plain, down.phrases())), list(map(plain, across.phrases()))

@@ -20,9 +20,8 @@ from byzlab.report.figures.lines import (
 )
 from byzlab.report.figures.matrix import draw_heatmap, heatmap_size
 from byzlab.report.figures.style import COLUMN, PAGE, add_legend, paper_style, plain
-from byzlab.report.grouping import Labels, methods_among, split
-from byzlab.report.keys import sort_key
-from byzlab.report.names import Names
+from byzlab.report.grouping import methods_among, split
+from byzlab.report.keys import Labels
 from byzlab.report.reading import Run
 from byzlab.report.tables import Table
 
@@ -51,13 +50,15 @@ def table_figure(
     keys = [key for key in shown.row_keys + shown.col_keys if key != "metric"]
     if kind == "attacker_share":  # A scenario's parameters set its share of attackers.
         keys = [key for key in keys if key not in SHARE_KEYS and not key.startswith("scenario.")]
-    lines = [key for key in methods_among(shown.row_keys, shown.col_keys) if key in keys]
+        keys = [k for k in keys if shown.cases.owner(k) or not shown.cases.sets(k, "num_byzantine")]
+    methods = methods_among(shown.row_keys, shown.col_keys, shown.cases)
+    lines = [key for key in methods if key in keys]
     panel_keys = [key for key in keys if key not in lines]
     panels = split(runs, panel_keys)
     _check_count(len(panels), _MOST_PANELS, "panels")
     _check_count(len(split(runs, lines)), _MOST_LINES, "lines")
     metric, charts = shown.metrics[0], {}
-    for labels in sorted(panels, key=lambda at: sort_key(panel_keys, at, shown.spec.where)):
+    for labels in shown.cases.ordered(panel_keys, panels, shown.spec.where):
         if kind == "curves":
             field = metric.traced.removeprefix("best_")
             charts[labels] = curve_chart(panels[labels], lines, field, x, shown.spec.labels)
@@ -92,8 +93,8 @@ def _panels(
 ) -> Figure:
     styles = styles_for(list(charts.values()), runs, lines, shown.spec.where, shown.spec.emphasise)
     charts = {labels: chart for labels, chart in charts.items() if chart.lines}
-    names = Names(shown.spec.labels)
-    legend = legend_for(list(charts.values()), styles, lines, names)
+    legend = legend_for(list(charts.values()), styles, _phrases(shown, runs, lines))
+    titles = _phrases(shown, runs, panel_keys)
     down = math.ceil(len(charts) / (4 if len(charts) <= 16 else 5))
     across = math.ceil(len(charts) / down)
     width = COLUMN if across == 1 else PAGE
@@ -105,7 +106,7 @@ def _panels(
         ax = figure.add_subplot(down, across, number + 1, sharey=first)
         first = first or ax
         draw_chart(ax, chart, styles)
-        ax.set_title(plain(names.phrase(panel_keys, labels)))
+        ax.set_title(plain(titles[labels]))
         if len(charts) > 1:
             ax.set(xlabel="", ylabel="")
             ax.tick_params(labelleft=number % across == 0)
@@ -113,6 +114,11 @@ def _panels(
             figure.supylabel(plain(chart.y_title))
     add_legend(figure, legend, width)
     return figure
+
+
+def _phrases(shown: Table, runs: Sequence[Run], keys: Sequence[str]) -> dict[Labels, str]:
+    places = list(split(runs, keys))
+    return dict(zip(places, shown.headings(keys, places, paper=True).phrases(), strict=True))
 
 
 def _check_count(count: int, most: int, things: str) -> None:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
 from byzlab.errors import unknown
-from byzlab.report.grouping import Labels
+from byzlab.report.keys import Labels
 from byzlab.report.palette import looks
 
 COLUMN, PAGE = 3.3, 6.9  # inches
