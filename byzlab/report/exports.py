@@ -70,6 +70,7 @@ def _thin(run: Run, metrics: Sequence[Metric]) -> Iterator[Row]:
     name = run.summary["headline"]
     rows, fields = run.rounds(), {"round", name, "simulated_seconds"}
     fields |= {path.partition(".")[0] for m in metrics for path in (m.field, m.traced)}
+    fields |= {"detection_recall"} if "detection_precision" in fields else set()  # for `lookup`
     evaluated = [row for row in rows if name in row]
     curve = (
         evaluated[:1] + rows[-1:] + evaluated[:: -max(math.ceil(len(evaluated) / _CURVE_POINTS), 1)]

@@ -238,3 +238,12 @@ def test_captions_take_the_metric_s_label_and_the_filter(add, results):
 def test_a_heading_names_only_the_parameters_that_vary_within_its_attack(add, results):
     add(attack="x"), add(attack="y"), add(attack="y", settings={"attack.start": 3})
     assert cells(results)[0][1:4] == ["x", "y, attack.start = 1", "y, attack.start = 3"]
+
+
+@pytest.mark.parametrize("metric", ["detection_precision", "detection_precision@last2"])
+def test_precision_is_undefined_while_nobody_attacks(add, results, metric):
+    quiet = {"detection_precision": 0.0, "detection_recall": None}
+    caught = {"detection_precision": 0.6, "detection_recall": 1.0}
+    add("krum", "none", rows=[{"round": 1, **quiet}], **quiet)
+    add("krum", "alie", rows=[{"round": 1, **caught}, {"round": 2, **quiet}], **caught)
+    assert cells(results, metric=metric)[1] == ["krum", "n/a", "60.0", "60.0"]
