@@ -17,7 +17,7 @@ NO_RESULT = frozenset({"missing", "illegal", "failed"})  # statuses
 BETTER, WORSE = "↑", "↓"
 MARK_MEANINGS = {
     DIVERGED: "includes a diverged run, whose accuracy counts as chance; its errors are left out",
-    FAILED: "a failed run is left out",
+    FAILED: "a run that failed, or to which the method does not apply, is left out",
     UNREACHED: "a run that never reached the target is left out",
     INCOMPLETE: "some attacks have no result, so the true worst case may be worse",
     **{caveat.mark: caveat.footnote for caveat in CAVEATS},
@@ -34,6 +34,7 @@ class Cell:
     diverged: int = 0
     failed: int = 0
     crashed: int = 0  # of those that failed
+    illegal: int = 0  # not among those that failed
     unreached: int = 0
     caveats: frozenset[Caveat] = frozenset()
     attack: str | None = None  # in a worst case, the attack that caused it
@@ -62,7 +63,8 @@ class Cell:
             members=runs,
             runs=len(runs),
             diverged=sum(run.status == "diverged" for run in runs),
-            failed=sum(run.failed for run in runs),
+            failed=sum(run.ending == "failed" for run in runs),
+            illegal=sum(run.is_illegal for run in runs),
             crashed=sum(run.crashed for run in runs),
             unreached=sum(value == math.inf for _, value in measured),
             caveats=frozenset(c for c in caveats if metric.field.startswith(c.concerns)),
@@ -93,7 +95,7 @@ class Cell:
         reasons = {
             "ok": self.values or self.rank is not None,
             "missing": not self.runs,
-            "illegal": self.runs == sum(run.is_illegal for run in self.members),
+            "illegal": self.runs == self.illegal,
             "diverged": self._lost_to_divergence,
             "not reached": self.unreached,
             "crashed": self.crashed,
@@ -102,10 +104,15 @@ class Cell:
         return next((word for word, holds in reasons.items() if holds), "n/a")
 
     @property
+    def reasons(self) -> list[str]:
+        """Why some of its runs have no result."""
+        return list(dict.fromkeys(str(r.summary.get("error")) for r in self.members if r.failed))
+
+    @property
     def marks(self) -> str:
         flags = {
             DIVERGED: self.diverged,
-            FAILED: self.failed,
+            FAILED: self.failed or self.illegal,
             UNREACHED: self.unreached,
             INCOMPLETE: self.incomplete,
             UNLIKE: self.unlike,
@@ -121,7 +128,7 @@ class Cell:
     @property
     def merit(self) -> tuple[float, float]:
         """A ranking key, higher being better: first fewer seeds without a value, then the mean."""
-        measured = max(self.runs - self.failed + self.crashed, 1)
+        measured = max(self.runs - self.failed - self.illegal + self.crashed, 1)
         has_lost = self.unreached or self.crashed or self._lost_to_divergence
         lost = 1 - len(self.values) / measured if has_lost else 0
         return -lost, self.metric.sign * (self.mean or 0)

@@ -150,7 +150,7 @@ def latex(sheet: TableText, label: str) -> str:
     if may_overflow:
         shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
         tabular = [shrink, *tabular[:-1], tabular[-1] + "}"]
-    legend = "".join(f" {line[0]}{line[2].upper()}{line[3:]}." for line in sheet.legend)
+    legend = "".join(f" {_sentence(line)}." for line in sheet.legend)
     lines = [
         rf"% Needs \usepackage{{booktabs{',graphicx' if may_overflow else ''}}}",
         *(f"% Note: {' '.join(note.split())}" for note in sheet.notes),
@@ -162,6 +162,12 @@ def latex(sheet: TableText, label: str) -> str:
         rf"\end{{{environment}}}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _sentence(line: str) -> str:
+    """A line of the legend, for the caption, in which a bare dash would be taken for punctuation."""
+    mark, meaning = line[0], line[2:]
+    return f"A dash: {meaning}" if mark == "–" else mark + meaning[0].upper() + meaning[1:]
 
 
 def csv_text(records: Sequence[Mapping[str, Any]]) -> str:

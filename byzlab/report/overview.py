@@ -22,7 +22,7 @@ _MOST_BARS, _MOST_IDS = 40, 20
 
 
 def overview(run: Run) -> dict[str, str]:
-    facts = {"Status": run.status + f" after {run.summary.get('rounds')} rounds" * (not run.failed)}
+    facts = {"Status": run.ending + f" after {run.summary.get('rounds')} rounds" * (not run.failed)}
     if run.failed:
         facts["Error"] = str(run.summary.get("error"))
     if warnings := run.warnings:

@@ -50,7 +50,13 @@ class Run:
         return bool(self.summary.get("illegal"))
 
     @property
+    def ending(self) -> str:
+        """Its status as a reader is told it: an illegal run is stored as failed, but is no fault."""
+        return "illegal" if self.is_illegal else self.status
+
+    @property
     def failed(self) -> bool:
+        """It has no result, which is also true of an illegal run."""
         return self.status == "failed"
 
     @property

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
 WORST = "worst case"
 RANK = "mean rank"
+_LONGEST_REASONS = 200  # characters, in a caption
 
 
 def table(
@@ -186,6 +187,9 @@ class Table:
         caption = " ".join(filter(None, sentences))
         marks = "".join(cell.marks for cell in self.cells.values())
         meanings = MARK_MEANINGS | {UNLIKE: "; ".join(self.unlike)}
+        meanings = {mark: text for mark, text in meanings.items() if mark in marks}
+        dash, reasons = self.why_illegal()
+        meanings |= {ABSENT: dash} if dash else {}
         down = self.headings(self.row_keys, self.rows, paper=paper)
         across = self.headings(self.col_keys, self.cols, paper=paper)
         is_said = self.spec.worst_case == "only" and not self.spec.ranks  # by the caption
@@ -199,9 +203,18 @@ class Table:
                 [self._entry(self.cells[row, col], seeds, names) for col in self.cols]
                 for row in self.rows
             ],
-            legend=[f"{mark} {text}" for mark, text in meanings.items() if mark in marks],
-            notes=self.notes,
+            legend=[f"{mark} {text}" for mark, text in meanings.items()],
+            notes=self.notes + reasons,
         )
+
+    def why_illegal(self) -> tuple[str | None, list[str]]:
+        """What a dash means, and as notes the reasons that a caption has no room for."""
+        illegal = (cell for cell in self.cells.values() if cell.status == "illegal")
+        reasons = list(dict.fromkeys(r.rstrip(".") for cell in illegal for r in cell.reasons))
+        meaning = "the method does not apply"
+        if len(text := "; ".join(reasons)) <= _LONGEST_REASONS:
+            return f"{meaning}: {text}" if reasons else None, []
+        return meaning, [f"{meaning}: {reason}" for reason in reasons]
 
     def _reference_phrase(self, paper: bool) -> str:
         keys, methods = list(self.reference), self.rows
@@ -251,6 +264,8 @@ class Table:
                     for name in ("difference", "p_value", "p_holm")
                     if self.reference
                 },
+                "illegal": cell.illegal,
+                "reason": "; ".join(cell.reasons),
             }
 
 

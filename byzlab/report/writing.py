@@ -69,10 +69,9 @@ class ReportWriter:
         for reason, failed in list(reasons.items())[:_FAILURES_SHOWN]:
             first: Where = {key: label_of(failed[0], key) for key in keys}
             more = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
-            word = "illegal" if failed[0].is_illegal else "failed"
-            self._say(f"{word}: {describe(first)}{more}: {reason}")
+            self._say(f"{failed[0].ending}: {describe(first)}{more}: {reason}")
         if len(reasons) > _FAILURES_SHOWN:
-            self._say("failed: others too; byzlab.load gives each run's `error`")
+            self._say("others too: the CSV gives each cell's `reason`")
 
     def table_figures(
         self, section: Section, kinds: Sequence[str] | None, baselines: Sequence[Run], x: str

@@ -247,3 +247,19 @@ def test_precision_is_undefined_while_nobody_attacks(add, results, metric):
     add("krum", "none", rows=[{"round": 1, **quiet}], **quiet)
     add("krum", "alie", rows=[{"round": 1, **caught}, {"round": 2, **quiet}], **caught)
     assert cells(results, metric=metric)[1] == ["krum", "n/a", "60.0", "60.0"]
+
+
+def test_a_dash_has_its_reason_in_every_format_and_is_no_failure(add, results):
+    add("bulyan", status="failed", illegal=True, error="needs 4f + 3 clients"), add("mean")
+    shown, reason = table(results), "method does not apply: needs 4f + 3 clients"
+    assert all(reason in text for text in (str(shown), shown.to_markdown(), shown.to_latex()))
+    cell = shown.to_frame().set_index("aggregator").loc["bulyan"]
+    assert (cell.failed, cell.illegal, cell.reason) == (0, 1, "needs 4f + 3 clients")
+
+
+def test_reasons_too_long_for_a_caption_become_notes(add, results):
+    for name in "abc":
+        add(name, status="failed", illegal=True, error=name * 90)
+    caption = next(x for x in table(results).to_latex().splitlines() if x.startswith(r"\caption"))
+    assert caption.endswith("A dash: the method does not apply.}")
+    assert all(name * 90 in table(results).to_markdown() for name in "abc")

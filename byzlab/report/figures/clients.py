@@ -181,7 +181,7 @@ def one_run(source: Source, where: Where | None) -> Run:
         keys = ", ".join(differing(runs) or ["seed"])
         raise InputError(f"this figure shows one run, not {len(runs)}: choose one by {keys}")
     if runs[0].failed:
-        raise InputError(f"{runs[0].path} failed: {runs[0].summary.get('error')}")
+        raise InputError(f"{runs[0].path} has no result: {runs[0].summary.get('error')}")
     if "thinned_for" in runs[0].summary:
         raise InputError(f"{runs[0].path} is a small copy, without the data on each client")
     return runs[0]

@@ -1,7 +1,7 @@
 """A table as a heat map."""
 
 from collections.abc import Mapping, Sequence
-from textwrap import fill
+from textwrap import wrap
 
 import numpy as np
 from matplotlib import colormaps
@@ -16,9 +16,10 @@ from byzlab.report.loading import Source
 from byzlab.report.tables import WORST, Table, table
 
 _CELL_WIDTH, _CELL_HEIGHT, _CHARACTER = 0.3, 0.2, 0.055  # inches
+_ILLEGAL = "\N{MULTIPLICATION SIGN}"
 _ABSENCES = {
     "missing": "–",
-    "illegal": "–",
+    "illegal": _ILLEGAL,
     "diverged": "div.",
     "not reached": "never",
     "failed": "fail",
@@ -46,7 +47,7 @@ def heatmap_size(shown: Table) -> tuple[float, float]:
     rows, cols = _tick_labels(shown)
     width = 0.6 + _CHARACTER * max(map(len, rows)) + _CELL_WIDTH * len(cols)
     height = 0.3 + 0.6 * _CHARACTER * max(map(len, cols)) + _CELL_HEIGHT * len(rows)
-    height += 0.15 * len({mark for cell in shown.cells.values() for mark in cell.marks})
+    height += 0.11 * len(_footnotes(shown))
     return (COLUMN if width <= COLUMN else max(width, min(1.3 * width, PAGE))), max(height, 1.6)
 
 
@@ -88,9 +89,7 @@ def draw_heatmap(ax: Axes, shown: Table) -> None:
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    marks = "".join(cell.marks for row in cells for cell in row)
-    notes = [fill(f"{mark} {text}", 60) for mark, text in MARK_MEANINGS.items() if mark in marks]
-    if notes:
+    if notes := _footnotes(shown):
         ax.set_xlabel("\n".join(notes), loc="left", fontsize=6, multialignment="left")
     bar = ax.figure.colorbar(mesh, ax=ax, pad=0.02, aspect=max(12, 1.5 * len(rows)))
     bar.set_label(plain(metric.title.replace(", ", ",\n").replace(" at the", "\nat the")))
@@ -100,6 +99,14 @@ def draw_heatmap(ax: Axes, shown: Table) -> None:
 def ink_on(colours: Colormap, level: float) -> str:
     """Black or white, whichever can be read on that colour."""
     return "black" if np.dot(colours(level)[:3], (0.3, 0.59, 0.11)) > 0.5 else "white"
+
+
+def _footnotes(shown: Table) -> list[str]:
+    marks = "".join(cell.marks for cell in shown.cells.values())
+    notes = [f"{mark} {text}" for mark, text in MARK_MEANINGS.items() if mark in marks]
+    if meaning := shown.why_illegal()[0]:
+        notes.append(f"{_ILLEGAL} {meaning}")
+    return [plain(line) for note in notes for line in wrap(note, 60)]
 
 
 def _text(cell: Cell) -> str:

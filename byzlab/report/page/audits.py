@@ -138,8 +138,10 @@ def _finding(defence: str, runs: Sequence[Run]) -> Headline | None:
         f"over {counted(len(seeds), 'seed')}. "
         "A tuned or new attack may do more harm."
     )
-    if failed := len(cells) - len(known):
+    if failed := sum(cell.status == "failed" for cell in cells):
         method += f" {failed} more failed to run, and are not counted."
+    if illegal := sum(cell.status == "illegal" for cell in cells):
+        method += f" {illegal} more did not apply."
     where = "".join(f", {key}={label_of(example, key)}" for key in conditions)
     attack, command = label_of(example, "attack") + where, command_of(example.config)
     return Headline(

@@ -48,7 +48,8 @@ def document(
     return environment.get_template("page.html").render(
         title=root.resolve().name,
         runs=len(runs),
-        failed=sum(run.failed for run in runs),
+        failed=sum(run.ending == "failed" for run in runs),
+        illegal=sum(run.is_illegal for run in runs),
         findings=list(findings(runs, everything)),
         first=[each[0].sheet(paper=False) for _, each in tables[:1]],
         published=published,

@@ -84,7 +84,7 @@ def _facts(run: Run, root: Path) -> dict[str, Any]:
     inner = run.path.relative_to(root) if run.path != root else Path(run.path.resolve().name)
     return {
         "seed": label_of(run, "seed"),
-        "status": run.status,
+        "status": run.ending,
         "warnings": [str(run.summary.get("error"))] if run.failed else run.warnings,
         "results": [] if run.failed else list(results_of(run)),
         "folder": inner.as_posix(),
