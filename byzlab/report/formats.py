@@ -2,11 +2,12 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 from typing import Any
 
 from rich import box
@@ -15,10 +16,32 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from byzlab.store.caveats import CAVEATS
-
 # In points: one column of a two-column paper, and a 5.5-inch page of one column.
 _COLUMN_WIDTH, _PAGE_WIDTH = 235, 397
+_MOST_ROWS = 40  # that fit on a page, under a long caption
+# pdfLaTeX refuses these outside a formula.
+_SYMBOLS = {
+    "≤": "leq",
+    "≥": "geq",
+    "≈": "approx",
+    "∞": "infty",
+    "∈": "in",
+    "∅": "emptyset",
+    "∇": "nabla",
+    "√": "surd",
+    "⇒": "Rightarrow",
+    "↔": "leftrightarrow",
+    "⊕": "oplus",
+    "✓": "surd",
+    "✗": "times",
+    "★": "star",
+    "ϵ": "epsilon",
+    "ς": "varsigma",
+    "\N{SCRIPT SMALL L}": "ell",
+    "\N{TILDE OPERATOR}": "sim",
+    "\N{RING OPERATOR}": "circ",
+    "\N{INCREMENT}": "Delta",
+}
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # After \\ they would be arguments.
@@ -30,6 +53,9 @@ _LATEX = {
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
     "`": r"\textasciigrave{}",
+    **{character: f"$\\{name}$" for character, name in _SYMBOLS.items()},
+    "\N{MINUS SIGN}": "$-$",
+    "\N{PRIME}": "$'$",
     "±": r"$\pm$",
     "–": "--",
     "†": r"$\dagger$",
@@ -37,9 +63,7 @@ _LATEX = {
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
     "≠": r"$\neq$",
-    "²": r"\textsuperscript{2}",
     "§": r"$\mathsection$",
-    **{c.mark: rf"\textsuperscript{{{unicodedata.normalize('NFKC', c.mark)}}}" for c in CAVEATS},
 }
 
 
@@ -133,39 +157,65 @@ def markdown(sheet: TableText) -> str:
 
 
 def latex(sheet: TableText, label: str) -> str:
-    """A float for booktabs. A wide one spans both columns, and shrinks if it still doesn't fit."""
+    """A float for booktabs. A wide one spans both columns, and shrinks if it still doesn't fit.
+
+    A long one continues in further floats, since LaTeX lets rows run off the foot of the page.
+    """
     width = sum(5 * letters + 8 for letters in sheet.stub_widths() + sheet.column_widths())
     environment = "table*" if width > _COLUMN_WIDTH else "table"
-    tabular = [
+    may_overflow = width > _PAGE_WIDTH
+    legend = "".join(f" {_sentence(line)}." for line in sheet.legend)
+    caption = [
+        rf"\caption{{{latex_text(sheet.caption + legend)}}}",
+        rf"\label{{tab:{re.sub('[^A-Za-z0-9]+', '-', label)}}}",
+    ]
+    lines = [
+        rf"% Needs \usepackage{{booktabs{',graphicx' if may_overflow else ''}}}",
+        *(f"% Note: {' '.join(note.split())}" for note in sheet.notes),
+    ]
+    parts = _pages(sheet)
+    for part in parts:
+        lines += [
+            rf"\begin{{{environment}}}[{'t' if len(parts) == 1 else 'tp'}]",
+            r"\centering\small\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{4pt}",
+            *caption,
+            *_tabular(part, may_overflow),
+            rf"\end{{{environment}}}",
+        ]
+        caption = [r"\addtocounter{table}{-1}\caption[]{Continued.}"]
+    return "\n".join(lines) + "\n"
+
+
+def _pages(sheet: TableText) -> list[TableText]:
+    """Parts of about equal length. A rule between blocks takes half a row."""
+    height = sum(1 + opens_block / 2 for opens_block, _, _ in sheet.lines())
+    count = max(math.ceil(height / _MOST_ROWS), 1)
+    ends = [len(sheet.stubs) * part // count for part in range(count + 1)]
+    return [
+        replace(sheet, stubs=sheet.stubs[start:end], entries=sheet.entries[start:end])
+        for start, end in pairwise(ends)
+    ]
+
+
+def _tabular(sheet: TableText, may_overflow: bool) -> list[str]:
+    lines = [
         rf"\begin{{tabular}}{{{'l' * len(sheet.corner)}{'c' * len(sheet.heads)}}}",
         r"\toprule",
         *_latex_heads(sheet),
         r"\midrule",
     ]
     for opens_block, stub, entries in sheet.lines():
-        tabular += [r"\midrule"] * opens_block
-        tabular.append(" & ".join([*map(latex_text, stub), *map(latex_entry, entries)]) + r" \\")
-    tabular += [r"\bottomrule", r"\end{tabular}"]
-    may_overflow = width > _PAGE_WIDTH
-    if may_overflow:
-        shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-        tabular = [shrink, *tabular[:-1], tabular[-1] + "}"]
-    legend = "".join(f" {_sentence(line)}." for line in sheet.legend)
-    lines = [
-        rf"% Needs \usepackage{{booktabs{',graphicx' if may_overflow else ''}}}",
-        *(f"% Note: {' '.join(note.split())}" for note in sheet.notes),
-        rf"\begin{{{environment}}}[t]",
-        r"\centering\small\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{4pt}",
-        rf"\caption{{{latex_text(sheet.caption + legend)}}}",
-        rf"\label{{tab:{re.sub('[^A-Za-z0-9]+', '-', label)}}}",
-        *tabular,
-        rf"\end{{{environment}}}",
-    ]
-    return "\n".join(lines) + "\n"
+        lines += [r"\midrule"] * opens_block
+        lines.append(" & ".join([*map(latex_text, stub), *map(latex_entry, entries)]) + r" \\")
+    lines.append(r"\bottomrule")
+    if not may_overflow:
+        return [*lines, r"\end{tabular}"]
+    shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+    return [shrink, *lines, r"\end{tabular}}"]
 
 
 def _sentence(line: str) -> str:
-    """A line of the legend, for the caption, in which a bare dash would be taken for punctuation."""
+    """A line of the legend, for the caption, where a bare dash would read as punctuation."""
     mark, meaning = line[0], line[2:]
     return f"A dash: {meaning}" if mark == "–" else mark + meaning[0].upper() + meaning[1:]
 
@@ -192,14 +242,22 @@ def _markdown(text: str) -> str:
 
 
 def latex_text(text: str) -> str:
-    pieces = []
-    for character in re.sub(r"\s+", " ", text):
-        greek = re.fullmatch(r"GREEK SMALL LETTER (\w+)", unicodedata.name(character, ""))
-        if greek and greek[1] != "OMICRON":
-            pieces.append(f"$\\{greek[1].lower().replace('lamda', 'lambda')}$")
-        else:
-            pieces.append(_LATEX.get(character, character))
-    return "".join(pieces)
+    pieces = re.split(r"(?<=-)(?=-)", re.sub(r"\s+", " ", text))  # TeX would make -- a dash.
+    return "{}".join("".join(map(_latex_character, piece)) for piece in pieces)
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX:
+        return _LATEX[character]
+    form, _, _ = unicodedata.decomposition(character).partition(" ")
+    if form in ("<super>", "<sub>"):
+        return rf"\text{form[1:-1]}script{{{latex_text(unicodedata.normalize('NFKC', character))}}}"
+    greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(character, ""))
+    if greek and greek[1] == "SMALL" and greek[2] != "OMICRON":
+        return f"$\\{greek[2].lower().replace('lamda', 'lambda')}$"
+    if greek and character in "ΓΔΘΛΞΠΣΦΨΩ":
+        return f"$\\{greek[2].title().replace('Lamda', 'Lambda')}$"
+    return character
 
 
 def latex_entry(entry: Entry) -> str:

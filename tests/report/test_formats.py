@@ -12,6 +12,7 @@ from byzlab.report.formats import show
 from byzlab.store.caveats import CAVEATS
 
 NASTY = ["a_b&c%d$e$#", "[x]{y}", "*star", r"\input{z}~^<|>", "=SUM(A1)", "[bold]", "τ=1"]
+SYMBOLS = ["Δ ≥ 2 Λ", "\N{SCRIPT SMALL L}₂ ≈ ∞", "\N{MINUS SIGN} clip⁴ → é", "a--b ✓"]
 
 
 @pytest.fixture
@@ -47,7 +48,26 @@ def assert_compiles(text, tmp_path):
     preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_text(f"{preamble}\n{text}\\end{{document}}", "utf-8")
     subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, input=b"")
-    assert "Overfull" not in (tmp_path / "paper.log").read_text()
+    log = (tmp_path / "paper.log").read_text("latin-1")
+    assert not any(fault in log for fault in ("Overfull", "Float too large", "Missing character"))
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_with_the_symbols_of_a_name(add, results, tmp_path):
+    for name in SYMBOLS:
+        add(name)
+    text = table(results).to_latex()
+    assert r"$\ell$\textsubscript{2}" in text and "a-{}-b" in text
+    assert_compiles(text, tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_a_long_table_continues_on_the_next_page(add, results, tmp_path):
+    for number in range(70):
+        add(f"rule{number}")
+    text = table(results).to_latex()
+    assert (text.count("& 50.0"), text.count(r"\label"), text.count(r"\toprule")) == (70, 1, 2)
+    assert_compiles(text, tmp_path)
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
