@@ -84,6 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     add_list("--figures", "NAME", f"none, or any of {', '.join(_FIGURES)}")
     add_list("--emphasise", "METHOD", "draw these methods heavier than the rest")
     add("--x", choices=("round", "simulated_seconds"), default="round", help="the curves' x axis")
+    add_list("--log", "AXIS", "x, y or both: logarithmic axes; y is also a heat map's colours")
     add("--no-html", action="store_true", help="don't write report.html")
     add("--clients", action="store_true", help="write per-client tests and costs as CSV")
     add("--out", type=Path, metavar="FOLDER", help="where to write (default: DIR/report)")
@@ -108,6 +109,7 @@ def _report(arguments: argparse.Namespace) -> None:
         "cols": _words(arguments.cols),
         "metric": _words(arguments.metric),
         "emphasise": _words(arguments.emphasise, names),
+        "log": "".join(_words(arguments.log) or ()),
         "where": where,
         **{
             name: getattr(arguments, name)

@@ -1,8 +1,9 @@
 """Results for use elsewhere: small copies of runs, and per-client rows for a spreadsheet."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -11,12 +12,14 @@ from byzlab.protocol.costs import COST_NAMES
 from byzlab.report.cases import NamedCases
 from byzlab.report.grouping import differing
 from byzlab.report.keys import label_of
-from byzlab.report.metrics import Metric
+from byzlab.report.merging import outline
+from byzlab.report.metrics import Metric, lookup
 from byzlab.report.packs import SUFFIX, write_pack
 from byzlab.report.reading import Row, Run
+from byzlab.report.versions import group_by
 from byzlab.store.folder import RunFolder, json_line
 
-_CURVE_POINTS = 40
+_CURVE_SPANS = 40
 _BULKY_FIELDS = ("class_counts", "client_tests", "confusion")
 _LOCAL_PATHS = ("data_dir", "results_dir", "config_dir")
 
@@ -32,6 +35,8 @@ def write_small_copies(metrics: Mapping[Run, Sequence[Metric]], destination: Pat
 
 
 def _write_folders(metrics: Mapping[Run, Sequence[Metric]], destination: Path) -> None:
+    setups = group_by(metrics, lambda run: run.setup)
+    curves = {setup: _curve_rounds(seeds) for setup, seeds in setups.items()}
     for run, its_metrics in metrics.items():
         copy = RunFolder(destination / run.path.resolve().name)
         copy.path.mkdir(parents=True, exist_ok=True)
@@ -44,7 +49,8 @@ def _write_folders(metrics: Mapping[Run, Sequence[Metric]], destination: Path) -
         if "thinned_for" in summary:  # Thinning it again would coarsen its curve.
             copy.rounds.write_bytes(b"".join(map(json_line, run.rounds())))
         elif not run.failed:
-            copy.rounds.write_bytes(b"".join(map(json_line, _thin(run, its_metrics))))
+            rows = _thin(run, its_metrics, curves[run.setup])
+            copy.rounds.write_bytes(b"".join(map(json_line, rows)))
             # Any other metric would read the thinned rounds, and be wrong.
             summary["thinned_for"] = sorted({m.name for m in its_metrics if m.reads_rounds})
         copy.write_summary(summary)
@@ -66,16 +72,23 @@ def client_records(runs: Sequence[Run]) -> list[dict[str, Any]]:
     return records
 
 
-def _thin(run: Run, metrics: Sequence[Metric]) -> Iterator[Row]:
-    name = run.summary["headline"]
-    rows, fields = run.rounds(), {"round", name, "simulated_seconds"}
+def _curve_rounds(seeds: Sequence[Run]) -> set[int]:
+    """The rounds that outline the seeds' mean curve. All keep the same, so the mean stays exact."""
+    values = defaultdict(list)
+    for run in seeds:
+        for row in [] if run.failed else run.rounds():
+            if (value := lookup(row, run.summary["headline"])) is not None:
+                values[row["round"]].append(value)
+    rounds = sorted(values)
+    return {rounds[at] for at in outline([fmean(values[r]) for r in rounds], _CURVE_SPANS)}
+
+
+def _thin(run: Run, metrics: Sequence[Metric], curve: Set[int]) -> Iterator[Row]:
+    rows, fields = run.rounds(), {"round", run.summary["headline"], "simulated_seconds"}
     fields |= {path.partition(".")[0] for m in metrics for path in (m.field, m.traced)}
     fields |= {"detection_recall"} if "detection_precision" in fields else set()  # for `lookup`
-    evaluated = [row for row in rows if name in row]
-    curve = (
-        evaluated[:1] + rows[-1:] + evaluated[:: -max(math.ceil(len(evaluated) / _CURVE_POINTS), 1)]
-    )
-    kept = {row["round"] for row in curve + [r for m in metrics for r in m.rows_used(run, rows)]}
+    needed = rows[-1:] + [row for metric in metrics for row in metric.rows_used(run, rows)]
+    kept = curve | {row["round"] for row in needed}
     for row in rows:
         if row["round"] in kept:
             yield {key: value for key, value in row.items() if key in fields}

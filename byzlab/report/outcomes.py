@@ -1,5 +1,6 @@
 """What became of each client's update in a round, set against who was attacking."""
 
+from collections.abc import Iterable
 from functools import cache, partial
 
 from byzlab.report.names import Names
@@ -15,6 +16,23 @@ OUTCOMES = {
     "Attacker, kept": "#A63603",
     "Honest, excluded": COLOURS[3],
 }
+
+
+_BY_GRAVITY = (
+    *("Honest, kept", "Flagged, but kept", "Honest, excluded"),
+    *("Attacker, excluded", "Attacker, kept"),
+)
+
+
+def gravest_outcomes(rows: Iterable[Row]) -> dict[int, str]:
+    """One outcome for each client in several rounds. Any round of attack outranks the others."""
+    gravest: dict[int, tuple[bool, int]] = {}
+    for row in rows:
+        attackers = set(row["attackers"])
+        for client, outcome in outcomes_of(row).items():
+            gravity = client in attackers, _BY_GRAVITY.index(outcome)
+            gravest[client] = max(gravity, gravest.get(client, gravity))
+    return {client: _BY_GRAVITY[place] for client, (_, place) in gravest.items()}
 
 
 def outcomes_of(row: Row) -> dict[int, str]:

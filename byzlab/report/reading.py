@@ -51,7 +51,7 @@ class Run:
 
     @property
     def ending(self) -> str:
-        """Its status as a reader is told it: an illegal run is stored as failed, but is no fault."""
+        """Its status for a reader. An illegal run is stored as failed, but is no fault."""
         return "illegal" if self.is_illegal else self.status
 
     @property

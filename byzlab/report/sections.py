@@ -10,7 +10,7 @@ from byzlab.report.reading import Run
 from byzlab.report.spec import TableSpec, stored_tables
 from byzlab.report.tables import Table, build_table, checked_table
 
-_ADJUSTABLE = {"worst_case", "interval", "against", "alpha", "bold", "ranks", "emphasise"}
+_ADJUSTABLE = {"worst_case", "interval", "against", "alpha", "bold", "ranks", "emphasise", "log"}
 
 
 @dataclass(frozen=True)

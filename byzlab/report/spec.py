@@ -17,6 +17,10 @@ WorstCase = Literal["show", "hide", "only"]
 Bold = Literal["test", "best"]
 
 
+def _letters(axes: Any) -> Any:
+    return list(axes) if isinstance(axes, str) else axes
+
+
 class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
@@ -50,6 +54,7 @@ class TableSpec(_Strict):
     bold: Bold = "test"  # or the best mean alone
     ranks: bool = False
     emphasise: Keys = []
+    log: Annotated[list[Literal["x", "y"]], BeforeValidator(_letters)] = []  # the figures' axes
     published: Published | None = None
     tolerance: Tolerance | None = None
 

@@ -140,3 +140,10 @@ def test_client_tests_and_costs_become_one_csv(add, report, results):
         "run001,0,1,2,alie,'=x,4,0.5,1.5,,,",
         "run001,0,1,10,honest,'=x,4,0.5,1.5,8,9,10",
     ]
+
+
+def test_small_copies_keep_the_dips_of_a_periodic_attack(add, report, tmp_path):
+    folder = add(curve=[0.1 if r % 10 == 4 else 0.9 for r in range(1, 401)])
+    report("--export", tmp_path / "small")
+    kept = (tmp_path / "small" / folder.name / "rounds.jsonl").read_text().splitlines()
+    assert [json.loads(line)["accuracy"] for line in kept].count(0.1) == 40

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from byzlab import InputError
 from byzlab.report import figures
+from byzlab.report.palette import looks
 
 
 @pytest.fixture
@@ -168,13 +169,13 @@ def test_a_method_looks_the_same_whoever_is_beside_it(add, results):
     for name in ("mean", "bulyan", "krum", "dnc", "mine"):
         add(name)
 
-    def looks(*names):
+    def looks_of(*names):
         ax = figures.curves(results, where={"aggregator": names}, ax=Figure().subplots())
         lines = zip(names, ax.lines, strict=True)
         return {name: (line.get_color(), line.get_marker()) for name, line in lines}
 
-    everyone = looks("mean", "bulyan", "krum", "dnc", "mine")
-    assert looks("mine", "krum").items() <= everyone.items()
+    everyone = looks_of("mean", "bulyan", "krum", "dnc", "mine")
+    assert looks_of("mine", "krum").items() <= everyone.items()
     assert len(set(everyone.values())) == 5
 
 
@@ -203,3 +204,73 @@ def test_a_metric_without_a_course_costs_only_its_own_curves(add, report, result
     drawn = {path.stem.removeprefix("seconds-accuracy-") for path in results.glob("report/*.png")}
     assert drawn == {"accuracy-curves", "accuracy-heatmap", "seconds-heatmap"}
     assert "no run's rounds.jsonl has `seconds` by round" in caplog.text
+
+
+@pytest.mark.parametrize("emphasise", ["mine", ()])
+def test_four_variants_differ_in_colour_and_without_it(add, results, ax, emphasise):
+    add("krum"), add("median")
+    for k in range(4):
+        add("mine", settings={"aggregator.k": k})
+    lines = figures.curves(
+        results, ["aggregator", "aggregator.k"], emphasise=emphasise, ax=ax
+    ).lines
+    assert len({line.get_color() for line in lines}) == 6
+    assert len({line.get_marker() for line in lines}) == 6
+    assert len({str(line._unscaled_dash_pattern) for line in lines[2:]}) == 4
+
+
+@pytest.mark.parametrize(("rules", "variants"), [(36, 1), (1, 36), (12, 3)])
+def test_no_two_lines_look_alike_in_grey(rules, variants):
+    series = [(f"rule{r}", str(v)) for r in range(rules) for v in range(variants)]
+    chosen = looks(["aggregator", "aggregator.k"], series).values()
+    assert len({(look.marker, look.dash) for look in chosen}) == 36
+
+
+def test_logarithmic_axes(add, results, ax):
+    add(curve=[0.001, 0.1]), add(seed=1, curve=[0.009, 0.9])
+    figures.curves(results, log="xy", ax=ax)
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "log")
+    assert 0.01 < ax.get_ylim()[0] < 0.5  # although the band goes below 0
+    with pytest.raises(InputError, match="axis"):
+        figures.curves(results, log="z")
+
+
+def test_a_logarithmic_axis_keeps_zero(add, results, ax):
+    add(accuracy=0.9), add(attack="alie", accuracy=0)
+    figures.attacker_share(results, log=["x", "y"], ax=ax)
+    assert (ax.get_xscale(), ax.get_yscale()) == ("symlog", "symlog")
+    assert ax.get_xlim()[0] <= 0 and ax.get_ylim()[0] <= 0
+
+
+def test_a_heat_maps_colours_can_be_logarithmic(add, results, ax, report, refusal):
+    for name, loss in {"a": 1, "b": 10, "c": 100}.items():
+        add(name, loss=loss)
+    add("d", status="failed", illegal=True, error="needs $more$")
+    figures.heatmap(results, metric="loss", log="y", ax=ax)
+    assert ax.collections[0].norm(10) == pytest.approx(0.5)
+    assert ax.get_xlabel().endswith(r"does not apply: needs \$more\$")
+    assert "log.0" in refusal("--log", "z")
+
+
+def test_a_diverged_seeds_last_loss_leaves_the_mean(add, results, ax):
+    add(rows=[{"round": r, "loss": 3.0} for r in (1, 2, 3)])
+    add(seed=1, status="diverged", rows=[{"round": 1, "loss": 1.0}, {"round": 2}])
+    line, cross = figures.curves(results, field="loss", ax=ax).lines
+    assert (list(line.get_ydata()), list(cross.get_xdata())) == ([2, 3, 3], [2])
+
+
+@pytest.mark.parametrize(("draw", "end"), [(figures.curves, 2), (figures.attacker_share, 20)])
+def test_divergence_without_a_value_is_marked_on_the_worse_edge(add, results, ax, draw, end):
+    add("mean", "x", status="diverged", rows=[{"round": 1, "loss": 1.0}, {"round": 2}])
+    if draw is figures.attacker_share:
+        add(loss=1.0)
+    cross = draw(results, "aggregator", "loss", ax=ax).lines[-1]
+    assert cross.get_xydata().tolist() == [[end, 1]] and "A run diverged" in legend(ax)
+    assert cross.get_transform() == ax.get_xaxis_transform()
+
+
+def test_verdicts_merge_rounds_and_keep_every_attack(add, ax):
+    common = {"selected": [0], "excluded": [0]}
+    rows = [{"round": r, "attackers": [0] * (r % 4 == 2), **common} for r in range(1, 1201)]
+    figures.verdicts(add(rows=rows, settings={"num_clients": 1}, roles={}), ax=ax)
+    assert legend(ax) == ["Attacker, excluded"] and ax.images[0].get_array().shape == (1, 300)

@@ -18,7 +18,8 @@ from byzlab.report.figures.style import COLUMN, GREY, Legend, add_legend, canvas
 from byzlab.report.grouping import differing
 from byzlab.report.keys import Where
 from byzlab.report.loading import Source, gather
-from byzlab.report.outcomes import HONEST, OUTCOMES, by_role, outcomes_of, roles_of
+from byzlab.report.merging import MOST_COLUMNS, spans
+from byzlab.report.outcomes import HONEST, OUTCOMES, by_role, gravest_outcomes, roles_of
 from byzlab.report.palette import COLOURS
 from byzlab.report.reading import Run
 
@@ -38,9 +39,11 @@ def verdicts(source: Source, *, where: Where | None = None, ax: Axes | None = No
     clients = by_role(roles)
     place = {client: y for y, client in enumerate(clients)}
     codes = {outcome: code for code, outcome in enumerate(OUTCOMES)}
-    grid = np.zeros((len(clients), len(rows)), dtype=int)
-    for x, row in enumerate(rows):
-        for client, outcome in outcomes_of(row).items():
+    columns = spans(rows, MOST_COLUMNS)
+    length = len(columns[0])
+    grid = np.zeros((len(clients), len(columns)), dtype=int)
+    for x, column in enumerate(columns):
+        for client, outcome in gravest_outcomes(column).items():
             grid[place[client], x] = codes[outcome]
     with canvas(ax, TIMELINE_SIZE) as axes:
         axes.imshow(
@@ -48,7 +51,7 @@ def verdicts(source: Source, *, where: Where | None = None, ax: Axes | None = No
             cmap=ListedColormap(list(OUTCOMES.values())),
             vmin=-0.5,
             vmax=len(codes) - 0.5,
-            extent=(0.5, len(rows) + 0.5, len(clients) - 0.5, -0.5),
+            extent=(0.5, length * len(columns) + 0.5, len(clients) - 0.5, -0.5),
             aspect="auto",
             interpolation="none",
         )
@@ -66,7 +69,8 @@ def verdicts(source: Source, *, where: Where | None = None, ax: Axes | None = No
         ids.tick_params(labelsize=min(7, 170 * step / len(clients)), length=1.5, pad=1.5)
         ids.set_ylabel("Client id")
         axes.spines[:].set_visible(True)
-        axes.set(xlabel="Round", ylabel="Clients, by true role")
+        title = "Round" + f" (the gravest of each {length})" * (length > 1)
+        axes.set(xlabel=title, ylabel="Clients, by true role", xlim=(0.5, len(rows) + 0.5))
         axes.xaxis.set_major_locator(_whole_numbers())
         legend = [
             (Patch(facecolor=colour, edgecolor="0.5", linewidth=0.3), outcome)

@@ -20,11 +20,14 @@ def lifespan(
     where: Where | None = None,
     labels: Mapping[str, str] | None = None,
     emphasise: str | Sequence[str] = (),
+    log: str | Sequence[str] = (),
     ax: Axes | None = None,
 ) -> Axes:
     """Attack success by rounds since the attack's last, with its rate without the attack."""
     runs, keys = _runs_and_keys(source, lines, where)
-    return _plot(lifespan_chart(runs, keys, labels or {}), runs, keys, where, labels, ax, emphasise)
+    return _plot(
+        lifespan_chart(runs, keys, labels or {}), runs, keys, where, labels, ax, emphasise, log
+    )
 
 
 def lifespan_chart(runs: Sequence[Run], keys: Sequence[str], labels: Mapping[str, str]) -> Chart:
@@ -54,5 +57,8 @@ def _since(stops: Mapping[Labels, int], chart: Chart) -> dict[Labels, Line]:
     lines = {}
     for series, line in chart.lines.items():
         after = line.x >= stops[series]
-        lines[series] = Line(line.x[after] - stops[series], line.mean[after], line.deviation[after])
+        if after.any():  # A run that diverged during the attack is marked at its end.
+            diverged = [max(place - int(after.argmax()), 0) for place in line.diverged]
+            x = line.x[after] - stops[series]
+            lines[series] = Line(x, line.mean[after], line.deviation[after], diverged)
     return lines

@@ -13,12 +13,14 @@ from matplotlib.ticker import MaxNLocator
 from byzlab.errors import InputError
 from byzlab.report.cases import NamedCases
 from byzlab.report.cells import Cell
+from byzlab.report.courses import course_of
+from byzlab.report.figures.scales import log_axes, log_scale
 from byzlab.report.figures.style import Legend, add_legend, canvas, line_styles, plain
 from byzlab.report.grouping import differing, seeds_of_one_setup, split
 from byzlab.report.headings import Headings
 from byzlab.report.keys import Labels, Where, check_keys, group_of, is_case, label_of
 from byzlab.report.loading import Source, gather
-from byzlab.report.metrics import Metric, headline, lookup
+from byzlab.report.metrics import Metric, headline
 from byzlab.report.names import Names, field_title
 from byzlab.report.reading import Run
 from byzlab.report.versions import group_by
@@ -38,7 +40,7 @@ class Line:
     x: np.ndarray
     mean: np.ndarray
     deviation: np.ndarray
-    diverged: Sequence[int] = ()  # places along x
+    diverged: Sequence[int] = ()  # places along x; the mean is NaN if no run has a value there
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Chart:
     x_title: str
     y_title: str
     is_share: bool
+    sign: int  # as the metric's
     is_sparse: bool = False  # every point gets a marker
     unpoisoned: Mapping[Labels, Line] = field(default_factory=dict)
     thresholds: Collection[float] = ()
@@ -62,12 +65,13 @@ def curves(
     where: Where | None = None,
     labels: Mapping[str, str] | None = None,
     emphasise: str | Sequence[str] = (),
+    log: str | Sequence[str] = (),
     ax: Axes | None = None,
 ) -> Axes:
     """A per-round field against `round` or `simulated_seconds`."""
     runs, keys = _runs_and_keys(source, lines, where)
     chart = curve_chart(runs, keys, field or headline(runs), x, labels or {})
-    return _plot(chart, runs, keys, where, labels, ax, emphasise)
+    return _plot(chart, runs, keys, where, labels, ax, emphasise, log)
 
 
 def attacker_share(
@@ -78,6 +82,7 @@ def attacker_share(
     where: Where | None = None,
     labels: Mapping[str, str] | None = None,
     emphasise: str | Sequence[str] = (),
+    log: str | Sequence[str] = (),
     ax: Axes | None = None,
 ) -> Axes:
     """A metric against the attackers' share of the clients. Runs with no attack give the zero."""
@@ -85,7 +90,7 @@ def attacker_share(
     runs, keys = _runs_and_keys(everything, lines, where)
     titled = Metric.of(metric, runs, labels or {})
     chart = share_chart(runs, keys, titled, everything)
-    return _plot(chart, runs, keys, where, labels, ax, emphasise)
+    return _plot(chart, runs, keys, where, labels, ax, emphasise, log)
 
 
 def curve_chart(
@@ -94,11 +99,18 @@ def curve_chart(
     metric, lines = Metric.of(field, runs, labels), {}
     for series, members in split(runs, keys).items():
         traces = [_trace(run, metric, x) for run in seeds_of_one_setup(members) if not run.failed]
-        if traces := [trace for trace in traces if len(trace.x)]:
+        if any(len(trace.x) or trace.diverged_at is not None for trace in traces):
             lines[series] = _average(traces)
+    if all(np.isnan(line.mean).all() for line in lines.values()):
+        lines = {}
     needs = f"no run's rounds.jsonl has `{field}`" + f" with `{x}`" * (x != "round")
     return Chart(
-        lines, field_title(x), metric.title, metric.scale == 100, needs=f"{needs} by round"
+        lines,
+        field_title(x),
+        metric.title,
+        metric.scale == 100,
+        metric.sign,
+        needs=f"{needs} by round",
     )
 
 
@@ -121,38 +133,74 @@ def share_chart(
         if twins := unattacked.get(_peacetime(attacked[0])):
             points[0.0] = _zero_point(twins, attacked)
         cells = {share: Cell.measure(metric, points[share]) for share in sorted(points)}
-        if cells := {share: cell for share, cell in cells.items() if cell.values}:
+        if cells := {
+            share: cell for share, cell in cells.items() if cell.values or cell.status == "diverged"
+        }:
             lines[labels] = Line(
                 np.array(list(cells)),
-                np.array([cell.mean for cell in cells.values()]),
+                np.array([cell.mean for cell in cells.values()], dtype=float),
                 np.array([cell.deviation or 0 for cell in cells.values()]),
                 [place for place, cell in enumerate(cells.values()) if cell.diverged],
             )
-    return Chart(lines, "Attackers (% of clients)", metric.title, metric.scale == 100, True)
+    return Chart(
+        lines, "Attackers (% of clients)", metric.title, metric.scale == 100, metric.sign, True
+    )
+
+
+def set_scales(ax: Axes, charts: Collection[Chart], log: str | Sequence[str]) -> None:
+    """The same for all the panels of a figure, which `charts` are."""
+    lines = [line for c in charts for line in (*c.lines.values(), *c.unpoisoned.values())]
+    if "x" in (axes := log_axes(log)):
+        name, settings = log_scale(line.x for line in lines)
+        ax.set_xscale(name, **settings)
+    if "y" in axes:
+        name, settings = log_scale(line.mean for line in lines)
+        ax.set_yscale(name, **settings)
 
 
 def draw_chart(ax: Axes, chart: Chart, styles: Mapping[Labels, dict[str, Any]]) -> None:
-    for number, (labels, style) in enumerate(styles.items()):
+    for labels, style in styles.items():
         if (line := chart.lines.get(labels)) is None:
             continue
-        step = 1 if chart.is_sparse else max(len(line.x) // _MARKERS_PER_LINE, 1)
-        stagger = number * step // len(styles)  # Lines that coincide keep their markers apart.
-        ax.plot(line.x, line.mean, markevery=(stagger, step), **style)
+        peers = [at for at in styles if styles[at]["linewidth"] == style["linewidth"]]
+        marked = _marked(ax, line.x, peers.index(labels) / len(peers))
+        ax.plot(line.x, line.mean, markevery=None if chart.is_sparse else marked, **style)
         low, high = line.mean - line.deviation, line.mean + line.deviation
         if chart.is_share:
             low, high = low.clip(0, 100), high.clip(0, 100)
+        if ax.get_yscale() == "log":  # A band that reaches 0 would stretch the axis without end.
+            low = np.maximum(low, line.mean / 10)
         ax.fill_between(line.x, low, high, color=style["color"], alpha=0.15, linewidth=0)
-        if places := list(line.diverged):
-            ax.plot(line.x[places], line.mean[places], color=style["color"], **_DIVERGED)
+        _mark_divergence(ax, line, style["color"], worst_edge=float(chart.sign <= 0))
         if (clean := chart.unpoisoned.get(labels)) is not None:
             ax.plot(clean.x, clean.mean, color=style["color"], **_UNPOISONED)
     for threshold in chart.thresholds:
         ax.axhline(threshold, **_THRESHOLD)
     ax.set(xlabel=plain(chart.x_title), ylabel=plain(chart.y_title))
-    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    if ax.get_xscale() == "linear":
+        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     ax.grid(axis="y", color="0.9", linewidth=0.5)
     ax.set_axisbelow(True)
     ax.margins(x=0.03)
+
+
+def _marked(ax: Axes, x: np.ndarray, shift: float) -> list[int]:
+    """Places evenly spread along the axis. Each line is shifted, in case some coincide."""
+    along = ax.xaxis.get_transform().transform(x)
+    shares = (np.arange(_MARKERS_PER_LINE) + shift) / _MARKERS_PER_LINE
+    wanted = along[0] + shares * (along[-1] - along[0])
+    return sorted(set(np.abs(along[:, None] - wanted).argmin(axis=0).tolist()))
+
+
+def _mark_divergence(ax: Axes, line: Line, colour: str, worst_edge: float) -> None:
+    """A cross on the line; or, if no value is left, on the edge of the plot where worse is."""
+    x, y = line.x[list(line.diverged)], line.mean[list(line.diverged)]
+    if (is_on_line := ~np.isnan(y)).any():
+        ax.plot(x[is_on_line], y[is_on_line], color=colour, **_DIVERGED)
+    for end in x[~is_on_line]:
+        ax.axvline(end, color=colour, linewidth=0.5, linestyle=":")
+        at_edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
+        ax.plot([end], [worst_edge], color=colour, **at_edge, **_DIVERGED)
 
 
 def styles_for(
@@ -167,9 +215,7 @@ def styles_for(
         raise InputError(f"nothing to draw: {charts[0].needs if charts else _NEEDS_ATTACK}")
     series = NamedCases(runs).ordered(keys, split(runs, keys), order)
     if lacking := [",".join(labels) for labels in series if labels not in drawn]:
-        logger.warning(
-            "no line for %s: %s is undefined there", "; ".join(lacking), charts[0].y_title
-        )
+        logger.warning("no line for %s: no run there has %s", "; ".join(lacking), charts[0].y_title)
     styles = line_styles(keys, series, emphasise)
     return {labels: style for labels, style in styles.items() if labels in drawn}
 
@@ -204,7 +250,8 @@ def _plot(
     where: Where | None,
     labels: Mapping[str, str] | None,
     ax: Axes | None,
-    emphasise: str | Sequence[str] = (),
+    emphasise: str | Sequence[str],
+    log: str | Sequence[str],
 ) -> Axes:
     names = [emphasise] if isinstance(emphasise, str) else emphasise
     styles = styles_for([chart], runs, keys, where or {}, names)
@@ -212,6 +259,7 @@ def _plot(
     headings = Headings(keys, series, NamedCases(runs), asked, Names(labels))
     phrases = dict(zip(series, headings.phrases(), strict=True))
     with canvas(ax) as axes:
+        set_scales(axes, [chart], log)
         draw_chart(axes, chart, styles)
         add_legend(axes, legend_for([chart], styles, phrases), width=2.9)
     return axes
@@ -221,31 +269,36 @@ def _plot(
 class _Trace:
     x: np.ndarray
     y: np.ndarray
-    diverged_at: float | None = None
+    diverged_at: float | None
+    last_x: float  # after which it has no value
+
+    def on(self, grid: np.ndarray) -> np.ndarray:
+        """Seeds may be evaluated at different times: each holds its value until its next one."""
+        held = np.append(np.nan, self.y)[np.searchsorted(self.x, grid, side="right")]
+        return np.where(grid <= self.last_x, held, np.nan)
 
 
 def _trace(run: Run, metric: Metric, x: str) -> _Trace:
-    rows = run.rounds()
-    pairs = [(lookup(row, x), lookup(row, metric.field)) for row in rows]
-    points = [pair for pair in pairs if None not in pair]
-    diverged_at = lookup(rows[-1], x) if rows and run.status == "diverged" else None
-    if diverged_at is not None and metric.field in ("accuracy", "attack_success"):
+    points, diverged_at, ruined = course_of(run, run.rounds(), metric, x)
+    last_x = np.inf
+    if diverged_at is not None and ruined is not None:
         ends = [diverged_at, run.settings["rounds"]] if x == "round" else [diverged_at]
-        if (worst := lookup(run.summary, metric.field)) is not None:
-            points += [(end, worst) for end in ends]
-    values = np.array(points, dtype=float).reshape(-1, 2)
-    return _Trace(values[:, 0], values[:, 1] * metric.scale, diverged_at)
+        points += [(end, ruined) for end in ends]
+    elif diverged_at is not None:  # Its last healthy value would flatter the mean.
+        last_x = points[-1][0] if points else -np.inf
+    xs, ys = np.array(points, dtype=float).reshape(-1, 2).T
+    return _Trace(xs, ys, diverged_at, last_x)
 
 
 def _average(traces: Sequence[_Trace]) -> Line:
-    """Seeds may be evaluated at different times: each holds its value until its next one."""
-    grid = np.unique(np.concatenate([trace.x for trace in traces]))
-    grid = grid[grid >= max(trace.x[0] for trace in traces)]
-    values = np.stack([t.y[np.searchsorted(t.x, grid, side="right") - 1] for t in traces])
-    deviation = values.std(axis=0, ddof=1) if len(traces) > 1 else np.zeros(len(grid))
     ends = [trace.diverged_at for trace in traces if trace.diverged_at is not None]
-    places = np.searchsorted(grid, ends).clip(max=len(grid) - 1)
-    return Line(grid, values.mean(axis=0), deviation, places.tolist())
+    start = max((trace.x[0] for trace in traces if len(trace.x)), default=np.inf)
+    grid = np.concatenate([trace.x for trace in traces])
+    grid = np.union1d(grid[grid >= start], ends)
+    values = np.ma.masked_invalid([trace.on(grid) for trace in traces])
+    values[:, grid < start] = np.ma.masked
+    mean, deviation = values.mean(axis=0).filled(np.nan), values.std(axis=0, ddof=1).filled(0)
+    return Line(grid, mean, deviation, np.searchsorted(grid, ends).tolist())
 
 
 def _share(run: Run) -> float:

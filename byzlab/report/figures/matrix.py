@@ -1,15 +1,17 @@
 """A table as a heat map."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from textwrap import wrap
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import Colormap, Normalize
+from matplotlib.colors import Colormap, LogNorm, Normalize, SymLogNorm
 
 from byzlab.errors import InputError
 from byzlab.report.cells import MARK_MEANINGS, Cell
+from byzlab.report.figures.scales import log_axes, log_scale
 from byzlab.report.figures.style import COLUMN, PAGE, canvas, emphasised, plain
 from byzlab.report.keys import Where
 from byzlab.report.loading import Source
@@ -34,10 +36,12 @@ def heatmap(
     *,
     where: Where | None = None,
     labels: Mapping[str, str] | None = None,
+    log: str | Sequence[str] = (),
     ax: Axes | None = None,
 ) -> Axes:
     """The table's means, with the worst case. Brighter is better."""
     shown = table(source, rows, cols, metric, where=where, labels=labels)
+    shown = replace(shown, spec=shown.spec.model_copy(update={"log": log_axes(log)}))
     with canvas(ax, heatmap_size(shown)) as axes:
         draw_heatmap(axes, shown)
     return axes
@@ -61,6 +65,9 @@ def draw_heatmap(ax: Axes, shown: Table) -> None:
         raise InputError("nothing to draw: no cell has a number")
     colours = colormaps["viridis" if metric.sign >= 0 else "viridis_r"].with_extremes(bad="0.92")
     scale = Normalize(0, 100) if metric.scale == 100 else Normalize()
+    if "y" in shown.spec.log:
+        name, settings = log_scale([means])
+        scale = LogNorm() if name == "log" else SymLogNorm(**settings)
     edges = [np.arange(size + 1) - 0.5 for size in reversed(means.shape)]
     mesh = ax.pcolormesh(*edges, means, cmap=colours, norm=scale, edgecolor="white", linewidth=0.4)
     for y, x in np.ndindex(means.shape):
@@ -69,7 +76,7 @@ def draw_heatmap(ax: Axes, shown: Table) -> None:
             x,
             y,
             _text(cell),
-            color=ink_on(colours, float(scale(means[y, x]))),
+            color=ink_on(colours, float(np.ma.filled(scale(means[y, x]), np.nan))),
             fontweight="bold" if cell.best else "normal",
             fontsize=7,
             ha="center",

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from textwrap import fill
 
 from matplotlib.figure import Figure
 
@@ -15,11 +16,12 @@ from byzlab.report.figures.lines import (
     curve_chart,
     draw_chart,
     legend_for,
+    set_scales,
     share_chart,
     styles_for,
 )
 from byzlab.report.figures.matrix import draw_heatmap, heatmap_size
-from byzlab.report.figures.style import COLUMN, PAGE, add_legend, paper_style, plain
+from byzlab.report.figures.style import COLUMN, PAGE, add_legend, legend_height, paper_style, plain
 from byzlab.report.grouping import methods_among, split
 from byzlab.report.keys import Labels
 from byzlab.report.reading import Run
@@ -98,18 +100,18 @@ def _panels(
     down = math.ceil(len(charts) / (4 if len(charts) <= 16 else 5))
     across = math.ceil(len(charts) / down)
     width = COLUMN if across == 1 else PAGE
-    legend_height = 0.15 * math.ceil(len(legend) * 1.3 / width)
     panel_height = 2.0 if across < 3 else 1.55 if across < 5 else 1.25
-    figure = Figure(figsize=(width, 0.25 + legend_height + down * panel_height))
+    figure = Figure(figsize=(width, 0.25 + legend_height(legend, width) + down * panel_height))
     first = None
     for number, (labels, chart) in enumerate(charts.items()):
         ax = figure.add_subplot(down, across, number + 1, sharey=first)
         first = first or ax
+        set_scales(ax, charts.values(), shown.spec.log)
         draw_chart(ax, chart, styles)
-        ax.set_title(plain(titles[labels]))
+        ax.set_title(plain(fill(titles[labels], int(16 * width / across))))
         if len(charts) > 1:
             ax.set(xlabel="", ylabel="")
-            ax.tick_params(labelleft=number % across == 0)
+            ax.tick_params(which="both", labelleft=number % across == 0)
             figure.supxlabel(plain(chart.x_title))
             figure.supylabel(plain(chart.y_title))
     add_legend(figure, legend, width)

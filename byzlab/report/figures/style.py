@@ -1,7 +1,9 @@
 """The look of every figure: a paper's column widths, and colours that everyone can tell apart."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from textwrap import fill
 from typing import Any
 
 import matplotlib as mpl
@@ -14,10 +16,20 @@ from byzlab.report.keys import Labels
 from byzlab.report.palette import looks
 
 COLUMN, PAGE = 3.3, 6.9  # inches
+_LONGEST_LINE = 44  # of a legend, in characters: what one column holds
 GREY = "#BBBBBB"
-_DASHES = ("-", (0, (4, 1.2)), (0, (1, 1)), (0, (5, 1, 1, 1)))
+_DASHES = (
+    "-",
+    (0, (4, 1.2)),
+    (0, (1, 1)),
+    (0, (5, 1, 1, 1)),
+    (0, (2, 2.5)),
+    (0, (4, 1, 1, 1, 1, 1)),
+)
 _PLAIN = {"linewidth": 1.0, "markersize": 3.0}
 _EMPHASISED = {"linewidth": 2.0, "markersize": 4.5, "zorder": 3.0}
+# Thicker, several would hide each other.
+_SEVERAL_EMPHASISED = {**_EMPHASISED, "linewidth": 1.2, "markersize": 5.5}
 _RECEDING = {"linewidth": 0.8, "markersize": 2.5, "alpha": 0.7}
 _PAPER: dict[Any, Any] = {
     "font.family": ["STIXGeneral", "DejaVu Sans"],
@@ -67,10 +79,12 @@ def line_styles(
     keys: Sequence[str], series: Sequence[Labels], emphasise: Sequence[str] = ()
 ) -> dict[Labels, dict[str, Any]]:
     styles, heavy = {}, emphasised(series, emphasise)
-    for labels, look in looks(keys, series).items():
-        weight = _PLAIN if not heavy else _EMPHASISED if labels in heavy else _RECEDING
+    stressed = _EMPHASISED if len(heavy) == 1 else _SEVERAL_EMPHASISED
+    for labels, look in looks(keys, series, heavy).items():
+        weight = _PLAIN if not heavy else stressed if labels in heavy else _RECEDING
         style = {"color": look.colour, "marker": look.marker, "linestyle": _DASHES[look.dash]}
-        styles[labels] = {**style, **weight, "markeredgewidth": 0}
+        rim = {"markeredgecolor": "white", "markeredgewidth": 0.5 * (labels in heavy)}
+        styles[labels] = {**style, **weight, **rim}
     return styles
 
 
@@ -81,25 +95,38 @@ def emphasised(series: Sequence[Labels], names: Sequence[str]) -> set[Labels]:
     return {labels for labels in series if set(labels) & set(names)}
 
 
+def legend_height(entries: Legend, width: float) -> float:
+    labels, columns = _legend_layout(entries, width)
+    return 0.15 * math.ceil(sum(1 + label.count("\n") for label in labels) / columns)
+
+
+def _legend_layout(entries: Legend, width: float) -> tuple[list[str], int]:
+    """The labels, wrapped, and the number of columns."""
+    labels = [fill(label, _LONGEST_LINE) for _, label in entries]
+    longest = max((len(line) for label in labels for line in label.splitlines()), default=0)
+    rows = math.ceil(len(labels) / max(int(width / (0.6 + 0.052 * longest)), 1))
+    return labels, math.ceil(len(labels) / rows) if labels else 1
+
+
 def add_legend(target: Axes | FigureBase, entries: Legend, width: float = COLUMN) -> None:
     """Above the plot, where it hides no data, in as many columns as `width` inches hold."""
     if not entries:
         return
-    inches_each = 0.45 + 0.052 * max(len(label) for _, label in entries)
-    rows = -(-len(entries) // max(int(width / inches_each), 1))
+    labels, columns = _legend_layout(entries, width)
     place: dict[str, Any] = {"loc": "outside upper center"}
     if isinstance(target, Axes):
         place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1.0), "borderaxespad": 0.2}
     legend = target.legend(
         [handle for handle, _ in entries],
         ["."] * len(entries),
-        ncols=-(-len(entries) // rows),
+        ncols=columns,
         frameon=False,
         columnspacing=1.0,
+        handlelength=3.4,  # long enough to show the dashes beside the marker
         handletextpad=0.4,
         labelspacing=0.25,
         **place,
     )
     # Set afterwards, since a label that starts with an underscore would be dropped.
-    for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
+    for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(plain(label))

@@ -1,0 +1,23 @@
+"""A metric's course through one run, up to its end or its divergence."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from byzlab.report.metrics import Metric, lookup
+from byzlab.report.reading import Row, Run
+
+
+class Course(NamedTuple):
+    points: list[tuple[float, float]]  # in displayed units
+    diverged_at: float | None
+    ruined: float | None  # what a diverged run counts as from then on, if anything
+
+
+def course_of(run: Run, rows: Sequence[Row], metric: Metric, x: str = "round") -> Course:
+    pairs = ((lookup(row, x), lookup(row, metric.field)) for row in rows)
+    points = [(at, y * metric.scale) for at, y in pairs if at is not None and y is not None]
+    if run.status != "diverged" or not rows or (end := lookup(rows[-1], x)) is None:
+        return Course(points, None, None)
+    is_replaced = metric.field in (run.summary["headline"], "attack_success")
+    ruined = lookup(run.summary, metric.field) if is_replaced else None
+    return Course(points, end, None if ruined is None else ruined * metric.scale)
