@@ -1,9 +1,11 @@
 """The command that repeats a stored run, worked out from its config."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -13,6 +15,7 @@ from byzlab.config.composition import compose_config
 from byzlab.config.options import CHAINED_GROUPS, option_names, option_node, packaged_configs
 from byzlab.config.settings import decisive
 from byzlab.errors import InputError
+from byzlab.report.reading import Run
 
 _UNKNOWN = object()
 _BOOKKEEPING = ("format_version", "resources.sha256")
@@ -21,6 +24,40 @@ _BOOKKEEPING = ("format_version", "resources.sha256")
 def command_of(config: Mapping[str, Any], overrides: list[str] | None = None) -> str:
     own = ["--config-dir", config["config_dir"]] if config.get("config_dir") else []
     return shlex.join(["byzlab", *own, *(overrides or overrides_of(config))])
+
+
+def from_anywhere(command: str, run: Run) -> str:
+    """A command that gave this run, made to work in any folder.
+
+    If it reads a file or a module of the folder where it was typed, it goes there first, since
+    another spelling of a path would be another run.
+    """
+    words = shlex.split(command)
+    if "--config-dir" in words and (folder := run.config.get("config_dir")):
+        words[words.index("--config-dir") + 1] = folder
+    home = next((place for place in _working_folders(run) if _reads_from(place, run)), None)
+    return ("" if home is None else f"cd {shlex.quote(str(home))} && ") + shlex.join(words)
+
+
+def _working_folders(run: Run) -> Iterator[Path]:
+    """Where the run may have been started: above its relative `results_dir`, or else here."""
+    steps = Path(str(run.config.get("results_dir", ""))).parts
+    results = run.path.absolute().parent
+    if results.parts[len(results.parts) - len(steps) :] == steps != results.parts:
+        yield Path(*results.parts[: len(results.parts) - len(steps)])
+    yield Path.cwd()
+
+
+def _reads_from(folder: Path, run: Run) -> bool:
+    names = [run.config.get("data_dir")]
+    for key, value in run.settings.items():
+        if not key.endswith("._target_"):
+            names += [] if key.endswith(".name") else [value]
+        elif (module := str(value).partition(".")[0]) != "byzlab":
+            names += [module, f"{module}.py"] * (str(folder) != run.config.get("config_dir"))
+    paths = (Path(name) for name in names if isinstance(name, str) and name)
+    # Unlike Path.exists, this accepts text that can't be a file's name.
+    return any(not path.is_absolute() and os.path.lexists(folder / path) for path in paths)
 
 
 def overrides_of(config: Mapping[str, Any]) -> list[str]:

@@ -1,22 +1,24 @@
 """One run in a screenful, for `byzlab show`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from byzlab.errors import InputError
 from byzlab.report import captions
-from byzlab.report.commands import command_of
+from byzlab.report.commands import command_of, from_anywhere
+from byzlab.report.courses import course_of
 from byzlab.report.keys import CASE, label_of
+from byzlab.report.merging import spans
 from byzlab.report.metrics import Metric, lookup
 from byzlab.report.names import Names
 from byzlab.report.reading import Run
 
 # Besides the headline, the fields that say most about a run.
-NOTABLE_FIELDS = (
-    *("loss", "attack_success", "lifespan", "detection_precision", "detection_recall"),
-    *("false_alarm_rate", "attacker_weight_share", "aggregation_seconds", "peak_memory_mb"),
-    "seconds",
+_NOTABLE_FIELDS = (
+    *("mae", "r2", "loss", "attack_success", "lifespan", "detection_precision", "detection_recall"),
+    *("false_alarm_rate", "attacker_weight_share"),
 )
+_COSTS = ("aggregation_seconds", "peak_memory_mb", "seconds")
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_BARS, _MOST_IDS = 40, 20
 
@@ -44,25 +46,35 @@ def overview(run: Run) -> dict[str, str]:
     if not run.failed:
         facts |= dict(results_of(run))
         facts["By round"] = _course(run)
-    return facts | {"Folder": str(run.path), "Repeat": command_of(run.config)}
+    return facts | {"Folder": str(run.path), "Repeat": from_anywhere(command_of(run.config), run)}
+
+
+def notable_fields(runs: Sequence[Run]) -> list[str]:
+    """Those that these runs have a number for, with any that a user's objective or measure adds."""
+    summaries = [run.summary for run in runs if not run.failed]
+    declared = (name for summary in summaries for name in summary.get("metric_info", ()))
+    fields = [*(summary["headline"] for summary in summaries), *_NOTABLE_FIELDS, *declared, *_COSTS]
+    return [f for f in dict.fromkeys(fields) if any(lookup(s, f) is not None for s in summaries)]
 
 
 def results_of(run: Run) -> Iterator[tuple[str, str]]:
-    for field in dict.fromkeys([run.summary["headline"], *NOTABLE_FIELDS]):
+    for field in notable_fields([run]):
         metric = Metric.of(field, [run], {})
         if (value := metric.measure(run)) is not None and math.isfinite(value):
             yield metric.title, metric.format(value)
 
 
 def _course(run: Run) -> str:
-    metric = Metric.of(name := run.summary["headline"], [run], {})
+    """Each bar is the worst of its rounds."""
+    metric = Metric.of(run.summary["headline"], [run], {})
     try:
-        values = [v * metric.scale for row in run.rounds() if (v := lookup(row, name)) is not None]
+        values = [value for _, value in course_of(run, run.rounds(), metric).points]
     except InputError as error:
         return str(error)
     if not values:
         return "no round was evaluated"
-    low, span = min(values), (max(values) - min(values)) or 1
-    shown = values[:: -math.ceil(len(values) / _MOST_BARS)][::-1]
-    bars = "".join(_BARS[round((len(_BARS) - 1) * (value - low) / span)] for value in shown)
-    return f"{metric.format(values[0])} {bars} {metric.format(values[-1])}"
+    low, extent = min(values), (max(values) - min(values)) or 1
+    shown = map(max if metric.sign < 0 else min, spans(values, _MOST_BARS))
+    bars = "".join(_BARS[round((len(_BARS) - 1) * (value - low) / extent)] for value in shown)
+    ending = ", and then it diverged" * (run.status == "diverged")
+    return f"{metric.format(values[0])} {bars} {metric.format(values[-1])}{ending}"

@@ -2,8 +2,9 @@
 
 import json
 import math
+import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,13 +13,15 @@ from byzlab.config.options import option_node
 from byzlab.errors import InputError
 from byzlab.report.captions import counted
 from byzlab.report.cells import NO_RESULT, Cell
-from byzlab.report.commands import command_of
+from byzlab.report.commands import command_of, from_anywhere
 from byzlab.report.grouping import differing, split, version_differences
 from byzlab.report.keys import ABSENT, group_of, label_of
 from byzlab.report.metrics import Metric
 from byzlab.report.reading import Run
 from byzlab.report.versions import group_by
 from byzlab.store.migrations import migrated_audit_record
+
+_DEFENCE = ("aggregator", "pre")
 
 
 @dataclass(frozen=True)
@@ -31,16 +34,19 @@ class Headline:
     method: str
     command: str
     warnings: Sequence[str] = ()
+    setting: str = ""  # what sets it apart from the page's other audits
 
 
 def findings(runs: Sequence[Run], everything: Sequence[Run]) -> Iterator[Headline]:
     """A headline for each audit whose worst case is among `runs`."""
+    recorded: list[tuple[Headline, Run]] = []
     for folder, beside in group_by(everything, lambda run: run.path.parent).items():
         for path in sorted(folder.glob("audit-*.json")):
             try:
-                yield from _recorded(path, beside, set(runs))
+                recorded += _recorded(path, beside, set(runs))
             except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
                 raise InputError(f"{path} is damaged ({error!r}): run its audit again") from error
+    yield from _told_apart(recorded)
     audited = [run for run in runs if label_of(run, "experiment") == "audit"]
     own_keys = [key for key in differing(audited) if key.startswith(("aggregator.", "pre."))]
     keys = ["aggregator", "pre", *own_keys]
@@ -52,10 +58,28 @@ def findings(runs: Sequence[Run], everything: Sequence[Run]) -> Iterator[Headlin
             if v not in ("none", ABSENT)
         )
         if finding := _finding(" ".join([labels[0], *shown]), defences[labels]):
-            yield finding
+            has_namesake = any(other.defence == finding.defence for other, _ in recorded)
+            yield replace(finding, setting="fixed attacks" * has_namesake)
 
 
-def _recorded(path: Path, beside: Sequence[Run], chosen: set[Run]) -> Iterator[Headline]:
+def _told_apart(audits: Sequence[tuple[Headline, Run]]) -> Iterator[Headline]:
+    """Each headline with the settings in which its first run differs from the other audits'."""
+    shared = [k for k in differing([run for _, run in audits]) if group_of(k) not in _DEFENCE]
+    for headline, run in audits:
+        namesakes = [other for each, other in audits if each.defence == headline.defence]
+        keys = list(dict.fromkeys([*shared, *differing(namesakes)]))
+        twins = [other for other in namesakes if other.setup == run.setup]
+        keys += ["seed"] * (len(split(twins, ["seed"])) > 1)
+        words = [f"{key}={label}" for key in keys if (label := label_of(run, key)) != ABSENT]
+        if len(copies := split(twins, ["seed"])[label_of(run, "seed"),]) > 1:
+            above = os.path.commonpath([copy.path.parent for copy in copies])
+            words.append(f"in {os.path.relpath(run.path.parent, above)}")
+        yield replace(headline, setting=", ".join(words))
+
+
+def _recorded(
+    path: Path, beside: Sequence[Run], chosen: set[Run]
+) -> Iterator[tuple[Headline, Run]]:
     """What `byzlab audit` found. The record is named for its first run without an attack."""
     record = migrated_audit_record(json.loads(path.read_bytes()))
     settings = path.stem.removeprefix("audit-")
@@ -63,13 +87,14 @@ def _recorded(path: Path, beside: Sequence[Run], chosen: set[Run]) -> Iterator[H
     first = next((run for run in beside if run.path.name.startswith(f"{settings}-")), None)
     if first is None:
         return
+    command = from_anywhere(command, first)
     kin = [run for run in beside if _federation(run) == _federation(first)]
     worst = [run for run in kin if label_of(run, "attack") == attack.split()[0]]
     if chosen.isdisjoint(worst or kin):
         return
     if _is_outdated(record, first, kin, beside):
         method = "Its audit was of an earlier version of the code or data: run it again."
-        yield Headline(defence, name.capitalize(), "unknown", attack, None, method, command)
+        yield Headline(defence, name.capitalize(), "unknown", attack, None, method, command), first
         return
     form = "{:.1%}" if Metric.of(name, kin, {}).scale == 100 else "{:.4g}"
     scores = (
@@ -85,7 +110,7 @@ def _recorded(path: Path, beside: Sequence[Run], chosen: set[Run]) -> Iterator[H
         method += f" Setting: {record['setting']}."
     worst_score, clean_score = scores
     shown = worst_score, attack, clean_score, method, command, record["warnings"]
-    yield Headline(defence, name.capitalize(), *shown)
+    yield Headline(defence, name.capitalize(), *shown), first
 
 
 def _federation(run: Run) -> set[tuple[str, Any]]:
@@ -143,7 +168,8 @@ def _finding(defence: str, runs: Sequence[Run]) -> Headline | None:
     if illegal := sum(cell.status == "illegal" for cell in cells):
         method += f" {illegal} more did not apply."
     where = "".join(f", {key}={label_of(example, key)}" for key in conditions)
-    attack, command = label_of(example, "attack") + where, command_of(example.config)
+    attack = label_of(example, "attack") + where
+    command = from_anywhere(command_of(example.config), example)
     return Headline(
         defence,
         metric.title,

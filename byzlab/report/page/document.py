@@ -25,7 +25,7 @@ def document(
 ) -> str:
     """`runs` are those of `everything` that passed the report's filter."""
     tables = [(s.name, list(tables_of(s))) for s in sections if s.table is not None]
-    fields = {metric.traced for _, each in tables for table in each for metric in table.metrics}
+    fields = [metric.traced for _, each in tables for table in each for metric in table.metrics]
     data = run_data(runs, root, fields)
     numbers = {run: number for number, run in enumerate(data.runs)}
     index = {

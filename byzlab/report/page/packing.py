@@ -3,7 +3,13 @@
 import base64
 import gzip
 import json
+import math
 from typing import Any
+
+
+def short(value: Any, digits: int) -> float | None:
+    is_number = isinstance(value, int | float) and math.isfinite(value)
+    return float(f"{value:.{digits}g}") if is_number else None
 
 
 def packed(value: Any) -> str:

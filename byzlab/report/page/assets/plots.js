@@ -15,7 +15,7 @@ async function plot(node, label, traces, layout) {
     height: 260,
     margin: { l: 50, r: 10, t: 30, b: 40 },
     font: { family: "system-ui, sans-serif", size: 12 },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    showlegend: false,
     xaxis: axis("Round"),
   };
   await Plotly.react(node, traces, { ...common, ...layout }, { responsive: true, displayModeBar: false });
@@ -26,19 +26,36 @@ function empty(panel) {
   panel.replaceChildren();
 }
 
-function plotCurves(node, runs, field) {
-  const traces = runs.flatMap((run, at) => {
-    if (!run.curves[field]) return [];
-    const { x, y } = run.curves[field];
-    const line = { color: index.colours[at % index.colours.length], width: 1.5 };
-    return [{ x, y, line, name: plain(`seed ${run.seed}`), mode: x.length > 1 ? "lines" : "markers" }];
+const LOG = { type: "log", exponentformat: "power", minorloglabels: "complete", nticks: 4 };
+const seedColour = (at) => index.colours[at % index.colours.length];
+
+/** A diverged run ends at a cross: on its curve if it has a value there, or else on the top edge. */
+function plotCurves(node, runs, field, isLog) {
+  const [traces, shapes, annotations] = [[], [], []];
+  const place = (round) => (isLog("x") ? Math.log10(round) : round); // as annotations take it
+  runs.forEach((run, at) => {
+    const { x = [], y = [] } = run.curves[field] ?? {};
+    const [color, name, end] = [seedColour(at), plain(`seed ${run.seed}`), run.divergedAt];
+    if (x.length) traces.push({ x, y, name, line: { color, width: 1.5 }, mode: x.length > 1 ? "lines" : "markers" });
+    if (!end) return;
+    shapes.push({ type: "line", x0: end, x1: end, yref: "paper", y0: 0, y1: 1, line: { color, width: 1, dash: "dot" } });
+    const cross = { name: `${name} diverged`, mode: "markers", marker: { color, symbol: "x", size: 10 }, cliponaxis: false };
+    if (x.at(-1) === end) traces.push({ x: [end], y: y.slice(-1), ...cross });
+    else annotations.push({ text: "✕", x: place(end), yref: "paper", y: 1, yanchor: "middle", showarrow: false, font: { color, size: 16 } });
   });
+  const note = (text, more) => annotations.push({ text, xref: "paper", yref: "paper", y: 1, yanchor: "bottom", yshift: 8, showarrow: false, ...more });
+  if (shapes.length) note("✕ diverged", { x: 1, xanchor: "right" });
+  // A logarithmic axis would drop such values.
+  const isPositive = traces.every(({ y }) => y.every((value) => value > 0));
+  if (isLog("y") && !isPositive) note("linear: some are ≤ 0", { x: 0, xanchor: "left" });
   const { title } = runs.find((run) => run.curves[field]).curves[field];
-  const layout = { yaxis: axis(title), showlegend: traces.length <= 10, hovermode: "x" };
-  return plot(node, `${title} by round, for each seed`, traces, layout);
+  const axes = { xaxis: axis("Round", isLog("x") && LOG), yaxis: axis(title, isLog("y") && isPositive && LOG) };
+  return plot(node, `${title} by round, for each seed`, traces, { ...axes, shapes, annotations, hovermode: "x" });
 }
 
 const clientsHeight = (clients) => Math.min(900, 70 + 18 * Math.max(clients.ids.length, 5));
+
+const middles = (clients) => clients.rounds.map((first) => first + (clients.span - 1) / 2);
 
 /** Clients against rounds, coloured by `values`, or else by what became of each update. */
 function plotClients(node, clients, name, values) {
@@ -47,7 +64,10 @@ function plotClients(node, clients, name, values) {
   const text = clients.outcomes.map((row, c) =>
     row.map((code, r) => {
       const [verdict, value] = [clients.verdicts?.[c][r], values?.[c][r]];
-      const lines = [`Client ${clients.ids[c]} (${clients.roles[c]}), round ${clients.rounds[r]}`, index.outcomes[code][0]];
+      const [first, last] = [clients.rounds[r], Math.min(clients.rounds[r] + clients.span - 1, clients.of.rounds)];
+      const counted = clients.counts && Object.entries(clients.counts[c][r]).map(([kind, count]) => `${index.outcomes[kind][0]}: ${count}`);
+      const when = first < last ? `rounds ${first}–${last}` : `round ${first}`;
+      const lines = [`Client ${clients.ids[c]} (${clients.roles[c]}), ${when}`, ...(counted ?? [index.outcomes[code][0]])];
       if (verdict) lines.push(`verdict: ${verdict}`);
       if (value != null) lines.push(`${name}: ${value}`);
       return lines.map(plain).join("<br>");
@@ -59,7 +79,7 @@ function plotClients(node, clients, name, values) {
     ? { z: values, colorscale: "Viridis", colorbar: { thickness: 12, outlinewidth: 0 } }
     : { z: clients.outcomes, colorscale: steps, zmin: -0.5, zmax: kinds - 0.5, showscale: false };
   const gap = (count) => (count <= 100 ? 1 : 0);
-  const trace = { type: "heatmap", x: clients.rounds, y, text, hoverinfo: "text", xgap: gap(clients.rounds.length), ygap: gap(y.length), ...colours };
+  const trace = { type: "heatmap", x: middles(clients), y, text, hoverinfo: "text", xgap: gap(clients.rounds.length), ygap: gap(y.length), ...colours };
   const starts = clients.roles.flatMap((role, at) => (role === clients.roles[at - 1] ? [] : [at]));
   return plot(node, `${name} by client and round`, [trace], {
     height: clientsHeight(clients),
@@ -71,17 +91,16 @@ function plotClients(node, clients, name, values) {
   });
 }
 
+function roleColour(clients, role) {
+  const others = [...new Set(clients.roles)].filter((each) => each !== "Honest");
+  return role === "Honest" ? "#aaaaaa" : index.colours[(others.indexOf(role) + 1) % index.colours.length];
+}
+
 function plotNorms(node, clients, kind, values) {
-  const others = [...new Set(clients.roles)].filter((role) => role !== "Honest");
-  const traces = values.map((y, at) => {
-    const role = clients.roles[at];
-    const colour = role === "Honest" ? "#aaaaaa" : index.colours[(others.indexOf(role) + 1) % index.colours.length];
-    return {
-      x: clients.rounds, y, mode: "lines", connectgaps: true, line: { color: colour, width: 1 },
-      name: plain(role), legendgroup: role, showlegend: role !== clients.roles[at - 1],
-      text: `client ${clients.ids[at]}`, hoverinfo: "text+x+y",
-    };
-  });
+  const traces = values.map((y, at) => ({
+    x: middles(clients), y, mode: "lines", connectgaps: true, line: { color: roleColour(clients, clients.roles[at]), width: 1 },
+    text: `client ${clients.ids[at]}`, hoverinfo: "text+x+y",
+  }));
   const title = { last: "Last update", short: "Short history", long: "Long history" }[kind] + ", L2 norm";
-  return plot(node, `${title} by round, for each client`, traces, { yaxis: axis(title, { type: "log", tickformat: "~g", minorloglabels: "complete" }) });
+  return plot(node, `${title} by round, for each client`, traces, { yaxis: axis(title, LOG) });
 }

@@ -1,3 +1,5 @@
+let latestOpening = 0; // Unpacking takes time, in which the reader may choose something else.
+
 async function readRun(number) {
   const block = await unpack(`runs-${Math.floor(number / index.perBlock)}`);
   return { number, ...block[number % index.perBlock] };
@@ -15,6 +17,7 @@ function enter(panel) {
 }
 
 function closePanels() {
+  latestOpening++;
   for (const panel of [byId("cell"), byId("run")]) {
     empty(panel);
     panel.hidden = true;
@@ -22,6 +25,14 @@ function closePanels() {
 }
 
 const facts = (pairs) => element("dl", {}, pairs.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
+
+/** Each name stays with its swatch when the line breaks. */
+function legendOf(entries) {
+  const entry = ([name, colour]) => element("span", {}, element("span", { className: "key", style: `background: ${colour}` }), name);
+  return element("span", { className: "legend note" }, entries.map(entry));
+}
+
+const seedLegend = (runs) => legendOf(runs.length > index.colours.length ? [] : runs.map((run, at) => [`seed ${run.seed}`, seedColour(at)]));
 
 function seedTable(runs) {
   const titles = [...new Set(runs.flatMap((run) => run.results.map(([title]) => title)))];
@@ -38,28 +49,42 @@ function seedTable(runs) {
   return element("div", { className: "scroll" }, table);
 }
 
-async function openCell(title, numbers, field) {
+async function openCell(title, numbers, table, isAsked) {
+  const opening = ++latestOpening;
   const runs = (await Promise.all(numbers.map(readRun))).sort((a, b) => a.seed - b.seed);
+  if (opening !== latestOpening) return;
   const logged = [...new Set(runs.flatMap((run) => Object.keys(run.curves)))];
-  const fields = [...new Set([field, "accuracy", "attack_success", "loss", ...logged])].filter((name) => logged.includes(name)).slice(0, 3);
+  const fields = [...new Set([table.field, "accuracy", "attack_success", ...logged])].filter((name) => logged.includes(name)).slice(0, 3);
   const nodes = fields.map(() => element("div", { style: "height: 260px" }));
+  const isLog = (axis) => (state.log ?? table.log).includes(axis);
+  const draw = () => Promise.all(fields.map((name, at) => plotCurves(nodes[at], runs, name, isLog)));
+  const onchange = () => {
+    state.log = boxes.map((box) => (box.checked ? box.value : "")).join("");
+    writeState();
+    draw();
+  };
+  const boxes = ["x", "y"].map((value) => element("input", { type: "checkbox", value, checked: isLog(value), onchange }));
+  const warnings = (run) => [...(run.divergedAt ? [`diverged in round ${run.divergedAt}`] : []), ...run.warnings];
   const settings = runs[0].settings.join("  ");
   show(
     byId("cell"),
     element("h2", {}, title),
-    runs.flatMap((run) => run.warnings.map((text) => element("p", { className: "warning" }, `⚠ seed ${run.seed}: ${text}`))),
+    runs.flatMap((run) => warnings(run).map((text) => element("p", { className: "warning" }, `⚠ seed ${run.seed}: ${text}`))),
     settings ? facts([["Differs from the rest in", element("pre", {}, settings)]]) : [],
+    element("div", { className: "controls", hidden: !fields.length }, boxes.map((box) => element("label", {}, box, ` Log ${box.value}`)), seedLegend(runs)),
     element("div", { className: "plots" }, nodes),
     seedTable(runs),
   );
   await openRun(runs[0], false);
-  enter(byId("cell"));
-  await Promise.all(fields.map((name, at) => plotCurves(nodes[at], runs, name)));
+  if (isAsked) enter(byId("cell"));
+  await draw();
 }
 
 async function openRun(run, isAsked) {
   const panel = byId("run");
+  const opening = latestOpening;
   const clients = run.noClients ? null : await unpack(`clients-${run.number}`);
+  if (opening !== latestOpening) return;
   const command = [element("pre", {}, run.command), element("button", { className: "action", onclick: (event) => copy(run.command, event.target) }, "Copy command")];
   show(panel, element("h2", {}, `Seed ${run.seed}`), facts([["Folder", element("pre", {}, run.folder)], ["Repeat with", command]]));
   if (clients) showClients(panel, clients);
@@ -70,11 +95,9 @@ async function openRun(run, isAsked) {
 function showClients(panel, clients) {
   const layers = [["verdict", null], ...clients.layers];
   const present = new Set(clients.outcomes.flat());
-  const keys = index.outcomes.flatMap(([name, colour], code) =>
-    present.has(code) ? [element("span", { className: "key", style: `background: ${colour}` }), name] : [],
-  );
-  const legend = element("span", { className: "note" }, keys);
-  const grid = element("div", { id: "clients", style: `height: ${clientsHeight(clients)}px` });
+  const legend = legendOf(index.outcomes.filter((_, code) => present.has(code)));
+  // With less than a pixel for each column, the browser would drop some.
+  const grid = element("div", { id: "clients", style: `height: ${clientsHeight(clients)}px; min-width: ${clients.rounds.length + 160}px` });
   const draw = () => {
     legend.hidden = select.selectedIndex > 0;
     plotClients(grid, clients, ...layers[select.selectedIndex]);
@@ -83,13 +106,14 @@ function showClients(panel, clients) {
   fillSelect(select, layers.map(([name]) => name));
   const notes = [clients.attackers.length ? "▲ marks the true attackers." : "No client is an attacker."];
   if (clients.ids.length < clients.of.clients) notes.push(`${clients.ids.length} of ${clients.of.clients} clients are shown.`);
-  if (clients.rounds.length < clients.of.rounds) notes.push(`${clients.rounds.length} of ${clients.of.rounds} rounds are shown.`);
+  if (clients.span > 1) notes.push(`Each column merges ${clients.span} rounds, and shows their gravest outcome, or the value furthest from its round's median.`);
   if (!clients.norms.length) notes.push("For the history norms, run it with log.norms=true.");
   const norms = clients.norms.map(() => element("div", { style: "height: 260px" }));
   panel.append(
     element("div", { className: "controls" }, element("label", {}, "Clients by round: ", select), legend),
-    grid,
+    element("div", { className: "wide" }, grid),
     element("p", { className: "note" }, notes.join(" ")),
+    norms.length ? legendOf([...new Set(clients.roles)].map((role) => [role, roleColour(clients, role)])) : "",
     element("div", { id: "norms", className: "plots" }, norms),
   );
   draw();

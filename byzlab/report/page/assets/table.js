@@ -2,74 +2,89 @@ const PARTIAL = "Bold, tests, worst cases and ranks also count rows and columns 
 const cellAt = (table, row, col) => table.cells[row * table.cols.length + col];
 const isPartial = (table, rows, cols) => rows.length * cols.length < table.cells.length;
 
-const state = {
-  hidden: new Map(), // by key, the values that are filtered out
-  sort: null, // a stub's number or a column's labels, and a sign
-  opened: null, // the button of the cell whose runs are on show
-};
 const grid = byId("table");
 const section = () => index.sections[byId("section").selectedIndex];
 const current = () => section().tables[byId("metric").selectedIndex];
 const collator = new Intl.Collator("en", { numeric: true });
+const nameOf = (...labels) => labels.flat().join(" · ");
+const label = (text) => element("span", { className: "label" }, text);
+const openedButton = () => grid.querySelector(".open button");
 
 function passing(keys, axis) {
-  return [...axis.keys()].filter((at) => keys.every((key, depth) => !state.hidden.get(key)?.has(axis[at][depth])));
+  return [...axis.keys()].filter((at) => keys.every((key, depth) => !state.hidden.has(`${key}=${axis[at][depth]}`)));
 }
 
 /** The numbers of the rows and columns on show, in their order. */
 function onShow(table) {
-  const [rows, cols] = [passing(table.rowKeys, table.rows), passing(table.colKeys, table.cols)];
-  const { by, sign } = state.sort ?? {};
-  const col = table.cols.findIndex((labels) => JSON.stringify(labels) === by);
-  if (typeof by === "number") {
+  const [rows, cols] = [passing(table.corner, table.stubs), passing(table.colKeys, table.cols)];
+  const sign = state.isReversed ? -1 : 1;
+  const stub = table.corner.indexOf(state.sort);
+  const col = table.cols.findIndex((labels) => nameOf(labels) === state.sort);
+  if (stub >= 0) {
     rows.sort((a, b) => {
-      const [x, y] = [table.stubs[a][by], table.stubs[b][by]];
+      const [x, y] = [table.stubs[a][stub], table.stubs[b][stub]];
       return sign * (x - y || collator.compare(x, y));
     });
   } else if (col >= 0) {
-    const value = (row) => cellAt(table, row, col).value;
-    rows.sort((a, b) => (value(a) === null) - (value(b) === null) || sign * (value(a) - value(b)));
+    rows.sort((a, b) => {
+      const [x, y] = [cellAt(table, a, col).merit, cellAt(table, b, col).merit];
+      return x && y ? sign * (y[0] - x[0] || y[1] - x[1]) : !x - !y;
+    });
   }
   return [rows, cols];
 }
 
-function heading(text, by, firstSign) {
-  const isSorted = state.sort?.by === by;
+/** One click sorts the best first, a second the worst, and a third restores the order. */
+function heading(text, name, className, startsHigh) {
+  const isSorted = state.sort === name;
   const onclick = () => {
     const place = cell.cellIndex;
-    state.sort = !isSorted ? { by, sign: firstSign } : state.sort.sign === firstSign ? { by, sign: -firstSign } : null;
+    Object.assign(state, { sort: isSorted && state.isReversed ? null : name, isReversed: isSorted && !state.isReversed });
+    writeState();
     drawTable();
     moveTo(grid.rows[0].cells[place].firstChild);
   };
-  const cell = element("th", { scope: "col", className: typeof by === "number" ? "stub" : "" }, element("button", { onclick, tabIndex: -1 }, text));
-  if (isSorted) cell.ariaSort = state.sort.sign > 0 ? "ascending" : "descending";
+  const cell = element("th", { scope: "col", className }, element("button", { onclick, tabIndex: -1 }, label(text)));
+  if (isSorted) cell.ariaSort = startsHigh === state.isReversed ? "ascending" : "descending";
   return cell;
 }
 
 function body(table, row, col) {
   const cell = cellAt(table, row, col);
+  const name = nameOf(table.stubs[row], table.cols[col]);
   const onclick = ({ currentTarget }) => {
     moveTo(currentTarget);
     if (!cell.runs.length) return;
-    state.opened?.parentNode.classList.remove("open");
-    (state.opened = currentTarget).parentNode.classList.add("open");
-    const place = [...table.stubs[row], ...table.heads[col]].filter(Boolean).join(" · ");
-    openCell(`${place}: ${cell.text}`, cell.runs, table.field);
+    openedButton()?.parentNode.classList.remove("open");
+    currentTarget.parentNode.classList.add("open");
+    state.cell = name;
+    writeState();
+    showCell(table, row, col, true);
   };
-  const button = element("button", { onclick, tabIndex: -1, ariaDisabled: String(!cell.runs.length) }, cell.text);
-  return element("td", { className: cell.bold ? "best" : "" }, button);
+  const button = element("button", { onclick, tabIndex: -1, title: cell.why, ariaDisabled: String(!cell.runs.length) }, cell.text);
+  const node = element("td", {}, button);
+  node.classList.toggle("best", cell.bold);
+  node.classList.toggle("open", name === state.cell);
+  return node;
+}
+
+function showCell(table, row, col, isAsked) {
+  const cell = cellAt(table, row, col);
+  const place = nameOf([...table.stubs[row], ...table.heads[col]].filter(Boolean));
+  return openCell(`${place}: ${cell.why && cell.text === "–" ? "does not apply" : cell.text}`, cell.runs, table, isAsked);
 }
 
 function drawTable() {
   const table = current();
   const [rows, cols] = onShow(table);
   const heads = [
-    ...table.corner.map((text, at) => heading(text, at, 1)),
-    ...cols.map((col) => heading(table.heads[col].filter(Boolean).join("\n"), JSON.stringify(table.cols[col]), -1)),
+    ...table.corner.map((text) => heading(text, text, "stub", false)),
+    ...cols.map((col) => heading(table.heads[col].filter(Boolean).join("\n"), nameOf(table.cols[col]), "", table.signs[col] > 0)),
   ];
   const lines = rows.map((row) =>
-    element("tr", {}, table.stubs[row].map((text) => element("th", { scope: "row", className: "stub" }, text)), cols.map((col) => body(table, row, col))),
+    element("tr", {}, table.stubs[row].map((text) => element("th", { scope: "row", className: "stub" }, label(text))), cols.map((col) => body(table, row, col))),
   );
+  grid.style.setProperty("--stubs", table.corner.length);
   grid.replaceChildren(element("thead", {}, element("tr", {}, heads)), element("tbody", {}, lines));
   grid.querySelector("button")?.setAttribute("tabindex", 0);
   byId("caption").textContent = table.caption;
@@ -79,40 +94,47 @@ function drawTable() {
 }
 
 function filter(key, values) {
-  if (!state.hidden.has(key)) state.hidden.set(key, new Set());
-  const hidden = state.hidden.get(key);
+  const isHidden = (value) => state.hidden.has(`${key}=${value}`);
   const summary = element("summary");
   const describe = () => {
-    const kept = values.filter((value) => !hidden.has(value)).length;
+    const kept = values.filter((value) => !isHidden(value)).length;
     summary.textContent = kept < values.length ? `${key}: ${kept} of ${values.length}` : key;
     summary.classList.toggle("active", kept < values.length);
   };
   const apply = () => {
-    boxes.forEach((box, at) => (box.checked ? hidden.delete(values[at]) : hidden.add(values[at])));
+    boxes.forEach((box, at) => state.hidden[box.checked ? "delete" : "add"](`${key}=${values[at]}`));
+    writeState();
     describe();
     drawTable();
   };
-  const boxes = values.map((value) => element("input", { type: "checkbox", checked: !hidden.has(value), onchange: apply }));
+  const boxes = values.map((value) => element("input", { type: "checkbox", checked: !isHidden(value), onchange: apply }));
   const setAll = (text, checked) => element("button", { onclick: () => (boxes.forEach((box) => (box.checked = checked)), apply()) }, text);
   const labels = boxes.map((box, at) => element("label", {}, box, ` ${values[at]}`));
   describe();
   return element("details", { name: "filter" }, summary, element("div", { className: "choices" }, setAll("All", true), setAll("None", false), labels));
 }
 
-function chooseMetric() {
+function showState() {
+  const choose = (id, names, name) => fillSelect(byId(id), names, Math.max(0, names.indexOf(name)));
+  choose("section", index.sections.map(({ name }) => name), state.table);
+  choose("metric", section().tables.map(({ title }) => title), state.metric);
   const table = current();
-  const filters = [[table.rowKeys, table.rows], [table.colKeys, table.cols]].flatMap(([keys, axis]) =>
+  const filters = [[table.corner, table.stubs], [table.colKeys, table.cols]].flatMap(([keys, axis]) =>
     keys.map((key, depth) => [key, [...new Set(axis.map((labels) => labels[depth]))]]),
   );
-  byId("filters").replaceChildren(...filters.filter(([, values]) => values.length > 1).map((each) => filter(...each)));
+  // A filter with one value is shown only while it hides that value.
+  const isUseful = ([key, values]) => values.length > 1 || state.hidden.has(`${key}=${values[0]}`);
+  byId("filters").replaceChildren(...filters.filter(isUseful).map((each) => filter(...each)));
   closePanels();
   drawTable();
+  const opened = table.stubs.flatMap((stub) => table.cols.map((labels) => nameOf(stub, labels))).indexOf(state.cell);
+  if (table.cells[opened]?.runs.length) showCell(table, Math.floor(opened / table.cols.length), opened % table.cols.length, false);
 }
 
-function chooseSection() {
-  Object.assign(state, { hidden: new Map(), sort: null });
-  fillSelect(byId("metric"), section().tables.map((table) => table.title));
-  chooseMetric();
+function change(choices) {
+  Object.assign(state, choices);
+  writeState();
+  showState();
 }
 
 /** The table is one stop for Tab, at the cell that was last visited. */
@@ -139,7 +161,10 @@ document.onkeydown = (event) => {
   if (open) {
     open.open = false;
     open.firstChild.focus();
-  } else if (state.opened?.isConnected) moveTo(state.opened);
+  } else if (state.cell !== null) {
+    const button = openedButton() ?? grid.querySelector("[tabindex='0']"); // A filter may have hidden it.
+    if (button) moveTo(button);
+  }
 };
 
 document.onclick = (event) => {
@@ -153,13 +178,13 @@ function asCsv(table, rows, cols) {
 }
 
 if (index.sections.length) {
-  fillSelect(byId("section"), index.sections.map(({ name }) => name));
   byId("section").parentNode.hidden = index.sections.length < 2;
-  byId("section").onchange = chooseSection;
-  byId("metric").onchange = chooseMetric;
+  byId("section").onchange = () => change({ table: section().name, metric: null, hidden: new Set(), sort: null, isReversed: false, cell: null });
+  byId("metric").onchange = () => change({ metric: current().title });
   byId("copy-latex").onclick = (event) => copy(current().latex, event.target);
   byId("copy-csv").onclick = (event) => copy(asCsv(current(), ...onShow(current())), event.target);
-  chooseSection();
+  window.onhashchange = () => (readState(), showState());
+  window.onhashchange();
   byId("results").hidden = false;
   setTimeout(loadPlotly, 300);
 }
