@@ -1,6 +1,6 @@
 """From overrides and an experiment's axes to the overrides of each cell."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import accumulate, chain, islice, product
@@ -28,18 +28,35 @@ class Case:
 
 @dataclass(frozen=True)
 class Point:
-    """One cell of a grid: its overrides, and the named cases that it is made of."""
+    """One cell of a grid: the parts that the experiment gives, and what replaces their keys."""
 
-    overrides: Choice
-    cases: tuple[Case, ...] = ()
+    params: Choice
+    cases: Sequence[Case]
+    typed: Choice
+    baseline: Case = Case()  # Its overrides are among `typed`.
 
-    def claims(self, applied: Iterable[Override]) -> Iterator[Claim]:
-        """Its cases' names, except where these overrides give a case's key another value."""
+    @property
+    def overrides(self) -> Choice:
+        keys = {_key(override) for override in self.typed}
+        listed = chain(self.params, *(case.overrides for case in self.cases))
+        return (*(o for o in listed if _key(o) not in keys), *self.typed)
+
+    @property
+    def named(self) -> dict[CaseName, Choice]:
+        return {c.name: c.overrides for c in (*self.cases, self.baseline) if c.name}
+
+    def claims(self, applied: Choice, is_same_run: Callable[[Choice], bool]) -> Iterator[Claim]:
+        """Its cases' names, except where the user or another case has changed what is ablated."""
         values = {_key(override): override.value() for override in applied}
-        for case in self.cases:
-            kept = [values[_key(o)] == o.value() for o in case.overrides if _key(o) in values]
-            if case.name and all(kept):
-                yield Claim(case.name, len(kept) / len(case.overrides) if case.overrides else 1)
+        for name, own in self.named.items():
+            kept = [values[_key(o)] == o.value() for o in own if _key(o) in values]
+            left_alone = set(name.keys).difference(map(_setting, own))
+            typed = tuple(o for o in self.typed if _setting(o) not in left_alone)
+            is_intact = len(typed) == len(self.typed) or is_same_run(
+                replace(self, typed=typed).overrides
+            )
+            if all(kept) and is_intact:
+                yield Claim(name, len(kept) / len(own) if own else 1)
 
 
 @dataclass(frozen=True)
@@ -56,11 +73,11 @@ class Grid:
             chosen = _outside(typed, baseline.overrides) + baseline.overrides
             axes = (_picked(axis, chosen) for axis in self.cases)
             for params, cases in product(self.params, product(*axes)):
-                yield _point(params, cases, chosen, baseline)
+                yield Point(params, cases, chosen, baseline)
 
     def single_cell(self, typed: Choice) -> Point:
         """A run without -m also gets its matching case, so that it equals the sweep's cell."""
-        return _point((), [_picked(axis, typed)[0] for axis in self.cases], typed, Case())
+        return Point((), [_picked(axis, typed)[0] for axis in self.cases], typed)
 
 
 def read_grid(
@@ -159,19 +176,6 @@ def _picked(cases: Sequence[Case], typed: Choice) -> list[Case]:
         return bool(values.get(_key(first), first.value()) == first.value())
 
     return list(filter(is_kept, cases)) or [Case()]
-
-
-def _point(params: Choice, cases: Sequence[Case], typed: Choice, baseline: Case) -> Point:
-    keys = {_key(override) for override in typed}
-    listed = chain(params, *(case.overrides for case in cases))
-    named = [case for case in (*cases, baseline) if _keeps_name(case, typed)]
-    return Point((*(o for o in listed if _key(o) not in keys), *typed), tuple(named))
-
-
-def _keeps_name(case: Case, typed: Choice) -> bool:
-    """The full method is no longer that, once the user has typed what another case ablates."""
-    own = set(map(_setting, case.overrides))
-    return case.name is not None and own >= set(map(_setting, typed)) & set(case.name.keys)
 
 
 def _outside(typed: Choice, baseline: Sequence[Override]) -> Choice:

@@ -47,7 +47,7 @@ def test_the_first_key_after_the_name_selects(sweep, tmp_path):
     assert names([compose_config(["experiment=e0"], tmp_path)]) == ["Full"]
 
 
-@pytest.mark.parametrize(("tau", "expected"), [(3, ""), (1000, "w/o clipping")])
+@pytest.mark.parametrize(("tau", "expected"), [(3, ""), (10.0, "Full"), (1000, "w/o clipping")])
 def test_an_override_of_what_is_ablated_takes_untrue_names_away(sweep, tau, expected):
     assert names(sweep(ABLATION[:2], f"aggregator.tau={tau}")) == [expected]
 
