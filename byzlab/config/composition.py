@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from copy import copy, deepcopy
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -152,7 +152,7 @@ class Composer:
         points: dict[Hashable, Point] = {}
         for typed in expand(self.typed, self.loader):
             for point in self._grid_of(_lines(filter(_shapes_sweep, typed))).cells(typed):
-                points[_lines(point.overrides), *(case.name for case in point.cases)] = point
+                points[_lines(point.overrides), *point.named] = point
                 check_cells(len(points))
         if len(points) > _NOTICEABLE_CELLS:
             logger.info("composing %d configs", len(points))
@@ -167,16 +167,18 @@ class Composer:
         counts = {o.value() for point in points for o in point.overrides if _counts_attackers(o)}
         for point in points:
             config, errors = self._configure(point.overrides)
+            is_same_run = partial(self._gives, config)
             applied = [o for o in point.overrides if o.key_or_group not in errors]
             used.update(override.key_or_group for override in applied)
             if (len(counts) > 1 or (counts and not is_whole)) and _lacks_attackers(config):
                 applied = [o for o in applied if not _is_of_attack(o)] + [parse("attack=none")]
                 config = self._configure(tuple(applied))[0]
+            claimed = list(point.claims(tuple(applied), is_same_run))
             if has_published_numbers(config["experiment"]):
                 config["experiment"]["departures"] = self._departures(tuple(applied), config)
             run = json.dumps(config, default=str)
             cells.setdefault(run, SweepCell(_lines(applied), config))
-            claims.setdefault(run, []).extend(point.claims(applied))
+            claims.setdefault(run, []).extend(claimed)
             lacking = errors | lacking
         typed_keys = {override.key_or_group for override in self.typed}
         for key, error in lacking.items():
@@ -188,6 +190,9 @@ class Composer:
             SweepCell(cell.overrides, with_names(cell.config, agreed_names(claims[run])))
             for run, cell in cells.items()
         ]
+
+    def _gives(self, config: Config, choice: Choice) -> bool:
+        return self._configure(choice)[0] == config
 
     def _departures(self, choice: Choice, config: Config) -> list[str]:
         named = tuple(o for o in choice if o.key_or_group in ("experiment", "hydra.searchpath"))
