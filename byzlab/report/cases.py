@@ -51,7 +51,7 @@ class NamedCases:
 
     def completed(self, keys: Sequence[str], others: Collection[str] = ()) -> list[str]:
         """One side's keys, with the names beside their group and the group beside its names."""
-        given, whole = {*keys, *others}, []
+        given, whole = {*keys, *others}, list[str]()
         if CASE in given and self.keys not in ([CASE], []):
             raise InputError(f"several lists of cases have names: choose {' or '.join(self.keys)}")
         for key in keys:

@@ -186,15 +186,17 @@ def latex(sheet: TableText, label: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _pages(sheet: TableText) -> list[TableText]:
-    """Parts of about equal length. A rule between blocks takes half a row."""
-    height = sum(1 + opens_block / 2 for opens_block, _, _ in sheet.lines())
-    count = max(math.ceil(height / _MOST_ROWS), 1)
+def _pages(sheet: TableText, count: int = 1) -> list[TableText]:
+    """The fewest parts of equal length that fit. A rule between blocks takes half a row."""
     ends = [len(sheet.stubs) * part // count for part in range(count + 1)]
-    return [
+    parts = [
         replace(sheet, stubs=sheet.stubs[start:end], entries=sheet.entries[start:end])
         for start, end in pairwise(ends)
     ]
+    height = max(sum(1 + opens_block / 2 for opens_block, _, _ in part.lines()) for part in parts)
+    if height <= _MOST_ROWS:
+        return parts
+    return _pages(sheet, math.ceil(count * height / _MOST_ROWS))
 
 
 def _tabular(sheet: TableText, may_overflow: bool) -> list[str]:

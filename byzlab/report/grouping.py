@@ -132,7 +132,10 @@ def choose_layout(
         is_method = group_of(key) in METHOD_GROUPS or (is_case(key) and not down)
         has_name = any(cases.sets(case, key) for case in down)
         if rows is None and (cols is not None or is_method or has_name):
-            down.append(key)
+            kin = [
+                at + 1 for at, other in enumerate(down) if cases.group_of(other) == group_of(key)
+            ]
+            down.insert(max(kin, default=len(down)), key)  # A parameter follows its option.
         elif key.startswith(("attack.", "scenario.")) or any(cases.sets(c, key) for c in across):
             across.append(key)
         elif rows is not None or key in _ATTACK_KEYS or not across:

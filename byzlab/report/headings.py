@@ -73,7 +73,7 @@ class Headings:
         if is_case(key):
             owner = self._cases.owner(key)
             is_apart = key in self._asked and owner in self._asked
-            return owner if owner in self._keys and not is_apart else key
+            return owner if owner and owner in self._keys and not is_apart else key
         if key in {*self._asked, "attack", *map(self._cases.owner, self._keys)}:
             return key
         if case := next((case for case in self._keys if self._cases.sets(case, key)), None):

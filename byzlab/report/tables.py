@@ -1,6 +1,6 @@
 """A table's cells, with the worst case over attacks and the best method in each condition."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, product
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from byzlab.errors import InputError
 from byzlab.report import captions
 from byzlab.report.cases import NamedCases
-from byzlab.report.cells import BETTER, INCOMPLETE, MARK_MEANINGS, NO_RESULT, UNLIKE, WORSE, Cell
+from byzlab.report.cells import BETTER, INCOMPLETE, MARK_MEANINGS, UNLIKE, WORSE, Cell
 from byzlab.report.contests import Contests
 from byzlab.report.formats import Entry, TableText, csv_text, latex, markdown, plain_text
 from byzlab.report.grouping import (
@@ -28,7 +28,6 @@ from byzlab.report.keys import (
     check_keys,
     describe,
     fixed_values,
-    is_case,
     label_of,
 )
 from byzlab.report.loading import Source, gather
@@ -37,11 +36,17 @@ from byzlab.report.names import Names
 from byzlab.report.reading import Run
 from byzlab.report.spec import Bold, TableSpec, WorstCase, table_spec
 from byzlab.report.statistics import ALPHA, half_interval
+from byzlab.report.worst_cases import (
+    WORST,
+    attack_name,
+    over_attacks,
+    with_worst_cases,
+    worst_among,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
-WORST = "worst case"
 RANK = "mean rank"
 _LONGEST_REASONS = 200  # characters, in a caption
 
@@ -305,14 +310,14 @@ def build_table(runs: Sequence[Run], spec: TableSpec) -> Table:
     ranks = _ranks(contests, in_order, of_attack) if spec.ranks else {}
 
     def worst_of(places: Sequence[Labels]) -> Cell:
-        return _worst([(_attack_name(keys, at, of_attack), cells[at]) for at in places])
+        return worst_among([(attack_name(keys, at, of_attack), cells[at]) for at in places])
 
     if spec.worst_case != "hide" and has_order and "attack" in col_keys:
-        cols, over = _with_worst_cases(col_keys, cols, of_attack, spec.worst_case)
+        cols, over = with_worst_cases(col_keys, cols, of_attack, spec.worst_case)
         for row, (col, attacks) in product(rows, over.items()):
             cells[row + col] = worst_of([row + each for each in attacks])
     elif spec.worst_case != "hide" and has_order and "attack" in row_keys:
-        rows, over = _with_worst_cases(row_keys, rows, of_attack, spec.worst_case)
+        rows, over = with_worst_cases(row_keys, rows, of_attack, spec.worst_case)
         for col, (row, attacks) in product(cols, over.items()):
             cells[row + col] = worst_of([each + col for each in attacks])
     elif spec.worst_case == "only" and has_order:
@@ -375,52 +380,6 @@ def _ranks(
         raise InputError(
             "mean ranks need methods along one side, and attack among the rows or columns"
         )
-    sets = _over_attacks(contests.keys, list(cells), of_attack, RANK)
+    sets = over_attacks(contests.keys, list(cells), of_attack, RANK)
     ranks = contests.mean_ranks(cells, sets)
     return {at: Cell(cells[sets[at][0]].metric, runs=1, rank=ranks.get(at)) for at in sets}
-
-
-def _over_attacks(
-    keys: Sequence[str], places: Sequence[Labels], of_attack: Sequence[str], name: str
-) -> dict[Labels, list[Labels]]:
-    """The places that differ only in their attack, under a place whose attack is `name`."""
-    blank = dict.fromkeys(of_attack, ABSENT)
-    sets = defaultdict(list)
-    for labels in places:
-        sets[relabel(keys, labels, blank | {"attack": name})].append(labels)
-    return sets
-
-
-def _attack_name(keys: Sequence[str], place: Labels, of_attack: Sequence[str]) -> str:
-    labels = dict(zip(keys, place, strict=True))
-    names = (labels[key] for key in of_attack if is_case(key) and labels[key] != ABSENT)
-    return ", ".join(names) or labels["attack"]
-
-
-def _with_worst_cases(
-    keys: Sequence[str], axis: Sequence[Labels], of_attack: Sequence[str], mode: WorstCase
-) -> tuple[list[Labels], dict[Labels, list[Labels]]]:
-    """The axis with a worst case after each set of attacks, and the set that each covers."""
-    sets = _over_attacks(keys, axis, of_attack, WORST)
-    if mode == "only":
-        return list(sets), sets
-    over = {worst: attacks for worst, attacks in sets.items() if len(attacks) > 1}
-    if not set(keys[keys.index("attack") :]) <= set(of_attack):
-        return [*axis, *over], over  # The sets are interleaved, so their worst cases go last.
-    extended = []
-    for worst, attacks in sets.items():
-        extended += [*attacks, worst] if worst in over else attacks
-    return extended, over
-
-
-def _worst(attacks: Sequence[tuple[str, Cell]]) -> Cell:
-    cells = [cell for _, cell in attacks]
-    is_incomplete = any(cell.status in NO_RESULT - {"illegal"} for cell in cells)
-    known = [(name, cell) for name, cell in attacks if cell.status not in {*NO_RESULT, "n/a"}]
-    known = [(name, cell) for name, cell in attacks if cell.is_void] or known
-    if not cells[0].metric.sign:
-        return Cell(cells[0].metric, runs=1)
-    if not known:
-        return max(cells, key=lambda cell: cell.runs)
-    name, worst = min(known, key=lambda pair: pair[1].merit)
-    return replace(worst, attack=name, incomplete=is_incomplete)

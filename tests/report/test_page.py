@@ -280,4 +280,5 @@ def test_an_audits_numbers_fit_the_screen_and_its_command_is_copied(add, open_pa
     page = open_page("--cols", "aggregator", width=1200)
     assert page.grid()[0] == ["attack", "mine"]
     assert page.value("$('#table td').getBoundingClientRect().right") < 700
+    assert page.value("$$('#results .scroll').map(e => e.scrollWidth - e.clientWidth)") == [0]
     assert page.copied("Copy command") == "byzlab 'a=<b>'"

@@ -15,7 +15,8 @@ from byzlab.report.figures.scales import log_axes, log_scale
 from byzlab.report.figures.style import COLUMN, PAGE, canvas, emphasised, plain
 from byzlab.report.keys import Where
 from byzlab.report.loading import Source
-from byzlab.report.tables import WORST, Table, table
+from byzlab.report.tables import Table, table
+from byzlab.report.worst_cases import WORST
 
 _CELL_WIDTH, _CELL_HEIGHT, _CHARACTER = 0.3, 0.2, 0.055  # inches
 _ILLEGAL = "\N{MULTIPLICATION SIGN}"

@@ -7,7 +7,7 @@ const section = () => index.sections[byId("section").selectedIndex];
 const current = () => section().tables[byId("metric").selectedIndex];
 const collator = new Intl.Collator("en", { numeric: true });
 const nameOf = (...labels) => labels.flat().join(" · ");
-const label = (text) => element("span", { className: "label" }, text);
+const label = (text) => element("span", { className: "label" }, text.split(/(?<=_)/).flatMap((part) => [part, element("wbr")]));
 const openedButton = () => grid.querySelector(".open button");
 
 function passing(keys, axis) {
