@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from byzlab.config.case_names import CaseName, names_in
 from byzlab.config.documents import reason_of
 from byzlab.config.settings import decisive
 from byzlab.errors import Damaged, InputError
@@ -49,7 +50,13 @@ class Run:
         return bool(self.summary.get("illegal"))
 
     @property
+    def ending(self) -> str:
+        """Its status for a reader. An illegal run is stored as failed, but is no fault."""
+        return "illegal" if self.is_illegal else self.status
+
+    @property
     def failed(self) -> bool:
+        """It has no result, which is also true of an illegal run."""
         return self.status == "failed"
 
     @property
@@ -65,6 +72,15 @@ class Run:
     def departures(self) -> list[str] | None:
         """How the run differs from the published set-up; None if that wasn't recorded."""
         return (self.config.get("experiment") or {}).get("departures")
+
+    @property
+    def experiment(self) -> str:
+        return str((self.config.get("experiment") or {}).get("name", "none"))
+
+    @cached_property
+    def cases(self) -> list[CaseName]:
+        """The named cases that it belongs to, one at most for each axis of its experiment."""
+        return names_in(self.config)
 
     @cached_property
     def code_keys(self) -> list[str]:
