@@ -238,3 +238,28 @@ def test_captions_take_the_metric_s_label_and_the_filter(add, results):
 def test_a_heading_names_only_the_parameters_that_vary_within_its_attack(add, results):
     add(attack="x"), add(attack="y"), add(attack="y", settings={"attack.start": 3})
     assert cells(results)[0][1:4] == ["x", "y, attack.start = 1", "y, attack.start = 3"]
+
+
+@pytest.mark.parametrize("metric", ["detection_precision", "detection_precision@last2"])
+def test_precision_is_undefined_while_nobody_attacks(add, results, metric):
+    quiet = {"detection_precision": 0.0, "detection_recall": None}
+    caught = {"detection_precision": 0.6, "detection_recall": 1.0}
+    add("krum", "none", rows=[{"round": 1, **quiet}], **quiet)
+    add("krum", "alie", rows=[{"round": 1, **caught}, {"round": 2, **quiet}], **caught)
+    assert cells(results, metric=metric)[1] == ["krum", "n/a", "60.0", "60.0"]
+
+
+def test_a_dash_has_its_reason_in_every_format_and_is_no_failure(add, results):
+    add("bulyan", status="failed", illegal=True, error="needs 4f + 3 clients"), add("mean")
+    shown, reason = table(results), "method does not apply: needs 4f + 3 clients"
+    assert all(reason in text for text in (str(shown), shown.to_markdown(), shown.to_latex()))
+    cell = shown.to_frame().set_index("aggregator").loc["bulyan"]
+    assert (cell.failed, cell.illegal, cell.reason) == (0, 1, "needs 4f + 3 clients")
+
+
+def test_reasons_too_long_for_a_caption_become_notes(add, results):
+    for name in "abc":
+        add(name, status="failed", illegal=True, error=name * 90)
+    caption = next(x for x in table(results).to_latex().splitlines() if x.startswith(r"\caption"))
+    assert caption.endswith("A dash: the method does not apply.}")
+    assert all(name * 90 in table(results).to_markdown() for name in "abc")
