@@ -317,8 +317,12 @@ class Attack(Stateful):
         return any(getattr(type(self), hook) is not getattr(Attack, hook) for hook in hooks)
 
     @property
+    def crafts(self) -> bool:
+        return type(self).craft is not Attack.craft
+
+    @property
     def per_receiver(self) -> bool:
-        """On a graph, whether each receiver gets a copy, with its own state, to craft for it.
+        """On a graph, whether each receiver has a lasting copy, with its own state, to craft for it.
 
         By default not if it changes training, since `craft` may then rely on what that left.
         """

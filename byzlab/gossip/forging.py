@@ -1,7 +1,7 @@
 """The attackers' messages, which are crafted for each receiver."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -29,19 +29,20 @@ if TYPE_CHECKING:
 class Forger:
     def __init__(self, adversary: "Adversary", network: Network, workload: Workload) -> None:
         self._adversary, self._network, self._workload = adversary, network, workload
-        # By receiver and group: the attack's copy, or None where one instance serves everybody.
+        # By receiver and group: the attack's copy, or None if it is not `per_receiver`.
         self._attacks: dict[int, dict[str, Replica[Attack] | None]] = {}
         for group in adversary.groups:
             original = Double(group.attack) if group.attack.per_receiver else None
             for node in self._receivers_of(group):
                 self._attacks.setdefault(node, {})[group.name] = original and Replica(original)
         self._originals = {group.name: group.attack for group in adversary.groups}
+        self._before_crafting: dict[str, Double[Attack]] = {}
         self._round = 0  # the latest that it has observed
 
     def observe(self, number: int, tasks: Mapping[int, Task]) -> None:
         """A copy follows its receiver's model, and the attack itself an attacker's own."""
         adversary = self._adversary
-        adversary.log, self._round = {}, number
+        adversary.log, self._round, self._before_crafting = {}, number, {}
         if adversary.roles:
             adversary.observe(number, tasks[min(adversary.byzantine or adversary.roles)].start)
         for node, replicas in self._attacks.items():
@@ -61,7 +62,10 @@ class Forger:
     def targets(self, mixing: Mixing) -> set[int]:
         """The nodes that get a crafted message in this round."""
         is_active = np.zeros(self._network.size, bool)
-        is_active[list(self._adversary.active_in(self._round))] = True
+        for group in self._adversary.groups:
+            is_active[list(group.members)] = group.attack.crafts and group.timing.covers(
+                self._round
+            )
         return self._attacks.keys() & mixing.receivers[is_active[mixing.senders]].tolist()
 
     def forge(
@@ -84,9 +88,9 @@ class Forger:
 
         with ExitStack() as stack:
             attacks = {
-                name: stack.enter_context(replica.double.acting())
-                if replica
-                else self._originals[name]
+                name: stack.enter_context(
+                    replica.double.acting() if replica else self._trained(name)
+                )
                 for name, replica in self._attacks[receiver.node].items()
             }
             facing = self._adversary.facing(number, receiver, attacks)
@@ -104,6 +108,18 @@ class Forger:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for key, replica in self._replicas().items():
             replica.load_state_dict(state[key])
+
+    def _trained(self, name: str) -> AbstractContextManager["Attack"]:
+        """An attack as training left it. Its `craft` may count on being called once in a round.
+
+        So the round's first receiver gets the attack itself, and the others copies from before.
+        """
+        attack = self._originals[name]
+        if name in self._before_crafting:
+            return self._before_crafting[name].copy().acting()
+        if attack.crafts:
+            self._before_crafting[name] = Double(attack).copy()
+        return nullcontext(attack)
 
     def _replicas(self) -> dict[str, "Replica[Attack]"]:
         return {

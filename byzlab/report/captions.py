@@ -13,7 +13,9 @@ def shared_setup(runs: Sequence[Run]) -> dict[str, str]:
     """The caption's settings that have the same value in all the runs."""
     runs = [run for run in runs if not run.failed]
     attacked = [run for run in runs if label_of(run, "attack") != "none"]
+    keys: tuple[str, ...]
     keys = ("dataset", "dataset.path", "partition", "partition.alpha", "model", "rounds")
+    keys += ("topology",) * any(label_of(run, "topology") not in (ABSENT, "none") for run in runs)
     found = {
         key: {label_of(run, key) for run in runs} for key in (*keys, "num_clients", "per_round")
     }
@@ -37,6 +39,8 @@ def setup_sentence(setup: dict[str, str], names: Names) -> str:
         if "num_clients" in setup:
             cohort = f" ({setup['per_round']} a round)" if "per_round" in setup else ""
             yield counted(setup["num_clients"], "client") + cohort
+        if "topology" in setup:
+            yield f"gossip ({names.option('topology', setup['topology'])})"
         if "num_byzantine" in setup:
             yield counted(setup["num_byzantine"], "attacker")
         if setup.get("num_fake", "0") != "0":

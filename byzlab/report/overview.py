@@ -33,7 +33,8 @@ def overview(run: Run) -> dict[str, str]:
         facts["Case"] = label_of(run, CASE)
     pre = label_of(run, "pre")
     facts["Defence"] = label_of(run, "aggregator") + f" after {pre}" * (pre != "none")
-    facts["Defence"] += f", told f = {label_of(run, 'f')}"
+    told = sorted({f for f in run.summary.get("declared_f", ()) if f is not None})
+    facts["Defence"] += f", told f = {' or '.join(map(str, told)) or label_of(run, 'f')}"
     facts["Attack"] = label_of(run, "attack")
     if ids := [str(client) for client in run.summary.get("byzantine", ())]:
         facts["Attack"] += f", by clients {', '.join(ids[:_MOST_IDS])}" + ", ..." * (

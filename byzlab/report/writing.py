@@ -10,6 +10,7 @@ from rich.console import Console
 from byzlab.errors import InputError
 from byzlab.report.exports import client_records
 from byzlab.report.formats import csv_text, latex, markdown, show
+from byzlab.report.graph import is_gossip
 from byzlab.report.grouping import differing
 from byzlab.report.keys import Where, describe, label_of
 from byzlab.report.reading import OUTPUT_MARKER, Run
@@ -21,7 +22,9 @@ from byzlab.report.versions import group_by
 logger = logging.getLogger(__name__)
 
 TABLE_FIGURES = ("curves", "heatmap", "attacker_share", "lifespan")
-RUN_FIGURES = ("verdicts", "norms", "selection_counts", "class_mix", "confusion")
+_OF_A_SERVER = ("verdicts", "norms", "selection_counts", "class_mix", "confusion")
+_OF_A_GRAPH = ("graph", "class_mix", "confusion")
+RUN_FIGURES = (*_OF_A_SERVER, "graph")
 _MOST_RUNS_DRAWN = 20
 _FAILURES_SHOWN = 5
 
@@ -106,7 +109,8 @@ class ReportWriter:
                 f"folder, or choose from 1 to {_MOST_RUNS_DRAWN} with --where"
             )
         keys = [*differing(runs), "seed"] if len(runs) > 1 else []
-        for kind in RUN_FIGURES if kinds is None else kinds:
+        suited = _OF_A_GRAPH if any(map(is_gossip, runs)) else _OF_A_SERVER
+        for kind in suited if kinds is None else kinds:
             from byzlab.report.figures.pages import run_figure, save
 
             for run in runs:

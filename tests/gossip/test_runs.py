@@ -92,7 +92,9 @@ def test_balance_depends_on_the_runs_length(run, small):
 
 
 def test_regression_has_a_worst_node_too(run, tmp_path):
-    (table := tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{i},{i / 7}\n" for i in range(60)))
+    (table := tmp_path / "t.csv").write_text(
+        "x,y\n" + "".join(f"{i / 9},{i / 7}\n" for i in range(60))
+    )
     data = "dataset=csv", f"dataset.path={table}", "dataset.label_column=y", "objective=regression"
     summary = run(*data, "topology=ring", "num_clients=4", "rounds=2").summary
     assert summary["worst_node_rmse"] == max(summary["node_rmse"]) > summary["rmse"]

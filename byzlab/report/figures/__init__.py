@@ -4,6 +4,7 @@
 """
 
 from byzlab.report.figures.clients import class_mix, confusion, norms, selection_counts, verdicts
+from byzlab.report.figures.graphs import graph
 from byzlab.report.figures.lifespans import lifespan
 from byzlab.report.figures.lines import attacker_share, curves
 from byzlab.report.figures.matrix import heatmap
@@ -13,6 +14,7 @@ __all__ = [
     "class_mix",
     "confusion",
     "curves",
+    "graph",
     "heatmap",
     "lifespan",
     "norms",

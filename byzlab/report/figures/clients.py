@@ -15,6 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from byzlab.errors import InputError, unknown
 from byzlab.report.figures.matrix import ink_on
 from byzlab.report.figures.style import COLUMN, GREY, Legend, add_legend, canvas, plain
+from byzlab.report.graph import is_gossip
 from byzlab.report.grouping import differing
 from byzlab.report.keys import Where
 from byzlab.report.loading import Source, gather
@@ -34,7 +35,8 @@ _ANNOTATED_CLASSES = 12
 
 def verdicts(source: Source, *, where: Where | None = None, ax: Axes | None = None) -> Axes:
     """Client by round: whom the defence excluded or flagged, against who was attacking."""
-    run = one_run(source, where)
+    if is_gossip(run := one_run(source, where)):
+        raise InputError("each node of a gossip run judges for itself: draw its graph instead")
     rows, roles = run.rounds(), roles_of(run)
     clients = by_role(roles)
     place = {client: y for y, client in enumerate(clients)}

@@ -8,7 +8,7 @@ from textwrap import fill
 from matplotlib.figure import Figure
 
 from byzlab.errors import InputError
-from byzlab.report.figures import clients
+from byzlab.report.figures import clients, graphs
 from byzlab.report.figures.lifespans import lifespan_chart
 from byzlab.report.figures.lines import (
     SHARE_KEYS,
@@ -78,6 +78,10 @@ def run_figure(kind: str, run: Run) -> Figure:
         for ax, norm in zip(figure.subplots(1, 3), clients.NORMS, strict=True):
             legend = clients.draw_norms(ax, clients.one_run([run], None), norm)
         add_legend(figure, legend, PAGE)
+        return figure
+    if kind == "graph":
+        figure = Figure(figsize=graphs.GRAPH_SIZE)
+        graphs.graph([run], ax=figure.subplots())
         return figure
     sizes = {"verdicts": clients.TIMELINE_SIZE, "confusion": clients.CONFUSION_SIZE}
     figure = Figure(figsize=sizes.get(kind, (COLUMN, 2.0)))

@@ -11,12 +11,14 @@ from typing import Any
 from byzlab.errors import InputError
 from byzlab.report.commands import command_of, from_anywhere, overrides_of
 from byzlab.report.courses import course_of
+from byzlab.report.graph import is_gossip
 from byzlab.report.grouping import differing
 from byzlab.report.keys import ABSENT, label_of
 from byzlab.report.merging import outline
 from byzlab.report.metrics import Metric
 from byzlab.report.overview import results_of
 from byzlab.report.page.clients import client_data
+from byzlab.report.page.graph import graph_data
 from byzlab.report.page.packing import packed, short
 from byzlab.report.reading import Row, Run
 
@@ -66,8 +68,13 @@ def run_data(runs: Sequence[Run], root: Path, fields: Sequence[str]) -> RunData:
         elif room <= 0:
             record["noClients"] = _LEFT_OUT
         else:
-            data.blocks[f"clients-{number}"] = text = packed(client_data(run, rows))
-            room -= len(text) + 80  # and its tags
+            try:
+                text = packed(graph_data(run) if is_gossip(run) else client_data(run, rows))
+            except InputError as error:
+                record["noClients"] = f"Its graph is not drawn: {error}."
+            else:
+                data.blocks[f"clients-{number}"] = text
+                room -= len(text) + 80  # and its tags
         block.append(record)
         if len(block) == data.per_block or number == len(runs) - 1:
             data.blocks[f"runs-{number // data.per_block}"], block = packed(block), []

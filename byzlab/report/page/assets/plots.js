@@ -104,3 +104,28 @@ function plotNorms(node, clients, kind, values) {
   const title = { last: "Last update", short: "Short history", long: "Long history" }[kind] + ", L2 norm";
   return plot(node, `${title} by round, for each client`, traces, { yaxis: axis(title, LOG) });
 }
+
+const GRAPH_HEIGHT = 460;
+
+/** A gossip run's nodes, coloured by their own scores. */
+function plotGraph(node, graph) {
+  const [attackers, red] = [new Set(graph.attackers), index.colours[1]];
+  const at = (ids) => ({ x: ids.map((id) => graph.places[id]?.[0] ?? null), y: ids.map((id) => graph.places[id]?.[1] ?? null) });
+  const name = (id) => plain(`Node ${id}${graph.names ? ` (${graph.names[id]})` : ""}`);
+  const edges = (isHostile, color) => {
+    const chosen = graph.edges.filter((ends) => ends.some((id) => attackers.has(id)) === isHostile);
+    return { ...at(chosen.flatMap((ends) => [...ends, null])), mode: "lines", line: { color, width: 0.7 }, hoverinfo: "skip" };
+  };
+  const size = Math.max(5, Math.min(22, 130 / Math.sqrt(graph.places.length)));
+  const dots = { mode: graph.places.length <= 40 ? "markers+text" : "markers", textposition: "top center", hoverinfo: "text", cliponaxis: false };
+  const colorbar = { thickness: 12, outlinewidth: 0, title: { text: plain(graph.title), side: "right" } };
+  const honest = {
+    ...at(graph.scores.map(([id]) => id)), ...dots,
+    text: graph.scores.map(([, score]) => score?.toPrecision(3)),
+    hovertext: graph.scores.map(([id, score]) => `${name(id)}: ${score}<br>attacking neighbours: ${graph.trueF[id]}, told f = ${graph.declaredF[id]}`),
+    marker: { size, color: graph.scores.map(([, score]) => score), colorscale: "Viridis", cmin: graph.range[0], cmax: graph.range[1], colorbar, opacity: 1 },
+  };
+  const hostile = { ...at(graph.attackers), ...dots, hovertext: graph.attackers.map((id) => `${name(id)}: attacker`), marker: { size, color: red, symbol: "triangle-up" } };
+  const layout = { height: GRAPH_HEIGHT, margin: { l: 20, r: 10, t: 20, b: 10 }, xaxis: { visible: false }, yaxis: { visible: false }, hovermode: "closest" };
+  return plot(node, `${graph.title} at each node of the graph`, [edges(false, "#bbbbbb"), edges(true, red), honest, hostile], layout);
+}

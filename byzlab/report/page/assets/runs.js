@@ -87,9 +87,16 @@ async function openRun(run, isAsked) {
   if (opening !== latestOpening) return;
   const command = [element("pre", {}, run.command), element("button", { className: "action", onclick: (event) => copy(run.command, event.target) }, "Copy command")];
   show(panel, element("h2", {}, `Seed ${run.seed}`), facts([["Folder", element("pre", {}, run.folder)], ["Repeat with", command]]));
-  if (clients) showClients(panel, clients);
+  if (clients) (clients.edges ? showGraph : showClients)(panel, clients);
   else panel.append(element("p", { className: "note" }, run.noClients));
   if (isAsked) enter(panel);
+}
+
+function showGraph(panel, graph) {
+  const node = element("div", { id: "graph", style: `height: ${GRAPH_HEIGHT}px; max-width: 640px` });
+  const marks = graph.attackers.length ? "▲ marks the attackers." : "No node is an attacker.";
+  panel.append(node, element("p", { className: "note" }, `${marks} ${graph.note}`));
+  plotGraph(node, graph);
 }
 
 function showClients(panel, clients) {
