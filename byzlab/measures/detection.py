@@ -92,7 +92,9 @@ class DetectionCounts:
     def rates(self) -> dict[str, float | None]:
         counts = self._counts
         return {
-            "detection_precision": _ratio(counts["caught"], counts["flagged"]),
+            "detection_precision": _ratio(
+                counts["caught"], counts["attackers"] and counts["flagged"]
+            ),
             "detection_recall": _ratio(counts["caught"], counts["attackers"]),
             "false_alarm_rate": _ratio(counts["false_alarms"], counts["benign"]),
             "attacker_weight_share": _ratio(self._weight, counts["weighted_rounds"]),

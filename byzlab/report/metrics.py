@@ -22,7 +22,7 @@ _NEEDS_NO_MODEL = re.compile(r"attack_success|attacker_|detect|false_alarm")
 def lookup(fields: Mapping[str, Any], path: str) -> float | None:
     """The number at a dotted path, such as `detection_ratio.sign_flip` or `recall.7`."""
     if path == "detection_precision" and fields.get("detection_recall", 0) is None:
-        return None  # With no attacker to flag it is 0 for any rule: see false_alarm_rate.
+        return None  # Earlier releases stored 0 where there was no attacker to flag.
     node: Any = fields
     for step in path.split("."):
         if isinstance(node, list):

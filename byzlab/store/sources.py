@@ -194,9 +194,9 @@ def _closure(
     while waiting:
         if (name := current_name(waiting.pop())) not in visited:
             visited.add(name)
-            waiting.add(top := name.partition(".")[0])
-            if _locate(top)[0] is None:
-                waiting.add(".".join(name.split(".")[:2]))
+            top = name.partition(".")[0]
+            # Importing a module runs every package above it. Ours only re-export.
+            waiting.add(top if top == "byzlab" else name.rpartition(".")[0] or top)
             if source := read(name, top in packages):
                 found[name] = source
                 waiting |= source.imports - met

@@ -85,6 +85,16 @@ def test_which_edits_count(lab, file, old, new, counts):
     assert (after_restart() != before) == counts
 
 
+def test_a_package_between_the_top_and_the_module_counts(lab):
+    (inner := lab / "my_package" / "inner").mkdir()
+    (inner / "__init__.py").write_text("X = 1\n")
+    (inner / "leaf.py").write_text("")
+    edit(lab / "my_maths.py", "def shrink", "import my_package.inner.leaf\ndef shrink")
+    before = rule_hash()
+    edit(inner / "__init__.py", "1", "2")
+    assert after_restart() != before
+
+
 def test_an_edit_gives_a_new_result_and_keeps_the_old(lab, run):
     first = run("aggregator=mine", "rounds=1", config_dir=lab)
     assert run("aggregator=mine", "rounds=1", config_dir=lab).reused
