@@ -1,6 +1,5 @@
 """Federated learning under Byzantine attack: add a method, run it, and load the results."""
 
-import os as _os
 import random as _random
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -55,10 +54,6 @@ _HOMES = {
 }
 
 importing.install()
-
-# By default OpenMP's idle threads spin for milliseconds, on the cores that our kernels need next.
-if "OMP_WAIT_POLICY" not in _os.environ:
-    _os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 
 
 def __getattr__(name: str) -> Any:

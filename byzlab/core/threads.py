@@ -12,6 +12,8 @@ from typing import Generic, TypeVar
 import torch
 from threadpoolctl import threadpool_limits
 
+from byzlab.core.idle_threads import discourage_spinning
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -43,6 +45,7 @@ def parallel_map(
     """
     if device.type != "cpu" or _is_alone():
         return list(map(work, items))
+    discourage_spinning()
     pool, context = _pool(_cores()), copy_context()
     return list(pool.map(lambda item: context.copy().run(work, item), items))
 
@@ -60,6 +63,8 @@ def kernel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
             results[position] = work(items[position])
 
     count = 0 if _is_alone() else min(_cores(), len(items)) - 1
+    if count > 0:
+        discourage_spinning()
     helpers = [_pool(_cores()).submit(drain) for _ in range(count)]
     try:
         drain()

@@ -1,13 +1,11 @@
 import multiprocessing
-import os
-import subprocess
-import sys
 import threading
 
 import pytest
 import torch
 
 import byzlab
+from byzlab.core import idle_threads
 from byzlab.core.compiling import compiling, suits_compiled
 from byzlab.core.threads import kernel_map, parallel_map
 
@@ -87,14 +85,14 @@ def test_bits_do_not_depend_on_the_number_of_threads(settings, set_threads, requ
     assert outcomes[0] == outcomes[1]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="GNU OpenMP is what reads the setting")
-@pytest.mark.parametrize(
-    ("chosen", "spins"),
-    [({}, 5000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)],
-)
-def test_openmp_spins_briefly_unless_the_user_has_chosen(chosen, spins):
-    ours = {name: value for name, value in os.environ.items() if "OMP_" not in name}
-    environment = ours | chosen | {"OMP_DISPLAY_ENV": "verbose"}
-    words = [sys.executable, "-c", "import byzlab, torch"]
-    ended = subprocess.run(words, env=environment, capture_output=True, text=True, check=True)
-    assert f"GOMP_SPINCOUNT = '{spins}'" in ended.stderr
+def test_a_second_openmp_team_is_held_only_while_the_maps_are_in_use(set_threads, monkeypatch):
+    def holders():
+        return [thread for thread in threading.enumerate() if thread.name == "byzlab-openmp"]
+
+    set_threads(2)
+    monkeypatch.setattr(idle_threads, "_LINGER", 0.3)
+    for _ in range(3):
+        parallel_map(abs, [1, -1], torch.device("cpu"))
+    [holder] = holders()
+    holder.join(30)
+    assert not holders()
