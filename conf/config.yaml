@@ -34,6 +34,7 @@ per_round: null # null: every client
 eval_every: 1
 eval_from: 1 # no earlier round is evaluated
 engine: auto # auto, compiled, batched or loop
+precision: float32 # bfloat16: mixed precision in local training
 device: cpu
 baseline: none # local: every client learns alone; global: one learner has all the data
 

@@ -12,7 +12,6 @@ from torch.nn.functional import normalize
 
 from byzlab.config.ranges import Count, Positive, PositiveCount
 from byzlab.core.tasks import Task
-from byzlab.errors import InputError
 
 from ..base import Attack, Scene, View
 from .tools import one_epoch, output_layer
@@ -66,26 +65,21 @@ class Contrastive(Attack):
     def craft(self, view: View) -> Tensor:
         return view.own + torch.stack([self._first_stages.pop(client) for client in view.ids])
 
-    @torch.enable_grad()
     def _shape_features(self, task: Task) -> Tensor:
-        scene, features = self.scene, []
-        module = scene.model.module(task.start.weights)
-        head = module.get_submodule(self._head)
-        head.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0]))
-        optimizer = torch.optim.SGD(module.parameters(), self.lr, _MOMENTUM)
+        scene, weights = self.scene, task.start.weights.clone()
         data, rng = scene.data(task.client), scene.keys.rng("contrast", task.client, task.round)
+        velocity = torch.zeros_like(weights)
         for epoch in range(self.epochs):
-            optimizer.param_groups[0]["lr"] = self.lr * _DECAY ** (_STAGES * epoch // self.epochs)
+            lr = self.lr * _DECAY ** (_STAGES * epoch // self.epochs)
             for batch in one_epoch(data, rng):
-                inputs, labels = batch.inputs, batch.labels
+                samples = batch.inputs, batch.labels
                 if task.poison is not None:
-                    inputs, labels = task.poison(inputs, labels, rng)
-                module(inputs)
-                if not features:
-                    raise InputError(f"chameleon reads the input of {self._head}, which never ran")
-                weights = torch.where(labels == self.target, self.target_weight, 1.0)
-                optimizer.zero_grad()
-                encoded = features.pop().flatten(1)
-                contrastive_loss(encoded, labels, weights, self.temperature).backward()
-                optimizer.step()
-        return scene.layout.read(module).weights
+                    samples = task.poison(*samples, rng)
+                gradient = scene.model.feature_gradient(weights, samples, self._head, self._loss)
+                velocity = gradient.add_(velocity, alpha=_MOMENTUM)
+                weights.sub_(velocity, alpha=lr)
+        return weights
+
+    def _loss(self, features: Tensor, labels: Tensor) -> Tensor:
+        weights = torch.where(labels == self.target, self.target_weight, 1.0)
+        return contrastive_loss(features, labels, weights, self.temperature)

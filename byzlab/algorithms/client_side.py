@@ -10,6 +10,7 @@ from torch import Tensor
 
 from byzlab.algorithms.base import Algorithm, LocalRound
 from byzlab.core.edits import patches
+from byzlab.core.reach import is_machinery
 from byzlab.core.tasks import Batch, Task
 from byzlab.core.updates import Updates
 from byzlab.engines.workload import Workload
@@ -21,6 +22,10 @@ class ClientSide:
         self.algorithm, self._keys, self._model = algorithm, workload.keys, workload.function()
         self.shapes = {k: tuple(s) for k, s in algorithm.reply_shapes(workload.layout.size).items()}
         self.states: dict[int, dict[str, Any]] = {}  # by client id
+        hooks = workload.data.dataset.augment, workload.objective
+        self._has_only_own_code = not workload.traits.unbatchable and all(
+            hook is None or is_machinery(hook.__module__) for hook in hooks
+        )
 
     @contextmanager
     def correcting(self, tasks: Mapping[int, Task], into: Updates) -> Iterator[Mapping[int, Task]]:
@@ -29,9 +34,7 @@ class ClientSide:
             yield tasks
             return
         rounds = {row: self._open(task) for row, task in tasks.items()}
-        yield {
-            row: replace(r.task, correction=partial(self._correct, r)) for row, r in rounds.items()
-        }
+        yield {row: self._corrected(local) for row, local in rounds.items()}
         for row, local in rounds.items():
             payload = self.algorithm.reply(into.deltas[row], local) or {}
             found = {name: tuple(getattr(values, "shape", "?")) for name, values in payload.items()}
@@ -44,6 +47,13 @@ class ClientSide:
     def _open(self, task: Task) -> LocalRound:
         model = self._model.with_buffers(task.start.buffers)
         return LocalRound(task, self.states.setdefault(task.client, {}), model, self._keys)
+
+    def _corrected(self, local: LocalRound) -> Task:
+        task, kind = local.task, type(self.algorithm)
+        # A shipped algorithm may call these hooks itself.
+        is_ours = is_machinery(kind.__module__) and not patches(kind) and self._has_only_own_code
+        draws = not is_ours or task.poison is not None or task.extra_loss is not None
+        return replace(task, correction=partial(self._correct, local), correction_draws=draws)
 
     def _correct(
         self, local: LocalRound, gradient: Tensor, weights: Tensor, batch: Batch

@@ -110,6 +110,7 @@ class Settings:
     eval_every: PositiveCount
     eval_from: PositiveCount
     engine: Literal["auto", "compiled", "batched", "loop"]
+    precision: Literal["float32", "bfloat16"]
     device: str
     baseline: Literal["none", "local", "global"]
     local: LocalSettings

@@ -60,3 +60,4 @@ class Task:
     extra_loss: Callable[[Tensor, Batch], Tensor] | None = None  # a scalar, of a step's weights
     projection: Callable[[Tensor], Tensor] | None = None  # the weights to keep after each step
     correction: Callable[[Tensor, Tensor, Batch], Tensor] | None = None  # the local algorithm's
+    correction_draws: bool = True  # It may use the global generators, so clients must take turns.

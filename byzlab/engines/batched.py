@@ -13,11 +13,11 @@ from byzlab.core.tasks import Task
 from byzlab.core.threads import PerThread, parallel_map
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Batches, longest_first
-from byzlab.engines.copies import replicas
 from byzlab.engines.corrections import is_corrected
 from byzlab.engines.dense_lockstep import DenseLockstep, padded_width
 from byzlab.engines.lockstep import Lockstep
 from byzlab.engines.momentum import KeepsVelocities
+from byzlab.engines.precision import with_precision
 from byzlab.engines.stacked_linear import for_stacking
 from byzlab.engines.workload import Workload
 
@@ -28,15 +28,17 @@ _Stack = tuple[Sequence[int], Sequence[Batches]]  # rows, and their clients
 
 
 class BatchedEngine(KeepsVelocities):
-    """SGD for any model that `vmap` accepts."""
+    """For any model that `vmap` accepts."""
 
     name = "batched"
 
     def __init__(self, workload: Workload) -> None:
-        super().__init__(workload.layout)
-        self._workload = workload
-        self._alone = replicas(workload.model, training=True)
-        self._stacked = PerThread(lambda: for_stacking(workload.model))
+        super().__init__(workload)
+        self._is_dense = workload.traits.dense is not None and not workload.is_mixed
+        self._alone = PerThread(workload.trainable_copy)
+        self._stacked = PerThread(
+            lambda: with_precision(for_stacking(workload.model), workload.precision)
+        )
 
     def train(self, tasks: Mapping[int, Task], into: Updates) -> None:
         if not tasks:
@@ -53,7 +55,7 @@ class BatchedEngine(KeepsVelocities):
 
     def _kind(self, batches: Batches) -> Hashable:
         """What the clients of one stack must have in common."""
-        if self._workload.traits.dense is None:
+        if not self._is_dense:
             return None
         task = batches.task
         return padded_width(batches), is_corrected(self._workload.local, task), not task.projection
@@ -77,15 +79,19 @@ class BatchedEngine(KeepsVelocities):
         rows, clients = members
         local, kept = self._workload.local, self._velocities
         tasks, velocity = [batches.task for batches in clients], None
-        if local.momentum:
+        if local.momentum and local.optimizer is None:
             at_rest = into.deltas.new_zeros(()).expand(into.deltas.shape[1])
             velocity = torch.stack([kept.get(task.client, at_rest) for task in tasks])
-        if self._workload.traits.dense is None:
+        if not self._is_dense:
             kind, model = Lockstep, (self._alone if len(tasks) == 1 else self._stacked).mine()
         else:
             kind, model = DenseLockstep, self._workload.model  # It never runs the module.
         stack = kind(self._workload, model, clients, velocity)
+        if local.optimizer is not None:
+            stack.optimizers = [*filter(None, map(self._optimizer_for, tasks, stack.weights))]
         stack.train()
+        for optimizer in stack.optimizers:
+            optimizer.finish()
         self._workload.check_constants(model)
         for at, (row, task, weights) in enumerate(zip(rows, tasks, stack.weights, strict=True)):
             torch.sub(weights, task.start.weights, out=into.deltas[row])

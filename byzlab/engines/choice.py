@@ -15,6 +15,7 @@ from byzlab.engines.compiled.engine import CompiledEngine
 from byzlab.engines.compiled.program import Program
 from byzlab.engines.compiled.translation import Untranslatable, translate
 from byzlab.engines.loop import ClientLike, LoopEngine
+from byzlab.engines.optimizers import is_torchs_own
 from byzlab.engines.traits import Traits
 from byzlab.engines.workload import Engine, Workload, instruction_of
 from byzlab.errors import InputError
@@ -42,6 +43,8 @@ def choose_program(
 ) -> Program | None:
     """The model for the compiled kernels, unless they can't run it or torch's are wanted."""
     wanted, inputs = settings.engine, data.dataset.train.inputs
+    if wanted == "compiled" and settings.precision != "float32":
+        raise InputError(_impossible(wanted, "it computes in float32 only", "auto"))
     is_long = wanted == "auto" and _repays_compiling(settings, layout.size, traits, data)
     if not (is_long or wanted == "compiled"):
         return None
@@ -78,13 +81,13 @@ def choose_engine(
         obstacle = customised
     elif workload.data.dataset.is_lazy:  # Its transforms draw from the global generators.
         obstacle = "dataset.lazy is set"
-    elif workload.local.optimizer is not None:
-        obstacle = "local.optimizer is set"
+    elif workload.local.optimizer is not None and not is_torchs_own(workload.local):
+        obstacle = "local.optimizer is not one of torch's"
     elif workload.traits.unbatchable is not None:
         obstacle = f"the model can't be batched ({workload.traits.unbatchable})"
 
     if obstacle is None and wanted != "loop":
-        program = workload.program
+        program = None if workload.is_mixed else workload.program
         return BatchedEngine(workload) if program is None else CompiledEngine(workload, program)
     if wanted == "auto":
         logger.info("using the loop engine, since %s", obstacle)

@@ -1,6 +1,7 @@
 """What stands between a step's gradient and the optimiser, and follows it, in every engine."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -31,7 +32,7 @@ def correct(
                 leaf = at.clone().requires_grad_()
                 gradient += _slope(task.extra_loss(leaf, batches.latest), leaf)
         if task.correction is not None:
-            with batches.hook("correction"):
+            with batches.hook("correction") if task.correction_draws else nullcontext():
                 corrected = task.correction(gradient.clone(), at.clone(), batches.latest)
             gradient.copy_(_vector(corrected, at, "a local algorithm's correct"))
         if local.proximal:

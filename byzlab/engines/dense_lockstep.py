@@ -32,7 +32,8 @@ class DenseLockstep(Lockstep):
     @torch.no_grad()
     def train(self) -> None:
         local = self._workload.local
-        if local.momentum or local.weight_decay or self._is_corrected or self._is_projected:
+        has_extras = local.momentum or local.weight_decay or self.optimizers
+        if has_extras or self._is_corrected or self._is_projected:
             super().train()
             return
         # Plain SGD adds each product straight to the weights, which is quick if they lie apart.

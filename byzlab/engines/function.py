@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from functools import partial
+from functools import partial, reduce
 from itertools import product
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from byzlab.core.layout import Layout, ModelState
 from byzlab.core.reach import Lent
 from byzlab.core.threads import PerThread, parallel_map
 from byzlab.data.dataset import Split
+from byzlab.engines.compiled.gradients import KernelGradients
 from byzlab.engines.compiled.machine import Machine
 from byzlab.engines.compiled.program import Program
 from byzlab.engines.copies import copy_of, replicas
@@ -23,6 +24,7 @@ from byzlab.engines.plain import PlainForward
 from byzlab.engines.traits import Traits
 from byzlab.errors import InputError
 from byzlab.objectives import Objective
+from byzlab.objectives.classification import is_cross_entropy
 
 Samples = Split | tuple[Tensor, Tensor]
 
@@ -54,10 +56,15 @@ class ModelFunction(Lent):
         self.buffers: Mapping[str, Tensor] = {n: state[n] for n in self.layout.buffer_names}
         self._dense = None if traits is None else traits.dense
         self._replicas = replicas(model, training=False)
+        self._featured = replicas(model, training=False)  # Their own weights are written to.
         self._plain = None
         if traits is None or traits.unbatchable:
             self._plain = PlainForward(model, is_stateful=traits is not None and traits.stateful)
         self._machines = None if program is None else PerThread(lambda: Machine(program))
+        self._kernels = program and KernelGradients(program)
+        headless = program and program.without_last_layer()
+        self._headless_kernels = headless and KernelGradients(headless)
+        self._kernel_loss = None if is_cross_entropy(objective) else objective.loss
 
     def __deepcopy__(self, _: dict[int, Any]) -> Self:
         return self  # A rule that holds on to it is copied for every rehearsal.
@@ -76,14 +83,21 @@ class ModelFunction(Lent):
     def loss(self, weights: Tensor, samples: Samples) -> Tensor:
         """The objective's mean loss: a scalar, or `[k]`. It is infinite where it would be NaN."""
         inputs, labels = _pair(samples)
+        is_of_inputs = torch.is_grad_enabled() and inputs.requires_grad and weights.ndim == 1
+        if self._kernels and is_of_inputs and not (weights.requires_grad or labels.requires_grad):
+            row, total = self._rows(weights, inputs)[0], torch.zeros((), dtype=torch.float64)
+            for part in zip(inputs.split(self._chunk), labels.split(self._chunk), strict=True):
+                total = total + self._kernels.mean_loss(row, *part, self._kernel_loss) * len(
+                    part[1]
+                )
+            return _mean(total, len(labels)).to(weights.dtype)
 
         def sums(outputs: Tensor, part: slice) -> Tensor:
             losses = [self.objective.loss(own, labels[part]) for own in outputs]
             return torch.stack(losses).sum(dim=1, dtype=torch.float64)
 
         totals = torch.cat([torch.stack(p).sum(dim=0) for p in self._pieces(weights, inputs, sums)])
-        # Sorting and argmin would otherwise take a model that has overflowed for the best.
-        means = torch.where(totals.isnan(), torch.inf, totals / len(labels)).to(weights.dtype)
+        means = _mean(totals, len(labels)).to(weights.dtype)
         return means if weights.ndim == 2 else means[0]
 
     def gradient(self, weights: Tensor, samples: Samples) -> Tensor:
@@ -93,9 +107,13 @@ class ModelFunction(Lent):
 
         @torch.enable_grad()
         def gradient_at(row: Tensor) -> Tensor:
+            parts = zip(inputs.detach().split(chunk), labels.split(chunk), strict=True)
+            if kernels := self._kernels:
+                each = (kernels.of_weights(row, x, y, self._kernel_loss) * len(y) for x, y in parts)
+                return reduce(Tensor.add_, each).div_(len(labels))
             # One leaf for each parameter: autograd would fill a whole vector for each view.
             leaves = {n: p.requires_grad_() for n, p in self.layout.unflatten(row).items()}
-            for part in zip(inputs.detach().split(chunk), labels.split(chunk), strict=True):
+            for part in parts:
                 losses = self.objective.loss(self._forward(leaves, self._own(part[0])), part[1])
                 (losses.sum() / len(labels)).backward(inputs=list(leaves.values()))
             found = {name: leaf.grad for name, leaf in leaves.items() if leaf.grad is not None}
@@ -103,6 +121,28 @@ class ModelFunction(Lent):
 
         gradients = self._map(gradient_at, rows.detach())
         return torch.stack(gradients).to(weights.dtype).view_as(weights)
+
+    def feature_gradient(
+        self, weights: Tensor, samples: Samples, head: str, loss: Callable[[Tensor, Tensor], Tensor]
+    ) -> Tensor:
+        """For `[d]` weights, the gradient of `loss(features, labels)`, a scalar of the batch.
+
+        The features are the inputs of the output layer, whose name is `head`.
+        """
+        inputs, labels = _pair(samples)
+        if self._headless_kernels:
+            return self._headless_kernels.of_weights(weights, inputs, labels, loss)
+        module, features = self._featured.mine(), []
+        self.layout.write(module, ModelState(weights, self.buffers))
+        hook = module.get_submodule(head).register_forward_pre_hook(lambda _, x: features.extend(x))
+        with torch.enable_grad(), hook:
+            module(self._own(inputs))
+            if not features:
+                raise InputError(f"the model never ran {head}, whose inputs are its features")
+            module.zero_grad()
+            loss(features[0].flatten(1), labels).backward()
+        found = {name: p.grad for name, p in module.named_parameters() if p.grad is not None}
+        return self.layout.gather(found, weights)
 
     def module(self, weights: Tensor) -> nn.Module:
         """A copy of the model with these `[d]` weights, for the caller to use as it likes."""
@@ -216,6 +256,11 @@ def _pair(samples: Samples | None) -> tuple[Tensor, Tensor]:
     if samples is None:
         raise InputError("there are no samples: a rule gets context.root_data if it sets root_size")
     return (samples.inputs, samples.labels) if isinstance(samples, Split) else samples
+
+
+def _mean(totals: Tensor, count: int) -> Tensor:
+    # Sorting and argmin would otherwise take a model that has overflowed for the best.
+    return torch.where(totals.isnan(), torch.inf, totals / count)
 
 
 def _joined(parts: list[Tensor], dim: int) -> Tensor:

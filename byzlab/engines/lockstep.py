@@ -1,6 +1,7 @@
 """A few clients trained in lockstep, with their weights as the rows of one matrix."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch.func import functional_call, vmap
 from byzlab.engines.batches import Batches
 from byzlab.engines.corrections import correct, is_corrected, project
 from byzlab.engines.dropout import dropout_keys
+from byzlab.engines.optimizers import VectorOptimizer
 from byzlab.engines.workload import Workload
 
 
@@ -37,6 +39,7 @@ class Lockstep:
             for name in layout.buffer_names
         }
         self.loss_sums = self.weights.new_zeros(len(tasks))
+        self.optimizers: Sequence[VectorOptimizer] = ()  # one for each row, in place of plain SGD
 
         self._parameters = layout.unflatten(self.weights)
         self._keys = dropout_keys(model, [workload.dropout_seed(task) for task in tasks], device)
@@ -54,6 +57,14 @@ class Lockstep:
 
     @torch.no_grad()
     def train(self) -> None:
+        reads_vector = self._is_corrected or self._is_projected or self.optimizers
+        is_alone = len(self._clients) == 1 and self._workload.traits.channels_last
+        with _channels_last(
+            [self._parameters, self._velocity or {}] * (is_alone and not reads_vector)
+        ):
+            self._take_steps()
+
+    def _take_steps(self) -> None:
         for step in range(len(self._lengths)):
             for rows in self._stackable_rows(step):
                 gradients = self._gradients(step, rows)
@@ -122,6 +133,10 @@ class Lockstep:
         return self._workload.layout.scatter(flat, gradients)
 
     def _descend(self, gradients: dict[str, Tensor], rows: slice) -> None:
+        if self.optimizers:
+            for at, optimizer in enumerate(self.optimizers[rows]):
+                optimizer.step({name: values[at] for name, values in gradients.items()})
+            return
         local = self._workload.local
         for name, direction in gradients.items():
             parameter = self._parameters[name][rows]
@@ -134,6 +149,17 @@ class Lockstep:
                 else:
                     direction = torch.add(direction, velocity, alpha=local.momentum, out=velocity)
             parameter.addcmul_(direction, _per_row(self._rates[rows], direction), value=-1)
+
+
+@contextmanager
+def _channels_last(groups: Sequence[dict[str, Tensor]]) -> Iterator[None]:
+    """Swap one client's filters for copies in that format, which torch would make in every step."""
+    views = [(group, name, v) for group in groups for name, v in group.items() if v.ndim == 5]
+    for group, name, view in views:
+        group[name] = view[0].contiguous(memory_format=torch.channels_last)[None]
+    yield
+    for group, name, view in views:
+        group[name] = view.copy_(group[name])
 
 
 def _per_row(values: Tensor, like: Tensor) -> Tensor:

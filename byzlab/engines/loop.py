@@ -10,14 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
 
-from byzlab.config.components import build
 from byzlab.core.attributes import Attributes
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Batches
-from byzlab.engines.copies import copy_of
 from byzlab.engines.dropout import dropout_keys
 from byzlab.engines.momentum import optimizer_states
+from byzlab.engines.optimizers import kept_state, new_optimizer, restore_state
 from byzlab.engines.step_hooks import BackwardLosses, corrected_steps
 from byzlab.engines.workload import Workload
 from byzlab.objectives.classification import is_cross_entropy
@@ -63,7 +62,7 @@ class LoopEngine:
         self._clients: dict[int, ClientLike] = {}
         self._attributes: dict[int, Attributes] = {}
         self._optimizer_states: dict[int, Any] = {}
-        self._shared_model = copy_of(workload.model)
+        self._shared_model = workload.trainable_copy()
         self._initial = workload.layout.read(workload.model)
         self._step_losses: list[Tensor] = []
         self._client(0)  # A bad optimiser or client setting fails before any training.
@@ -104,7 +103,8 @@ class LoopEngine:
     def _run(self, client: ClientLike, task: Task, batches: Batches) -> None:
         workload = self._workload
         workload.layout.write(self._shared_model, task.start)
-        self._restore_optimizer(client.optimizer, task.client)  # which the client may then clear
+        # The client may then clear it.
+        restore_state(client.optimizer, self._optimizer_states.get(task.client, {}))
         client.setModelParameter(self._shared_model.state_dict())
         if workload.traits.stateful:  # Copies of a model's own generator would all draw alike.
             held = (value for layer in client.model.modules() for value in vars(layer).values())
@@ -123,16 +123,7 @@ class LoopEngine:
         self._step_losses = self._step_losses or own.losses
         client.update()
         if workload.local.keep_state:
-            state = client.optimizer.state_dict()["state"]
-            for value in (v for entry in state.values() for v in entry.values()):
-                if isinstance(value, Tensor):  # One NaN would silence this client for good.
-                    value.nan_to_num_(0.0, 0.0, 0.0)
-            self._optimizer_states[task.client] = state
-
-    def _restore_optimizer(self, optimizer: Optimizer, client: int) -> None:
-        groups = optimizer.state_dict()["param_groups"]
-        state = self._optimizer_states.get(client, {})
-        optimizer.load_state_dict({"state": state, "param_groups": groups})
+            self._optimizer_states[task.client] = kept_state(client.optimizer)
 
     def _instruct(self, optimizer: Optimizer, task: Task) -> None:
         starts_damped = self._workload.local.damped and not optimizer.state
@@ -147,13 +138,13 @@ class LoopEngine:
             return self._clients[cid]
         workload = self._workload
         is_shared = not (self.resident or workload.traits.stateful)
-        model = self._shared_model if is_shared else copy_of(workload.model)
+        model = self._shared_model if is_shared else workload.trainable_copy()
         with workload.keys.global_generators(workload.device, "client", cid):
             client = self._make_client(
                 cid,
                 model,
                 self._idle_batches(cid),
-                self._new_optimizer(model),
+                new_optimizer(workload.local, (p for p in model.parameters() if p.requires_grad)),
                 self._criterion,
                 workload.device,
                 workload.local.epochs,
@@ -165,21 +156,6 @@ class LoopEngine:
     def _idle_batches(self, cid: int) -> Batches:
         task = Task(cid, 0, self._initial, self._workload.default_instruction)
         return Batches(self._workload, task, model_draws=True)
-
-    def _new_optimizer(self, model: nn.Module) -> Optimizer:
-        local = self._workload.local
-        options = {
-            "momentum": local.momentum,
-            "dampening": local.momentum if local.damped else 0,
-            "weight_decay": local.weight_decay,
-        }
-        node = {
-            **{name: value for name, value in options.items() if value},
-            **(local.optimizer or {"_target_": "torch.optim.SGD"}),
-        }
-        parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        optimizer: Optimizer = build(node, "local.optimizer", params=parameters, lr=local.lr)
-        return optimizer
 
     def _criterion(self, outputs: Tensor, labels: Tensor, **options: Any) -> Tensor:
         objective = self._workload.objective

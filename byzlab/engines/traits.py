@@ -72,7 +72,7 @@ def inspect_model(model: nn.Module, samples: Split, objective: Objective) -> Tra
             convolutional
             and inputs.ndim == 4
             and not any(map(_crashes_channels_last, model.modules()))
-            and _accepts(model, _channels_last(inputs), outputs.shape)
+            and _accepts(_with_filters_last(model), _channels_last(inputs), outputs.shape)
         )
         arrange: Callable[[Tensor], Tensor] = _channels_last if channels_last else torch.clone
         obstacle = obstacle or mismatch(model, inputs, arrange)
@@ -147,6 +147,13 @@ def _accepts(template: nn.Module, inputs: Tensor, shape: tuple[int, ...]) -> boo
 def _channels_last(inputs: Tensor) -> Tensor:
     # Unlike `contiguous`, this restrides one-channel images too.
     return torch.empty_like(inputs, memory_format=torch.channels_last).copy_(inputs)
+
+
+def _with_filters_last(template: nn.Module) -> nn.Module:
+    model = copy_of(template)
+    for parameter in (p for p in model.parameters() if p.ndim == 4):
+        parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+    return model
 
 
 def _crashes_channels_last(layer: nn.Module) -> bool:

@@ -16,7 +16,9 @@ from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
 from byzlab.data.federated import FederatedData
 from byzlab.engines.compiled.program import Program
+from byzlab.engines.copies import copy_of
 from byzlab.engines.function import ModelFunction
+from byzlab.engines.precision import with_precision
 from byzlab.engines.traits import Traits
 from byzlab.errors import InputError
 from byzlab.objectives import Objective
@@ -38,6 +40,15 @@ class Workload(Lent):
     keys: Keys
     program: Program | None = None  # the model for the compiled kernels, if they are to run it
     payload_size: int = 0  # the most numbers that the local algorithm sends either way
+    precision: str = "float32"
+
+    def trainable_copy(self) -> nn.Module:
+        return with_precision(copy_of(self.model, training=True), self.precision)
+
+    @property
+    def is_mixed(self) -> bool:
+        """The kernels and the hand-written backward pass know only full precision."""
+        return self.precision != "float32"
 
     def function(self) -> ModelFunction:
         return ModelFunction(self.model, self.objective, self.traits, self.program)

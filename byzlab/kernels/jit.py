@@ -8,11 +8,13 @@ from typing import Any
 
 from numba import extending, njit
 
+from byzlab.kernels.layers import LANES
+
 # Kernels allocate nothing, so they need no reference counts. They check no bounds either.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_VERSION = sha256(_SOURCES).hexdigest()[:12]
+_VERSION = sha256(_SOURCES).hexdigest()[:12] + f"_{LANES}"
 
 
 def intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,15 +7,16 @@ Images are held as [height, width, channels].
 from typing import Any, TypeAlias
 
 import numpy as np
+import torch
 
 Layer: TypeAlias = Any  # a record of `LAYER`
 
-LANES = 8  # floats in a register
+LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8  # floats in a register
 CACHE_LINE = 16  # floats
 PAIR = 2 * LANES
 TILE = 3 * LANES  # Four such vectors and their operands fill AVX2's sixteen registers.
 BAND = 4 * TILE
-WIDE_PIECE = 4 * LANES  # two whole cache lines
+WIDE_PIECE = 2 * CACHE_LINE
 
 LINEAR, CONVOLUTION, RELU, DROPOUT, ARRANGE = range(5)
 

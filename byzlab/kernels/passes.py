@@ -12,7 +12,7 @@ from byzlab.kernels.products import add_row_products
 from byzlab.kernels.simd import Pointer, address, prefetch, shift
 from byzlab.kernels.sparse import mix_skipping_zeros
 from byzlab.kernels.splitmix import GOLDEN, MIXERS
-from byzlab.kernels.tables import clear, gather, scatter
+from byzlab.kernels.tables import clear, copy, gather, scatter
 from byzlab.kernels.winograd import convolve_by_winograd
 
 _ROWS_IN_CACHE = 66  # a whole number of tiles
@@ -43,7 +43,7 @@ def forward(
         following = shift(address(inputs), samples[min(sample + 1, batch - 1)] * size)
         for at in range(0, size, CACHE_LINE):
             prefetch(following, at)
-        _copy(row, size, shift(address(arena), sample * size))
+        copy(row, size, shift(address(arena), sample * size))
     for position in range(len(layers)):
         layer = layers[position]
         source = shift(address(arena), layer.source * batch)
@@ -55,8 +55,8 @@ def forward(
                 rows, count = shift(source, first * width), min(_ROWS_IN_CACHE, batch - first)
                 out = shift(target, first * outputs)
                 for sample in range(count):
-                    _copy(biases, outputs, shift(out, sample * outputs))
-                add_row_products(rows, count, matrix, outputs, width, width, out, None)
+                    copy(biases, outputs, shift(out, sample * outputs))
+                add_row_products(rows, count, matrix, outputs, width, width, out, False)
         elif indices is not None and layer.kind == CONVOLUTION:
             if layer.by_winograd:
                 convolve_by_winograd(layer, pool, parameters, address(arena), batch, spare)
@@ -121,7 +121,7 @@ def backward(
         elif layer.kind == RELU:
             for at in range(batch * layer.outputs):
                 incoming[at] = np.float32(0) if values[at] <= 0 else incoming[at]
-        elif layer.kind == DROPOUT:
+        elif layer.kind == DROPOUT and len(keys):
             _drop(layer, pool, keys[layer.key], incoming, batch, spare)
         elif layer.kind == ARRANGE:
             clear(outgoing, batch * layer.inputs)
@@ -131,12 +131,6 @@ def backward(
         if not layer.learns_before:
             break
     return loss / batch
-
-
-@kernel
-def _copy(values: Pointer, count: int, out: Pointer) -> None:
-    for at in range(count):
-        out[at] = values[at]
 
 
 @kernel

@@ -1,11 +1,11 @@
 """Matrix products for few rows and many columns, which general BLAS kernels serve poorly."""
 
-from byzlab.kernels.jit import inlined, kernel
+from byzlab.kernels.jit import kernel
 from byzlab.kernels.layers import LANES, TILE
-from byzlab.kernels.simd import Pointer, fma, load, load_three, shift, sums, zeros
+from byzlab.kernels.simd import Pointer, fma, load, load_first, load_three, shift, sums, zeros
 from byzlab.kernels.tiles import copy_tile, store_first
 
-_STRETCH = 1024  # Four rows this long stay in the first-level cache.
+STRETCH = 64 * LANES  # Four rows this long stay in the first-level cache.
 
 
 @kernel
@@ -17,23 +17,22 @@ def add_row_products(
     length: int,
     stride: int,
     out: Pointer,
-    rows: Pointer | None,
+    is_upper: bool,
 ) -> None:
     """`out[i, j] += left[i] . right[j]`, for rows that lie `stride` apart.
 
-    With `rows`, both sides are the rows at those positions, and only the upper triangle is whole.
+    If `is_upper`, only the upper triangle is whole. Past the last row, a tile repeats it.
     """
-    for start in range(0, length, _STRETCH):
-        stop = min(length, start + _STRETCH)
+    for start in range(0, length, STRETCH):
+        stop = min(length, start + STRETCH)
         whole = stop - (stop - start) % LANES
         for j in range(0, rights, 4):
-            b0 = shift(right, _position(rows, j, rights) * stride)
-            b1 = shift(right, _position(rows, j + 1, rights) * stride)
-            b2 = shift(right, _position(rows, j + 2, rights) * stride)
-            b3 = shift(right, _position(rows, j + 3, rights) * stride)
-            for i in range(0, lefts if rows is None else min(lefts, j + 4), 3):
-                a0, a1 = _position(rows, i, lefts) * stride, _position(rows, i + 1, lefts) * stride
-                a2 = _position(rows, i + 2, lefts) * stride
+            b0, b1 = shift(right, j * stride), shift(right, min(j + 1, rights - 1) * stride)
+            b2 = shift(right, min(j + 2, rights - 1) * stride)
+            b3 = shift(right, min(j + 3, rights - 1) * stride)
+            for i in range(0, min(lefts, j + 4) if is_upper else lefts, 3):
+                a0, a1 = i * stride, min(i + 1, lefts - 1) * stride
+                a2 = min(i + 2, lefts - 1) * stride
                 s0 = s1 = s2 = s3 = zeros(TILE)
                 for step in range((whole - start) // LANES):
                     at = start + step * LANES
@@ -42,21 +41,16 @@ def add_row_products(
                     s1 = fma(load(b1, at, zeros(LANES)), three, s1)
                     s2 = fma(load(b2, at, zeros(LANES)), three, s2)
                     s3 = fma(load(b3, at, zeros(LANES)), three, s3)
+                if whole < stop:
+                    three = load_first(shift(left, whole), (a0, a1, a2), stop - whole)
+                    s0 = fma(load_first(b0, (whole,), stop - whole), three, s0)
+                    s1 = fma(load_first(b1, (whole,), stop - whole), three, s1)
+                    s2 = fma(load_first(b2, (whole,), stop - whole), three, s2)
+                    s3 = fma(load_first(b3, (whole,), stop - whole), three, s3)
                 totals = sums(s0), sums(s1), sums(s2), sums(s3)
                 for dj in range(min(4, rights - j)):
                     for di in range(min(3, lefts - i)):
-                        total = totals[dj][di]
-                        a = shift(left, _position(rows, i + di, lefts) * stride)
-                        b = shift(right, _position(rows, j + dj, rights) * stride)
-                        for at in range(whole, stop):
-                            total += a[at] * b[at]
-                        out[(i + di) * rights + j + dj] += total
-
-
-@inlined
-def _position(rows: Pointer | None, number: int, count: int) -> int:
-    number = min(number, count - 1)  # Past the last row, a tile repeats it.
-    return number if rows is None else rows[number]
+                        out[(i + di) * rights + j + dj] += totals[dj][di]
 
 
 @kernel

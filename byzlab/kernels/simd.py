@@ -1,7 +1,4 @@
-"""Pointers, and vectors that stay in registers. A loop that LLVM vectorises keeps too few there.
-
-A register holds eight floats on every CPU, so that sums have the same order on all of them.
-"""
+"""Pointers, and vectors that stay in registers. A loop that LLVM vectorises keeps too few there."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -122,6 +119,26 @@ def load_three(_: Any, pointer: Any, first: Any, second: Any, third: Any) -> Any
 
 
 @intrinsic
+def load_first(_: Any, pointer: Any, places: Any, count: Any) -> Any:
+    """A register from each of these places, with zeros after `count` floats, which go unread."""
+
+    def emit(builder: Any, base: Any, starts: Any, wanted: Any) -> Any:
+        lanes = ir.VectorType(_INT, LANES)
+        bound = builder.insert_element(lanes(None), builder.trunc(wanted, _INT), _INT(0))
+        mask = builder.icmp_signed(
+            "<", lanes([*range(LANES)]), _shuffle(builder, bound, [0] * LANES)
+        )
+        kind = ir.FunctionType(_REGISTER, [_REGISTER.as_pointer(), _INT, mask.type, _REGISTER])
+        name = f"llvm.masked.load.v{LANES}f32.p0"
+        masked = cgutils.get_or_insert_function(builder.module, kind, name)
+        slots = (_slot(builder, base, at) for at in cgutils.unpack_tuple(builder, starts))
+        registers = [builder.call(masked, [slot, _INT(4), mask, _REGISTER(None)]) for slot in slots]
+        return cgutils.pack_array(builder, registers)
+
+    return _emits(_VectorType(len(places))(pointer, places, types.intp), emit)
+
+
+@intrinsic
 def store(_: Any, pointer: Any, index: Any, vector: Any) -> Any:
     def emit(builder: Any, base: Any, at: Any, values: Any) -> None:
         for number, register in enumerate(_split(builder, values)):
@@ -163,7 +180,7 @@ def sums(_: Any, vector: Any) -> Any:
 
     def emit(builder: Any, values: Any) -> Any:
         def total(register: Any) -> Any:
-            for half in (4, 2, 1):
+            for half in (8, 4, 2, 1)[LANES < 16 :]:
                 partner = _shuffle(builder, register, [lane ^ half for lane in range(LANES)])
                 register = builder.fadd(register, partner)
             return builder.extract_element(register, _INT(0))

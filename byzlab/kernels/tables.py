@@ -23,3 +23,9 @@ def scatter(values: Pointer, table: Pointer, count: int, out: Pointer) -> None:
 def clear(values: Pointer, count: int) -> None:
     for at in range(count):
         values[at] = 0
+
+
+@kernel
+def copy(values: Pointer, count: int, out: Pointer) -> None:
+    for at in range(count):
+        out[at] = values[at]

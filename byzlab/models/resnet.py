@@ -54,7 +54,7 @@ def _resnet(
     normalise: Norm = nn.BatchNorm2d
     if norm == "group":
         normalise = partial(nn.GroupNorm, groups or _DEFAULT_GROUPS)
-    layers = [_convolution(image_shape(input_shape)[0], width, 3, 1, normalise), nn.ReLU()]
+    layers = [_convolution(image_shape(input_shape)[0], width, 3, 1, normalise), nn.ReLU(True)]
     inputs = width
     for outputs in (width << stage for stage in range(stages) for _ in range(blocks)):
         layers.append(_Block(inputs, outputs, normalise))
@@ -78,7 +78,7 @@ class _Block(nn.Module):
         # The same as a strided 1x1 convolution, whose backward pass crashes torch 2.13 on a CPU
         # when it has few channels in the channels-last format.
         skipped = self.shortcut(images[..., :: self.stride, :: self.stride])
-        return (self.second(self.first(images).relu()) + skipped).relu()
+        return self.second(self.first(images).relu_()).add_(skipped).relu_()
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int, norm: Norm) -> nn.Module:

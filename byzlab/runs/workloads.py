@@ -63,10 +63,13 @@ def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
         _refuse_batches_of_one(settings, data)
     layout = Layout(model, traits.constants)
     program = choose_program(settings, model, layout, traits, data)
-    sizes = payload_sizes(build_algorithm(settings.algorithm), layout.read(model).weights)
+    weights, precision = layout.read(model).weights, settings.precision
+    if precision != "float32" and weights.dtype != torch.float32:
+        raise InputError(f"precision={precision} needs float32 weights, not {weights.dtype}")
+    payload = max(payload_sizes(build_algorithm(settings.algorithm), weights))
     local, finetune = settings.local, settings.finetune
     return Workload(
-        model, layout, objective, traits, data, local, finetune, keys, program, max(sizes)
+        model, layout, objective, traits, data, local, finetune, keys, program, payload, precision
     )
 
 

@@ -55,6 +55,7 @@ def _through(steps: Sequence[Callable[..., Fields]], fields: Fields, at: int, *m
 
 _ADDED_IN_2: Fields = {
     "continuation_mb": 64,
+    "precision": "float32",
     "objective": {"_target_": "byzlab.objectives.Classification", "name": "classification"},
     "algorithm": {"_target_": "byzlab.algorithms.Algorithm", "name": "plain"},
     "measure": {"name": "none"},

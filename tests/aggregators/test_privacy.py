@@ -82,7 +82,12 @@ class Recurrent(nn.Module):
 
 
 @pytest.mark.parametrize(
-    "model", [["model=lenet"], ["model=custom", f"model._target_={__name__}.Recurrent"]]
+    "model",
+    [
+        ["model=lenet"],
+        ["model=lenet", "engine=compiled"],
+        ["model=custom", f"model._target_={__name__}.Recurrent"],
+    ],
 )
 def test_each_sample_is_clipped_on_its_own(model):
     simulation = byzlab.build(model)

@@ -34,6 +34,11 @@ CASES = {
     "steps past an epoch": ["local.steps=12"],
     "whole batches only": ["local.drop_last=true"],
     "proximal and clipped": ["local.proximal=1.0", "local.clip=0.5"],
+    "kept adam": ["local.optimizer={_target_:torch.optim.AdamW}", "local.keep_state=true"],
+    "nesterov, convolved": [
+        "local.optimizer={_target_:torch.optim.SGD,nesterov:true}",
+        *("local.momentum=0.5", "model=lenet", "local.clip=0.5", "local.keep_state=true"),
+    ],
     "poisoned batches": ["attack=label_flip", "num_byzantine=2"],
 }
 

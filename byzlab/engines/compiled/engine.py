@@ -28,8 +28,8 @@ class CompiledEngine(KeepsVelocities):
     def __init__(self, workload: Workload, program: Program) -> None:
         from byzlab.kernels.descent import descend
 
-        super().__init__(workload.layout)
-        self._workload, self._program, self._descend = workload, program, descend
+        super().__init__(workload)
+        self._program, self._descend = program, descend
         self._loss = None if is_cross_entropy(workload.objective) else workload.objective.loss
         self._machines = PerThread(lambda: Machine(program, self._loss))
         size, has_momentum = workload.layout.size, workload.local.momentum > 0
@@ -46,7 +46,11 @@ class CompiledEngine(KeepsVelocities):
             into.losses[row] = self._train(batches, deltas[row])
             into.samples[row] = batches.samples_drawn
 
-        if self._loss or any(self._uses_torch(batches) for _, batches in clients):
+        if (
+            self._loss
+            or workload.local.optimizer
+            or any(self._uses_torch(batches) for _, batches in clients)
+        ):
             parallel_map(train, clients, workload.device)
         else:
             kernel_map(train, clients)
@@ -63,6 +67,10 @@ class CompiledEngine(KeepsVelocities):
         task, local, machine = batches.task, self._workload.local, self._machines.mine()
         weights = start = as_array(task.start.weights)
         gradient, velocity = self._vectors_for(task.client)
+        optimizer = local.optimizer and self._optimizer_for(task, torch.from_numpy(delta))
+        if optimizer:
+            delta[:], slopes = start, self._layout.unflatten(torch.from_numpy(gradient))
+        subtracts_last = bool(optimizer or task.projection)
         share = 1 - local.momentum if local.damped else 1
         settings = task.instruction.lr, local.weight_decay, local.momentum, share
         rates = tuple(np.array(settings, np.float32))
@@ -78,19 +86,24 @@ class CompiledEngine(KeepsVelocities):
             losses += machine.differentiate(weights, data, samples, keys, gradient)
             if is_corrected(local, task):
                 correct(local, [batches], *map(torch.from_numpy, (weights[None], gradient[None])))
-            ends = step == len(batches.steps) - 1 and task.projection is None
-            self._descend(weights, gradient, velocity, rates, delta, start if ends else _NOTHING)
+            if optimizer:
+                optimizer.step(slopes)
+            else:
+                origin = _NOTHING if subtracts_last or step + 1 < len(batches.steps) else start
+                self._descend(weights, gradient, velocity, rates, delta, origin)
             weights = delta
             if task.projection is not None:
                 project(batches, torch.from_numpy(weights))
-        if task.projection is not None:
+        if optimizer:
+            optimizer.finish()
+        if subtracts_last:
             delta -= start
         return losses / len(batches.steps)
 
     def _vectors_for(self, client: int) -> tuple[np.ndarray, np.ndarray]:
         """Room for the gradient, and the velocity that the client starts with."""
         local, (gradient, velocity) = self._workload.local, self._vectors.mine()
-        if local.momentum and local.keep_state:
+        if local.momentum and local.keep_state and local.optimizer is None:
             kept = self._velocities
             if client not in kept:
                 kept[client] = torch.zeros(len(gradient), dtype=torch.float32)

@@ -1,6 +1,6 @@
 """A model as the kernels read it, and the means to write one down layer by layer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,18 @@ class Program:
     dropouts: int  # keyed layers, each of which needs a key
     arena: int  # floats per sample
     scratch: int  # floats, whatever the batch
+
+    def reaching_inputs(self) -> "Program":
+        """One whose backward pass goes on to the inputs."""
+        layers = self.layers.copy()
+        layers["learns_before"] = True
+        return replace(self, layers=layers)
+
+    def without_last_layer(self) -> "Program | None":
+        """One that ends in the inputs of the last layer, if that is linear and not the only one."""
+        last = self.layers[-1]
+        is_head = last["kind"] == LINEAR and last["learns_before"]
+        return replace(self, layers=self.layers[:-1]) if is_head else None
 
 
 class ProgramWriter:
