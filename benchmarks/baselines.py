@@ -1,6 +1,7 @@
 """What byzlab's rounds are timed against. Each function returns one that plays a round."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,7 +9,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from byzlab.data.federated import FederatedData
+from byzlab.engines.dropout import KeyedDropout
+from byzlab.runs.simulation import Simulation
 
 
 def byzfl_round(n: int, f: int, model: str, data_dir: Path, device: str) -> Callable[[], None]:
@@ -59,34 +61,130 @@ def byzfl_round(n: int, f: int, model: str, data_dir: Path, device: str) -> Call
     return play
 
 
-def plain_loop_round(data: FederatedData) -> Callable[[], None]:
-    """MUD-HoG's MNIST training as one writes it in PyTorch, on tensors in memory. No defence."""
-    train = data.dataset.train
-    device = train.inputs.device
-
-    def network() -> nn.Module:
-        return nn.Sequential(
-            *(nn.Conv2d(1, 6, 3), nn.ReLU(), nn.MaxPool2d(2)),
-            *(nn.Conv2d(6, 16, 3), nn.ReLU(), nn.MaxPool2d(2)),
-            *(nn.Flatten(), nn.Linear(576, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU()),
-            nn.Linear(84, 10),
-        ).to(device)
-
-    server, models = network(), [network() for _ in data.shards]
-    optimizers = [torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.5) for model in models]
-    shards = [train.take(shard) for shard in data.shards]
+def plain_loop_round(simulation: Simulation) -> Callable[[], None]:
+    """FedAvg of the run's model and local settings, as one writes it in PyTorch. No defence."""
+    workload, server = simulation.workload, simulation.model()
+    local, train, model = workload.local, workload.data.dataset.train, deepcopy(server).train()
+    names = [name for name, p in model.named_parameters() if p.requires_grad]
+    names += workload.layout.buffer_names
+    shards = [torch.as_tensor(shard) for shard in workload.data.shards]
 
     def play() -> None:
-        for model, optimizer, shard in zip(models, optimizers, shards, strict=True):
+        totals = {name: torch.zeros_like(server.state_dict()[name]).float() for name in names}
+        for shard in shards:
             model.load_state_dict(server.state_dict())
-            for _ in range(4):
-                order = torch.randperm(len(shard), device=device)
-                for batch in order[: len(shard) // 128 * 128].split(128):
+            optimizer = torch.optim.SGD(model.parameters(), local.lr, local.momentum)
+            work = workload.default_instruction.work(len(shard), local.drop_last)
+            for _ in range(work.epochs):
+                order = shard[torch.randperm(len(shard))]
+                for samples in order.split(work.batch_size)[: work.batches]:
+                    batch = train.take(samples.numpy())
                     optimizer.zero_grad()
-                    loss = functional.cross_entropy(model(shard.inputs[batch]), shard.labels[batch])
-                    loss.backward()
+                    functional.cross_entropy(model(batch.inputs), batch.labels).backward()
                     optimizer.step()
-        states = [model.state_dict() for model in models]
-        server.load_state_dict({k: torch.stack([s[k] for s in states]).mean(0) for k in states[0]})
+            trained = model.state_dict()
+            for name, total in totals.items():
+                total += trained[name] / len(shards)
+        server.load_state_dict(totals, strict=False)
 
     return play
+
+
+def plain_evaluation(simulation: Simulation) -> Callable[[], None]:
+    model, test = simulation.model().eval(), simulation.workload.data.dataset.test
+
+    @torch.no_grad()
+    def evaluate() -> None:
+        for inputs, labels in zip(test.inputs.split(256), test.labels.split(256), strict=True):
+            outputs = model(inputs)
+            functional.cross_entropy(outputs, labels), (outputs.argmax(dim=1) == labels).sum()
+
+    return evaluate
+
+
+def bare_round(simulation: Simulation) -> Callable[[], None]:
+    """The arithmetic alone of the default run: an MLP on all clients at once, a mean and a test."""
+    workload, data = simulation.workload, simulation.workload.data.dataset
+    layers = list(workload.layout.unflatten(simulation.server.model.weights.clone()).values())
+    least = min(map(len, workload.data.shards))
+    shards = torch.stack([torch.as_tensor(shard[:least]) for shard in workload.data.shards])
+    inputs, tests = data.train.inputs.flatten(1), data.test.inputs.flatten(1)
+
+    def play() -> None:
+        own = [layer.expand(len(shards), *layer.shape).clone().requires_grad_() for layer in layers]
+        for batch in shards[:, torch.randperm(least)].split(workload.local.batch_size, dim=1):
+            hidden = torch.baddbmm(own[1][:, None], inputs[batch], own[0].mT).relu()
+            logits = torch.baddbmm(own[3][:, None], hidden, own[2].mT).flatten(0, 1)
+            loss = functional.cross_entropy(logits, data.train.labels[batch].flatten())
+            slopes = torch.autograd.grad(loss * len(shards), own)
+            with torch.no_grad():
+                for weights, slope in zip(own, slopes, strict=True):
+                    weights.sub_(slope, alpha=workload.local.lr)
+        layers[:] = [weights.detach().mean(dim=0) for weights in own]
+        logits = functional.linear(functional.linear(tests, *layers[:2]).relu(), *layers[2:])
+        functional.cross_entropy(logits, data.test.labels).item()
+        (logits.argmax(dim=1) == data.test.labels).sum().item()
+
+    return play
+
+
+def pfl_round(simulation: Simulation) -> Callable[[], None]:
+    """One central iteration of pfl-research's FedAvg, on the run's model and clients."""
+    from pfl.aggregate.simulate import SimulatedBackend
+    from pfl.algorithm import FederatedAveraging, NNAlgorithmParams
+    from pfl.data import FederatedDataset, get_user_sampler
+    from pfl.hyperparam import NNEvalHyperParams, NNTrainHyperParams
+    from pfl.model.pytorch import PyTorchModel
+
+    workload, local = simulation.workload, simulation.settings.local
+    network = _with_torchs_dropout(simulation.model())
+    network.loss = lambda inputs, labels: functional.cross_entropy(network.train()(inputs), labels)
+    network.metrics = lambda inputs, labels: {}  # so that it only trains
+    model = PyTorchModel(network, torch.optim.SGD, torch.optim.SGD(network.parameters(), 1.0))
+    splits = map(workload.data.dataset.train.take, workload.data.shards)
+    users = {user: [split.inputs, split.labels] for user, split in enumerate(splits)}
+    data = FederatedDataset.from_slices(users, get_user_sampler("random", list(users)))
+    settings = (
+        NNAlgorithmParams(1, 10**6, simulation.settings.per_round, 0),
+        SimulatedBackend(data, data),
+        model,
+        NNTrainHyperParams(
+            local_num_epochs=1, local_learning_rate=local.lr, local_batch_size=local.batch_size
+        ),
+        NNEvalHyperParams(local_batch_size=None),
+    )
+    return lambda: FederatedAveraging().run(*settings, send_metrics_to_platform=False)
+
+
+def opacus_round(simulation: Simulation, mode: str) -> Callable[[], None]:
+    """As many steps of DP-SGD as the run's round has, in one of Opacus's `grad_sample_mode`s."""
+    from opacus import PrivacyEngine
+    from torch.utils.data import DataLoader, TensorDataset
+
+    local, data = simulation.settings.local, simulation.workload.data
+    shard, model = data.dataset.train.take(data.shards[0]), simulation.model().train()
+    made = PrivacyEngine(accountant="rdp").make_private(
+        module=model,
+        optimizer=torch.optim.SGD(model.parameters(), local.lr),
+        criterion=(criterion := nn.CrossEntropyLoss()),
+        data_loader=DataLoader(TensorDataset(shard.inputs, shard.labels), local.batch_size),
+        noise_multiplier=1.0,
+        max_grad_norm=1.0,
+        grad_sample_mode=mode,
+        poisson_sampling=False,
+    )
+    model, optimizer, criterion = *made[:2], made[2] if mode == "ghost" else criterion
+
+    def play() -> None:
+        for _ in range(data.num_clients * local.steps):
+            batch = torch.randint(len(shard), (local.batch_size,))
+            optimizer.zero_grad()
+            criterion(model(shard.inputs[batch]), shard.labels[batch]).backward()
+            optimizer.step()
+
+    return play
+
+
+def _with_torchs_dropout(model: nn.Sequential) -> nn.Module:
+    layers = (nn.Dropout(layer.p) if isinstance(layer, KeyedDropout) else layer for layer in model)
+    return nn.Sequential(*layers)

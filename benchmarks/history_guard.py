@@ -7,7 +7,7 @@ import argparse
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from itertools import product
 from statistics import fmean
 from typing import Any
 
@@ -23,30 +23,21 @@ FIRST_COUNTED = 4  # an attack's round; the count starts again each time that it
 Figures = dict[str, float]  # percentages by metric
 
 
-@dataclass(frozen=True)
-class Goal:
-    label: str
-    case: str
-    metric: str
-    at_most: bool = False
-    bound: float = 0.0
-    reference: str | None = None  # the rule whose figure is added to the bound
-
-
-def goals() -> Iterator[Goal]:
-    yield Goal("No attack: excluded", "none", "excluded", at_most=True, bound=2)
-    yield Goal("No attack: accuracy", "none", "accuracy", bound=-0.5, reference="mean")
-    for level in LEVELS:
-        case = f"Level {level}"
-        yield Goal(f"{case}: recall", case, "recall", bound=95)
-        yield Goal(f"{case}: benign excluded", case, "excluded", at_most=True, bound=2)
-        yield Goal(f"{case}: accuracy", case, "accuracy", bound=-1, reference="oracle")
-    for case in (f"Level {level}, {when}" for when in ("late", "on and off") for level in LEVELS):
-        yield Goal(f"{case}: recall", case, "recall", bound=90)
-    for case in (f"Level {level}, one class" for level in LEVELS):
-        yield Goal(f"{case}: recall", case, "recall", bound=95)
-        yield Goal(f"{case}: benign excluded", case, "excluded", at_most=True, bound=2)
-    yield Goal("Six attacks: worst accuracy", "worst", "accuracy", reference="trimmed_mean")
+def lines() -> Iterator[tuple[str, str, str]]:
+    """Each line's label, case and metric."""
+    yield "No attack: excluded", "none", "excluded"
+    yield "No attack: accuracy", "none", "accuracy"
+    kinds = {
+        "": ("recall", "excluded", "accuracy"),
+        ", late": ("recall",),
+        ", on and off": ("recall",),
+        ", one class": ("recall", "excluded"),
+    }
+    for (kind, metrics), level in product(kinds.items(), LEVELS):
+        for metric in metrics:
+            case = f"Level {level}{kind}"
+            yield f"{case}: {metric.replace('excluded', 'benign excluded')}", case, metric
+    yield "Six attacks: worst accuracy", "worst", "accuracy"
 
 
 def exclusions(rounds: Iterable[Mapping[str, Any]]) -> Figures:
@@ -95,17 +86,11 @@ def table(means: Mapping[tuple[str, str, str], float]) -> Iterator[str]:
         return "–" if math.isnan(value) else f"{value:.1f}"
 
     names = [f"`{rule}`" for rule in RULES[:-1]]
-    yield _line(["%", "Goal", "Result", *names, "NNM, trimmed mean"])
-    yield "|---" * (3 + len(RULES)) + "|"
-    for goal in goals():
-        values = [means.get((rule, goal.case, goal.metric), math.nan) for rule in RULES]
-        bound = goal.bound
-        if goal.reference is not None:
-            bound += means.get((goal.reference, goal.case, goal.metric), math.nan)
-        slack = round(bound - values[0] if goal.at_most else values[0] - bound, 9)
-        result = "not run" if math.isnan(slack) else "met" if slack >= 0 else "**missed**"
-        wanted = f"{'≤' if goal.at_most else '≥'} {shown(bound)}"
-        yield _line([goal.label, wanted, result, *map(shown, values)])
+    yield _line(["%", *names, "NNM, trimmed mean"])
+    yield "|---" * (1 + len(RULES)) + "|"
+    for label, case, metric in lines():
+        values = (means.get((rule, case, metric), math.nan) for rule in RULES)
+        yield _line([label, *map(shown, values)])
 
 
 def _line(cells: Iterable[str]) -> str:

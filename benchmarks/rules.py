@@ -1,27 +1,36 @@
-"""Aggregators beside the faster of ByzFL's two paths: python -m benchmarks.rules [median ...]"""
+"""Aggregators beside ByzFL's or ByzPy's: python -m benchmarks.rules [--peer byzpy] [median ...]"""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from pkgutil import resolve_name
 
 import torch
 from torch import Tensor
 
 import aggregators
-from benchmarks.timing import against_goal, describe_machine, median_seconds
+from benchmarks.timing import describe_machine, median_seconds
 from byzlab.core.history import History
 from byzlab.core.randomness import Keys
 
 SHAPES = ((100, 200_000), (25, 1_200_000))
-# ByzFL's class, the goal, and the least work that the rule could need.
+# ByzFL's class, and the least work that the rule could need.
 RULES = {
-    "median": ("Median", 5, "pass"),
-    "trimmed_mean": ("TrMean", 1.5, "pass"),
-    "meamed": ("Meamed", 8, "pass"),
-    "krum": ("Krum", 5, "Gram"),
-    "multi_krum": ("MultiKrum", 5, "Gram"),
-    "caf": ("CAF", 5, "Gram"),
-    "nnm": ("NNM", 15, "Gram"),
+    "median": ("Median", "pass"),
+    "trimmed_mean": ("TrMean", "pass"),
+    "meamed": ("Meamed", "pass"),
+    "krum": ("Krum", "Gram"),
+    "multi_krum": ("MultiKrum", "Gram"),
+    "caf": ("CAF", "Gram"),
+    "nnm": ("NNM", "Gram"),
+}
+# As ByzPy's own benchmarks have them: its class and parameters, n, and f. d is 65,536.
+BYZPY = {
+    "median": ("coordinate_wise.CoordinateWiseMedian", {}, 64, 0),
+    "trimmed_mean": ("coordinate_wise.CoordinateWiseTrimmedMean", {"f": 8}, 64, 8),
+    "multi_krum": ("geometric_wise.MultiKrum", {"f": 20, "q": 60}, 80, 20),
+    "geometric_median": ("geometric_wise.GeometricMedian", {}, 64, 0),
+    "caf": ("norm_wise.CAF", {"f": 8}, 64, 8),
 }
 FLOORS = {"pass": lambda matrix: matrix.sum(dim=1), "Gram": lambda matrix: matrix @ matrix.T}
 
@@ -40,37 +49,54 @@ def byzlab_rule(name: str, f: int) -> Callable[[Tensor], object]:
     return mix
 
 
-def measure(name: str, matrix: Tensor, turns: int) -> str:
+def beside_byzfl(name: str, device: str, turns: int) -> Iterator[str]:
     import byzfl
 
-    (n, d), (peer_name, goal, floor) = matrix.shape, RULES[name]
-    peer = getattr(byzfl, peer_name)(**({} if name == "median" else {"f": n // 5}))
-    paths = {"torch": matrix} | ({"NumPy": matrix.numpy()} if matrix.is_cpu else {})
-    contenders = {path: partial(peer, rows) for path, rows in paths.items()}
-    contenders["byzlab"] = partial(byzlab_rule(name, n // 5), matrix)
-    contenders["floor"] = partial(FLOORS[floor], matrix)
-    ms = {key: 1e3 * seconds for key, seconds in median_seconds(contenders, turns).items()}
-    best = min(paths, key=ms.__getitem__)
+    for n, d in SHAPES:
+        peer = getattr(byzfl, RULES[name][0])(**({} if name == "median" else {"f": n // 5}))
+        matrix = _gaussian(n, d).to(device)
+        paths = {"torch": matrix} | ({"NumPy": matrix.numpy()} if matrix.is_cpu else {})
+        theirs = {path: partial(peer, rows) for path, rows in paths.items()}
+        yield _row(name, matrix, n // 5, theirs, turns)
+
+
+def beside_byzpy(name: str, device: str, turns: int) -> Iterator[str]:
+    """It takes a list of rows."""
+    target, parameters, n, f = BYZPY[name]
+    peer = resolve_name(f"byzpy.aggregators.{target}")(**parameters)
+    matrix = _gaussian(n, 65_536).to(device)
+    yield _row(name, matrix, f, {"torch": partial(peer.aggregate, list(matrix))}, turns)
+
+
+def _gaussian(n: int, d: int) -> Tensor:
+    return torch.randn(n, d, generator=torch.Generator().manual_seed(0))
+
+
+def _row(
+    name: str, matrix: Tensor, f: int, theirs: dict[str, Callable[[], object]], turns: int
+) -> str:
+    floor = RULES.get(name, ("", "pass"))[1]
+    ours = {"byzlab": partial(byzlab_rule(name, f), matrix), floor: partial(FLOORS[floor], matrix)}
+    ms = {key: 1e3 * seconds for key, seconds in median_seconds(theirs | ours, turns).items()}
+    best = min(theirs, key=ms.__getitem__)
     return (
-        f"| {name} | {n} x {d:,} | {ms[best]:,.1f} ({best}) | {ms['byzlab']:,.1f} "
-        f"| {ms['floor']:,.1f} ({floor}) | {against_goal(ms[best] / ms['byzlab'], goal)} |"
+        f"| {name} | {len(matrix)} x {matrix.shape[1]:,} | {ms[best]:,.1f} ({best}) "
+        f"| {ms['byzlab']:,.1f} | {ms[floor]:,.1f} ({floor}) | {ms[best] / ms['byzlab']:.1f}x |"
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rules", nargs="*", default=list(RULES))
+    parser.add_argument("rules", nargs="*")
+    parser.add_argument("--peer", choices=["byzfl", "byzpy"], default="byzfl")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--turns", type=int, default=3)
     arguments = parser.parse_args()
     print(describe_machine(arguments.device))
-    print(
-        "| Rule | Size | ByzFL, ms | byzlab, ms | Floor, ms | Ratio | Goal |\n" + "|---" * 7 + "|"
-    )
-    for name in arguments.rules:
-        for shape in SHAPES:
-            matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-            print(measure(name, matrix.to(arguments.device), arguments.turns), flush=True)
+    print("| Rule | Size | Theirs, ms | byzlab, ms | Reference, ms | Ratio |\n" + "|---" * 6 + "|")
+    beside, every = (beside_byzfl, RULES) if arguments.peer == "byzfl" else (beside_byzpy, BYZPY)
+    for name in arguments.rules or every:
+        print(*beside(name, arguments.device, arguments.turns), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 _SECONDS_PER_TURN = 0.5
+_SETTLING = 0.1  # seconds, after which the last contender's threads are idle
 
 
 def median_seconds(contenders: Mapping[str, Callable[[], object]], turns: int) -> dict[str, float]:
@@ -19,6 +20,7 @@ def median_seconds(contenders: Mapping[str, Callable[[], object]], turns: int) -
         _seconds(work)
     for _ in range(turns):
         for name, work in contenders.items():
+            time.sleep(_SETTLING)
             turn = [_seconds(work)]
             while sum(turn) < _SECONDS_PER_TURN:
                 turn.append(_seconds(work))
@@ -37,10 +39,7 @@ def _seconds(work: Callable[[], object]) -> float:
 def describe_machine(device: str) -> str:
     gpu = f", {torch.cuda.get_device_name()}" if device != "cpu" else ""
     return (
-        f"{platform.machine()}, {torch.get_num_threads()} threads of {os.cpu_count()} cores{gpu}; "
+        f"{platform.machine()} ({torch.backends.cpu.get_cpu_capability()}), "
+        f"{torch.get_num_threads()} threads of {os.cpu_count()} cores{gpu}; "
         f"torch {torch.__version__}, NumPy {np.__version__}; load {os.getloadavg()[0]:.1f}"
     )
-
-
-def against_goal(ratio: float, goal: float) -> str:
-    return f"{ratio:.1f}x | {goal:g}x, {'met' if ratio >= goal else 'missed'}"

@@ -1,3 +1,4 @@
+import re
 import runpy
 from pathlib import Path
 
@@ -16,24 +17,12 @@ def test_recall_counts_from_the_fourth_round_of_each_spell():
     assert SCRIPT["exclusions"](rounds) == pytest.approx({"recall": 200 / 3, "excluded": 200 / 11})
 
 
-def test_each_goal_is_met_missed_or_not_run():
-    means = {
-        ("history_guard", "none", "excluded"): 2.0,
-        ("history_guard", "none", "accuracy"): 90.4,
-        ("mean", "none", "accuracy"): 91.0,
-        ("history_guard", "Level 1", "accuracy"): 90.0,
-    }
-    lines = "\n".join(SCRIPT["table"](means))
-    assert "| No attack: excluded | ≤ 2.0 | met | 2.0 | – |" in lines
-    assert "| No attack: accuracy | ≥ 90.5 | **missed** | 90.4 |" in lines
-    assert "| Level 1: accuracy | ≥ – | not run | 90.0 |" in lines
-
-
 def test_it_reads_the_experiment_s_folders(run, tmp_path):
     small = ["experiment=history_guard", "dataset=digits", "rounds=5"]
     run(*small, "scenario=mudhog_exp2", "scenario.unreliable.kernel=3", "scenario.level=3")
     lines = list(SCRIPT["report"](str(tmp_path / "results")))
-    assert [line.split(" | ")[0] for line in lines if "met |" in line or "missed" in line] == [
+    assert [line.split(" | ")[0] for line in lines if re.search(r"\| \d", line)] == [
         "| Level 3: recall",
         "| Level 3: benign excluded",
+        "| Level 3: accuracy",
     ]
