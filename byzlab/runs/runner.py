@@ -289,26 +289,31 @@ def _play(
         log = stack.enter_context(folder.rounds.open("ab"))
         observers = [*observers, stack.enter_context(_pause_on_interrupt())]
         last_saved, peak = time.monotonic(), watch_peak_memory(simulation.workload.device)
+
+        def with_peak() -> checkpoint.Progress:
+            progress.peak_memory_mb = max(peak() or 0, progress.peak_memory_mb or 0) or None
+            return progress
+
         while not simulation.done:
             if simulation.server.round == simulation.settings.rounds:
-                continuation.keep(simulation, folder, progress)
+                continuation.keep(simulation, folder, with_peak())
             started = time.perf_counter()
             row = simulation.step()
             progress.seconds += time.perf_counter() - started
             if simulation.aggregation_seconds is not None:
                 progress.aggregation_seconds.append(simulation.aggregation_seconds)
-            progress.peak_memory_mb = max(peak() or 0, progress.peak_memory_mb or 0) or None
             log.write(json_line(row))
             log.flush()
             try:
                 for observe in observers:
                     observe(row)
             except Pause:
-                checkpoint.save(simulation, folder, log, progress)
+                checkpoint.save(simulation, folder, log, with_peak())
                 raise
             if time.monotonic() - last_saved >= simulation.settings.checkpoint_seconds:
-                checkpoint.save(simulation, folder, log, progress)
+                checkpoint.save(simulation, folder, log, with_peak())
                 last_saved = time.monotonic()
+        with_peak()
         flush_to_disk(log)
 
 

@@ -66,7 +66,7 @@ def test_undefined_rates_are_null():
 
 
 def test_excluding_an_attacker_that_is_off_is_a_false_alarm():
-    assert rates(judged(1, [0, *[0.2] * 5])) == [0, None, 1 / 6, None, None]
+    assert rates(judged(1, [0, *[0.2] * 5])) == [None, None, 1 / 6, None, None]
 
 
 def test_a_client_drawn_twice_holds_two_seats():
