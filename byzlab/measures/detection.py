@@ -112,7 +112,7 @@ class DetectionCounts:
 
 def detection_rates(counts: Counter[str], attackers_weight: float) -> dict[str, float | None]:
     return {
-        "detection_precision": _ratio(counts["caught"], counts["flagged"]),
+        "detection_precision": _ratio(counts["caught"], counts["attackers"] and counts["flagged"]),
         "detection_recall": _ratio(counts["caught"], counts["attackers"]),
         "false_alarm_rate": _ratio(counts["false_alarms"], counts["benign"]),
         "attacker_weight_share": _ratio(attackers_weight, counts["weighted_rounds"]),
