@@ -322,7 +322,7 @@ class Attack(Stateful):
 
     @property
     def per_receiver(self) -> bool:
-        """On a graph, whether each receiver has a lasting copy, with its own state, to craft for it.
+        """On a graph, whether each receiver has a lasting copy of its own to craft for it.
 
         By default not if it changes training, since `craft` may then rely on what that left.
         """

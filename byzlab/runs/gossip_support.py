@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _SETTINGS = {
     *("seed", "rounds", "continued_from", "num_clients", "num_byzantine", "f", "baseline"),
     *("eval_every", "eval_from", "engine", "device", "start_from", "success", "log.costs"),
+    "precision",
     *("dataset", "partition", "model", "objective", "local", "client", "instructions", "algorithm"),
     *("topology", "aggregator", "pre", "server.window", "attack", "scenario", "measure"),
     "evaluation.metric",  # Objectives set it, and it is refused without validation data anyway.

@@ -223,3 +223,10 @@ def test_a_fork_and_a_checkpoint_go_on_alike(overrides, resumes, small):
 def test_engines_agree(engine, one_round):
     given = "topology=ring", "attack=label_flip", "num_byzantine=1"
     close(one_round(*given, f"engine={engine}")[2], one_round(*given, "engine=batched")[2])
+
+
+def test_nodes_train_in_the_precision_that_is_set(one_round):
+    whole, mixed = (
+        one_round("topology=ring", f"precision={p}")[2] for p in ("float32", "bfloat16")
+    )
+    assert 1e-5 < (whole - mixed).abs().max() < 0.05
