@@ -53,4 +53,6 @@ def _survivors(stack: Neighbourhoods, weights: np.ndarray) -> np.ndarray:
 
 def _mean_of(stack: Neighbourhoods, weights: np.ndarray) -> Steps:
     """A node that has neither a neighbour left nor any weight of its own stays where it is."""
-    return stack.averaged(np.where(weights.any(axis=1)[:, None], weights, ~stack.is_neighbour))
+    return stack.averaged(
+        np.where(weights.any(axis=1, keepdims=True), weights, ~stack.is_neighbour)
+    )

@@ -34,7 +34,8 @@ class Forger:
         for group in adversary.groups:
             original = Double(group.attack) if group.attack.per_receiver else None
             for node in self._receivers_of(group):
-                self._attacks.setdefault(node, {})[group.name] = original and Replica(original)
+                replica = None if original is None else Replica(original)
+                self._attacks.setdefault(node, {})[group.name] = replica
         self._originals = {group.name: group.attack for group in adversary.groups}
         self._before_crafting: dict[str, Double[Attack]] = {}
         self._round = 0  # the latest that it has observed

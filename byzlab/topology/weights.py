@@ -67,7 +67,7 @@ def mixing_of(
     totals = np.bincount(receivers, values, len(names))
     if totals.max() > 1 + _ROUNDING:
         raise InputError(
-            f"the mixing weights of node {names[totals.argmax()]}'s edges sum to "
+            f"the mixing weights of node {names[int(totals.argmax())]}'s edges sum to "
             f"{totals.max():.4g}: keep each node's to 1 at most, {_OR_METROPOLIS}"
         )
     for node, kept in loops.items() if weights is None and not gone else ():

@@ -1,7 +1,7 @@
 # @package _global_
 # A ring of five nodes with two attacking leaves each, and an MLP in place of the paper's CNN. He,
 # Karimireddy and Jaggi, "Byzantine-Robust Decentralized Learning via ClippedGossip", arXiv:2202.01545.
-# Cost: 8 s a run
+# Cost: 15 s a run
 defaults:
   - override /dataset: mnist
   - override /topology: edge_list

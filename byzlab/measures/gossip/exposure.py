@@ -54,7 +54,8 @@ class Exposure(Measure):
         fields: Fields = {"byzantine": truth.byzantine, "roles": truth.roles}
         fields |= detection_rates(Counter(self.state["counts"]), self.state["weight"])
         for name in ("true_f", "declared_f"):
-            fields[name] = np.where(network.is_honest, self.state[name], None).tolist()
+            counts = zip(self.state[name].tolist(), network.is_honest, strict=True)
+            fields[name] = [count if is_honest else None for count, is_honest in counts]
         if network.settings.true_f and truth.byzantine:
             fields["told_true_f"] = True
         if are_renumbered(network.names):

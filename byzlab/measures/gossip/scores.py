@@ -37,7 +37,9 @@ class NodeScores(Measure):
         sound = {node: scores for node, scores in scored.items() if scores is not None}
         if not sound or (chance is None and len(sound) < len(honest)):
             return None
-        own = {node: sound[node][name] if node in sound else chance for node in honest}
+        own: dict[int, Any] = {
+            node: sound[node][name] if node in sound else chance for node in honest
+        }
         fields = _means(list(sound.values())) | _means([{name: value} for value in own.values()])
         fields |= {
             f"node_{name}": [own.get(node) for node in range(nodes.network.size)],

@@ -1,6 +1,5 @@
 """The graph of a gossip run, with each honest node's score and the attackers marked."""
 
-import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -26,20 +25,20 @@ def graph(source: Source, *, where: Where | None = None, ax: Axes | None = None)
     is_labelled, red = len(places) <= _LABELLED_NODES, COLOURS[1]
     area = min(190, 4500 / len(places)) if is_labelled else max(3, 2000 / len(places))
     with canvas(ax, GRAPH_SIZE) as axes:
-        is_hostile = np.isin(drawing.edges, attackers).reshape(-1, 2).any(axis=1)
-        inks = [red if hostile else GREY for hostile in is_hostile]
+        inks = [GREY if set(edge).isdisjoint(attackers) else red for edge in drawing.edges]
         lines = [places[list(edge)] for edge in drawing.edges]
         width = 0.5 if is_labelled else 0.2
         axes.add_collection(LineCollection(lines, colors=inks, linewidths=width, zorder=1))
-        dots = axes.scatter(*places[honest].T, area, scores, cmap=colours, linewidths=0, zorder=2)
-        dots.set_clim(*drawing.colour_range)
-        axes.scatter(*places[attackers].T, area * 0.7, red, marker="^", linewidths=0, zorder=3)
+        (x, y), (low, high) = places.T, drawing.colour_range
+        dots = axes.scatter(x[honest], y[honest], area, scores, cmap=colours, lw=0, zorder=2)
+        dots.set_clim(low, high)
+        axes.scatter(x[attackers], y[attackers], area * 0.7, red, marker="^", lw=0, zorder=3)
         beside = axes.inset_axes((1.02, 0.05, 0.04, 0.9))
         axes.figure.colorbar(dots, cax=beside, label=plain(drawing.metric.title))
         for node, score in drawing.scores.items() if is_labelled else ():
             text = f"{score:.0f}" if drawing.metric.scale == 100 else f"{score:.2g}"
-            ink = ink_on(colours, float(dots.norm(score)))
-            axes.text(*places[node], text, color=ink, fontsize=6, ha="center", va="center_baseline")
+            ink = ink_on(colours, (score - low) / (high - low or 1))
+            axes.text(x[node], y[node], text, c=ink, size=6, ha="center", va="center_baseline")
         axes.set(xticks=[], yticks=[], xlabel=drawing.note)
         axes.margins(0.07)
         axes.spines[:].set_visible(False)
