@@ -65,6 +65,7 @@ nav:
       - measures.md
       - protocol.md
       - server.md
+      - gossip.md
       - network.md
       - flower.md
   - Reference:

@@ -150,6 +150,8 @@ class RobustStrategy(Strategy):
             raise InputError(f"defence must come from aggregators.create, not be {defence!r}")
         rule = type(defence.rule).__name__
         has_root = self._train_root is not None or self._root_data is not None
+        if defence.needs.needs_graph:
+            raise InputError(f"{rule} is centred on a node's own model, and a server has none")
         if defence.needs.root_size and not has_root:
             raise InputError(f"{rule} needs the server's own data: pass train_root= or root_data=")
         if has_root and not defence.needs.root_size:
@@ -162,8 +164,6 @@ class RobustStrategy(Strategy):
             raise InputError(f"{rule} doesn't train on its root set: pass root_data= alone")
         if defence.needs.budget is not None:
             raise InputError(f"{rule}'s sampling and accounting are not offered under Flower")
-        if defence.needs.needs_graph:
-            raise InputError(f"{rule} is centred on a node's own model, and a server has none")
         if defence.needs.asks_clients:
             raise InputError(f"{rule} has clients validate models, which Flower's nodes don't do")
         if defence.needs.places_model and settings.server_lr != 1:

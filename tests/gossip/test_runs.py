@@ -11,6 +11,8 @@ from aggregators import create
 from byzlab import InputError
 from byzlab.config.composition import compose_config
 from byzlab.config.options import option_names
+from byzlab.instructions.base import Briefing
+from byzlab.runs.assembly import assemble
 from byzlab.runs.gossip_support import refuse_settings
 from byzlab.store.caveats import warnings_of
 
@@ -217,3 +219,12 @@ def test_every_option_runs_at_the_nodes_or_says_why_not(option, build, models):
     rows = [simulation.step() for _ in range(2)]
     assert models(simulation).isfinite().all() and "accuracy" in rows[1]
     assert not any("skipped" in row or "defence_error" in row.get("attack", {}) for row in rows)
+
+
+def test_the_ios_set_up_has_one_class_a_node_and_a_falling_rate():
+    config = compose_config(["experiment=ios_castles", "aggregator=rsa", "attack=ipm"])
+    simulation = assemble(config | {"dataset": compose_config([])["dataset"]})
+    counts = simulation.workload.data.class_counts()[simulation.server.network.honest]
+    assert ((counts > 0) == torch.eye(10).bool().numpy()).all()
+    briefing = Briefing(9, None, [0], simulation.workload.default_instruction, None)
+    assert simulation.server.policy.instruct(briefing)[0].lr == pytest.approx(0.3)
