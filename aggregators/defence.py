@@ -1,5 +1,6 @@
 """A whole defence: validate, record history, pre-aggregate, aggregate."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -20,6 +21,7 @@ from byzlab.core.forms import Form, form_of
 from byzlab.core.history import History
 from byzlab.core.layout import Layout, ModelState
 from byzlab.core.randomness import Keys
+from byzlab.core.reach import Reach, names_of
 from byzlab.core.run_length import RunLength
 from byzlab.core.updates import Updates
 from byzlab.engines.function import Samples
@@ -36,6 +38,8 @@ from .kernels.order import coordinate_median
 from .support.adopted import build_rule
 from .support.needs import Needs
 from .support.standalone import Model, with_model
+
+logger = logging.getLogger(__name__)
 
 
 class Defence:
@@ -294,7 +298,7 @@ def create(
     /,
     *,
     pre: str | Sequence[str] | Mapping[str, Node] | None = None,
-    f: int = 0,
+    f: int | None = None,
     seed: int = 0,
     model: Model = None,
     root_data: Samples | None = None,
@@ -315,4 +319,8 @@ def create(
         if stage != "none"
     }
     node = {**option_node("aggregator", name), **parameters}
-    return from_config(node, stages, f, seed, model=model, root_data=root_data, objective=objective)
+    standalone = {"model": model, "root_data": root_data, "objective": objective}
+    defence = from_config(node, stages, 0 if f is None else f, seed, **standalone)
+    if f is None and any("f" in names_of(fn.__code__) for fn in Reach(defence._stages).functions):
+        logger.warning("%s was given no f, and so expects no attacker: pass f=", name)
+    return defence

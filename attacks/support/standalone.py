@@ -48,12 +48,19 @@ class Attacker:
         self._is_prepared = False
 
     def __call__(
-        self, honest: Any, count: int, own: Any = None, weights: Any = None, root_delta: Any = None
+        self,
+        honest: Any,
+        count: int,
+        own: Any = None,
+        weights: Any = None,
+        root_delta: Any = None,
+        start: Any = None,
     ) -> Any:
         """`[n, d]` to the attackers' `[count, d]`, or a list of updates to a list of `count`.
 
         `own` is what the attackers trained; by default, each has the honest mean. `weights` is the
-        global model, and `root_delta` is for the defence.
+        global model, and `root_delta` is for the defence. With `start`, the global model, it takes
+        and returns trained models in place of updates.
         """
         if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 0:
             raise InputError(f"count must be a whole number, 0 or more, not {count!r}")
@@ -65,11 +72,15 @@ class Attacker:
         own_rows, own_buffers = self._own(form, rows, buffers, own, count)
         buffers = {name: torch.cat([values, own_buffers[name]]) for name, values in buffers.items()}
         updates = Updates.of(torch.cat([rows, own_rows]), None, buffers)
+        if (origin := form.vector(start, "start", rows)) is not None:
+            updates.deltas.sub_(origin)
+            weights = origin
         self.rounds_played += 1
         if count:
             self._craft(form, updates, n, form.vector(weights, "weights", rows), root_delta)
         forged = {name: values[n:] for name, values in buffers.items()}
-        return form.restore_each(updates.deltas[n:].clone(), forged)
+        sent = updates.deltas[n:]
+        return form.restore_each(sent.clone() if origin is None else origin + sent, forged)
 
     def state_dict(self) -> dict[str, Any]:
         return {"attack": deepcopy(self.attack.state_dict()), "round": self.rounds_played}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from byzlab.config.composition import admit_modules
+from byzlab.errors import InputError
 from byzlab.runs.logs import show_messages
 
 
@@ -19,6 +20,8 @@ def main(argv: Sequence[str]) -> None:
     )
     parser.add_argument("--config-dir", help="where its own modules are, if they have moved")
     arguments = parser.parse_intermixed_args(argv)
+    if others := [word for word in arguments.overrides if Path(word, "config.yaml").is_file()]:
+        raise InputError(f"{1 + len(others)} runs were given, such as {others[0]}: name one")
     show_messages()
     admit_modules(Path.cwd())
     from byzlab.runs.api import resume

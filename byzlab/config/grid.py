@@ -1,5 +1,6 @@
 """From overrides and an experiment's axes to the overrides of each cell."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -86,6 +87,11 @@ def read_grid(
     def axis(listed: Any, label: str, where: str) -> list[Case]:
         if not isinstance(listed, list) or not all(isinstance(c, dict) and c for c in listed):
             raise InputError(f"{where} must be a list of mappings of overrides")
+        for key in (key for case in listed if "name" in case for key in map(str, case)):
+            if not re.fullmatch(r"[+~]*[\w./@-]+", key, re.ASCII):
+                raise InputError(
+                    f"{where}: '{key}' is no setting; put a name with commas in quotes"
+                )
         given = [_overrides({k: v for k, v in case.items() if k != "name"}) for case in listed]
         keys = tuple(dict.fromkeys(map(_setting, chain(*given))))
         cases: list[Case] = []

@@ -4,6 +4,9 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from glob import escape
+from itertools import chain
+from pathlib import Path
 
 import yaml
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -34,6 +37,10 @@ def explain(error: BaseException) -> InputError:
         group, _, option = error.missing_cfg_file.rpartition("/")
         if extra := _EXTRAS.get(error.missing_cfg_file):
             return missing_extra(f"the {option} launcher", extra)
+        name = escape(f"{error.missing_cfg_file}.yaml")
+        for file in chain(Path().glob(name), Path().glob(f"*/{name}")) if group else ():
+            folder = shlex.quote(str(file.parents[group.count("/") + 1]))
+            return InputError(f"unknown {group} '{option}'; for {file}, add --config-dir {folder}")
         if error.options:
             return unknown(group, option, error.options)
     if isinstance(error, OverrideParseException) and "See http" in str(error):
@@ -46,12 +53,15 @@ def explain(error: BaseException) -> InputError:
         return InputError(f"{error.full_key} has no default and must be set")
     if isinstance(error, ConfigAttributeError) and error.parent_node is not None:
         parent = str(error.full_key).rpartition(".")[0]
-        options = option_names(parent) if parent else []
+        is_users = not str(error.parent_node.get("_target_", "byzlab.")).startswith("byzlab.")
+        options = option_names(parent) if parent and not is_users else []
         if owners := [name for name in options if error.key in option_node(parent, name)]:
             return InputError(f"{error.full_key} needs {parent}={' or '.join(owners)}")
         prefix = f"{parent}." if parent else ""
         siblings = [key for key in error.parent_node if key not in ("_target_", "hydra")]
-        return unknown("setting", str(error.full_key), (prefix + key for key in siblings))
+        found = unknown("setting", str(error.full_key), (prefix + key for key in siblings))
+        hint = f" (for a parameter that your YAML file lacks, type +{error.full_key}=VALUE)"
+        return InputError(f"{found}{hint * is_users}")
     if error.__cause__ and (isinstance(error.__cause__, ConfigAttributeError) or not str(error)):
         return explain(error.__cause__)
     message = re.split(r"\n\s*(?:Config search path|See https?://|full_key:)", str(error))[0]

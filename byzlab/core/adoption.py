@@ -19,8 +19,11 @@ from byzlab.core.attributes import Attributes
 from byzlab.core.reach import globals_of, nested_code
 from byzlab.errors import InputError, unknown
 
-# The last three are Flower's.
-_NAMES_OF_F = "f", "num_malicious", "num_malicious_clients", "num_malicious_nodes"
+_NAMES_OF_F = (
+    *("f", "num_byzantine", "n_byzantine", "num_byz", "n_byz", "nb_byz"),
+    *("num_attackers", "n_attackers", "num_malicious", "n_malicious"),
+    *("num_malicious_clients", "num_malicious_nodes"),  # Flower's
+)
 _LIBRARIES = "torch", "numpy"
 _AXIS_KEYWORDS = {"dim": "torch", "axis": "numpy"}
 _FORMS = "torch", "numpy", "torch_list", "numpy_list"
@@ -32,7 +35,9 @@ def own_or_adopted(node: Node, where: str, base: type, adopt: Callable[[Node, st
     if isinstance(target, type):
         is_own = issubclass(target, base)
         return call(target, parameters_of(node), where) if is_own else adopt(node, where)
-    if "takes" not in node and all(name in node for name in _required(target)):
+    if node.keys().isdisjoint({"takes", "f_as"}) and all(
+        name in node for name in _required(target)
+    ):
         made = call(target, parameters_of(node), where)  # It is a factory.
         if isinstance(made, base):
             return made
@@ -50,11 +55,16 @@ class Adopted:
         self.target, self._where = locate(node, where), where
         self.name = str(node["_target_"])
         self._parameters = parameters_of(node)
+        # `${f}` is null until a run has worked it out.
+        self._names_of_f = [*_NAMES_OF_F, *filter(None, [self._parameters.pop("f_as", None)])]
+        for name in self._names_of_f:
+            if self._parameters.get(name, 0) is None:
+                del self._parameters[name]
         self.takes: str | None = self._parameters.pop("takes", None)
         if self.takes is not None and self.takes not in (*_FORMS, *other_forms):
             raise unknown(f"{where}.takes", str(self.takes), (*_FORMS, *other_forms))
         first = next(iter(_required(self.target)), None)
-        self._is_maker = isinstance(self.target, type) or first in (None, *node, *_NAMES_OF_F)
+        self._is_maker = isinstance(self.target, type) or first in (None, *node, *self._names_of_f)
         self._f: int | None = None
         self._made: Any = None
         self._changes: Attributes | None = None
@@ -64,11 +74,12 @@ class Adopted:
         """The function or the object, as it is for this f."""
         if f != self._f:
             self._carried, made = self.state_dict()["changes"], self.target
-            offered |= dict.fromkeys(_NAMES_OF_F, f)
+            offered |= dict.fromkeys(self._names_of_f, f)
             if self._is_maker:
                 made = call(self.target, self._parameters, self._where, **offered)
                 self._changes = Attributes([made] if hasattr(made, "__dict__") else [])
                 self._changes.load_state_dict(self._carried)
+            self._check_name_of_f(made)
             if callable(made):
                 own = {} if self._is_maker else self._parameters
                 made = partial(made, **_checked(_body(made), own, self._where, offered))
@@ -102,6 +113,12 @@ class Adopted:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.takes, self._carried = state["takes"], state["changes"]
         self._f = self._changes = None
+
+    def _check_name_of_f(self, made: Any) -> None:
+        for name in self._names_of_f[len(_NAMES_OF_F) :]:
+            takers = [self.target, *([_body(made)] if callable(made) else [])]
+            if not any(name in inspect.signature(taker).parameters for taker in takers):
+                raise InputError(f"{self._where}.f_as: {self.name} has no parameter {name}")
 
     def _answer(self, rows: Tensor, f: int, form: str) -> Tensor:
         library, _, container = form.partition("_")

@@ -1,9 +1,12 @@
 """One attack against the shipped defences, beside the strongest known one that sees no more."""
 
+import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
 
 from byzlab.auditing import lineup
@@ -147,6 +150,8 @@ class AttackAudit:
             known = yield from examination.backdoors(clean)
         else:
             known = (yield from examination.under(setup.in_details()).worst_case(clean)).confirmed
+        for folder in filter(None, (run.folder for best in known[:1] for run in best.runs)):
+            _bring_forward(folder.path)
         return Comparison(defence, clean, Finding(runs), next(iter(known), None))
 
     def _kind_of(self, attack: Lines) -> Kind:
@@ -186,6 +191,13 @@ def _defences(
         cells = [tuple(cell.overrides) for cell in Composer(typed, config_dir).sweep()]
     names = [" ".join(lines).removeprefix("aggregator=") for lines in cells]
     return {name: tuned.get(name, lines) for name, lines in zip(names, cells, strict=True)}
+
+
+def _bring_forward(run: Path) -> None:
+    """Out of the details, so that a report of the folder shows the strongest rival too."""
+    if not (copy := run.parent.with_name(run.name)).exists():
+        with suppress(OSError), TemporaryDirectory(dir=run.parent) as scratch:
+            Path(shutil.copytree(run, Path(scratch, run.name))).rename(copy)
 
 
 def _rehearses(attack: Lines) -> bool:

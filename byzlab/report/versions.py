@@ -31,7 +31,9 @@ def current(runs: Sequence[Run]) -> list[Run]:
         newest = _newest_version(rivals)
         outdated += sum(not r.failed for r in rivals) - sum(not r.failed for r in newest)
         for copies in group_by(newest, lambda run: (run.setup, run.settings.get("seed"))).values():
-            kept.append(max(copies, key=lambda run: (not run.failed, run.requested)))
+            kept.append(
+                max(copies, key=lambda run: (not run.failed, bool(run.cases), run.requested))
+            )
     if outdated:
         logger.warning(
             "left out %d older %s, made by another version of the source than was last requested",

@@ -75,6 +75,23 @@ def test_the_yaml_gives_parameters_and_may_say_what_the_code_takes(mine):
         defence(scal=3).check(2, 0)
 
 
+def test_f_may_go_by_another_name(mine):
+    mine("def rule(x, n_byz=0, cut=0): return x[0] * 0 + n_byz + 10 * cut")
+    assert defence(f=2, n_byz=None)(ROWS)[0] == 2  # as `n_byz: ${f}` gives it
+    assert defence(f=2, f_as="cut", n_byz=1)(ROWS)[0] == 21
+    with pytest.raises(InputError, match="has no parameter cot"):
+        defence(f_as="cot")(ROWS)
+
+
+def test_a_newcomers_slips_are_explained(mine, run, tmp_path, monkeypatch):
+    own = mine("def rule(x, clip=True): return x[0]")
+    with pytest.raises(InputError, match=r"type \+aggregator.clip=VALUE"):
+        run("aggregator=mine", "aggregator.clip=false", **own)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=r"add --config-dir \.$"):
+        run("aggregator=mine")
+
+
 @pytest.mark.parametrize("node", [("numpy.median", "axis"), ("torch.mean", "dim")])
 def test_a_library_function_serves(node):
     rule = from_config({"_target_": node[0], node[1]: 0}, {})

@@ -109,3 +109,10 @@ def test_dictionaries_are_matched_by_name():
 def test_a_malformed_list_is_refused_with_the_cause(updates, cause):
     with pytest.raises(InputError, match=cause):
         create("mean")(updates)
+
+
+def test_a_rule_that_uses_f_warns_if_it_is_left_out(caplog):
+    create("median"), create("trimmed_mean", f=0)
+    assert not caplog.text
+    create("trimmed_mean"), create("median", pre="nnm")
+    assert caplog.text.count("expects no attacker") == 2

@@ -38,6 +38,11 @@ def test_state_dicts_give_state_dicts_with_typical_buffers():
     torch.testing.assert_close(forged, [expected, expected])
 
 
+def test_trained_models_are_measured_from_the_start():
+    start = torch.tensor([100.0, 200])
+    assert attacks.create("ipm", epsilon=1)(start + HONEST, 1, start=start).tolist() == [[98, 198]]
+
+
 def test_noise_differs_by_attacker_round_and_seed_and_survives_a_checkpoint():
     first, again, other = (attacks.create("gaussian", seed=seed) for seed in (0, 0, 1))
     rows = first(HONEST, 2)

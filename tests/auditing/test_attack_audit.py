@@ -54,6 +54,8 @@ def test_a_harmless_attack_is_weaker_than_a_known_one(given, tmp_path):
     [row] = audit.table.itertuples()
     assert row.own == row.clean > 0.4 and row.known < 0.12 and row.verdict == "weaker"
     assert "weaker: 1" in "\n".join(attack_page.sections(audit))
+    assert "& weaker &" in (tmp_path / "comparison-meek.tex").read_text()
+    assert byzlab.load(tmp_path).groupby("attack").accuracy.mean().min() == pytest.approx(row.known)
 
 
 @pytest.mark.slow

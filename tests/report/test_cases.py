@@ -47,6 +47,18 @@ def test_names_are_the_rows_in_the_experiments_order(ablation, results, layout):
     assert "differ" not in table(results, *layout).to_markdown()
 
 
+def test_a_later_copy_without_a_name_takes_no_cell_away(ablation, add, results):
+    add("mine", "alie", 0.9, 0, settings=VARIANTS["Ours"][0])
+    assert first_column(results) == ["median", *VARIANTS]
+
+
+def test_a_parameter_may_follow_the_number_of_attackers(add, results):
+    for count in (1, 2):
+        add("mine", "alie", 1 / count, settings={"num_byzantine": count, "aggregator.cut": count})
+    [line] = figures.attacker_share(results, "aggregator").lines[:1]
+    assert line.get_ydata().tolist() == [100, 50]
+
+
 def test_parameters_that_are_asked_for_replace_the_names(ablation, results):
     assert means(results, ABLATED, "attack")[2] == ["mine", "false", "none", "30.0"]
 

@@ -114,6 +114,12 @@ def curve_chart(
     )
 
 
+def _follows_share(key: str, runs: Sequence[Run]) -> bool:
+    """A rule's own parameter may be set to the number of attackers."""
+    is_count = all(run.settings.get(key) == run.settings.get("num_byzantine") for run in runs)
+    return is_count or group_of(key) in (*SHARE_KEYS, "scenario")
+
+
 def share_chart(
     runs: Sequence[Run], keys: Sequence[str], metric: Metric, baselines: Sequence[Run]
 ) -> Chart:
@@ -123,9 +129,7 @@ def share_chart(
     for labels, members in split((run for run in runs if not run.failed), keys).items():
         if not (attacked := [run for run in members if _share(run)]):
             continue
-        if other := [
-            key for key in differing(attacked) if group_of(key) not in (*SHARE_KEYS, "scenario")
-        ]:
+        if other := [key for key in differing(attacked) if not _follows_share(key, attacked)]:
             raise InputError(
                 f"the points of a line differ in {other[0]}: choose one value with --where"
             )
@@ -179,6 +183,10 @@ def draw_chart(ax: Axes, chart: Chart, styles: Mapping[Labels, dict[str, Any]]) 
     ax.set(xlabel=plain(chart.x_title), ylabel=plain(chart.y_title))
     if ax.get_xscale() == "linear":
         ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    elif chart.is_sparse:  # Its few points may all lie between two powers of ten.
+        places = sorted({float(x) for line in chart.lines.values() for x in line.x})
+        ax.set_xticks(places, [f"{x:.3g}" for x in places])
+        ax.set_xticks([], minor=True)
     ax.grid(axis="y", color="0.9", linewidth=0.5)
     ax.set_axisbelow(True)
     ax.margins(x=0.03)
