@@ -2,6 +2,7 @@
 # A ring of five nodes with two attacking leaves each, and an MLP in place of the paper's CNN. He,
 # Karimireddy and Jaggi, "Byzantine-Robust Decentralized Learning via ClippedGossip", arXiv:2202.01545.
 # Cost: 15 s a run
+# Verdict: 6 match, 6 miss
 defaults:
   - override /dataset: mnist
   - override /topology: edge_list

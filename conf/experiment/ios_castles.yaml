@@ -1,7 +1,8 @@
 # @package _global_
 # Ten rules on two castles, with one class at each node. Wu, Chen and Ling,
 # "Byzantine-Resilient Decentralized Stochastic Optimization with Robust Aggregation Rules", arXiv:2206.04568.
-# Cost: 8 min a run
+# Cost: 5 to 13 min a run
+# Verdict: 2 match, 0 miss
 defaults:
   - override /dataset: mnist
   - override /partition: by_class

@@ -1,7 +1,7 @@
 # @package _global_
 # Three rules on the octopus, whose weights are unequal. Wu, Chen and Ling,
 # "Byzantine-Resilient Decentralized Stochastic Optimization with Robust Aggregation Rules", arXiv:2206.04568.
-# Cost: 20 min a run
+# Cost: an estimated 20 min a run
 defaults:
   - override /dataset: mnist
   - override /partition: by_class
