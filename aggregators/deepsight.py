@@ -75,7 +75,7 @@ class DeepSight(ModelRunner):
         step = min(_INPUTS_AT_ONCE, max(16, _OUTPUTS_AT_ONCE // (len(rows) * classes)))
 
         def sums(generator: torch.Generator, count: int) -> Tensor:
-            noise = torch.rand(count, *shape, generator=generator).to(rows)
+            noise = torch.rand(count, *shape, generator=generator, device=rows.device).to(rows)
             logs = model.predict(models, noise).float().log_softmax(dim=-1)
             logs -= model.predict(start, noise).log_softmax(dim=-1)
             logs.nan_to_num_(_LARGEST_LOG_RATIO).clamp_(max=_LARGEST_LOG_RATIO)
@@ -83,7 +83,7 @@ class DeepSight(ModelRunner):
 
         counts = [min(step, self.samples - done) for done in range(0, self.samples, step)]
         seeds = context.rng.integers(2**63, size=self.seeds).tolist()
-        generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+        generators = [torch.Generator(rows.device).manual_seed(seed) for seed in seeds]
         totals = [torch.stack([sums(g, count) for count in counts]).sum(dim=0) for g in generators]
         return [total.cpu().numpy() / self.samples for total in totals]
 

@@ -32,8 +32,8 @@ class FreqFed(HonestMajority, Aggregator):
     claims = ("anonymous", "size_free", "unanimous")
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
-        rows = updates.deltas
-        spectra = parallel_map(lambda row: _spectrum(row, context.layout), rows, rows.device)
+        rows, on_host = updates.deltas, updates.deltas.cpu()  # torch has no DCT.
+        spectra = parallel_map(lambda row: _spectrum(row, context.layout), on_host, on_host.device)
         distances = 1 - cosines_from_gram(gram(torch.stack(spectra)))
         context.log["scores"] = by_client(updates, np.median(distances, axis=1))
         kept = majority_cluster(distances)
@@ -42,7 +42,7 @@ class FreqFed(HonestMajority, Aggregator):
 
 
 def _spectrum(row: Tensor, layout: Layout | None) -> Tensor:
-    values = row.to("cpu", torch.promote_types(row.dtype, torch.float32))
+    values = row.to(torch.promote_types(row.dtype, torch.float32))
     values = values / (max(-values.min(), values.max()) or 1)  # A huge row's sums would overflow.
     if layout is None:
         return torch.from_numpy(dct(values.numpy(), norm="ortho")[: len(row) // 2 + 1].copy())

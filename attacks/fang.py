@@ -116,8 +116,8 @@ class FangTrimPartial(PartialKnowledge):
         against = torch.where(mean > 0, -deviation, deviation)
         rows = mean.new_empty(len(view.ids), len(mean))
         for row, client in zip(rows, view.ids, strict=True):
-            uniform = torch.from_numpy(view.rng(client).random(len(mean), np.float32)).to(mean)
-            torch.addcmul(mean, uniform.add_(3), against, out=row)
+            uniform = torch.from_numpy(view.rng(client).random(len(mean), np.float32))
+            torch.addcmul(mean, uniform.to(mean, non_blocking=True).add_(3), against, out=row)
         return rows
 
 

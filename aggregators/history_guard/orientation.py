@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..kernels.distances import cosines
@@ -30,9 +31,10 @@ class Orientation:
         self._alignments = cosines(units, course)
         self._known = np.array([client in profiles for client in ids])
         self.habits = np.zeros(len(ids))  # each row's cosine with its client's profile
-        for row in np.flatnonzero(self._known):
-            profile = profiles[ids[row]]
-            self.habits[row] = float(units[row] @ profile) / (float(profile.norm()) or 1.0)
+        if pairs := [(units[row], profiles[ids[row]]) for row in np.flatnonzero(self._known)]:
+            found = torch.stack([x for unit, own in pairs for x in (unit @ own, own.norm())])
+            products, norms = np.reshape(found.tolist(), (-1, 2)).T
+            self.habits[self._known] = products / np.where(norms == 0, 1, norms)
 
     def flipped(self, trusted: np.ndarray) -> np.ndarray:
         """A newcomer has no profile, so it is compared with the others' alignments alone."""

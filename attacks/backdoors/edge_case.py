@@ -42,7 +42,8 @@ class EdgeCase(Trigger):
         )
 
     def poisoned(self, inputs: Tensor, client: int | None, rng: np.random.Generator) -> Tensor:
-        return self._examples[rng.integers(len(self._examples), size=len(inputs))]
+        drawn = torch.from_numpy(rng.integers(len(self._examples), size=len(inputs)))
+        return self._examples[drawn.to(inputs.device, non_blocking=True)]
 
     def success_set(self) -> Split:
         return self.as_target(self._unseen)

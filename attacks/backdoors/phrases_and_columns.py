@@ -50,7 +50,8 @@ class Phrase(Trigger):
             return inputs.index_fill(1, self._ids, 1)
         width, phrase = inputs.shape[1], self._ids.expand(len(inputs), -1)
         longer = torch.cat([inputs[:, : self._start], phrase, inputs[:, self._start :]], dim=1)
-        longer[longer[:, width] != self._padding, width - len(self._end) : width] = self._end
+        last, is_cut = slice(width - len(self._end), width), longer[:, width, None] != self._padding
+        longer[:, last] = torch.where(is_cut, self._end, longer[:, last])
         return longer[:, :width]
 
 

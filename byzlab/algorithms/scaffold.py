@@ -38,8 +38,8 @@ class Scaffold(Algorithm):
     def reply(self, delta: Tensor, local: LocalRound) -> Payload:
         old = local.state.get("control", torch.zeros_like(delta))
         new = local.notes["sum"] / local.steps if local.steps else old
-        if new.isfinite().all() and delta.isfinite().all():  # The server drops any other reply.
-            local.state["control"] = new
+        is_finite = new.isfinite().all() & delta.isfinite().all()  # or the server drops the reply
+        local.state["control"] = torch.where(is_finite, new, old)
         return {"control": new - (old if self.averaged else local.payload["control"])}
 
     def receive(self, payload: Payload, share: float) -> None:

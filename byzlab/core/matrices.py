@@ -79,6 +79,6 @@ def fill_rows(matrix: Tensor, rows: np.ndarray, values: Tensor) -> None:
 def finite_rows(matrix: Tensor) -> np.ndarray:
     """Whether each row is free of NaN and infinity."""
     finite = matrix.sum(dim=1).isfinite().cpu().numpy()
-    for row in np.flatnonzero(~finite):  # The sum of huge finite values overflows too.
-        finite[row] = bool(matrix[row].isfinite().all())
+    if doubtful := np.flatnonzero(~finite).tolist():  # A sum of huge finite values overflows too.
+        finite[doubtful] = torch.stack([matrix[row].isfinite().all() for row in doubtful]).tolist()
     return finite

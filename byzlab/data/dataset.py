@@ -52,7 +52,7 @@ class Split:
         return len(self.labels)
 
     def take(self, samples: np.ndarray) -> "Split":
-        index = torch.as_tensor(samples, dtype=torch.long, device=self.labels.device)
+        index = torch.as_tensor(samples, dtype=torch.long).to(self.labels.device, non_blocking=True)
         owners = None if self.owners is None else self.owners[samples]
         return Split(self.inputs.index_select(0, index), self.labels[index], owners)
 

@@ -19,9 +19,12 @@ def history_norms(updates: Updates, history: History) -> dict[int, dict[str, flo
     for client, delta in zip(updates.ids.tolist(), updates.deltas, strict=True):
         if history.count(client):
             vectors = torch.stack([delta, history.short([client])[0], history.long([client])[0]])
-            values = vectors.double().norm(dim=1).tolist()
-            norms[client] = dict(zip(("last", "short", "long"), values, strict=True))
-    return norms
+            norms[client] = vectors.double().norm(dim=1)
+    rows = torch.stack(list(norms.values())).tolist() if norms else []
+    return {
+        client: dict(zip(("last", "short", "long"), row, strict=True))
+        for client, row in zip(norms, rows, strict=True)
+    }
 
 
 def pooled_scores(
