@@ -7,8 +7,20 @@ import pytest
 import torch
 
 import byzlab
+from tests.device.stand_in import standing_in
 
 ROOT = Path(__file__).parent.parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--stand-in", action="store_true", help="run the CUDA tests without a GPU")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"cuda", "gpu_or_stand_in"} & set(item.fixturenames):
+            item.add_marker("cuda")
 
 
 @pytest.fixture(autouse=True)
@@ -101,7 +113,17 @@ def mnist_dir():
 
 
 @pytest.fixture
-def cuda():
-    if not torch.cuda.is_available():
-        pytest.skip("needs a CUDA device")
+def stand_in():
+    """`device=cuda` without a GPU."""
+    with standing_in() as device:
+        yield device
+    assert not device.faults
+
+
+@pytest.fixture
+def cuda(request):
+    if request.config.getoption("--stand-in"):
+        request.getfixturevalue("stand_in")
+    elif not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device, or --stand-in")
     return torch.device("cuda")

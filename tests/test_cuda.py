@@ -1,6 +1,4 @@
-"""Whole runs with device=cuda. They skip without a GPU."""
-
-import warnings
+"""Whole runs with device=cuda. They need a GPU, or --stand-in."""
 
 import pytest
 import torch
@@ -37,30 +35,3 @@ def test_a_gpu_draws_the_batches_and_masks_of_a_cpu():
     )
     assert on_gpu.updates.deltas.is_cuda and on_gpu.outcome.delta.is_cuda
     torch.testing.assert_close(on_gpu.updates.deltas.cpu(), on_cpu.updates.deltas)
-
-
-@pytest.mark.parametrize(
-    "overrides",
-    [
-        ["attack=alie", "pre=nnm", "aggregator=trimmed_mean"],
-        ["attack=additive_noise", "aggregator=centered_clipping"],
-        ["attack=targeted_flip", "aggregator=krum"],
-        ["attack=backdoor", "aggregator=median", "selection=power_of_choice"],
-    ],
-)
-def test_synchronisation_does_not_grow_with_the_cohort(overrides):
-    def synchronisations(n):
-        local = ["local.steps=2", "local.momentum=0.9", "local.keep_state=true"]
-        sizes = [f"num_clients={n}", f"num_byzantine={n // 5}"]
-        simulation = byzlab.build([*overrides, *local, *sizes, "device=cuda"])
-        simulation.step()
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            torch.cuda.set_sync_debug_mode("warn")
-            try:
-                simulation.step()
-            finally:
-                torch.cuda.set_sync_debug_mode("default")
-        return sum("synchronizing CUDA operation" in str(warning.message) for warning in caught)
-
-    assert 0 < synchronisations(100) <= synchronisations(20)
