@@ -14,6 +14,7 @@ from byzlab.config.options import option_names, option_node
 from byzlab.errors import InputError, unknown
 
 _EXTRAS = {
+    "hydra/launcher/ray": "ray",
     "hydra/launcher/submitit_local": "slurm",
     "hydra/launcher/submitit_slurm": "slurm",
 }
