@@ -48,12 +48,17 @@ def run_cell(config: Config, observers: Sequence[Observer], announce: Announce) 
     return ending_of(result)
 
 
+def run_cell_apart(config: Config, observers: Sequence[Observer], announce: Announce) -> CellResult:
+    """For a process that goes on to other cells, which must not meet this one's module state."""
+    with set_apart(*users_code(config)).acting():
+        return run_cell(config, observers, announce)
+
+
 def run_in_turn(events: Events) -> None:
     """Run the cells one after another in this process."""
     observers: list[Observer] = [lambda row: events.round_ended(row["round"])]
     for number, cell in events.cells.items():
-        with set_apart(*users_code(cell.config)).acting():
-            ending = run_cell(cell.config, observers, partial(events.started, number))
+        ending = run_cell_apart(cell.config, observers, partial(events.started, number))
         events.ended(number, ending)
 
 

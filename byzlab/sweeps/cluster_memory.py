@@ -20,7 +20,8 @@ def gigabytes_for(configs: Iterable[Config]) -> int:
     on_host = (config | {"seed": 0, "device": "cpu"} for config in configs)
     distinct = {settings_hash(config): config for config in on_host}
     gigabytes = max(_LEAST_GB, math.ceil(_MARGIN * max(map(_estimate, distinct.values())) / 1e9))
-    logger.info("asking for %d GB a job; hydra.launcher.mem_gb sets another amount", gigabytes)
+    if gigabytes > _LEAST_GB:  # An audit asks dozens of times.
+        logger.info("asking for %d GB a job; hydra.launcher.mem_gb sets another amount", gigabytes)
     return gigabytes
 
 

@@ -9,27 +9,22 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from byzlab.config.composition import SweepCell, admit_modules
+from byzlab.config.composition import SweepCell
 from byzlab.errors import InputError, describe
-from byzlab.runs.logs import show_messages
-from byzlab.runs.runner import Pause
-from byzlab.runs.simulation import Row
-from byzlab.sweeps.callbacks import Callbacks
 from byzlab.sweeps.cell_results import CellResult, Report, new_sweep_folder
-from byzlab.sweeps.cells import record_kill, run_cell
+from byzlab.sweeps.cells import record_kill
 from byzlab.sweeps.cluster_memory import gigabytes_for
 from byzlab.sweeps.events import Events
+from byzlab.sweeps.job import Job
 from byzlab.sweeps.mailbox import Mailbox
 
 _POLL_SECONDS = 0.2
@@ -46,6 +41,8 @@ def launch(events: Events, hydra: DictConfig) -> None:
         events.report(number, ending)
 
     suspects: list[int] = []
+    # On a cluster, a job's death may be its node's fault.
+    spare_lives, was_fruitless = set() if "n_jobs" in launcher else set(left), False
     while left:
         numbers, before = suspects[:1] or list(left), len(left)
         killed, error = _attempt({n: left[n] for n in numbers}, hydra, report)
@@ -53,11 +50,15 @@ def launch(events: Events, hydra: DictConfig) -> None:
             suspects = list(killed)
             continue
         for number, folder in killed.items():
-            how = "was killed, as it is for lack of memory or past a job's limits"
-            events.ended(number, record_kill(left.pop(number).config, folder, how))
+            if number not in spare_lives:
+                how = "was killed, as it is for lack of memory or past a job's limits"
+                events.ended(number, record_kill(left.pop(number).config, folder, how))
+        spare_lives -= set(killed)
         suspects = [number for number in suspects if number in left]
-        if len(left) == before:
+        is_fruitless = len(left) == before and not killed
+        if is_fruitless and was_fruitless:
             raise InputError(f"the launcher gave up, and the same command resumes: {error}")
+        was_fruitless = is_fruitless
 
 
 def _request_memory(launcher: DictConfig, events: Events) -> None:
@@ -73,8 +74,8 @@ def _attempt(
     """The cells whose jobs were killed, with their folders, and the launcher's error message."""
     numbers, jobs = list(cells), list(cells.values())
     folder = new_sweep_folder(jobs[0].config)
-    config, mailbox = _launcher_config(deepcopy(hydra), folder), Mailbox(folder / "cells")
-    batch_size, threads = _divide_machine(config.hydra, len(jobs))
+    config, mailbox = _launcher_config(hydra, folder, jobs[0]), Mailbox(folder / "cells")
+    batch_size, cores = _divide_machine(config.hydra, len(jobs))
     try:
         mailbox.path.mkdir(parents=True)
         for job, (number, cell) in enumerate(cells.items()):
@@ -83,7 +84,7 @@ def _attempt(
         raise InputError(f"cannot write under results_dir: {error}") from error
     launcher = Plugins.instance().instantiate_launcher(
         HydraContext(_AlreadyComposed(), Callback()),  # type: ignore[arg-type]
-        _Job(mailbox, Path.cwd(), list(sys.path), threads),
+        Job(mailbox, Path.cwd(), list(sys.path), os.environ.get("BYZLAB_DATA"), cores),
         config,
     )
     complaint = "no job ran"
@@ -105,44 +106,6 @@ def _attempt(
     return killed, complaint
 
 
-@dataclass(frozen=True)
-class _Job:
-    """What a worker runs."""
-
-    mailbox: Mailbox
-    working_folder: Path
-    module_folders: list[str]
-    threads: int
-
-    def __call__(self, _: DictConfig) -> None:
-        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C comes by the mailbox instead.
-        os.chdir(self.working_folder)  # joblib keeps its workers from one sweep to the next.
-        show_messages()
-        for folder in self.module_folders:
-            admit_modules(Path(folder))
-        torch.set_num_threads(self.threads)
-        hydra: Any = HydraConfig.get()
-        if not self.mailbox.should_stop():
-            with self.mailbox.running(hydra.job.num), suppress(Pause):
-                self._run(hydra.job.num, Callbacks(hydra))
-
-    def _run(self, job: int, callbacks: Callbacks) -> None:
-        number, cell = self.mailbox.cell(job)
-
-        def announce(folder: Path, _: float) -> None:
-            self.mailbox.post_folder(job, folder)
-            callbacks.job_started(number, cell, folder)
-
-        ending = run_cell(cell.config, [self._pause_if_asked], announce)
-        callbacks.job_ended(number, cell, ending)
-        self.mailbox.post_ending(job, ending)
-
-    def _pause_if_asked(self, _: Row) -> None:
-        if self.mailbox.should_stop():
-            raise Pause
-
-
 class _AlreadyComposed:
     """Stands in for Hydra's config loader in a job, whose own config comes by the mailbox."""
 
@@ -150,14 +113,18 @@ class _AlreadyComposed:
         return deepcopy(master_config)
 
 
-def _launcher_config(hydra: DictConfig, folder: Path) -> DictConfig:
+def _launcher_config(hydra: DictConfig, folder: Path, first: SweepCell) -> DictConfig:
+    hydra = OmegaConf.create({**first.config, "hydra": hydra}).hydra  # for its interpolations
     hydra.sweep.dir = str(folder)
     hydra.launcher = OmegaConf.to_container(hydra.launcher, resolve=True)
+    if hydra.launcher["_target_"].endswith(".RayLauncher"):
+        # The plug-in would set a size, which Ray refuses when it joins a running cluster.
+        hydra.launcher.ray.init.setdefault("object_store_memory", None)
     return OmegaConf.create({"hydra": hydra})
 
 
 def _divide_machine(hydra: Any, num_jobs: int) -> tuple[int, int]:
-    """How many jobs to hand over at once, and the threads of each."""
+    """How many jobs to hand over at once, and the cores of each."""
     launcher, cores = hydra.launcher, torch.get_num_threads()
     most = hydra.sweeper.get("max_batch_size")
     batch_size = most or num_jobs
@@ -172,7 +139,8 @@ def _divide_machine(hydra: Any, num_jobs: int) -> tuple[int, int]:
     if launcher["_target_"].endswith(".LocalLauncher"):  # It starts a whole batch at once.
         batch_size = min(most or cores, num_jobs)
         return batch_size, launcher.cpus_per_task or max(1, cores // batch_size)
-    return batch_size, launcher.get("cpus_per_task") or 1
+    asked = launcher.get("cpus_per_task") or OmegaConf.select(launcher, "ray.remote.num_cpus")
+    return batch_size, max(1, int(asked or 1))
 
 
 @contextmanager

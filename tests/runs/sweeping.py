@@ -5,12 +5,13 @@ import time
 
 QUICK = ("rounds=1", "model=logreg")
 
-# It breaks for tau=0, notes its threads, and in round 2 waits while a file named hold exists.
+# It breaks for tau=0, notes its cores, and in round 2 waits while a file named hold exists.
 # In that round it is killed, too, if there is a file such as kill3, for tau=3.
 RULE = """\
-import os, signal, time, torch
+import os, signal, time
 from pathlib import Path
 from aggregators import Aggregator
+from byzlab.core.threads import _cores
 
 class Mine(Aggregator):
     def __init__(self, tau=1):
@@ -18,7 +19,7 @@ class Mine(Aggregator):
 
     def aggregate(self, updates, context):
         with open("played", "a") as file:
-            print(self.tau, context.round, torch.get_num_threads(), os.getpid(), file=file)
+            print(self.tau, context.round, _cores(), os.getpid(), file=file)
         while context.round == 2 and Path("hold").exists():
             time.sleep(0.02)
         if context.round == 2 and Path(f"kill{self.tau}").exists():
@@ -33,7 +34,7 @@ def summaries(tmp_path):
 
 
 def played(tmp_path):
-    """(tau, round, threads, process id) for each round that the rule began."""
+    """(tau, round, cores, process id) for each round that the rule began."""
     lines = (tmp_path / "played").read_text().splitlines() if (tmp_path / "played").exists() else []
     return [tuple(map(int, line.split())) for line in lines]
 

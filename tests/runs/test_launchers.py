@@ -10,8 +10,11 @@ import torch
 
 from byzlab.cli.main import main
 from byzlab.config.composition import Composer, compose_config
+from byzlab.errors import InputError
 from byzlab.sweeps import pool
 from byzlab.sweeps.cluster_memory import gigabytes_for
+from byzlab.sweeps.job import Job
+from byzlab.sweeps.mailbox import Mailbox
 from tests.runs.sweeping import QUICK, played, summaries, wait_until
 
 pytestmark = pytest.mark.slow
@@ -157,10 +160,11 @@ def test_the_request_reaches_sbatch(cli, tmp_path, monkeypatch, typed, asked):
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     status, _, err = cli("-m", *QUICK, "hydra/launcher=slurm", *typed)
     assert f"#SBATCH --mem={asked}\n" in (tmp_path / "submitted").read_text()
+    assert f"--output={tmp_path}/results/.sweeps/" in (tmp_path / "submitted").read_text()
     assert status == 2 and "the launcher gave up" in err
 
 
-def test_joblib_divides_threads_and_survives_a_failure(cli, mine, tmp_path, run, monkeypatch):
+def test_joblib_divides_cores_and_survives_a_failure(cli, mine, tmp_path, run, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
     launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
     status, out, err = cli("-m", *mine, *launcher, "rounds=1", "aggregator.tau=0,1,2,3,4")
@@ -168,7 +172,7 @@ def test_joblib_divides_threads_and_survives_a_failure(cli, mine, tmp_path, run,
     assert status == 1
     assert "4 finished" in out
     assert "failed: aggregator.tau=0: ZeroDivisionError" in err
-    assert {threads for _, _, threads, _ in played(tmp_path)} == {2}
+    assert {cores for _, _, cores, _ in played(tmp_path)} == {2}
     workers = {process for *_, process in played(tmp_path)}
     assert len(workers) <= 2
     assert os.getpid() not in workers
@@ -248,3 +252,42 @@ def test_an_experiment_can_choose_its_launcher(lab):
     )
     launcher = Composer(["experiment=far"], lab).hydra_settings().launcher
     assert launcher["_target_"].endswith("SlurmLauncher")
+
+
+def test_a_plug_in_launcher_gives_the_results_of_a_local_sweep(cli, lab, tmp_path, set_threads):
+    (lab / "my_rule.py").write_text(SUMMING)
+    set_threads(4)
+    found = []
+    for launcher in ([], ["hydra/launcher=submitit_local", "hydra.launcher.cpus_per_task=4"]):
+        cli("-m", "-cd", str(lab), "aggregator=mine", "rounds=3", *launcher)
+        found += [summary["model_sha256"] for summary in summaries(tmp_path).values()]
+        (tmp_path / "results").rename(tmp_path / str(len(found)))
+    local, launched = found
+    assert local == launched
+
+
+def test_a_kept_worker_carries_nothing_from_cell_to_cell(cli, lab, tmp_path):
+    (lab / "my_rule.py").write_text(COUNTING)
+    launcher = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
+    cli("-m", "-cd", str(lab), "aggregator=mine", *QUICK, "seed=0,1,2", *launcher)
+    rows = [json.loads((folder / "rounds.jsonl").read_text()) for folder in summaries(tmp_path)]
+    assert [row["defence"]["calls"] for row in rows] == [1, 1, 1]
+
+
+def test_a_job_that_dies_once_is_handed_over_again(start_command, mine, tmp_path):
+    (tmp_path / "hold").touch()
+    launcher = ("hydra/launcher=submitit_local", "checkpoint_seconds=0")
+    process = start_command("-m", *mine, "rounds=3", *launcher)
+    try:
+        wait_until(lambda: len(played(tmp_path)) == 2, process)
+        os.kill(played(tmp_path)[0][-1], signal.SIGKILL)  # as when its node is lost
+    finally:
+        (tmp_path / "hold").unlink()
+    assert "1 finished" in process.communicate(timeout=240)[0]
+    assert [number for _, number, *_ in played(tmp_path)] == [1, 2, 2, 3]
+
+
+def test_a_machine_without_the_shared_folder_says_so(tmp_path):
+    job = Job(Mailbox(tmp_path / "results"), tmp_path, [], None, 1)
+    with pytest.raises(InputError, match=r"has no \S+results: .* must share results_dir"):
+        job(None)
