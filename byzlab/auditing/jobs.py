@@ -4,8 +4,9 @@ A procedure whose next runs depend on its last ones is written as a plan: a gene
 the jobs that it needs, and is sent their attempts. Plans can share batches, which keeps cores busy.
 """
 
+import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -147,7 +148,8 @@ def _as_one_sweep(stage: str, jobs: Sequence[Job]) -> list[Attempt]:
             runs[number] = Attempt(*jobs[number][:3], ending, folder)
             bar.advance(bar.task_ids[0])
 
-        run_cells(cells, hydra, note)
+        with redirect_stdout(sys.stderr):  # Ray prints its news there, where a table may be due.
+            run_cells(cells, hydra, note)
     return [runs[number] for number in range(len(jobs))]
 
 

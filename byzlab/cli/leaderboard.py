@@ -184,7 +184,9 @@ def _check(
         raise InputError(f"{board.name} has no numbers for {absent[0]}")
     if any(line.startswith("results_dir") for line in housekeeping):
         raise InputError("--check reuses and keeps no run, so results_dir has no effect")
-    with tempfile.TemporaryDirectory() as scratch:
+    # A cluster's nodes share the working folder, but each has its own folder for temporary files.
+    shared = Path.cwd() if any("hydra/launcher" in line for line in housekeeping) else None
+    with tempfile.TemporaryDirectory(prefix="byzlab-check-", dir=shared) as scratch:
         contest = _contest(board, (*housekeeping, f"results_dir='{scratch}'"), config_dir)
         comparisons = contest.compare({name: rows[name] for name in names})
     for c in comparisons:

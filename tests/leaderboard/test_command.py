@@ -18,6 +18,7 @@ from byzlab.leaderboard.board import Board, shipped_boards
 from byzlab.leaderboard.contest import Recheck
 from byzlab.leaderboard.entries import MOST_SETTINGS, entries_of
 from byzlab.leaderboard.results import is_stale, read_rows
+from byzlab.sweeps.cells import run_in_turn
 
 pytestmark = pytest.mark.slow
 
@@ -161,6 +162,21 @@ def test_a_rule_that_raises_under_attack_is_at_chance(tiny, capsys, limit):
 def test_refusals(tiny, words, message):
     with pytest.raises(InputError, match=message):
         main(["tiny.yaml", *shlex.split(words)])
+
+
+def test_a_check_on_a_cluster_runs_in_the_shared_folder(tiny, monkeypatch, capsys):
+    folders = set()
+
+    def launch(events, hydra):
+        print("a launcher's news")
+        folders.update(Path(cell.config["results_dir"]) for cell in events.cells.values())
+        run_in_turn(events)
+
+    monkeypatch.setattr("byzlab.sweeps.launching.launch", launch)
+    main(["tiny.yaml", "--check", "aggregator=oracle", "hydra/launcher=slurm"])
+    [folder] = folders
+    assert folder.parent == Path.cwd() and not folder.exists()
+    assert "news" not in capsys.readouterr().out
 
 
 def test_a_check_notices_a_wrong_number(tiny, capsys):
