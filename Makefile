@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCH := .venv-bench/bin/python
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --ignore tests/flower --ignore tests/trackers
 
-.PHONY: site setup demo test test-slow test-flower test-trackers test-pretrained lint
+.PHONY: site setup demo test test-slow test-flower test-trackers test-pretrained gpu lint
 
 setup: .venv/.installed
 
@@ -36,6 +37,17 @@ test-trackers: setup
 test-pretrained: setup
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,pretrained]'
 	BYZLAB_DOWNLOADS=1 $(BIN)/python -m pytest tests/models/test_pretrained.py
+
+# ByzFL needs torchvision, and so another torch than the tested one.
+.venv-bench/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-bench
+	$(BENCH) -m pip install --quiet torch==2.14.1 torchvision==0.29.1 seaborn --editable '.[dev]'
+	$(BENCH) -m pip install --quiet --no-deps byzfl==0.0.11
+	touch $@
+
+# The tests run even if a benchmark fails.
+gpu: .venv-bench/.installed
+	$(BENCH) -m benchmarks.gpu; timed=$$?; $(BENCH) -m pytest --numprocesses 4 -m cuda && exit $$timed
 
 site: setup
 	$(BIN)/mkdocs build

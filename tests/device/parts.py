@@ -17,7 +17,7 @@ _LEFT_OUT = {
     "instructions=callable",  # a user's own
     "model=custom",
     "scenario=custom",
-    "model=huggingface",  # tests/models/test_pretrained.py has it
+    "model=huggingface",  # It needs a download.
 }
 
 _IMAGES = "dataset=npz dataset.path=images.npz"
@@ -67,6 +67,8 @@ _NEEDS = {
 _SETTINGS = [
     "engine=loop model.batch_norm=true model.dropout=0.2 local.momentum=0.9 local.keep_state=true",
     "model.batch_norm=true model.dropout=0.2 local.momentum=0.9 local.keep_state=true",
+    "precision=bfloat16",
+    f"algorithm=dp_sgd model=lenet {_IMAGES}",
     "local.proximal=0.1 local.clip=1 local.weight_decay=0.01",
     "local.optimizer={_target_:torch.optim.Adam} local.keep_state=true",
     "evaluation.validation=0.2 evaluation.unseen=0.2 finetune.steps=1 log.client_tests=true",

@@ -199,6 +199,11 @@ class _OfEitherDevice(type):
         return isinstance(value, _Generator)
 
 
+class _AutocastOnHost(torch.autocast):
+    def __init__(self, device_type, *arguments, **options):
+        super().__init__("cpu", *arguments, **options)
+
+
 @contextmanager
 def standing_in():
     """Within this, and in this thread, `cuda` is the stand-in. It draws as the CPU does."""
@@ -219,6 +224,7 @@ def standing_in():
     with ExitStack() as stack:
         stack.enter_context(patch.multiple(torch.cuda, **cuda))
         stack.enter_context(patch("torch.Generator", _OfEitherDevice("Generator", (), {})))
+        stack.enter_context(patch("torch.autocast", _AutocastOnHost))
         # A real GPU's tests must not be handed the stand-in's datasets, or the reverse.
         stack.enter_context(patch.dict("byzlab.data.loading._loaded", clear=True))
         yield stack.enter_context(stand_in)
