@@ -1,6 +1,6 @@
 """A model's trainable parameters as one vector, with its buffers kept beside it."""
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 
@@ -15,16 +15,39 @@ Payload = Mapping[str, Tensor]  # what a local algorithm sends beside a model or
 
 @dataclass(frozen=True)
 class ModelState:
-    """One version of a model. Its tensors are never changed in place."""
+    """One version of a model. Its tensors are never changed in place.
+
+    An ensemble of k models, which answer by their vote, has k rows in each tensor.
+    """
 
     weights: Tensor
     buffers: Mapping[str, Tensor]
     payload: Payload = field(default_factory=dict)  # only on its way to clients that train
 
+    @classmethod
+    def ensemble(cls, members: Sequence["ModelState"]) -> "ModelState":
+        buffers = {n: torch.stack([m.buffers[n] for m in members]) for n in members[0].buffers}
+        return cls(torch.stack([member.weights for member in members]), buffers)
+
+    @property
+    def is_ensemble(self) -> bool:
+        return self.weights.ndim == 2
+
+    def members(self) -> list["ModelState"]:
+        if not self.is_ensemble:
+            return [self]
+        return [
+            ModelState(weights, {name: values[row] for name, values in self.buffers.items()})
+            for row, weights in enumerate(self.weights)
+        ]
+
     def tensors(self) -> list[Tensor]:
         return [self.weights, *self.buffers.values()]
 
     def is_finite(self) -> bool:
+        """For an ensemble, whether any member is, since the others only lose their votes."""
+        if self.is_ensemble:
+            return any(member.is_finite() for member in self.members())
         floats = (tensor.reshape(-1) for tensor in self.tensors() if tensor.is_floating_point())
         return bool(finite_rows(torch.cat([*floats])[None])[0])
 

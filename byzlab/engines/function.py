@@ -21,6 +21,7 @@ from byzlab.engines.copies import copy_of, replicas
 from byzlab.engines.dense import dense_outputs
 from byzlab.engines.plain import PlainForward
 from byzlab.engines.traits import Traits
+from byzlab.engines.vote import MajorityVote, count_votes, vote_logits
 from byzlab.errors import InputError
 from byzlab.objectives import Objective
 
@@ -112,8 +113,19 @@ class ModelFunction(Lent):
         self.layout.write(module, ModelState(weights.detach().reshape(-1), self.buffers))
         return module
 
+    def module_of(self, state: ModelState) -> nn.Module:
+        if state.is_ensemble:
+            return MajorityVote(map(self.module_of, state.members())).eval()
+        return self.with_buffers(state.buffers).module(state.weights)
+
     def outputs(self, state: ModelState, inputs: Tensor) -> Tensor:
+        if state.is_ensemble:
+            return vote_logits(self.votes(state, inputs))
         return self.with_buffers(state.buffers).predict(state.weights, inputs)
+
+    def votes(self, state: ModelState, inputs: Tensor) -> Tensor:
+        """`[samples, classes]`: how many of an ensemble's members give each answer."""
+        return count_votes(self.outputs(member, inputs) for member in state.members())
 
     def judge(self, state: ModelState, samples: Split) -> tuple[Tensor, Tensor]:
         """Each sample's loss, and its outputs as the objective condenses them for its metrics."""
@@ -126,6 +138,8 @@ class ModelFunction(Lent):
                 losses[part] = objective.loss(outputs[0].double(), labels[part])
             return objective.condense(outputs[0], labels[part])
 
+        if state.is_ensemble:
+            return losses, condensed(self.outputs(state, samples.inputs)[None], slice(None))
         [parts] = self.with_buffers(state.buffers)._pieces(state.weights, samples.inputs, condensed)
         return losses, _joined(parts, 0)
 

@@ -39,8 +39,7 @@ class RunView(Lent):
 
     def model(self) -> nn.Module:
         """A copy of the global model."""
-        model = self.server.model
-        return self.workload.function().with_buffers(model.buffers).module(model.weights)
+        return self.workload.function().module_of(self.server.model)
 
 
 class Measure(Stateful):
