@@ -1,6 +1,7 @@
 """Local algorithms: changes to clients' training, and the extra tensors that they exchange."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -27,6 +28,7 @@ class LocalRound:
     state: dict[str, Any]  # the client's own, kept from round to round and checkpointed
     model: ModelFunction
     keys: Keys
+    epoch: Callable[[], Iterable[Batch]] = tuple  # the batches of its first epoch, as trained on
     notes: dict[str, Any] = field(default_factory=dict)  # forgotten when the round ends
     steps: int = 0  # taken so far
     weights: Tensor = field(init=False)  # at the current step, as `batch` is
@@ -58,6 +60,13 @@ class Algorithm(Stateful):
     def send(self, weights: Tensor) -> Payload:
         """On the server: what goes out with this round's model."""
         return {}
+
+    def begin(self, weights: Tensor, local: LocalRound) -> Tensor:
+        """On a client, before its first step: where training starts, given the weights it was sent.
+
+        Its delta is still measured from those. Other clients share them: leave them unchanged.
+        """
+        return weights
 
     def correct(self, gradient: Tensor, local: LocalRound) -> Tensor:
         """On a client, at each step: the gradient that the optimiser gets."""

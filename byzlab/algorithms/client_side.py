@@ -12,13 +12,14 @@ from byzlab.algorithms.base import Algorithm, LocalRound
 from byzlab.core.edits import patches
 from byzlab.core.tasks import Batch, Task
 from byzlab.core.updates import Updates
+from byzlab.engines.batches import Batches
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 
 
 class ClientSide:
     def __init__(self, algorithm: Algorithm, workload: Workload) -> None:
-        self.algorithm, self._keys, self._model = algorithm, workload.keys, workload.function()
+        self.algorithm, self._workload, self._model = algorithm, workload, workload.function()
         self.shapes = {k: tuple(s) for k, s in algorithm.reply_shapes(workload.layout.size).items()}
         self.states: dict[int, dict[str, Any]] = {}  # by client id
 
@@ -29,10 +30,11 @@ class ClientSide:
             yield tasks
             return
         rounds = {row: self._open(task) for row, task in tasks.items()}
-        yield {
-            row: replace(r.task, correction=partial(self._correct, r)) for row, r in rounds.items()
-        }
+        corrected = {row: self._corrected(local) for row, local in rounds.items()}
+        yield corrected
         for row, local in rounds.items():
+            if (start := corrected[row].start) is not local.task.start:
+                into.deltas[row] += start.weights - local.task.start.weights
             payload = self.algorithm.reply(into.deltas[row], local) or {}
             found = {name: tuple(getattr(values, "shape", "?")) for name, values in payload.items()}
             if found != self.shapes:
@@ -43,7 +45,17 @@ class ClientSide:
 
     def _open(self, task: Task) -> LocalRound:
         model = self._model.with_buffers(task.start.buffers)
-        return LocalRound(task, self.states.setdefault(task.client, {}), model, self._keys)
+        state, workload = self.states.setdefault(task.client, {}), self._workload
+        return LocalRound(task, state, model, workload.keys, partial(Batches, workload, task))
+
+    def _corrected(self, local: LocalRound) -> Task:
+        start = local.task.start
+        if (weights := self.algorithm.begin(start.weights, local)) is not start.weights:
+            if not isinstance(weights, Tensor) or weights.shape != start.weights.shape:
+                name, shape = type(self.algorithm).__name__, list(start.weights.shape)
+                raise InputError(f"{name}.begin must return a tensor of shape {shape}")
+            start = replace(start, weights=weights.detach().to(start.weights))
+        return replace(local.task, start=start, correction=partial(self._correct, local))
 
     def _correct(
         self, local: LocalRound, gradient: Tensor, weights: Tensor, batch: Batch
