@@ -103,6 +103,11 @@ class Defence:
         delta = self.outcome.delta
         return form.restore(delta if origin is None else origin + delta, self.outcome.buffers)
 
+    def of_one_group(self) -> "Defence":
+        """What each group runs, if the rule divides the clients into groups; otherwise itself."""
+        grouping = self.needs.grouping
+        return self if grouping is None else Defence(grouping.rule, self.pre, self.f)
+
     def use_toy_model(self) -> None:
         self._standalone = "toy", None, None
 

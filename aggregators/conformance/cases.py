@@ -43,7 +43,7 @@ def defence_checks(defence: Checkable, *, rounds: int = 6, device: str = "cpu") 
         raise InputError(f"rounds must be 2 or more, not {rounds}")
     cases = []
     for n in _ROWS:
-        subject = Subject(lambda: _fresh(defence), n, rounds, device)
+        subject = Subject(lambda: _fresh(defence).of_one_group(), n, rounds, device)
         cases += [Case(check, subject) for check in ALWAYS]
         for claim, checks in IF_CLAIMED.items():
             cases += [Case(check, subject, claim) for check in checks if claim in subject.claims]

@@ -2,11 +2,24 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING
 
+from byzlab.algorithms import Algorithm
 from byzlab.algorithms.budget import Budget
 from byzlab.evaluation.smoothing import Smoothing
 
+if TYPE_CHECKING:
+    from ..base import Aggregator
+
 AttackersIn = Callable[[int], Collection[int]]  # by round
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Disjoint groups of clients train a model each, and the models vote."""
+
+    rule: "Aggregator"  # of each group
+    count: int | None  # None: as many as the rule allows
 
 
 @dataclass(frozen=True)
@@ -28,6 +41,8 @@ class Needs:
     has_outer_stage: bool = False  # a wrapper or a pre-aggregator stands before the rule
     budget: Budget | None = None  # set if its noise gives client-level differential privacy
     smoothing: Smoothing | None = None  # a run ends with a vote of noisy copies of the model
+    grouping: Grouping | None = None
+    algorithm: Callable[[], Algorithm] | None = None  # makes the one that its clients must run
     reveal_attackers: Callable[[AttackersIn], None] | None = None  # for the oracle alone
 
     def __or__(self, inner: "Needs") -> "Needs":

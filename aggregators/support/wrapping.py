@@ -31,6 +31,11 @@ class Wrapper(Aggregator):
                 f"{type(self).__name__} would look at updates before the noise of its base, "
                 f"{type(rule).__name__}, so no epsilon would hold: choose another base"
             )
+        if rule.needs.grouping is not None:
+            raise InputError(
+                f"{type(rule).__name__} keeps its groups apart, and {type(self).__name__} would "
+                "look at them all: make it the outer rule"
+            )
         self.claims = [claim for claim in self.claims if claim in rule.claims]
 
     @property

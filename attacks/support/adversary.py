@@ -23,6 +23,7 @@ from byzlab.errors import Illegal, InputError
 from byzlab.protocol.understudy import Understudy
 
 from ..base import Attack, Reporting, Scene, Sees, View, unchanged
+from .memories import Memories
 from .scenario import Group, read_groups
 
 
@@ -66,6 +67,10 @@ class Adversary(Lent):
     @property
     def rehearses(self) -> bool:
         return any(group.attack.sees >= Sees.DEFENCE for group in self.groups)
+
+    def memories(self, federations: int) -> Memories:
+        """For a run whose clients are divided among so many servers."""
+        return Memories(self, federations)
 
     def borrow_engines(self, new_engine: Callable[[], Engine]) -> None:
         """Store a factory for an engine that shares no state with the run's."""

@@ -16,7 +16,7 @@ _NAMES = {
     MetricInfo(True, True): (
         "accuracy balanced_accuracy subset_accuracy token_accuracy macro_f1 micro_f1 auroc f1 "
         "precision recall smoothed_accuracy certified_accuracy certified_curve "
-        "detection_precision detection_recall detection_ratio"
+        "certified_by_attackers detection_precision detection_recall detection_ratio"
     ),
     MetricInfo(False, True): (
         "attack_success attack_success_by_group unpoisoned_success unpoisoned_success_by_group "

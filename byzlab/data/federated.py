@@ -1,6 +1,6 @@
 """A dataset with each client's part of it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -99,15 +99,19 @@ class FederatedData:
             return None
         return self.dataset.owner_groups[self._natural_owners[client]]
 
-    def withdraw(self, count: int) -> np.ndarray:
-        """Take random samples away from the clients, leaving each at least one."""
-        spare = np.concatenate([shard[1:] for shard in self.shards])
+    def withdraw(self, count: int, among: Collection[int] | None = None) -> np.ndarray:
+        """Take random samples away from all the clients, or these, leaving each at least one."""
+        givers = range(self.num_clients) if among is None else among
+        spare = np.concatenate([self.shards[client][1:] for client in givers])
         if count > len(spare):
-            raise InputError(f"a root set of {count} is more than the {len(spare)} spare samples")
+            raise InputError(
+                f"a root set of {count} is more than the {len(spare)} spare samples"
+                + " of its group" * (among is not None)
+            )
         taken = self.keys.rng("root set").choice(spare, count, replace=False)
         stays = np.ones(len(self.dataset.train), bool)
         stays[taken] = False
-        self.shards = [shard[stays[shard]] for shard in self.shards]
+        self.shards = [s[stays[s]] if c in givers else s for c, s in enumerate(self.shards)]
         return taken
 
     @cached_property

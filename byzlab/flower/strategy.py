@@ -162,6 +162,10 @@ class RobustStrategy(Strategy):
             raise InputError(f"{rule} doesn't train on its root set: pass root_data= alone")
         if defence.needs.budget is not None:
             raise InputError(f"{rule}'s sampling and accounting are not offered under Flower")
+        if defence.needs.grouping is not None:
+            raise InputError(f"{rule} keeps a model for each group, and a Flower strategy has one")
+        if defence.needs.algorithm is not None:
+            raise InputError(f"{rule} changes how clients train, which Flower's nodes decide")
         if defence.needs.asks_clients:
             raise InputError(f"{rule} has clients validate models, which Flower's nodes don't do")
         if defence.needs.places_model and settings.server_lr != 1:

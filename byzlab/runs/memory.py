@@ -98,7 +98,7 @@ def check_memory(
 ) -> float:
     """The bytes to set aside for the run: its state, with room for its data and scratch work."""
     device, dataset = workload.device, workload.data.dataset
-    schedule, model_bytes = server.schedule, server.model.nbytes
+    schedule, model_bytes = server.schedule, server.model.members()[0].nbytes
     copies = _model_copies(settings, server, is_resident)
     needed, available = sum(copies.values()) * model_bytes, device_memory(device)
     data = 0 if dataset.is_lazy else dataset.train.inputs.nbytes + dataset.test.inputs.nbytes
@@ -145,5 +145,8 @@ def _model_copies(settings: Settings, server: "Server", is_resident: bool) -> di
             (met + schedule.rows) * round(plan.payload_bytes[1] / (plan.model_bytes or 1))
         ),
         "the clients' own models: lower num_clients": met * (settings.baseline == "local"),
+        "the groups' models: lower aggregator.groups": (
+            2 * len(server.model.weights) if server.model.is_ensemble else 0
+        ),
         "the models of replies in flight: lower per_round": schedule.versions,
     }

@@ -1,0 +1,26 @@
+"""The accuracy that a vote of groups keeps, whatever some number of clients do."""
+
+from byzlab.evaluation.majority import certified_accuracies
+from byzlab.measures.base import Fields, Measure, Rows
+
+
+class VoteCertificate(Measure):
+    def summarise(self, rows: Rows) -> Fields:
+        server, workload = self.run.server, self.run.workload
+        dataset, f = workload.data.dataset, server.defence.f
+        fields: Fields = {"num_groups": len(server.model.members())}
+        if dataset.fitted:  # One client's samples would then have reached every group.
+            reasons = [f"{what} ({remedy})" for what, remedy in dataset.fitted.items()]
+            return fields | {"certificate_void": reasons}
+        with server.keyed("evaluate"):  # A model that draws at random votes as it did for accuracy.
+            counts = workload.function().votes(server.model, dataset.test.inputs)
+        # Every run with so many clients has the same entries, whatever its number of groups.
+        most = max(f, workload.data.num_clients // 2 + 1)
+        curve = certified_accuracies(counts.cpu().numpy(), dataset.test.labels.cpu().numpy(), most)
+        if self.run.has_diverged:  # Its accuracy is given as chance, which no model has earned.
+            curve = [0.0] * len(curve)
+        return fields | {
+            "certified_accuracy": curve[f],
+            "certified_attackers": f,
+            "certified_by_attackers": curve,
+        }
