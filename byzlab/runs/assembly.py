@@ -1,8 +1,10 @@
 """From a config to a simulation. Every bad setting fails here, before anything is written."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from hashlib import sha256
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
@@ -35,6 +37,7 @@ from byzlab.measures.client_evaluation import ClientEvaluation
 from byzlab.measures.detection import Detection
 from byzlab.measures.privacy_account import PrivacyAccount
 from byzlab.measures.progress import Costs, Norms, TestScores
+from byzlab.measures.vote_certificate import VoteCertificate
 from byzlab.network.host import Host
 from byzlab.protocol.plan import Plan, Root
 from byzlab.protocol.pool import Pool
@@ -43,6 +46,8 @@ from byzlab.runs.baselines import Isolated, pool_data
 from byzlab.runs.conflicts import refuse_conflicts, refuse_exposure, refuse_server_conflicts
 from byzlab.runs.deadlines import refuse_impossible_deadline
 from byzlab.runs.fake_clients import add_fake_clients
+from byzlab.runs.grouped_server import GroupedServer, methods_of
+from byzlab.runs.groups import ClientGroup, divide_clients
 from byzlab.runs.memory import check_batches, check_memory
 from byzlab.runs.privacy import prepare_clients, prepare_server
 from byzlab.runs.simulation import Simulation
@@ -58,6 +63,7 @@ if TYPE_CHECKING:
     from server import Server
 
 _REHEARSALS = 32  # about as many as an attack that knows the defence holds in a round
+_NOT_RUN_BY_GROUPS = "attack", "scenario", "measure", "dataset", "partition"
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,7 @@ class Parties:
     participants: list[int]
     unseen: list[int]
     length: RunLength
+    groups: list[tuple[ClientGroup, Root | None]] = field(default_factory=list)  # that train apart
 
 
 def assemble(config: Config, by_hand: bool = False) -> Simulation:
@@ -113,13 +120,14 @@ def _simulation(
     own_measures = _own_measures(settings.measure)
     attacks = [group.attack for group in adversary.groups]
     algorithms = server.plan.algorithm, host.population.algorithm
-    methods = defence, attacks, server.selector, server.policy, algorithms
+    groups = server.groups if isinstance(server, GroupedServer) else []
+    methods = defence, attacks, server.selector, server.policy, algorithms, *methods_of(groups)
     simulation.methods = (*methods, workload.objective, workload.model, own_measures)
     simulation.measures = _standard_measures(simulation, by_hand) | own_measures
     for measure in simulation.measures.values():
         measure.run = simulation
         measure.prepare()
-    simulation.attributes = _attributes(config, (methods, own_measures), [server, host])
+    simulation.attributes = _attributes(config, (methods, own_measures), [server, host, *groups])
     return simulation
 
 
@@ -127,13 +135,11 @@ def _server(config: Config, settings: Settings, workload: Workload, parties: Par
     adversary, defence, num_clients = parties.adversary, parties.defence, workload.data.num_clients
     model = workload.layout.read(workload.model)
     plan = _plan(settings, workload, parties, model)
-    plan = replace(plan, compiles=_compiles(plan, workload, adversary))
-    selector = build(settings.selection, "selection")
-    weighting = defence.needs.weighting or "auto"
-    by_size = weighting == "size" or (weighting == "auto" and not selector.drawn_by_size)
-    collection = build(settings.collection, "collection", by_size=by_size)
-    if collection.hides_updates:
-        refuse_exposure(settings, defence)
+    # The kernels round differently, and an attack must not change a group that it isn't in.
+    plan = replace(
+        plan, compiles=_compiles(plan, workload, adversary.rehearses and not parties.groups)
+    )
+    parts = _server_parts(settings, plan, defence, parties.root)
     offered = {"config": config, "workload": workload, "adversary": adversary}
     transport = build(
         settings.transport, "transport", host=parties.host, num_clients=num_clients, **offered
@@ -141,20 +147,39 @@ def _server(config: Config, settings: Settings, workload: Workload, parties: Par
     pool = Pool(num_clients, transport, workload.objective.headline)
     if settings.baseline == "local":
         pool = Isolated(num_clients, transport, workload.objective.headline, model)
-    server: Server = build(
-        settings.wiring.server,
-        "wiring.server",
-        plan=plan,
-        model=model,
-        pool=pool,
-        defence=defence,
-        selector=selector,
-        policy=build(settings.instructions, "instructions"),
-        schedule=build(settings.schedule, "schedule", plan=plan),
-        collection=collection,
-        root=parties.root,
+    wired: Callable[..., Server] = partial(
+        build, settings.wiring.server, "wiring.server", model=model, pool=pool
     )
-    return server
+    if not parties.groups:
+        return wired(**parts)
+    servers = []
+    for group, root in parties.groups:
+        own = replace(plan, participants=group.clients, per_round=group.per_round, keys=group.keys)
+        own = replace(own, algorithm=_algorithm(settings, group.defence), keep_history=False)
+        servers.append(wired(**_server_parts(settings, own, group.defence, root)))
+    code = users_code({k: v for k, v in config.items() if k not in _NOT_RUN_BY_GROUPS})
+    memories = adversary.memories(len(servers))
+    return GroupedServer(servers, memories, code, model=model, pool=pool, **parts)
+
+
+def _server_parts(
+    settings: Settings, plan: Plan, defence: "Defence", root: Root | None
+) -> dict[str, Any]:
+    selector = build(settings.selection, "selection")
+    weighting = defence.needs.weighting or "auto"
+    by_size = weighting == "size" or (weighting == "auto" and not selector.drawn_by_size)
+    collection = build(settings.collection, "collection", by_size=by_size)
+    if collection.hides_updates:
+        refuse_exposure(settings, defence.of_one_group())
+    return {
+        "plan": plan,
+        "defence": defence,
+        "selector": selector,
+        "policy": build(settings.instructions, "instructions"),
+        "schedule": build(settings.schedule, "schedule", plan=plan),
+        "collection": collection,
+        "root": root,
+    }
 
 
 def _standard_measures(simulation: Simulation, by_hand: bool) -> dict[str, Measure]:
@@ -176,6 +201,7 @@ def _standard_measures(simulation: Simulation, by_hand: bool) -> dict[str, Measu
         AttackSuccess(unpoisoned) if adversary.targeted else None,
         ClientEvaluation(),
         Certificate(needs.smoothing) if needs.smoothing else None,
+        VoteCertificate() if needs.grouping else None,
     ]
     return {type(measure).__name__: measure for measure in measures if measure}
 
@@ -218,11 +244,14 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     f = adversary.num_byzantine if settings.f is None else settings.f
     defence = resolve(DEFENCE)(settings.aggregator, settings.pre, f)
     refuse_conflicts(settings, workload.objective, defence, adversary)
-    if defence.needs.reveal_attackers is not None:  # the oracle baseline, and nothing else
-        defence.needs.reveal_attackers(adversary.attackers_in)
-    root = _root(settings, workload, defence.needs.root_size if shares_root else 0)
-    if root is not None and not defence.needs.trains_root:
-        root = Root(root.data, None)
+    groups = divide_clients(settings, workload, defence)
+    for needs in (defence.needs, *(group.defence.needs for group in groups)):
+        if needs.reveal_attackers is not None:  # the oracle baseline, and nothing else
+            needs.reveal_attackers(adversary.attackers_in)
+    root = _root(settings, workload, defence) if shares_root and not groups else None
+    rooted = [
+        (g, _root(settings, replace(workload, keys=g.keys), g.defence, g.clients)) for g in groups
+    ]
 
     unseen = choose_unseen(num_clients, settings.evaluation.unseen, adversary.roles, workload.keys)
     participants, training = sorted(set(range(num_clients)).difference(unseen)), workload
@@ -235,11 +264,16 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     rng = workload.keys.rng("resources")
     resources = build(settings.resources, "resources", num_clients=num_clients, rng=rng)
     host = build(settings.wiring.host, "wiring.host", population=population, resources=resources)
-    return Parties(adversary, defence, root, host, resources, participants, unseen, length)
+    return Parties(adversary, defence, root, host, resources, participants, unseen, length, rooted)
 
 
 def _algorithm(settings: Settings, defence: "Defence") -> Algorithm:
     algorithm = build_algorithm(settings.algorithm)
+    if defence.needs.algorithm is not None:
+        if type(algorithm) is not Algorithm:
+            rule = settings.aggregator.get("name")
+            raise InputError(f"aggregator={rule} has its own local algorithm: set algorithm=plain")
+        algorithm = defence.needs.algorithm()
     algorithm.averaged = defence.needs.averages_buffers
     return algorithm
 
@@ -271,8 +305,8 @@ def _plan(settings: Settings, workload: Workload, parties: Parties, model: Model
     )
 
 
-def _compiles(plan: Plan, workload: Workload, adversary: "Adversary") -> bool:
-    matrices = plan.length.rounds * (_REHEARSALS if adversary.rehearses else 1)
+def _compiles(plan: Plan, workload: Workload, is_rehearsed: bool) -> bool:
+    matrices = plan.length.rounds * (_REHEARSALS if is_rehearsed else 1)
     elements = matrices * plan.per_round * plan.layout.size
     return workload.program is not None or matrices_repay_compiling(elements)
 
@@ -290,12 +324,14 @@ def _derived(config: Config, parties: Parties, num_clients: int) -> Config:
     return derived
 
 
-def _root(settings: Settings, workload: Workload, size: int) -> Root | None:
+def _root(
+    settings: Settings, workload: Workload, defence: "Defence", among: list[int] | None = None
+) -> Root | None:
     """One honest client that belongs to the server, with samples taken from the others."""
-    if size == 0:
+    if (size := defence.needs.root_size) == 0:
         return None
     keys = workload.keys.branch("root")
-    data = FederatedData(workload.data.dataset, [workload.data.withdraw(size)], keys)
+    data = FederatedData(workload.data.dataset, [workload.data.withdraw(size, among)], keys)
     own = _population(
         settings, replace(workload, data=data, keys=keys), {"_target_": "byzlab.clients.Client"}
     )
@@ -303,7 +339,8 @@ def _root(settings: Settings, workload: Workload, size: int) -> Root | None:
     def train(round_number: int, start: ModelState, instruction: Instruction) -> Tensor:
         return own.train(round_number, start, {0: instruction}).deltas[0]
 
-    return Root(data.dataset.train.take(data.shards[0]), train, own)
+    samples = data.dataset.train.take(data.shards[0])
+    return Root(samples, train, own) if defence.needs.trains_root else Root(samples, None)
 
 
 def _population(

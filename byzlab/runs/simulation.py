@@ -212,6 +212,8 @@ class Simulation(RunView):
         """The weights are not finite, or are so large that no honest client's update is."""
         if not self.server.model.is_finite():
             return True
+        if self.server.model.is_ensemble:  # A round's honest clients may all be in spoilt groups.
+            return False
         if report.outcome is not None and not report.outcome.dropped:
             return False
         attackers = list(self.adversary.attackers_in(report.round))

@@ -85,6 +85,13 @@ CAVEATS = (
         voids="epsilon",
     ),
     Caveat(
+        "certificate_void",
+        "ᵛ",
+        "preprocessing was fitted to all clients' samples, so there is no certificate",
+        "there is no certificate, since every client's samples decide {count}",
+        "certified",
+    ),
+    Caveat(
         "length_changed",
         "ᵏ",
         "a run was continued, and differs from an unbroken run of its length",
