@@ -4,7 +4,6 @@ Nguyen et al., "FLAME: Taming Backdoors in Federated Learning", USENIX Security 
 """
 
 import numpy as np
-from torch import Tensor
 
 from byzlab.config.ranges import NonNegative
 from byzlab.core.randomness import normal_like
@@ -13,7 +12,7 @@ from byzlab.protocol.judgement import Aggregate, Context
 
 from .base import Aggregator, HonestMajority, outlier_verdicts
 from .kernels.clusters import majority_cluster
-from .kernels.distances import cosines_from_gram, gram, inner_products, row_norms
+from .kernels.distances import cosines_from_gram, model_gram, row_norms
 from .kernels.means import clipping_scales, combine, normalised
 
 
@@ -33,15 +32,7 @@ class Flame(HonestMajority, Aggregator):
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
         rows, norms = updates.deltas, row_norms(updates.deltas)
         bound = float(np.median(norms))
-        kept = majority_cluster(1 - cosines_from_gram(_model_gram(rows, context.weights)))
+        kept = majority_cluster(1 - cosines_from_gram(model_gram(rows, context.weights)))
         delta = combine(rows, normalised(kept) * clipping_scales(norms, bound))
         delta += normal_like(delta, context.rng) * (self.noise * bound)
         return Aggregate(delta, kept, outlier_verdicts(kept))
-
-
-def _model_gram(deltas: Tensor, start: Tensor | None) -> np.ndarray:
-    """Expanded, since adding the start to each delta would round their differences away."""
-    if start is None:
-        return gram(deltas)
-    along = inner_products(deltas, start)
-    return gram(deltas) + (along[:, None] + along[None, :]) + row_norms(start[None])[0] ** 2

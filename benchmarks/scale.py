@@ -76,7 +76,7 @@ def peak_over_matrix(name: str, pre: str) -> float:
 
 
 def rules() -> None:
-    defences = [(name, "none") for name in option_names("aggregator")]
+    defences = [(name, "none") for name in option_names("aggregator") if name != "flcert"]
     defences += [("trimmed_mean", pre) for pre in option_names("pre") if pre != "none"]
     for name, pre in defences:
         print(f"100 x 1,000,000, {name}, pre={pre}: {alone(peak_over_matrix, name, pre):.1f}x")

@@ -1,8 +1,11 @@
 """Splitting rows into groups, from their distances alone."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 _ROUNDING = 1e-9
+_MOST_ITERATIONS = 300
 
 
 def largest_cluster(labels: np.ndarray) -> np.ndarray:
@@ -53,3 +56,28 @@ def majority_cluster(distances: np.ndarray) -> np.ndarray:
         n // 2 + 1, min_samples=1, metric="precomputed", allow_single_cluster=True, copy=True
     )
     return largest_cluster(clustering.fit_predict(distances))
+
+
+def seeded_means(squared: np.ndarray, seeds: Sequence[int]) -> np.ndarray:
+    """k-means' labels from squared distances, with these rows as its first centres.
+
+    scikit-learn centres the points, so that one huge row rounds the others' differences away.
+    """
+    labels = squared[:, seeds].argmin(axis=1)
+    for _ in range(_MOST_ITERATIONS):
+        names = np.unique(labels)
+        shares = (labels[:, None] == names) / np.bincount(labels)[names]
+        to_members = squared @ shares
+        nearest = names[(to_members - (shares * to_members).sum(axis=0) / 2).argmin(axis=1)]
+        if np.array_equal(nearest, labels):
+            break
+        labels = nearest
+    return labels
+
+
+def calinski_harabasz(squared: np.ndarray, labels: np.ndarray) -> float:
+    """The variance between clusters over that within them; 1 if they have none within."""
+    n, k, is_together = len(labels), len(np.unique(labels)), labels[:, None] == labels
+    within = float((squared * is_together).sum(axis=1) @ (0.5 / is_together.sum(axis=1)))
+    between = float(squared.sum()) / (2 * n) - within
+    return between * (n - k) / (within * (k - 1)) if within and k > 1 else 1.0

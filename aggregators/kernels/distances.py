@@ -66,6 +66,14 @@ def gram(matrix: Tensor) -> np.ndarray:
     return _gram(matrix, torch.float64)
 
 
+def model_gram(deltas: Tensor, start: Tensor | None) -> np.ndarray:
+    """`gram(start + deltas)`, expanded, since the sums would round the deltas' differences away."""
+    if start is None:
+        return gram(deltas)
+    along = inner_products(deltas, start)
+    return gram(deltas) + (along[:, None] + along[None, :]) + row_norms(start[None])[0] ** 2
+
+
 def centred_gram(matrix: Tensor) -> np.ndarray:
     """`[n, n]` inner products about a point near the majority, so that no offset cancels in them.
 

@@ -17,6 +17,7 @@ class OutputLayer:
     outputs: int
     weight: slice
     bias: slice | None = None
+    module: str = ""  # its name in the model
 
     def matrices(self, rows: Tensor) -> Tensor:
         """`[..., d]` to `[..., outputs, features]`."""
@@ -37,7 +38,8 @@ def find_output_layer(context: Context, otherwise: str) -> OutputLayer | None:
     (name,) = names
     outputs, bias = layout.shapes[name][0], _bias_of(name)
     has_bias = layout.shapes.get(bias) == (outputs,)
-    return OutputLayer(outputs, layout.slices[name], layout.slices[bias] if has_bias else None)
+    parts = layout.slices[name], layout.slices[bias] if has_bias else None
+    return OutputLayer(outputs, *parts, name.rpartition(".")[0])
 
 
 def _by_shape(layout: Layout) -> list[str]:

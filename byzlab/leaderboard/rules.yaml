@@ -7,8 +7,11 @@ settings:
   centered_clipping: ["", tau=0.3, tau=0.1]
   dnc: ["", c=1.5]
   dp_fedavg: ["", bound=0.3 noise_multiplier=0.1, bound=0.1 noise_multiplier=0.1]
+  feddlad: ["", reference=0.7]
   fednga: ["", step=0.3, step=0.1]
   fedseca: ["", sparsity=0.5]
+  flare: ["", temperature=0.1]
+  flcert: ["", base=median]
   fldetector: [warmup=10, warmup=3 window=5] # The default judges nobody before round 60.
   fldetector_no_restart: ["", warmup=3 window=5]
   foolsgold: ["", features=all]
@@ -16,6 +19,8 @@ settings:
   history_guard: ["", deviations=2]
   huber: ["", threshold=0.05]
   lasa: ["", norm_radius=2 sign_radius=2]
+  lockdown: ["", density=0.5, rate=0.01]
+  mars: ["", separation=3]
   mudhog: ["", eps=0.15, eps=1.3]
   mudhog_released: ["", eps=0.15, eps=1.3]
   multi_metrics: ["", keep=0.6]
@@ -27,9 +32,12 @@ settings:
   # These are also cut down, to fit a board's time.
   crfl: [vote.copies=0, vote.copies=0 start=15]
   deepsight: [samples=200 seeds=1]
+  masa: [epochs=2 root_size=64]
   mda: [max_subsets=5000]
   smea: [max_subsets=5000]
+  snowball: [warmup=0 epochs=30 tuning_epochs=2 step=0.2 hidden=32 latent=8, keep=0.5 elected=0.5]
 
 left_out:
   backdoor_indicator: too slow, at 2,600 steps of training on the server in each round
+  fedredefense: too slow, at up to 100 second-order steps for each client in each round
   root_only: a reference that uses no client, which `byzlab audit` shows

@@ -17,6 +17,10 @@ PARAMETERS = {
     "fldetector_no_restart": {"window": 1, "warmup": 0},
     "deepsight": {"samples": 8, "seeds": 1},
     "backdoor_indicator": {"samples": 8, "epochs": 2, "lr": 0.5},
+    "fedredefense": {"iterations": 2, "steps": 1, "threshold": 0.9},
+    "masa": {"epochs": 1, "root_size": 20},
+    "flare": {"root_size": 8},
+    "snowball": {"warmup": 1, "epochs": 1, "tuning_epochs": 0, "hidden": 4, "step": 0.25},
     "mudhog": {"warmup": 1},
     "mudhog_released": {"warmup": 1},
 }
@@ -42,6 +46,7 @@ def test_every_shipped_defence_passes_on_a_gpu(name, cuda):
 @pytest.mark.parametrize("name", sorted({*option_names("aggregator")} - {"dp_fedavg", "root_only"}))
 def test_zeros_give_zeros(name):
     defence = create(name, **PARAMETERS.get(name, {}) | ({"std": 0} if name == "weak_dp" else {}))
+    defence = defence.of_one_group()
     for _ in range(4):
         assert not defence(torch.zeros(9, 3), root_delta=torch.ones(3)).any()
 

@@ -19,11 +19,14 @@ QUICK = {
     "aggregator=deepsight": ["aggregator.samples=50"],
     "aggregator=backdoor_indicator": ["aggregator.epochs=3", "aggregator.samples=20"],
     "aggregator=crfl": ["aggregator.vote.copies=20"],
+    "aggregator=fedredefense": ["aggregator.iterations=2", "aggregator.threshold=1.2"],
+    "aggregator=masa": ["aggregator.epochs=1"],
+    "aggregator=snowball": [f"aggregator.{s}" for s in ("warmup=4", "epochs=2", "tuning_epochs=1")],
 }
 
 
 def step(name, rows, buffers, f=0):
-    defence = create(name, **({"malicious": []} if name == "oracle" else {}))
+    defence = create(name, **({"malicious": []} if name == "oracle" else {})).of_one_group()
     context = Context(1, f, History(), Keys(0), root_delta=torch.ones(rows.shape[1]))
     return defence.step(Updates.of(rows, buffers=buffers), context)
 
@@ -51,7 +54,8 @@ def test_buffers_are_combined_but_choose_nobody(name):
     after = step(name, rows, buffers, f=1)
     assert torch.equal(after.delta, before.delta) and after.weights == before.weights
     assert after.buffers["running_mean"].item() == pytest.approx(1)
-    assert (after.buffers["running_var"].item() == 1) == (name not in ("mean", "oracle", "crfl"))
+    averages = name in ("mean", "oracle", "crfl", "flcert", "lockdown")
+    assert (after.buffers["running_var"].item() == 1) != averages
     counter = after.buffers["num_batches_tracked"]
     assert (counter.dtype, counter.item()) == (torch.int64, 2**40 + 1)
 

@@ -14,12 +14,18 @@ from tests.flower.federation import Node, column, federate, shifted, value
 
 pytestmark = pytest.mark.usefixtures("server_task")
 
-REFUSED = {"flshield": "has clients validate models", "dp_fedavg": "not offered under Flower"}
+REFUSED = {
+    "flshield": "has clients validate models",
+    "dp_fedavg": "not offered under Flower",
+    "flcert": "a model for each group",
+    "lockdown": "changes how clients train",
+}
 NEEDED = {
     "oracle": {"malicious": [6]},
     "deepsight": {"samples": 20, "input_shape": [8]},
     "backdoor_indicator": {"epochs": 1, "lr": 1e-6, "input_shape": [8]},
     "crfl": {"std": 0},
+    "fedredefense": {"threshold": 10, "input_shape": [8]},  # These nodes don't train.
     "callable": {"function": {"_target_": f"{__name__}.lower_rate"}},
 }
 
