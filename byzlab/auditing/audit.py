@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from byzlab.auditing import audit_warnings, lineup
@@ -65,6 +66,17 @@ class Audit:
     def late_score(self) -> float | None:
         """The worst case's mean over the last fifth of the rounds, if enough were evaluated."""
         return self.worst.mean_between(0.8, 1)
+
+    @property
+    def certified_accuracy(self) -> float | None:
+        """What no attack by these many clients can go below, if the rule has such a certificate.
+
+        It is the mean over the seeds of the runs with no attack. None if the rule can be crashed.
+        """
+        curves = [run.summary.get("certified_by_attackers") for run in self.clean.runs]
+        if self.metric != "accuracy" or self.worst.error or not all(curves):
+            return None
+        return fmean(curve[min(self.setup.attackers, len(curve) - 1)] for curve in curves if curve)
 
     @property
     def clean_accuracy(self) -> float:

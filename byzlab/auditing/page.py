@@ -30,6 +30,7 @@ def worst_case(audit: Audit) -> str:
             f"This is the {extreme} {audit.metric} found, in {count} attacks, and so {bound} "
             "bound. Another attack may do more harm.",
         ),
+        ("Certified", _certificate(audit)),
         *(("Warning", warning) for warning in audit.warnings),
     ]
     return f"{fill(title, WIDTH)}\n\n{labelled(rows)}\n\nReplay it with\n{audit.command}"
@@ -102,6 +103,15 @@ def _compared(audit: Audit) -> list[str]:
         _time(audit),
         _verdict(audit),
     ]
+
+
+def _certificate(audit: Audit) -> str:
+    if (certified := audit.certified_accuracy) is None:
+        return ""
+    return (
+        f"{share_text(certified)} against any {audit.setup.attackers} attackers, whatever they "
+        "send. This is a lower bound, so the true worst case lies between the two."
+    )
 
 
 def _backdoor(finding: Finding) -> str:

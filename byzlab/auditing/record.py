@@ -27,6 +27,7 @@ def write_record(audit: "Audit") -> None:
         "warnings": audit.warnings,
         "setting": audit.setup.describe(),
         "late": audit.late_score,
+        "certified": audit.certified_accuracy,
         "source_hash": audit.clean.runs[0].summary["source_hash"],
     }
     folder = audit.clean.runs[0].folder

@@ -24,7 +24,7 @@ def coefficient(delta: Tensor, honest: Tensor) -> float:
 
 
 def largest_coefficient(config: Config, run_folder: Path) -> float | None:
-    """Over the run's rounds; None if the server never sees two honest rows."""
+    """Over the run's rounds; None if the server never sees two honest rows, or has many models."""
     stored = run_folder.parent / ".sweeps" / "coefficients" / f"{run_folder.name}.json"
     with suppress(OSError, ValueError):
         return json.loads(stored.read_bytes())
@@ -40,7 +40,7 @@ def largest_coefficient(config: Config, run_folder: Path) -> float | None:
 def _by_round(config: Config) -> list[float]:
     found: list[float] = []
     with assembled(config) as simulation:
-        if (server := simulation.server).collection.hides_updates:
+        if (server := simulation.server).collection.hides_updates or server.model.is_ensemble:
             return []
         while server.round <= config["rounds"] and server.model.is_finite():
             with server.keyed("select"):

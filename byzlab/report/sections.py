@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from byzlab.report.certificates import certificate_table, certified_runs
 from byzlab.report.keys import narrow
 from byzlab.report.published import Comparison
 from byzlab.report.reading import Run
@@ -40,6 +41,9 @@ def plan_sections(runs: Sequence[Run], asked: TableSpec) -> list[Section]:
             comparison = Comparison(members, spec, spec.published, spec.tolerance)
         built = build_table(members, spec) if members else None
         sections.append(Section(file_name(name or "table"), spec, members, built, comparison))
+    if not is_typed and (certified := certified_runs(runs)):
+        table = certificate_table(certified, asked)
+        sections.append(Section("certificate", table.spec, certified, table, None))
     return sections
 
 

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
 WORST = "worst case"
 RANK = "mean rank"
+SEVERAL_METRICS = "Results"  # such a table's title, unless a label replaces it
 
 
 def table(
@@ -140,7 +141,8 @@ class Table:
 
     @property
     def title(self) -> str:
-        return self.metrics[0].title if len(self.metrics) == 1 else "Results"
+        several = self.spec.labels.get(SEVERAL_METRICS, SEVERAL_METRICS)
+        return self.metrics[0].title if len(self.metrics) == 1 else several
 
     def sheet(self, *, paper: bool) -> TableText:
         titles = {metric.name: metric.title for metric in self.metrics}

@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.console import Console
 
 from byzlab.errors import InputError
+from byzlab.report.certificates import CERTIFIED
 from byzlab.report.exports import client_records
 from byzlab.report.formats import csv_text, latex, markdown, show
 from byzlab.report.grouping import differing
@@ -20,7 +21,8 @@ from byzlab.report.versions import group_by
 
 logger = logging.getLogger(__name__)
 
-TABLE_FIGURES = ("curves", "heatmap", "attacker_share", "lifespan")
+TABLE_FIGURES = ("curves", "heatmap", "attacker_share", "lifespan", "certificate")
+_SAME_FOR_ALL_METRICS = ("lifespan", "certificate")
 RUN_FIGURES = ("verdicts", "norms", "selection_counts", "class_mix", "confusion")
 _MOST_RUNS_DRAWN = 20
 _FAILURES_SHOWN = 5
@@ -80,15 +82,17 @@ class ReportWriter:
         """Draw a table's figures: those in `kinds`, or if None, those that suit the table."""
         if (table := section.table) is None:
             return
+        if kinds and table.metrics[0].field.startswith(CERTIFIED):  # It has no rounds to draw.
+            kinds = [kind for kind in kinds if kind == "certificate"]
         for kind, metric in product(
             _suited_figures(table) if kinds is None else kinds, table.metrics
         ):
             from byzlab.report.figures.pages import save, table_figure
 
-            if kind == "lifespan" and metric != table.metrics[0]:  # It is the same for all.
+            if (is_shared := kind in _SAME_FOR_ALL_METRICS) and metric != table.metrics[0]:
                 continue
-            of_metric = f"-{metric.name}" * (len(table.metrics) > 1 and kind != "lifespan")
-            name = file_name(f"{section.name}{of_metric}-{kind}")
+            of_metric = f"-{metric.name}" * (len(table.metrics) > 1 and not is_shared)
+            name = file_name(f"{section.name}{of_metric}" + f"-{kind}" * (kind != section.name))
             try:
                 figure = table_figure(kind, table.of_metric(metric), section.runs, baselines, x)
             except InputError as error:
@@ -165,6 +169,9 @@ class ReportWriter:
 def _suited_figures(table: Table) -> Iterator[str]:
     if lasts := any(c.values and c.metric.field == "lifespan" for c in table.cells.values()):
         yield "lifespan"
+    if table.metrics[0].field.startswith(CERTIFIED):
+        yield "certificate"
+        return
     if len(table.metrics) > 1 or not any(cell.values for cell in table.cells.values()):
         return
     if table.spec.worst_case != "only" and not lasts:

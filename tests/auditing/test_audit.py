@@ -230,3 +230,14 @@ def test_the_page_says_what_the_number_means(audit):
     for said in (text, " ".join([lead.method, *lead.warnings])):
         assert "alpha=0.5" in said and "local.lr=0.02" in said and "had not converged" in said
         assert f"{found.late_score:.1%}" in said
+
+
+def test_a_certificate_is_shown_below_the_worst_case(audit, run):
+    rule = "aggregator=flcert", "aggregator.groups=10"
+    found = audit(*rule, "seed=0")
+    clean = run(*rule, "model=logreg", "num_clients=10", "rounds=4").summary
+    assert 0 < found.certified_accuracy == clean["certified_by_attackers"][2] < found.worst_accuracy
+    shown = f"{found.certified_accuracy:.1%}"
+    assert f"{shown} against any 2 attackers" in page.worst_case(found)
+    assert f"none can go below {shown}" in leads()[0].method
+    assert found.robustness_coefficient is None and not found.errors

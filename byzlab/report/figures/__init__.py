@@ -3,6 +3,7 @@
 `source` is a folder or a frame from `byzlab.load`, and `where` filters its runs.
 """
 
+from byzlab.report.figures.certificates import certificate
 from byzlab.report.figures.clients import class_mix, confusion, norms, selection_counts, verdicts
 from byzlab.report.figures.lifespans import lifespan
 from byzlab.report.figures.lines import attacker_share, curves
@@ -10,6 +11,7 @@ from byzlab.report.figures.matrix import heatmap
 
 __all__ = [
     "attacker_share",
+    "certificate",
     "class_mix",
     "confusion",
     "curves",

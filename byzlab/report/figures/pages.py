@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from byzlab.errors import InputError
 from byzlab.report.figures import clients
+from byzlab.report.figures.certificates import certificate_chart
 from byzlab.report.figures.lifespans import lifespan_chart
 from byzlab.report.figures.lines import (
     SHARE_KEYS,
@@ -61,6 +62,8 @@ def table_figure(
         if kind == "curves":
             field = metric.traced.removeprefix("best_")
             charts[labels] = curve_chart(panels[labels], lines, field, x, shown.spec.labels)
+        elif kind == "certificate":
+            charts[labels] = certificate_chart(panels[labels], lines)
         elif kind == "lifespan":
             charts[labels] = lifespan_chart(panels[labels], lines, shown.spec.labels)
         else:

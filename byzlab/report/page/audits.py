@@ -79,6 +79,8 @@ def _recorded(path: Path, beside: Sequence[Run], chosen: set[Run]) -> Iterator[H
         f"{record['account']} It is the worst found in {counted(record['attacks_tried'], 'attack')}"
         f", over {counted(len(record['seeds']), 'seed')}. Another attack may do more harm."
     )
+    if (certified := record.get("certified")) is not None:
+        method += f" Its certificate proves that none can go below {form.format(certified)}."
     if record["late"] is not None:
         method += f" Over the last fifth of the rounds it is {form.format(record['late'])}."
     if record["setting"] is not None:
