@@ -43,6 +43,7 @@ nav:
   - How to:
       - audit.md
       - planner.md
+      - flcert.md
       - leaderboard.md
       - running.md
       - sweeps.md
