@@ -13,13 +13,14 @@ from byzlab.core.edits import patches
 from byzlab.core.reach import is_machinery
 from byzlab.core.tasks import Batch, Task
 from byzlab.core.updates import Updates
+from byzlab.engines.batches import Batches
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 
 
 class ClientSide:
     def __init__(self, algorithm: Algorithm, workload: Workload) -> None:
-        self.algorithm, self._keys, self._model = algorithm, workload.keys, workload.function()
+        self.algorithm, self._workload, self._model = algorithm, workload, workload.function()
         self.shapes = {k: tuple(s) for k, s in algorithm.reply_shapes(workload.layout.size).items()}
         self.states: dict[int, dict[str, Any]] = {}  # by client id
         hooks = workload.data.dataset.augment, workload.objective
@@ -34,8 +35,11 @@ class ClientSide:
             yield tasks
             return
         rounds = {row: self._open(task) for row, task in tasks.items()}
-        yield {row: self._corrected(local) for row, local in rounds.items()}
+        corrected = {row: self._corrected(local) for row, local in rounds.items()}
+        yield corrected
         for row, local in rounds.items():
+            if (start := corrected[row].start) is not local.task.start:
+                into.deltas[row] += start.weights - local.task.start.weights
             payload = self.algorithm.reply(into.deltas[row], local) or {}
             found = {name: tuple(getattr(values, "shape", "?")) for name, values in payload.items()}
             if found != self.shapes:
@@ -46,14 +50,22 @@ class ClientSide:
 
     def _open(self, task: Task) -> LocalRound:
         model = self._model.with_buffers(task.start.buffers)
-        return LocalRound(task, self.states.setdefault(task.client, {}), model, self._keys)
+        state, workload = self.states.setdefault(task.client, {}), self._workload
+        return LocalRound(task, state, model, workload.keys, partial(Batches, workload, task))
 
     def _corrected(self, local: LocalRound) -> Task:
+        start = local.task.start
+        if (weights := self.algorithm.begin(start.weights, local)) is not start.weights:
+            if not isinstance(weights, Tensor) or weights.shape != start.weights.shape:
+                name, shape = type(self.algorithm).__name__, list(start.weights.shape)
+                raise InputError(f"{name}.begin must return a tensor of shape {shape}")
+            start = replace(start, weights=weights.detach().to(start.weights))
         task, kind = local.task, type(self.algorithm)
         # A shipped algorithm may call these hooks itself.
         is_ours = is_machinery(kind.__module__) and not patches(kind) and self._has_only_own_code
         draws = not is_ours or task.poison is not None or task.extra_loss is not None
-        return replace(task, correction=partial(self._correct, local), correction_draws=draws)
+        correction = partial(self._correct, local)
+        return replace(task, start=start, correction=correction, correction_draws=draws)
 
     def _correct(
         self, local: LocalRound, gradient: Tensor, weights: Tensor, batch: Batch

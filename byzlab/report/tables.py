@@ -49,6 +49,7 @@ if TYPE_CHECKING:
 
 RANK = "mean rank"
 _LONGEST_REASONS = 200  # characters, in a caption
+SEVERAL_METRICS = "Results"  # such a table's title, unless a label replaces it
 
 
 def table(
@@ -148,7 +149,8 @@ class Table:
 
     @property
     def title(self) -> str:
-        return self.metrics[0].title if len(self.metrics) == 1 else "Results"
+        several = self.spec.labels.get(SEVERAL_METRICS, SEVERAL_METRICS)
+        return self.metrics[0].title if len(self.metrics) == 1 else several
 
     def attack_at(self, row: Labels, col: Labels) -> str | None:
         """An attack's option, `WORST` or `RANK`."""

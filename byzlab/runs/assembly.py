@@ -1,8 +1,10 @@
 """From a config to a simulation. Every bad setting fails here, before anything is written."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from hashlib import sha256
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from torch import Tensor
 
@@ -34,6 +36,7 @@ from byzlab.measures.client_evaluation import ClientEvaluation
 from byzlab.measures.detection import Detection
 from byzlab.measures.privacy_account import PrivacyAccount
 from byzlab.measures.progress import Costs, Norms, TestScores
+from byzlab.measures.vote_certificate import VoteCertificate
 from byzlab.network.host import Host
 from byzlab.protocol.plan import Plan, Root
 from byzlab.protocol.pool import Pool
@@ -43,6 +46,8 @@ from byzlab.runs.conflicts import refuse_conflicts, refuse_exposure, refuse_serv
 from byzlab.runs.deadlines import refuse_impossible_deadline
 from byzlab.runs.fake_clients import add_fake_clients
 from byzlab.runs.gossip_support import refuse_methods, refuse_settings
+from byzlab.runs.grouped_server import GroupedServer, methods_of
+from byzlab.runs.groups import ClientGroup, divide_clients
 from byzlab.runs.memory import check_batches, check_memory
 from byzlab.runs.privacy import prepare_clients, prepare_server
 from byzlab.runs.simulation import Simulation
@@ -59,6 +64,7 @@ if TYPE_CHECKING:
     from server import Server
 
 _REHEARSALS = 32  # about as many as an attack that knows the defence holds in a round
+_NOT_RUN_BY_GROUPS = "attack", "scenario", "measure", "dataset", "partition"
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,7 @@ class Parties:
     participants: list[int]
     unseen: list[int]
     length: RunLength
+    groups: list[tuple[ClientGroup, Root | None]] = field(default_factory=list)  # that train apart
 
 
 def assemble(config: Config, by_hand: bool = False) -> Simulation:
@@ -114,8 +121,9 @@ def _simulation(
     simulation.host, simulation.estimated_bytes = host, memory
     attacks = [group.attack for group in adversary.groups]
     algorithms = server.plan.algorithm, host.population.algorithm
-    methods = defence, attacks, server.selector, server.policy, algorithms
-    return _measured(simulation, methods, _standard_measures(simulation, by_hand))
+    groups = server.groups if isinstance(server, GroupedServer) else []
+    methods = defence, attacks, server.selector, server.policy, algorithms, *methods_of(groups)
+    return _measured(simulation, methods, _standard_measures(simulation, by_hand), *groups)
 
 
 def _on_a_graph(
@@ -142,7 +150,10 @@ def _on_a_graph(
 
 
 def _measured(
-    simulation: Simulation, methods: tuple[object, ...], standard: dict[str, Measure]
+    simulation: Simulation,
+    methods: tuple[object, ...],
+    standard: dict[str, Measure],
+    *wired: object,
 ) -> Simulation:
     workload, own_measures = simulation.workload, _own_measures(simulation.settings.measure)
     simulation.shards = ReplacedShards(workload.data)
@@ -152,7 +163,7 @@ def _measured(
         measure.run = simulation
         measure.prepare()
     reach = Reach((methods, own_measures), users_code(simulation.config))
-    parts = own_parts(reach, simulation.server, simulation.host)
+    parts = own_parts(reach, simulation.server, simulation.host, *wired)
     simulation.attributes = Attributes(parts, reach.writable_places())
     return simulation
 
@@ -161,13 +172,11 @@ def _server(config: Config, settings: Settings, workload: Workload, parties: Par
     adversary, defence, num_clients = parties.adversary, parties.defence, workload.data.num_clients
     model = workload.layout.read(workload.model)
     plan = _plan(settings, workload, parties, model)
-    plan = replace(plan, compiles=_compiles(plan, workload, adversary))
-    selector = build(settings.selection, "selection")
-    weighting = defence.needs.weighting or "auto"
-    by_size = weighting == "size" or (weighting == "auto" and not selector.drawn_by_size)
-    collection = build(settings.collection, "collection", by_size=by_size)
-    if collection.hides_updates:
-        refuse_exposure(settings, defence)
+    # The kernels round differently, and an attack must not change a group that it isn't in.
+    plan = replace(
+        plan, compiles=_compiles(plan, workload, adversary.rehearses and not parties.groups)
+    )
+    parts = _server_parts(settings, plan, defence, parties.root)
     offered = {"config": config, "workload": workload, "adversary": adversary}
     transport = build(
         settings.transport, "transport", host=parties.host, num_clients=num_clients, **offered
@@ -175,20 +184,39 @@ def _server(config: Config, settings: Settings, workload: Workload, parties: Par
     pool = Pool(num_clients, transport, workload.objective.headline)
     if settings.baseline == "local":
         pool = Isolated(num_clients, transport, workload.objective.headline, model)
-    server: Server = build(
-        settings.wiring.server,
-        "wiring.server",
-        plan=plan,
-        model=model,
-        pool=pool,
-        defence=defence,
-        selector=selector,
-        policy=build(settings.instructions, "instructions"),
-        schedule=build(settings.schedule, "schedule", plan=plan),
-        collection=collection,
-        root=parties.root,
+    wired: Callable[..., Server] = partial(
+        build, settings.wiring.server, "wiring.server", model=model, pool=pool
     )
-    return server
+    if not parties.groups:
+        return wired(**parts)
+    servers = []
+    for group, root in parties.groups:
+        own = replace(plan, participants=group.clients, per_round=group.per_round, keys=group.keys)
+        own = replace(own, algorithm=_algorithm(settings, group.defence), keep_history=False)
+        servers.append(wired(**_server_parts(settings, own, group.defence, root)))
+    code = users_code({k: v for k, v in config.items() if k not in _NOT_RUN_BY_GROUPS})
+    memories = adversary.memories(len(servers))
+    return GroupedServer(servers, memories, code, model=model, pool=pool, **parts)
+
+
+def _server_parts(
+    settings: Settings, plan: Plan, defence: "Defence", root: Root | None
+) -> dict[str, Any]:
+    selector = build(settings.selection, "selection")
+    weighting = defence.needs.weighting or "auto"
+    by_size = weighting == "size" or (weighting == "auto" and not selector.drawn_by_size)
+    collection = build(settings.collection, "collection", by_size=by_size)
+    if collection.hides_updates:
+        refuse_exposure(settings, defence.of_one_group())
+    return {
+        "plan": plan,
+        "defence": defence,
+        "selector": selector,
+        "policy": build(settings.instructions, "instructions"),
+        "schedule": build(settings.schedule, "schedule", plan=plan),
+        "collection": collection,
+        "root": root,
+    }
 
 
 def _unpoisoned(simulation: Simulation, by_hand: bool) -> Unpoisoned | None:
@@ -214,6 +242,7 @@ def _standard_measures(simulation: Simulation, by_hand: bool) -> dict[str, Measu
         AttackSuccess(unpoisoned) if adversary.targeted else None,
         ClientEvaluation(),
         Certificate(needs.smoothing) if needs.smoothing else None,
+        VoteCertificate() if needs.grouping else None,
     ]
     return {type(measure).__name__: measure for measure in measures if measure}
 
@@ -251,11 +280,14 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     f = adversary.num_byzantine if settings.f is None else settings.f
     defence = resolve(DEFENCE)(settings.aggregator, settings.pre, f)
     refuse_conflicts(settings, workload.objective, defence, adversary)
-    if defence.needs.reveal_attackers is not None:  # the oracle baseline, and nothing else
-        defence.needs.reveal_attackers(adversary.attackers_in)
-    root = _root(settings, workload, defence.needs.root_size if shares_root else 0)
-    if root is not None and not defence.needs.trains_root:
-        root = Root(root.data, None)
+    groups = divide_clients(settings, workload, defence)
+    for needs in (defence.needs, *(group.defence.needs for group in groups)):
+        if needs.reveal_attackers is not None:  # the oracle baseline, and nothing else
+            needs.reveal_attackers(adversary.attackers_in)
+    root = _root(settings, workload, defence) if shares_root and not groups else None
+    rooted = [
+        (g, _root(settings, replace(workload, keys=g.keys), g.defence, g.clients)) for g in groups
+    ]
 
     unseen = choose_unseen(num_clients, settings.evaluation.unseen, adversary.roles, workload.keys)
     participants, training = sorted(set(range(num_clients)).difference(unseen)), workload
@@ -268,11 +300,16 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     rng = workload.keys.rng("resources")
     resources = build(settings.resources, "resources", num_clients=num_clients, rng=rng)
     host = build(settings.wiring.host, "wiring.host", population=population, resources=resources)
-    return Parties(adversary, defence, root, host, resources, participants, unseen, length)
+    return Parties(adversary, defence, root, host, resources, participants, unseen, length, rooted)
 
 
 def _algorithm(settings: Settings, defence: "Defence") -> Algorithm:
     algorithm = build_algorithm(settings.algorithm)
+    if defence.needs.algorithm is not None:
+        if type(algorithm) is not Algorithm:
+            rule = settings.aggregator.get("name")
+            raise InputError(f"aggregator={rule} has its own local algorithm: set algorithm=plain")
+        algorithm = defence.needs.algorithm()
     algorithm.averaged = defence.needs.averages_buffers
     return algorithm
 
@@ -304,8 +341,8 @@ def _plan(settings: Settings, workload: Workload, parties: Parties, model: Model
     )
 
 
-def _compiles(plan: Plan, workload: Workload, adversary: "Adversary") -> bool:
-    matrices = plan.length.rounds * (_REHEARSALS if adversary.rehearses else 1)
+def _compiles(plan: Plan, workload: Workload, is_rehearsed: bool) -> bool:
+    matrices = plan.length.rounds * (_REHEARSALS if is_rehearsed else 1)
     elements = matrices * plan.per_round * plan.layout.size
     return workload.program is not None or matrices_repay_compiling(elements)
 
@@ -323,12 +360,14 @@ def _derived(config: Config, parties: Parties, num_clients: int) -> Config:
     return derived
 
 
-def _root(settings: Settings, workload: Workload, size: int) -> Root | None:
+def _root(
+    settings: Settings, workload: Workload, defence: "Defence", among: list[int] | None = None
+) -> Root | None:
     """One honest client that belongs to the server, with samples taken from the others."""
-    if size == 0:
+    if (size := defence.needs.root_size) == 0:
         return None
     keys = workload.keys.branch("root")
-    data = FederatedData(workload.data.dataset, [workload.data.withdraw(size)], keys)
+    data = FederatedData(workload.data.dataset, [workload.data.withdraw(size, among)], keys)
     own = _population(
         settings, replace(workload, data=data, keys=keys), {"_target_": "byzlab.clients.Client"}
     )
@@ -336,7 +375,8 @@ def _root(settings: Settings, workload: Workload, size: int) -> Root | None:
     def train(round_number: int, start: ModelState, instruction: Instruction) -> Tensor:
         return own.train(round_number, start, {0: instruction}).deltas[0]
 
-    return Root(data.dataset.train.take(data.shards[0]), train, own)
+    samples = data.dataset.train.take(data.shards[0])
+    return Root(samples, train, own) if defence.needs.trains_root else Root(samples, None)
 
 
 def _population(

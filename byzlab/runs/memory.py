@@ -98,7 +98,7 @@ def check_memory(
 ) -> float:
     """The bytes to set aside for the run: its state, with room for its data and scratch work."""
     copies = _model_copies(settings, server, is_resident)
-    return check_copies(copies, server.schedule.rows, server.model.nbytes, workload)
+    return check_copies(copies, server.schedule.rows, server.model.members()[0].nbytes, workload)
 
 
 def check_copies(copies: dict[str, int], rows: int, model_bytes: int, workload: Workload) -> float:
@@ -143,6 +143,9 @@ def _model_copies(settings: Settings, server: "Server", is_resident: bool) -> di
             (met + schedule.rows) * round(plan.payload_bytes[1] / (plan.model_bytes or 1))
         ),
         "the clients' own models: lower num_clients": met * (settings.baseline == "local"),
+        "the groups' models: lower aggregator.groups": (
+            2 * len(server.model.weights) if server.model.is_ensemble else 0
+        ),
         "the models of replies in flight: lower per_round": schedule.versions,
     }
 
