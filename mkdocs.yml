@@ -43,6 +43,7 @@ nav:
   - How to:
       - audit.md
       - planner.md
+      - flcert.md
       - leaderboard.md
       - running.md
       - sweeps.md
@@ -65,6 +66,7 @@ nav:
       - measures.md
       - protocol.md
       - server.md
+      - gossip.md
       - network.md
       - flower.md
   - Reference:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from byzlab.auditing import audit_warnings, lineup
@@ -67,6 +68,17 @@ class Audit:
         return self.worst.mean_between(0.8, 1)
 
     @property
+    def certified_accuracy(self) -> float | None:
+        """What no attack by these many clients can go below, if the rule has such a certificate.
+
+        It is the mean over the seeds of the runs with no attack. None if the rule can be crashed.
+        """
+        curves = [run.summary.get("certified_by_attackers") for run in self.clean.runs]
+        if self.metric != "accuracy" or self.worst.error or not all(curves):
+            return None
+        return fmean(curve[min(self.setup.attackers, len(curve) - 1)] for curve in curves if curve)
+
+    @property
     def clean_accuracy(self) -> float:
         return self._as_accuracy(self.clean_score)
 
@@ -124,6 +136,13 @@ class Audit:
         return self.confirmed[0]
 
     @cached_property
+    def worst_node(self) -> Finding | None:
+        """On a graph, the attack with the worst `worst_node_score`; None with a server."""
+        if not self.setup.is_gossip:
+            return None
+        return carry_out(self._examination.worst_node(self._ranking))
+
+    @cached_property
     def by_knowledge(self) -> dict[str, Finding]:
         """For each level of `Sees`, the worst case among attacks that see no more than that."""
         return carry_out(self._examination.by_knowledge(self._ranking))
@@ -152,7 +171,7 @@ class Audit:
     def robustness_coefficient(self) -> float | None:
         """The largest of any round, under the worst attack, on the first seed."""
         run = self.worst.runs[0]
-        if run.folder is None:
+        if run.folder is None or self.setup.is_gossip:
             return None
         return largest_coefficient(self.setup.cell(run.attack, run.seed).config, run.folder.path)
 
@@ -186,7 +205,9 @@ class Audit:
         }
         with assembled(self.setup.cell((), seeds[0]).config) as simulation:
             size = simulation.server.defence.needs.root_size
-        if size:
+        if self.setup.is_gossip:
+            found["no communication"] = self._reference(lineup.ALONE, (), seeds)
+        elif size:
             alone = (*lineup.ROOT_ONLY, f"aggregator.root_size={size}")
             found["root set alone"] = self._reference(alone, (), seeds)
         return {name: finding for name, finding in found.items() if finding}
@@ -194,7 +215,8 @@ class Audit:
     @cached_property
     def baselines(self) -> list["Audit"]:
         """The same audit of those of a few strong rules that accept this federation."""
-        others = (lines for lines in lineup.BASELINES if lines != self.setup.defence)
+        usual = lineup.GOSSIP_BASELINES if self.setup.is_gossip else lineup.BASELINES
+        others = (lines for lines in usual if lines != self.setup.defence)
         audits = [Audit(self.setup.with_defence(o), f"{' '.join(o)}: ") for o in others]
         return [a for a in audits if isinstance(carry_out(a._examination.clean()), Finding)]
 

@@ -16,7 +16,7 @@ def worst_case(audit: Audit) -> str:
     count = len(audit.screened)
     extreme, bound = ("lowest", "an upper") if clean.runs[0].sign > 0 else ("highest", "a lower")
     title = f"Audit of {audit.defence}: {setup.describe()}"
-    late = audit.late_score
+    late, node = audit.late_score, audit.worst_node
     rows = [
         (
             f"Clean {audit.metric}",
@@ -25,11 +25,13 @@ def worst_case(audit: Audit) -> str:
         ("Worst case", f"{_score(audit, audit.worst_score)} under {audit.attack}{by_seed}"),
         ("", "" if late is None else f"{_score(audit, late)} over the last fifth of the rounds"),
         ("", audit.account),
+        ("Worst node", f"{_score(audit, node.worst_node_score)} under {node.name}" if node else ""),
         (
             "",
             f"This is the {extreme} {audit.metric} found, in {count} attacks, and so {bound} "
             "bound. Another attack may do more harm.",
         ),
+        ("Certified", _certificate(audit)),
         *(("Warning", warning) for warning in audit.warnings),
     ]
     return f"{fill(title, WIDTH)}\n\n{labelled(rows)}\n\nReplay it with\n{audit.command}"
@@ -102,6 +104,15 @@ def _compared(audit: Audit) -> list[str]:
         _time(audit),
         _verdict(audit),
     ]
+
+
+def _certificate(audit: Audit) -> str:
+    if (certified := audit.certified_accuracy) is None:
+        return ""
+    return (
+        f"{share_text(certified)} against any {audit.setup.attackers} attackers, whatever they "
+        "send. This is a lower bound, so the true worst case lies between the two."
+    )
 
 
 def _backdoor(finding: Finding) -> str:

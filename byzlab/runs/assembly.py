@@ -1,8 +1,10 @@
 """From a config to a simulation. Every bad setting fails here, before anything is written."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from hashlib import sha256
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from torch import Tensor
 
@@ -11,13 +13,12 @@ from byzlab.config.aliases import ADVERSARY, DEFENCE, POPULATION
 from byzlab.config.components import Node, build, call, parameters_of, resolve
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
-from byzlab.core.attributes import Attributes
+from byzlab.core.attributes import Attributes, own_parts
 from byzlab.core.compiling import matrices_repay_compiling
 from byzlab.core.doubles import Double, set_apart
 from byzlab.core.layout import ModelState
-from byzlab.core.reach import Reach, is_machinery
+from byzlab.core.reach import Reach
 from byzlab.core.run_length import RunLength
-from byzlab.core.state import Stateful
 from byzlab.core.tasks import Instruction
 from byzlab.data.federated import FederatedData, ReplacedShards
 from byzlab.data.holdout import choose_unseen, withhold_validation
@@ -35,6 +36,7 @@ from byzlab.measures.client_evaluation import ClientEvaluation
 from byzlab.measures.detection import Detection
 from byzlab.measures.privacy_account import PrivacyAccount
 from byzlab.measures.progress import Costs, Norms, TestScores
+from byzlab.measures.vote_certificate import VoteCertificate
 from byzlab.network.host import Host
 from byzlab.protocol.plan import Plan, Root
 from byzlab.protocol.pool import Pool
@@ -43,6 +45,9 @@ from byzlab.runs.baselines import Isolated, pool_data
 from byzlab.runs.conflicts import refuse_conflicts, refuse_exposure, refuse_server_conflicts
 from byzlab.runs.deadlines import refuse_impossible_deadline
 from byzlab.runs.fake_clients import add_fake_clients
+from byzlab.runs.gossip_support import refuse_methods, refuse_settings
+from byzlab.runs.grouped_server import GroupedServer, methods_of
+from byzlab.runs.groups import ClientGroup, divide_clients
 from byzlab.runs.memory import check_batches, check_memory
 from byzlab.runs.privacy import prepare_clients, prepare_server
 from byzlab.runs.simulation import Simulation
@@ -50,6 +55,7 @@ from byzlab.runs.workloads import load_workload
 from byzlab.store.dependencies import Dependencies
 from byzlab.store.pinning import pinned
 from byzlab.store.sources import discounting_own_changes, users_code
+from byzlab.topology.settings import is_gossip, split_topology
 
 if TYPE_CHECKING:
     from aggregators import Defence
@@ -58,6 +64,7 @@ if TYPE_CHECKING:
     from server import Server
 
 _REHEARSALS = 32  # about as many as an attack that knows the defence holds in a round
+_NOT_RUN_BY_GROUPS = "attack", "scenario", "measure", "dataset", "partition"
 
 
 @dataclass(frozen=True)
@@ -72,18 +79,21 @@ class Parties:
     participants: list[int]
     unseen: list[int]
     length: RunLength
+    groups: list[tuple[ClientGroup, Root | None]] = field(default_factory=list)  # that train apart
 
 
 def assemble(config: Config, by_hand: bool = False) -> Simulation:
     """A server that is driven `by_hand` may ask for other work than the settings do."""
     config = pinned(config)
     settings: Settings = call(Settings, config, "")
-    dependencies = Dependencies(config)
+    if has_graph := is_gossip(settings.topology):
+        refuse_settings(config)
+    dependencies, complete = Dependencies(config), _on_a_graph if has_graph else _simulation
     with dependencies.watching(), discounting_own_changes(config):
         workload = load_workload(settings)
-        parties = assemble_parties(settings, workload)
+        parties = assemble_parties(settings, workload, shares_root=not has_graph)
         with workload.keys.global_generators(workload.device, "server"):
-            simulation = _simulation(config, settings, workload, parties, by_hand)
+            simulation = complete(config, settings, workload, parties, by_hand)
     simulation.dependencies = dependencies
     simulation.assemble_again = lambda **changes: assemble(config | changes, by_hand)
     return simulation
@@ -109,17 +119,52 @@ def _simulation(
         config, settings, workload, server, adversary, host.population, parties.unseen
     )
     simulation.host, simulation.estimated_bytes = host, memory
-    simulation.shards = ReplacedShards(workload.data)
-    own_measures = _own_measures(settings.measure)
     attacks = [group.attack for group in adversary.groups]
     algorithms = server.plan.algorithm, host.population.algorithm
-    methods = defence, attacks, server.selector, server.policy, algorithms
+    groups = server.groups if isinstance(server, GroupedServer) else []
+    methods = defence, attacks, server.selector, server.policy, algorithms, *methods_of(groups)
+    return _measured(simulation, methods, _standard_measures(simulation, by_hand), *groups)
+
+
+def _on_a_graph(
+    config: Config, settings: Settings, workload: Workload, parties: Parties, by_hand: bool
+) -> Simulation:
+    from byzlab.runs import gossip  # A run with a server needn't load NetworkX.
+
+    adversary, population = parties.adversary, parties.host.population
+    refuse_methods(settings, parties.defence, adversary, population.algorithm)
+    model = workload.layout.read(workload.model)
+    plan = _plan(settings, workload, parties, model)
+    plan = replace(plan, compiles=_compiles(plan, workload, adversary))
+    nodes, memory = gossip.assemble_nodes(settings, plan, model, parties)
+    config = config | _derived(config, parties, workload.data.num_clients) | {"f": settings.f}
+    # What a simulation asks of its server, a `Gossip` has too.
+    simulation = Simulation(
+        config, settings, workload, cast("Server", nodes), adversary, population, []
+    )
+    simulation.host, simulation.estimated_bytes = parties.host, memory
+    standard = gossip.standard_measures(simulation, nodes, _unpoisoned(simulation, by_hand))
+    attacks = [group.attack for group in adversary.groups]
+    methods = parties.defence, attacks, nodes.policy, population.algorithm
+    return _measured(simulation, methods, standard)
+
+
+def _measured(
+    simulation: Simulation,
+    methods: tuple[object, ...],
+    standard: dict[str, Measure],
+    *wired: object,
+) -> Simulation:
+    workload, own_measures = simulation.workload, _own_measures(simulation.settings.measure)
+    simulation.shards = ReplacedShards(workload.data)
     simulation.methods = (*methods, workload.objective, workload.model, own_measures)
-    simulation.measures = _standard_measures(simulation, by_hand) | own_measures
+    simulation.measures = standard | own_measures
     for measure in simulation.measures.values():
         measure.run = simulation
         measure.prepare()
-    simulation.attributes = _attributes(config, (methods, own_measures), [server, host])
+    reach = Reach((methods, own_measures), users_code(simulation.config))
+    parts = own_parts(reach, simulation.server, simulation.host, *wired)
+    simulation.attributes = Attributes(parts, reach.writable_places())
     return simulation
 
 
@@ -127,13 +172,11 @@ def _server(config: Config, settings: Settings, workload: Workload, parties: Par
     adversary, defence, num_clients = parties.adversary, parties.defence, workload.data.num_clients
     model = workload.layout.read(workload.model)
     plan = _plan(settings, workload, parties, model)
-    plan = replace(plan, compiles=_compiles(plan, workload, adversary))
-    selector = build(settings.selection, "selection")
-    weighting = defence.needs.weighting or "auto"
-    by_size = weighting == "size" or (weighting == "auto" and not selector.drawn_by_size)
-    collection = build(settings.collection, "collection", by_size=by_size)
-    if collection.hides_updates:
-        refuse_exposure(settings, defence)
+    # The kernels round differently, and an attack must not change a group that it isn't in.
+    plan = replace(
+        plan, compiles=_compiles(plan, workload, adversary.rehearses and not parties.groups)
+    )
+    parts = _server_parts(settings, plan, defence, parties.root)
     offered = {"config": config, "workload": workload, "adversary": adversary}
     transport = build(
         settings.transport, "transport", host=parties.host, num_clients=num_clients, **offered
@@ -141,31 +184,54 @@ def _server(config: Config, settings: Settings, workload: Workload, parties: Par
     pool = Pool(num_clients, transport, workload.objective.headline)
     if settings.baseline == "local":
         pool = Isolated(num_clients, transport, workload.objective.headline, model)
-    server: Server = build(
-        settings.wiring.server,
-        "wiring.server",
-        plan=plan,
-        model=model,
-        pool=pool,
-        defence=defence,
-        selector=selector,
-        policy=build(settings.instructions, "instructions"),
-        schedule=build(settings.schedule, "schedule", plan=plan),
-        collection=collection,
-        root=parties.root,
+    wired: Callable[..., Server] = partial(
+        build, settings.wiring.server, "wiring.server", model=model, pool=pool
     )
-    return server
+    if not parties.groups:
+        return wired(**parts)
+    servers = []
+    for group, root in parties.groups:
+        own = replace(plan, participants=group.clients, per_round=group.per_round, keys=group.keys)
+        own = replace(own, algorithm=_algorithm(settings, group.defence), keep_history=False)
+        servers.append(wired(**_server_parts(settings, own, group.defence, root)))
+    code = users_code({k: v for k, v in config.items() if k not in _NOT_RUN_BY_GROUPS})
+    memories = adversary.memories(len(servers))
+    return GroupedServer(servers, memories, code, model=model, pool=pool, **parts)
+
+
+def _server_parts(
+    settings: Settings, plan: Plan, defence: "Defence", root: Root | None
+) -> dict[str, Any]:
+    selector = build(settings.selection, "selection")
+    weighting = defence.needs.weighting or "auto"
+    by_size = weighting == "size" or (weighting == "auto" and not selector.drawn_by_size)
+    collection = build(settings.collection, "collection", by_size=by_size)
+    if collection.hides_updates:
+        refuse_exposure(settings, defence.of_one_group())
+    return {
+        "plan": plan,
+        "defence": defence,
+        "selector": selector,
+        "policy": build(settings.instructions, "instructions"),
+        "schedule": build(settings.schedule, "schedule", plan=plan),
+        "collection": collection,
+        "root": root,
+    }
+
+
+def _unpoisoned(simulation: Simulation, by_hand: bool) -> Unpoisoned | None:
+    if not needs_unpoisoned(simulation.settings.success, simulation.adversary):
+        return None
+    apart = set_apart(*users_code(simulation.config))
+    with apart.acting():
+        twin = assemble(without_attack(simulation.config, simulation.settings), by_hand)
+    simulation.estimated_bytes += twin.estimated_bytes
+    return Unpoisoned(twin.server, twin.attributes, apart)
 
 
 def _standard_measures(simulation: Simulation, by_hand: bool) -> dict[str, Measure]:
     settings, adversary = simulation.settings, simulation.adversary
-    needs, unpoisoned = simulation.server.defence.needs, None
-    if needs_unpoisoned(settings.success, adversary):
-        apart = set_apart(*users_code(simulation.config))
-        with apart.acting():
-            twin = assemble(without_attack(simulation.config, settings), by_hand)
-        unpoisoned = Unpoisoned(twin.server, twin.attributes, apart)
-        simulation.estimated_bytes += twin.estimated_bytes
+    needs, unpoisoned = simulation.server.defence.needs, _unpoisoned(simulation, by_hand)
     is_private = needs.budget or isinstance(simulation.population.algorithm, PrivateAlgorithm)
     measures = [
         PrivacyAccount() if is_private else None,
@@ -176,6 +242,7 @@ def _standard_measures(simulation: Simulation, by_hand: bool) -> dict[str, Measu
         AttackSuccess(unpoisoned) if adversary.targeted else None,
         ClientEvaluation(),
         Certificate(needs.smoothing) if needs.smoothing else None,
+        VoteCertificate() if needs.grouping else None,
     ]
     return {type(measure).__name__: measure for measure in measures if measure}
 
@@ -192,15 +259,8 @@ def _own_measures(node: Node) -> dict[str, Measure]:
     return measures
 
 
-def _attributes(config: Config, methods: object, wired: list[object]) -> Attributes:
-    reach = Reach(methods, users_code(config))
-    parts = [*(part for part in reach.objects.values() if isinstance(part, Stateful)), *wired]
-    own = [part for part in parts if not is_machinery(type(part).__module__)]
-    return Attributes(own, reach.writable_places())
-
-
 def assemble_parties(settings: Settings, workload: Workload, shares_root: bool = True) -> Parties:
-    """`shares_root` is false for a worker with its own data, of which the server takes none."""
+    """`shares_root` is false for a worker with its own data, and for the nodes of a graph."""
     with workload.keys.global_generators(workload.device, "parties"):
         return _parties(settings, workload, shares_root)
 
@@ -212,17 +272,22 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
         raise InputError(f"f = {settings.f} exceeds the {num_clients} clients")
     withhold_validation(workload.data, settings.evaluation.validation)
     keys, length = workload.keys.branch("adversary"), RunLength(settings.rounds)
+    on_graph = split_topology(settings.topology)[0]
+    on_graph.check_ids(num_clients)
     adversary = resolve(ADVERSARY)(
-        settings.attack, settings.scenario, declared, workload, keys, length
+        settings.attack, settings.scenario, declared, workload, keys, length, on_graph.attackers
     )
     f = adversary.num_byzantine if settings.f is None else settings.f
     defence = resolve(DEFENCE)(settings.aggregator, settings.pre, f)
     refuse_conflicts(settings, workload.objective, defence, adversary)
-    if defence.needs.reveal_attackers is not None:  # the oracle baseline, and nothing else
-        defence.needs.reveal_attackers(adversary.attackers_in)
-    root = _root(settings, workload, defence.needs.root_size if shares_root else 0)
-    if root is not None and not defence.needs.trains_root:
-        root = Root(root.data, None)
+    groups = divide_clients(settings, workload, defence)
+    for needs in (defence.needs, *(group.defence.needs for group in groups)):
+        if needs.reveal_attackers is not None:  # the oracle baseline, and nothing else
+            needs.reveal_attackers(adversary.attackers_in)
+    root = _root(settings, workload, defence) if shares_root and not groups else None
+    rooted = [
+        (g, _root(settings, replace(workload, keys=g.keys), g.defence, g.clients)) for g in groups
+    ]
 
     unseen = choose_unseen(num_clients, settings.evaluation.unseen, adversary.roles, workload.keys)
     participants, training = sorted(set(range(num_clients)).difference(unseen)), workload
@@ -235,11 +300,16 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     rng = workload.keys.rng("resources")
     resources = build(settings.resources, "resources", num_clients=num_clients, rng=rng)
     host = build(settings.wiring.host, "wiring.host", population=population, resources=resources)
-    return Parties(adversary, defence, root, host, resources, participants, unseen, length)
+    return Parties(adversary, defence, root, host, resources, participants, unseen, length, rooted)
 
 
 def _algorithm(settings: Settings, defence: "Defence") -> Algorithm:
     algorithm = build_algorithm(settings.algorithm)
+    if defence.needs.algorithm is not None:
+        if type(algorithm) is not Algorithm:
+            rule = settings.aggregator.get("name")
+            raise InputError(f"aggregator={rule} has its own local algorithm: set algorithm=plain")
+        algorithm = defence.needs.algorithm()
     algorithm.averaged = defence.needs.averages_buffers
     return algorithm
 
@@ -271,8 +341,8 @@ def _plan(settings: Settings, workload: Workload, parties: Parties, model: Model
     )
 
 
-def _compiles(plan: Plan, workload: Workload, adversary: "Adversary") -> bool:
-    matrices = plan.length.rounds * (_REHEARSALS if adversary.rehearses else 1)
+def _compiles(plan: Plan, workload: Workload, is_rehearsed: bool) -> bool:
+    matrices = plan.length.rounds * (_REHEARSALS if is_rehearsed else 1)
     elements = matrices * plan.per_round * plan.layout.size
     return workload.program is not None or matrices_repay_compiling(elements)
 
@@ -290,12 +360,14 @@ def _derived(config: Config, parties: Parties, num_clients: int) -> Config:
     return derived
 
 
-def _root(settings: Settings, workload: Workload, size: int) -> Root | None:
+def _root(
+    settings: Settings, workload: Workload, defence: "Defence", among: list[int] | None = None
+) -> Root | None:
     """One honest client that belongs to the server, with samples taken from the others."""
-    if size == 0:
+    if (size := defence.needs.root_size) == 0:
         return None
     keys = workload.keys.branch("root")
-    data = FederatedData(workload.data.dataset, [workload.data.withdraw(size)], keys)
+    data = FederatedData(workload.data.dataset, [workload.data.withdraw(size, among)], keys)
     own = _population(
         settings, replace(workload, data=data, keys=keys), {"_target_": "byzlab.clients.Client"}
     )
@@ -303,7 +375,8 @@ def _root(settings: Settings, workload: Workload, size: int) -> Root | None:
     def train(round_number: int, start: ModelState, instruction: Instruction) -> Tensor:
         return own.train(round_number, start, {0: instruction}).deltas[0]
 
-    return Root(data.dataset.train.take(data.shards[0]), train, own)
+    samples = data.dataset.train.take(data.shards[0])
+    return Root(samples, train, own) if defence.needs.trains_root else Root(samples, None)
 
 
 def _population(

@@ -62,12 +62,21 @@ def closing_summary(result: Result) -> str:
         lines[name] = shown(name, summary[name]) + " (chance level)" * (
             summary["status"] == "diverged"
         )
+    for prefix in ("worst_node", "no_communication"):
+        if (value := summary.get(f"{prefix}_{name}")) is not None:
+            lines[prefix.replace("_", " ")] = shown(name, value)
+    if summary.get("consensus_distance") is not None:
+        lines["consensus"] = f"{summary['consensus_distance']:.3g} (mean squared distance)"
+    if summary.get("spectral_gap") is not None:
+        lines["spectral gap"] = f"{summary['spectral_gap']:.3g}"
     if summary.get("attack_success") is not None:
         lines["attack success"] = f"{summary['attack_success']:.2%}"
     if summary.get("unpoisoned_success") is not None:
         lines["attack success"] += f" ({summary['unpoisoned_success']:.2%} without the attack)"
     if "certified_accuracy" in summary:
         lines["certified"] = f"{summary['certified_accuracy']:.2%}"
+    if (count := summary.get("certified_attackers")) is not None:
+        lines["certified"] += f" against any {count} attackers, with {summary['num_groups']} groups"
     if summary.get("epsilon") is not None:
         lines["epsilon"] = "{epsilon:.3g} for a {privacy_unit}, at delta = {delta:g}".format(
             **summary
@@ -78,4 +87,5 @@ def closing_summary(result: Result) -> str:
         everyone = result.config["num_clients"] + result.config.get("num_fake", 0)
         lines["attackers"] = f"{len(summary['byzantine'])} of {everyone} clients"
     lines["folder"] = str(result.path)
-    return "\n".join(f"{name:<15} {value}" for name, value in lines.items())
+    width = max(15, *map(len, lines))
+    return "\n".join(f"{name:<{width}} {value}" for name, value in lines.items())

@@ -19,11 +19,14 @@ QUICK = {
     "aggregator=deepsight": ["aggregator.samples=50"],
     "aggregator=backdoor_indicator": ["aggregator.epochs=3", "aggregator.samples=20"],
     "aggregator=crfl": ["aggregator.vote.copies=20"],
+    "aggregator=fedredefense": ["aggregator.iterations=2", "aggregator.threshold=1.2"],
+    "aggregator=masa": ["aggregator.epochs=1"],
+    "aggregator=snowball": [f"aggregator.{s}" for s in ("warmup=4", "epochs=2", "tuning_epochs=1")],
 }
 
 
 def step(name, rows, buffers, f=0):
-    defence = create(name, **({"malicious": []} if name == "oracle" else {}))
+    defence = create(name, **({"malicious": []} if name == "oracle" else {})).of_one_group()
     context = Context(1, f, History(), Keys(0), root_delta=torch.ones(rows.shape[1]))
     return defence.step(Updates.of(rows, buffers=buffers), context)
 
@@ -35,6 +38,8 @@ def test_every_option_resumes_with_partial_participation_and_batch_norm(option, 
     early += QUICK.get(option, [])
     cohorts = ["num_clients=10", "per_round=8", "num_byzantine=1", "attack=sign_flip"]
     normalised = f"model.batch_norm={'dp_fedavg' not in option}"
+    if option.startswith("aggregator") and create(option.partition("=")[2]).needs.needs_graph:
+        cohorts[1] = "topology=pull"
     resumes(option, *early, *SMALL, *cohorts, normalised, "rounds=7", after=5)
 
 
@@ -51,7 +56,8 @@ def test_buffers_are_combined_but_choose_nobody(name):
     after = step(name, rows, buffers, f=1)
     assert torch.equal(after.delta, before.delta) and after.weights == before.weights
     assert after.buffers["running_mean"].item() == pytest.approx(1)
-    assert (after.buffers["running_var"].item() == 1) == (name not in ("mean", "oracle", "crfl"))
+    averages = name in ("mean", "oracle", "crfl", "flcert", "lockdown")
+    assert (after.buffers["running_var"].item() == 1) != averages
     counter = after.buffers["num_batches_tracked"]
     assert (counter.dtype, counter.item()) == (torch.int64, 2**40 + 1)
 

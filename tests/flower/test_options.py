@@ -14,12 +14,18 @@ from tests.flower.federation import Node, column, federate, shifted, value
 
 pytestmark = pytest.mark.usefixtures("server_task")
 
-REFUSED = {"flshield": "has clients validate models", "dp_fedavg": "not offered under Flower"}
+REFUSED = {
+    "flshield": "has clients validate models",
+    "dp_fedavg": "not offered under Flower",
+    "flcert": "a model for each group",
+    "lockdown": "changes how clients train",
+}
 NEEDED = {
     "oracle": {"malicious": [6]},
     "deepsight": {"samples": 20, "input_shape": [8]},
     "backdoor_indicator": {"epochs": 1, "lr": 1e-6, "input_shape": [8]},
     "crfl": {"std": 0},
+    "fedredefense": {"threshold": 10, "input_shape": [8]},  # These nodes don't train.
     "callable": {"function": {"_target_": f"{__name__}.lower_rate"}},
 }
 
@@ -50,8 +56,8 @@ def test_every_defence_follows_the_honest_nodes(rule, pre):
     root = {"train_root": train_root} if defence.needs.trains_root else {}
     if defence.needs.root_size and not root:
         root = {"root_data": (torch.randn(12, 8), torch.arange(12) % 4)}
-    if rule in REFUSED:
-        with pytest.raises(InputError, match=REFUSED[rule]):
+    if rule in REFUSED or defence.needs.needs_graph:
+        with pytest.raises(InputError, match=REFUSED.get(rule, "a node's own model")):
             federate(noisy_nodes(), defence, model=model)
         return
     result = federate(noisy_nodes(), defence, rounds=5, model=model, **root)
