@@ -47,6 +47,8 @@ nav:
       - leaderboard.md
       - running.md
       - sweeps.md
+      - clusters.md
+      - gpu.md
       - reports.md
       - artifacts.md
       - adding-a-defence.md
