@@ -6,12 +6,13 @@ import numpy as np
 from PIL import Image
 
 from byzlab.config.composition import compose_config
-from byzlab.config.options import option_names, packaged_configs
+from byzlab.config.options import option_names, option_node, packaged_configs
 
 SMALL = "num_clients=7 num_byzantine=2 f=1 rounds=2 local.steps=2 local.batch_size=8"
 
-# These choose files, processes or samples, and compute nothing on the device.
-_ON_THE_HOST = {"dataset", "experiment", "hydra", "measure", "partition", "resources", "transport"}
+# These choose files, processes, samples or neighbours, and compute nothing on the device.
+_ON_THE_HOST = {"dataset", "experiment", "hydra", "measure", "partition", "resources"}
+_ON_THE_HOST |= {"topology", "transport"}
 _LEFT_OUT = {
     "attack=none",
     "instructions=callable",  # a user's own
@@ -32,10 +33,13 @@ _NEEDS = {
     "aggregator=backdoor_indicator": "aggregator.epochs=2 aggregator.samples=8",
     "aggregator=crfl": "aggregator.vote.copies=4",
     "aggregator=deepsight": "aggregator.samples=8",
+    "aggregator=fedredefense": "aggregator.iterations=4 aggregator.threshold=1.5",
     "aggregator=fldetector": "aggregator.warmup=0 aggregator.window=1 rounds=4",
     "aggregator=fldetector_no_restart": "aggregator.warmup=0 aggregator.window=1 rounds=4",
+    "aggregator=masa": "aggregator.epochs=1",
     "aggregator=mudhog": "aggregator.warmup=1",
     "aggregator=mudhog_released": "aggregator.warmup=1",
+    "aggregator=snowball": "aggregator.warmup=0 aggregator.epochs=2 aggregator.tuning_epochs=1",
     "attack=a3fl": "attack.trigger.steps=2 attack.trigger.unlearning_steps=1",
     "attack=chameleon": "attack.training.epochs=1",
     "attack=edge_case": "attack.trigger.path=${data_dir}/outside.npz",
@@ -45,13 +49,13 @@ _NEEDS = {
     "attack=search": "attack.rehearsals=16 aggregator=krum",
     "attack=search_backdoor": "attack.rehearsals=8",
     "attack=shift_back": "num_byzantine=4",
-    "model=bucketing_cnn": _IMAGES,
+    "model=bucketing_cnn": f"{_IMAGES} local.steps=1 per_round=3",
     "model=char_lstm": "dataset=npz dataset.path=characters.npz model.hidden=8",
     "model=cnn": f"{_IMAGES} model.channels=[2,2] model.hidden=8",
     "model=fang_cnn": _IMAGES,
     "model=lenet": _IMAGES,
     "model=lstm": f"{_TEXT} model.hidden=8",
-    "model=mudhog_fashion": _IMAGES,
+    "model=mudhog_fashion": f"{_IMAGES} local.steps=1 per_round=3",
     "model=mudhog_mnist": _IMAGES,
     "model=resnet18": f"{_IMAGES} model.width=2 model.norm=batch {_GENTLE}",
     "model=resnet20": f"{_IMAGES} model.width=2 {_GENTLE}",
@@ -68,6 +72,7 @@ _SETTINGS = [
     "engine=loop model.batch_norm=true model.dropout=0.2 local.momentum=0.9 local.keep_state=true",
     "model.batch_norm=true model.dropout=0.2 local.momentum=0.9 local.keep_state=true",
     "precision=bfloat16",
+    "topology=pull topology.peers=3 aggregator=median model.batch_norm=true",
     f"algorithm=dp_sgd model=lenet {_IMAGES}",
     "local.proximal=0.1 local.clip=1 local.weight_decay=0.01",
     "local.optimizer={_target_:torch.optim.Adam} local.keep_state=true",
@@ -86,18 +91,27 @@ _SETTINGS = [
 def every_part():
     """Each part's overrides, by its name."""
     groups = {path.parent.name for path in packaged_configs().glob("*/*.yaml")} - _ON_THE_HOST
-    options = [f"{group}={name}" for group in sorted(groups) for name in option_names(group)]
-    found = {name: f"{name} {_NEEDS.get(name, '')}" for name in options if name not in _LEFT_OUT}
+    found = {}
+    for group in sorted(groups):
+        for name in option_names(group):
+            graph = "topology=complete" * (
+                ".gossip." in option_node(group, name).get("_target_", "")
+            )
+            if (part := f"{group}={name}") not in _LEFT_OUT:
+                found[part] = f"{part} {_NEEDS.get(part, '')} {graph}"
     return found | {" ".join(lines.split()[:2]): lines for lines in _SETTINGS}
 
 
 @cache
 def config_of(lines, data_dir):
+    return compose_config([*overrides_of(lines), f"data_dir={data_dir}"])
+
+
+def overrides_of(lines):
     """With an attacker, unless the part says who attacks. A later value of a key wins."""
     names_attackers = any(key in lines for key in ("scenario=m", "num_byzantine=0"))
     given = f"{SMALL} {'' if names_attackers else 'attack=sign_flip'} {lines}".split()
-    by_key = {line.partition("=")[0]: line for line in given}
-    return compose_config([*by_key.values(), f"data_dir={data_dir}"])
+    return list({line.partition("=")[0]: line for line in given}.values())
 
 
 def write_data(folder):

@@ -57,6 +57,8 @@ class StandIn(TorchFunctionMode):
             name = "set " * (name == "__set__") + getattr(func.__self__, "__name__", "")
         if name in _CLAIMS and args and isinstance(args[0], Tensor) and _is_marked(args[0]):
             return _CLAIMS[name]
+        if name == "_parse_to" and _by_side(args)[0]:  # as in `module.to(tensor)`
+            return CUDA, *func(*args, **kwargs)[1:]
         if name in _NEED_NO_DEVICE or name in _CLAIMS or name == "set data":
             return func(*args, **kwargs)
         if name in _MOVES or name in _COPIES:

@@ -56,6 +56,7 @@ FREE = {
     "index of the device": lambda there, here: there[there.long()],
     "filling by a mask": lambda there, here: there.__setitem__(there > 1, 0),
     "device generator": lambda there, here: there.normal_(generator=torch.Generator("cuda")),
+    "a layer moved along": lambda there, here: nn.Linear(4, 1).to(there, non_blocking=True)(there),
     "the host alone": lambda there, here: (here + 1).numpy(),
 }
 

@@ -19,20 +19,21 @@ COMMON = [
     "attack=targeted_flip aggregator=krum model.batch_norm=true model.dropout=0.2",
     "attack=backdoor aggregator=median selection=power_of_choice",
     "attack=nonfinite aggregator=mean algorithm=scaffold",
+    "attack=label_flip algorithm=dp_sgd local.optimizer={_target_:torch.optim.Adam}",
     "attack=ipm aggregator=history_guard",
     "attack=fang_trim_partial aggregator=freqfed",
 ]
 
 # docs/gpu.md lists these.
-PER_CLIENT = {
-    "aggregator": ("err", "err_lfr", "flshield", "lfr", "sequential_clipping"),
-    "attack": ("cerberus", "pgd", "three_d_fed"),
-}
-LEFT_OUT = {f"{group}={name}" for group, names in PER_CLIENT.items() for name in names}
+_RULES = "err err_lfr fedredefense flcert flshield lfr lockdown masa sequential_clipping snowball"
+PER_CLIENT = {f"aggregator={name}" for name in _RULES.split()}
+PER_CLIENT |= {"attack=cerberus", "attack=pgd", "attack=three_d_fed"}
+
 OTHERS = {
     name: lines
     for name, lines in every_part().items()
-    if name.startswith(("aggregator=", "pre=", "attack=")) and name not in LEFT_OUT
+    if name.startswith(("aggregator=", "pre=", "attack="))
+    and not (name in PER_CLIENT or "topology=" in lines)
 }
 
 

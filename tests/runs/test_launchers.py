@@ -267,7 +267,8 @@ def test_a_plug_in_launcher_gives_the_results_of_a_local_sweep(cli, lab, tmp_pat
 
 
 def test_a_kept_worker_carries_nothing_from_cell_to_cell(cli, lab, tmp_path):
-    (lab / "my_rule.py").write_text(COUNTING)
+    (lab / "my_counter.py").write_text(COUNTING)  # The workers may hold another test's my_rule.
+    (lab / "aggregator" / "mine.yaml").write_text("_target_: my_counter.Mine\n")
     launcher = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
     cli("-m", "-cd", str(lab), "aggregator=mine", *QUICK, "seed=0,1,2", *launcher)
     rows = [json.loads((folder / "rounds.jsonl").read_text()) for folder in summaries(tmp_path)]
@@ -281,6 +282,7 @@ def test_a_job_that_dies_once_is_handed_over_again(start_command, mine, tmp_path
     try:
         wait_until(lambda: len(played(tmp_path)) == 2, process)
         os.kill(played(tmp_path)[0][-1], signal.SIGKILL)  # as when its node is lost
+        wait_until(lambda: len(played(tmp_path)) == 3, process)
     finally:
         (tmp_path / "hold").unlink()
     assert "1 finished" in process.communicate(timeout=240)[0]

@@ -4,20 +4,21 @@ import pytest
 import torch
 
 import byzlab
-from byzlab.config.options import option_names
+from tests.device.parts import every_part, overrides_of
 
 pytestmark = pytest.mark.usefixtures("cuda")
 
 ATTACKED = ["attack=sign_flip", "num_byzantine=2", "num_clients=16", "partition=dirichlet"]
-DEFENCES = [f"aggregator={name}" for name in option_names("aggregator")] + [
-    f"pre={name}" for name in option_names("pre")
-]
+DEFENCES = {
+    name: lines for name, lines in every_part().items() if name.startswith(("aggregator=", "pre="))
+}
 
 
 @pytest.mark.parametrize("defence", DEFENCES)
 def test_every_defence_resumes_to_the_same_bits(defence, resumes):
     normalised = f"model.batch_norm={'dp_fedavg' not in defence}"
-    resumes(*ATTACKED, defence, normalised, "device=cuda", "rounds=6", after=4)
+    lines = [*ATTACKED, DEFENCES[defence], normalised, "device=cuda", "rounds=6"]
+    resumes(*overrides_of(" ".join(lines)), after=4)
 
 
 def test_dp_sgd_resumes_to_the_same_bits(resumes):
