@@ -1,0 +1,2 @@
+# The model stays as it was trained.
+{}
