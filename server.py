@@ -86,6 +86,7 @@ class Server(Lent):
         self.collection.check(self.defence.check, n, self._cohort_f(n))
 
     def run_round(self) -> RoundReport:
+        self.model = self.plan.repair.reopen(self.model)
         with self.keyed("select"):
             self.select_clients()
         with self.keyed("train"):
@@ -200,6 +201,7 @@ class Server(Lent):
             self.model = ModelState(weights, outcome.buffers)
             share = (len(updates) - len(outcome.dropped)) / len(self.plan.participants)
             self.plan.algorithm.receive(outcome.payload, share)
+        self.model = self.plan.repair.after_round(self.model, self.round)
         report = RoundReport(
             self.round,
             self.selected_clients,
@@ -215,6 +217,10 @@ class Server(Lent):
         self.round += 1
         self._open_round()
         return report
+
+    def finish_model(self) -> None:
+        """Apply the repair that ends a run. If `run_round` is called again, it is undone first."""
+        self.model = self.plan.repair.close(self.model)
 
     def test_model(
         self, clients_to_test: Iterable[int] | None = None
@@ -281,6 +287,7 @@ class Server(Lent):
             "schedule": self.schedule,
             "optimizer": self._optimizer,
             "algorithm": self.plan.algorithm,
+            "repair": self.plan.repair,
             **({} if self._root is None else {"root": self._root.optimizer}),
         }
 

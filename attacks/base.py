@@ -28,6 +28,7 @@ from byzlab.errors import InputError
 from byzlab.protocol.understudy import Understudy
 
 Reporting = Callable[[Updates], Updates]
+Repairing = Callable[[ModelState, Split, Keys], ModelState]
 
 
 def unchanged(updates: Updates) -> Updates:
@@ -56,6 +57,7 @@ class Scene(Lent):
     keys: Keys = None  # type: ignore[assignment]
     _train: Callable[[Sequence[Task]], Tensor] = None  # type: ignore[assignment]
     _length: RunLength = field(default_factory=lambda: RunLength(0))
+    _repair: Repairing | None = None
 
     @property
     def rounds(self) -> int:
@@ -73,6 +75,17 @@ class Scene(Lent):
         """`[len(tasks), d]`: members' updates, from new optimisers. The run is not affected."""
         self._require_members([task.client for task in tasks])
         return self._train(tasks)
+
+    def repaired(self, weights: Tensor, rng: np.random.Generator) -> ModelState:
+        """What the server's repair would make of these weights. The run is not affected.
+
+        It has the repair's code and settings, but draws from `rng`, and takes a root set from the
+        members' samples. With `repair=none` the weights come back as they are.
+        """
+        if self._repair is None:
+            raise InputError("an attack that uses scene.repaired must set sees = Sees.DEFENCE")
+        model = ModelState(weights.detach(), self.model.buffers)
+        return self._repair(model, self.data(*self.members), Keys(int(rng.integers(2**63))))
 
     def require_classes(self) -> None:
         if not self.dataset.has_classes:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from byzlab.core.metric_info import MetricInfo
     from byzlab.leaderboard.attack_audit import audit_attack
     from byzlab.measures.base import Measure
+    from byzlab.repairs.base import Repair
     from byzlab.report.loading import load
     from byzlab.runs.api import build, resume, run
     from clients import Client
@@ -28,6 +29,7 @@ __all__ = [
     "Measure",
     "MetricInfo",
     "PreAggregator",
+    "Repair",
     "Server",
     "audit",
     "audit_attack",
@@ -45,6 +47,7 @@ _HOMES = {
     "Measure": "measures.base",
     "MetricInfo": "core.metric_info",
     "PreAggregator": "aggregators",
+    "Repair": "repairs.base",
     "Server": "server",
     "audit": "auditing.audit",
     "audit_attack": "leaderboard.attack_audit",

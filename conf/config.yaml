@@ -8,6 +8,7 @@ defaults:
   - algorithm: plain
   - aggregator: mean
   - pre: none
+  - repair: none
   - attack: none
   - scenario: none
   - measure: none
@@ -98,6 +99,7 @@ client:
   _target_: byzlab.clients.Client
 
 pre: {}
+repair: {}
 measure: {}
 scenario: {}
 experiment: {}

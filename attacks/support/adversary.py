@@ -22,7 +22,7 @@ from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import Illegal, InputError
 from byzlab.protocol.understudy import Understudy
 
-from ..base import Attack, Reporting, Scene, Sees, View, unchanged
+from ..base import Attack, Repairing, Reporting, Scene, Sees, View, unchanged
 from .scenario import Group, read_groups
 
 
@@ -37,6 +37,7 @@ class Adversary(Lent):
         workload: Workload,
         keys: Keys,
         length: RunLength,
+        repair: Repairing | None = None,
     ) -> None:
         data = workload.data
         class_counts = data.class_counts if data.dataset.has_classes else None
@@ -54,7 +55,8 @@ class Adversary(Lent):
         for group in self.groups:
             where = f"scenario.{group.name}" if self._is_scenario else f"attack={group.name}"
             members = sorted(group.members)
-            lent = self._function, data, keys, self._train_aside, length
+            known = repair if group.attack.sees >= Sees.DEFENCE else None
+            lent = self._function, data, keys, self._train_aside, length, known
             scene = Scene(data.dataset, workload.layout, data.num_clients, members, *lent)
             group.attack.scene = scene
             try:

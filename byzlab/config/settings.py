@@ -126,6 +126,7 @@ class Settings:
     algorithm: Node
     aggregator: Node
     pre: Node
+    repair: Node
     attack: Node
     scenario: Node
     measure: Node

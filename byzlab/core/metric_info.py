@@ -33,7 +33,7 @@ _NAMES = {
 }
 STANDARD = {name: measure for measure, names in _NAMES.items() for name in names.split()}
 
-_ON_OTHER_DATA = re.compile(r"^((best|last|validation|finetuned|seen|unseen|client)_)+")
+_ON_OTHER_DATA = re.compile(r"^((best|last|unrepaired|validation|finetuned|seen|unseen|client)_)+")
 
 
 def declared_in(summary: Mapping[str, Any]) -> dict[str, MetricInfo]:

@@ -27,11 +27,13 @@ class AttackSuccess(Measure):
         self.unpoisoned = unpoisoned
 
     def evaluate(self) -> Fields:
-        server = self.run.server
-        fields = success_fields(self._success_on(server.model))
-        if self.unpoisoned and (model := self.unpoisoned.model_at(server.round)):
-            fields |= success_fields(self._success_on(model), "unpoisoned_success")
-        return fields
+        server, twin = self.run.server, self.unpoisoned
+        clean = twin and twin.model_at(server.round, server.plan.repair.is_closed)
+        return self._fields(server.model, clean)
+
+    def before_repair(self, model: ModelState) -> Fields:
+        """The same fields before the latest repair. Call it after `evaluate`."""
+        return self._fields(model, self.unpoisoned and self.unpoisoned.unrepaired)
 
     def summarise(self, rows: Rows) -> Fields:
         run = self.run
@@ -45,6 +47,12 @@ class AttackSuccess(Measure):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if self.unpoisoned and state:  # Without one, it plays its rounds from the start.
             self.unpoisoned.load_state_dict(state)
+
+    def _fields(self, model: ModelState, clean: ModelState | None) -> Fields:
+        fields = success_fields(self._success_on(model))
+        if clean is not None:
+            fields |= success_fields(self._success_on(clean), "unpoisoned_success")
+        return fields
 
     def _success_on(self, model: ModelState) -> dict[str, float]:
         """The attackers' hosts measure it, since only they hold a trigger that has been learnt."""
@@ -61,12 +69,18 @@ class Unpoisoned:
     def __init__(self, server: "Server", attributes: Attributes, apart: Double[Any]) -> None:
         self._server, self._attributes, self._apart = server, attributes, apart
 
-    def model_at(self, round_number: int) -> ModelState | None:
-        """As that round starts. None once it has diverged."""
+    @property
+    def unrepaired(self) -> ModelState | None:
+        return self._server.plan.repair.unrepaired
+
+    def model_at(self, round_number: int, is_closed: bool = False) -> ModelState | None:
+        """As that round starts, or as a run that ends there hands it over. None if it diverged."""
         server = self._server
         with self._apart.acting():
             while server.round < round_number and server.model.is_finite():
                 server.run_round()
+            if is_closed:
+                server.finish_model()
         return server.model if server.model.is_finite() else None
 
     def state_dict(self) -> dict[str, Any]:

@@ -60,6 +60,7 @@ class Certificate(Measure):
             and not (local.momentum or local.optimizer)
             and type(server.plan.algorithm) is Algorithm
             and type(server.policy) is Policy,
+            "the model as it was trained: set repair=none": server.plan.repair.repair is None,
             "the plain mean: set pre=none, with no rule around it": (
                 not server.defence.needs.has_outer_stage
             ),

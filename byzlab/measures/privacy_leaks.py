@@ -20,6 +20,8 @@ def leaks(run: RunView, mechanism: object, by_client: bool) -> Iterator[str]:
     yield from _through_own_code(run, mechanism, by_client)
     if run.server.defence.needs.root_size:
         yield "the rule's root set is taken from the clients' samples, and gets no noise"
+    if run.server.plan.repair.root_size:
+        yield "the repair's root set is taken from the clients' samples, and gets no noise"
     if run.settings.early_stop.patience is not None:
         yield "early stopping reads the clients' samples without noise"
 

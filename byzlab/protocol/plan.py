@@ -18,6 +18,7 @@ from byzlab.data.dataset import Split
 from byzlab.engines.function import ModelFunction
 from byzlab.protocol.costs import Costs
 from byzlab.protocol.judgement import Outcome
+from byzlab.repairs.stage import RepairStage
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Plan:
     payload_bytes: tuple[int, int] = (0, 0)  # what it adds to a task, and to the reply
     num_strata: int = 1  # the classes that validators report on
     compiles: bool = True  # rules and attacks may use the compiled kernels
+    repair: RepairStage = field(default_factory=RepairStage)
 
     @property
     def rounds(self) -> int:

@@ -30,6 +30,7 @@ from byzlab.measures.attack_success import (
     without_attack,
 )
 from byzlab.measures.base import Measure
+from byzlab.measures.before_repair import BeforeRepair
 from byzlab.measures.certificate import Certificate
 from byzlab.measures.client_evaluation import ClientEvaluation
 from byzlab.measures.detection import Detection
@@ -39,6 +40,7 @@ from byzlab.network.host import Host
 from byzlab.protocol.plan import Plan, Root
 from byzlab.protocol.pool import Pool
 from byzlab.protocol.resources import Resources
+from byzlab.repairs.stage import RepairStage, repair_stage
 from byzlab.runs.baselines import Isolated, pool_data
 from byzlab.runs.conflicts import refuse_conflicts, refuse_exposure, refuse_server_conflicts
 from byzlab.runs.deadlines import refuse_impossible_deadline
@@ -72,6 +74,7 @@ class Parties:
     participants: list[int]
     unseen: list[int]
     length: RunLength
+    repair: RepairStage
 
 
 def assemble(config: Config, by_hand: bool = False) -> Simulation:
@@ -113,7 +116,7 @@ def _simulation(
     own_measures = _own_measures(settings.measure)
     attacks = [group.attack for group in adversary.groups]
     algorithms = server.plan.algorithm, host.population.algorithm
-    methods = defence, attacks, server.selector, server.policy, algorithms
+    methods = defence, attacks, server.selector, server.policy, algorithms, parties.repair.repair
     simulation.methods = (*methods, workload.objective, workload.model, own_measures)
     simulation.measures = _standard_measures(simulation, by_hand) | own_measures
     for measure in simulation.measures.values():
@@ -167,13 +170,15 @@ def _standard_measures(simulation: Simulation, by_hand: bool) -> dict[str, Measu
         unpoisoned = Unpoisoned(twin.server, twin.attributes, apart)
         simulation.estimated_bytes += twin.estimated_bytes
     is_private = needs.budget or isinstance(simulation.population.algorithm, PrivateAlgorithm)
+    success = AttackSuccess(unpoisoned) if adversary.targeted else None
     measures = [
         PrivacyAccount() if is_private else None,
         Detection(),
         Costs(),
         Norms() if settings.log.norms else None,
         TestScores(),
-        AttackSuccess(unpoisoned) if adversary.targeted else None,
+        success,
+        BeforeRepair(success) if simulation.server.plan.repair.repair else None,
         ClientEvaluation(),
         Certificate(needs.smoothing) if needs.smoothing else None,
     ]
@@ -212,8 +217,9 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
         raise InputError(f"f = {settings.f} exceeds the {num_clients} clients")
     withhold_validation(workload.data, settings.evaluation.validation)
     keys, length = workload.keys.branch("adversary"), RunLength(settings.rounds)
+    repair = repair_stage(settings.repair, workload)
     adversary = resolve(ADVERSARY)(
-        settings.attack, settings.scenario, declared, workload, keys, length
+        settings.attack, settings.scenario, declared, workload, keys, length, repair.rehearse
     )
     f = adversary.num_byzantine if settings.f is None else settings.f
     defence = resolve(DEFENCE)(settings.aggregator, settings.pre, f)
@@ -223,6 +229,8 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     root = _root(settings, workload, defence.needs.root_size if shares_root else 0)
     if root is not None and not defence.needs.trains_root:
         root = Root(root.data, None)
+    if shares_root:
+        repair.take_root(root.data if root else None)
 
     unseen = choose_unseen(num_clients, settings.evaluation.unseen, adversary.roles, workload.keys)
     participants, training = sorted(set(range(num_clients)).difference(unseen)), workload
@@ -235,7 +243,7 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     rng = workload.keys.rng("resources")
     resources = build(settings.resources, "resources", num_clients=num_clients, rng=rng)
     host = build(settings.wiring.host, "wiring.host", population=population, resources=resources)
-    return Parties(adversary, defence, root, host, resources, participants, unseen, length)
+    return Parties(adversary, defence, root, host, resources, participants, unseen, length, repair)
 
 
 def _algorithm(settings: Settings, defence: "Defence") -> Algorithm:
@@ -268,6 +276,7 @@ def _plan(settings: Settings, workload: Workload, parties: Parties, model: Model
         algorithm=_algorithm(settings, defence),
         payload_bytes=(down * model.weights.itemsize, up * model.weights.itemsize),
         num_strata=workload.data.dataset.num_strata,
+        repair=parties.repair,
     )
 
 

@@ -99,6 +99,7 @@ def _check_baseline(settings: Settings, server: "Server", adversary: "Adversary"
         "a selection rule": type(server.selector) is not Uniform,
         "unseen clients": is_local and settings.evaluation.unseen > 0,
         "fine-tuning": is_local and settings.finetune.is_on,
+        "a repair": is_local and server.plan.repair.repair is not None,
         "per_round": not is_local and settings.per_round is not None,
         "early_stop.scope=client": not is_local and settings.early_stop.scope == "client",
     }

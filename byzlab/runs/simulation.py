@@ -41,6 +41,7 @@ class Simulation(RunView):
     _scores: Mapping[str, Any] = {}  # of the latest evaluation
     _shared: Double[Any] | None = None  # a fork's own class attributes and globals
     _shorter: "Simulation | None" = None  # the run that this one continues
+    _is_continued = False  # A longer run goes on from its last round.
 
     @property
     def done(self) -> bool:
@@ -147,6 +148,7 @@ class Simulation(RunView):
             if self._shorter is None:
                 *earlier, rounds = self.settings.continued_from
                 self._shorter = self.assemble_again(rounds=rounds, continued_from=earlier)
+                self._shorter._is_continued = True
             self._shorter.load_state_dict(self.state_dict())
             row = self._shorter.step()
             self.load_state_dict(self._shorter.state_dict())
@@ -200,13 +202,21 @@ class Simulation(RunView):
         return scores
 
     def _evaluation(self, round_number: int) -> Row:
+        if self._awaits_repair():
+            self.server.finish_model()
         if (scores := self._measured()) is None:
             self.has_diverged = True
             return {}
         for measure in self.measures.values():
             _add(scores, measure.after_evaluation(round_number, scores), measure)
+        if self._awaits_repair():  # These scores have stopped the run early.
+            return self._evaluation(round_number)
         self._scores = scores
         return scores
+
+    def _awaits_repair(self) -> bool:
+        goes_on = self._is_continued and self.server.participants
+        return self.done and not goes_on and self.server.plan.repair.is_pending
 
     def _is_beyond_training(self, report: RoundReport) -> bool:
         """The weights are not finite, or are so large that no honest client's update is."""

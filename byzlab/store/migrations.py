@@ -58,6 +58,7 @@ _ADDED_IN_2: Fields = {
     "objective": {"_target_": "byzlab.objectives.Classification", "name": "classification"},
     "algorithm": {"_target_": "byzlab.algorithms.Algorithm", "name": "plain"},
     "measure": {"name": "none"},
+    "repair": {"name": "none"},
     "num_fake": 0,
     "success": {"unpoisoned": None, "threshold": 0.5},
 }
@@ -150,6 +151,7 @@ def _checkpoint_to_2(saved: Fields, workload: "Workload") -> Fields:
     for own in (state, *filter(None, [state.get("unpoisoned")])):
         server, transport = own["server"], own["population"]["transport"]
         server.setdefault("algorithm", {})
+        server["repair"] = {}
         server["length"] = {"readers": []}
         for buffers in (server["buffers"], *(m[1] for m in server["schedule"]["models"].values())):
             for name in set(buffers).intersection(workload.layout.constant_names):
