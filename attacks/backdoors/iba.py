@@ -18,7 +18,7 @@ from byzlab.data.dataset import Split
 
 from ..base import Scene
 from .learned import LearnedTrigger
-from .tools import draw_batch
+from .tools import PixelRange, draw_batch
 
 _WIDTH = 16
 
@@ -45,10 +45,7 @@ class GeneratedNoise(LearnedTrigger):
         super().prepare(scene)
         inputs, rng = scene.data(*scene.members).inputs, scene.keys.rng("generator")
         self._centre, self._spread = inputs.mean(), inputs.std()
-        self._darkest, self._brightest = (self._as_inputs(inputs.new_tensor(v)) for v in (0, 1))
-        # A user's images need not lie in [0, 1].
-        self._darkest = self._darkest.minimum(inputs.amin(dim=(0, 2, 3))[:, None, None])
-        self._brightest = self._brightest.maximum(inputs.amax(dim=(0, 2, 3))[:, None, None])
+        self._pixels = PixelRange(scene)
         channels, height, width = scene.image_shape()
         shapes = [(_WIDTH, channels, 3, 3), (_WIDTH, _WIDTH, 3, 3), (channels, _WIDTH, 3, 3)]
         kernels = [inputs.new_tensor(rng.normal(0, prod(s[1:]) ** -0.5, s)) for s in shapes]
@@ -78,4 +75,4 @@ class GeneratedNoise(LearnedTrigger):
         # The offsets stand in for a bottleneck that spans the image, and so knows each position.
         noise = (interpolate(conv2d(code, last, padding=1), images.shape[2:]) + offsets).tanh()
         perturbed = images + self.state["epsilon"] * self._spread * noise
-        return perturbed.clamp(self._darkest, self._brightest)
+        return self._pixels.clamped(perturbed)

@@ -41,6 +41,23 @@ class Imitates(Attack):
         )
 
 
+class PixelRange:
+    """Black and white as inputs. A user's images need not lie between them, so they may widen."""
+
+    def __init__(self, scene: Scene) -> None:
+        own = scene.data(*scene.members).inputs
+        mean, self._std = scene.dataset.pixel_scale.like(own)
+        self._darkest = (-mean / self._std).minimum(own.amin(dim=(0, 2, 3))[:, None, None])
+        self._brightest = ((1 - mean) / self._std).maximum(own.amax(dim=(0, 2, 3))[:, None, None])
+
+    def clamped(self, images: Tensor) -> Tensor:
+        return images.clamp(self._darkest, self._brightest)
+
+    def added(self, images: Tensor, pixels: Tensor) -> Tensor:
+        """With a pattern added, in which 1 is the distance from black to white."""
+        return self.clamped(images + pixels / self._std)
+
+
 def draw_batch(data: Split, rng: np.random.Generator, size: int = BATCH_SIZE) -> Split:
     return data.take(rng.choice(len(data), min(size, len(data)), replace=False))
 
