@@ -89,6 +89,8 @@ def _obstacles(settings: Settings, workload: Workload) -> Iterator[str]:
         yield "evaluation.unseen would take clients out of some groups, depending on who attacks"
     if settings.finetune.is_on:
         yield "there is no one model to fine-tune"
+    if "_target_" in settings.repair:
+        yield "there is no one model to repair"
     if settings.baseline != "none":
         yield f"baseline={settings.baseline} has no use"
     if isinstance(build_algorithm(settings.algorithm), PrivateAlgorithm):
