@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from byzlab.core.metric_info import MetricInfo
     from byzlab.leaderboard.attack_audit import audit_attack
     from byzlab.measures.base import Measure
+    from byzlab.repairs.base import Repair
     from byzlab.report.loading import load
     from byzlab.runs.api import build, resume, run
     from clients import Client
@@ -27,6 +28,7 @@ __all__ = [
     "Measure",
     "MetricInfo",
     "PreAggregator",
+    "Repair",
     "Server",
     "audit",
     "audit_attack",
@@ -44,6 +46,7 @@ _HOMES = {
     "Measure": "measures.base",
     "MetricInfo": "core.metric_info",
     "PreAggregator": "aggregators",
+    "Repair": "repairs.base",
     "Server": "server",
     "audit": "auditing.audit",
     "audit_attack": "leaderboard.attack_audit",

@@ -31,6 +31,7 @@ from byzlab.measures.attack_success import (
     without_attack,
 )
 from byzlab.measures.base import Measure
+from byzlab.measures.before_repair import BeforeRepair
 from byzlab.measures.certificate import Certificate
 from byzlab.measures.client_evaluation import ClientEvaluation
 from byzlab.measures.detection import Detection
@@ -41,6 +42,7 @@ from byzlab.network.host import Host
 from byzlab.protocol.plan import Plan, Root
 from byzlab.protocol.pool import Pool
 from byzlab.protocol.resources import Resources
+from byzlab.repairs.stage import RepairStage, repair_stage
 from byzlab.runs.baselines import Isolated, pool_data
 from byzlab.runs.conflicts import refuse_conflicts, refuse_exposure, refuse_server_conflicts
 from byzlab.runs.deadlines import refuse_impossible_deadline
@@ -79,6 +81,7 @@ class Parties:
     participants: list[int]
     unseen: list[int]
     length: RunLength
+    repair: RepairStage
     groups: list[tuple[ClientGroup, Root | None]] = field(default_factory=list)  # that train apart
 
 
@@ -123,7 +126,9 @@ def _simulation(
     algorithms = server.plan.algorithm, host.population.algorithm
     groups = server.groups if isinstance(server, GroupedServer) else []
     methods = defence, attacks, server.selector, server.policy, algorithms, *methods_of(groups)
-    return _measured(simulation, methods, _standard_measures(simulation, by_hand), *groups)
+
+    standard = _standard_measures(simulation, by_hand)
+    return _measured(simulation, (*methods, parties.repair.repair), standard, *groups)
 
 
 def _on_a_graph(
@@ -135,7 +140,7 @@ def _on_a_graph(
     refuse_methods(settings, parties.defence, adversary, population.algorithm)
     model = workload.layout.read(workload.model)
     plan = _plan(settings, workload, parties, model)
-    plan = replace(plan, compiles=_compiles(plan, workload, adversary))
+    plan = replace(plan, compiles=_compiles(plan, workload, adversary.rehearses))
     nodes, memory = gossip.assemble_nodes(settings, plan, model, parties)
     config = config | _derived(config, parties, workload.data.num_clients) | {"f": settings.f}
     # What a simulation asks of its server, a `Gossip` has too.
@@ -233,13 +238,15 @@ def _standard_measures(simulation: Simulation, by_hand: bool) -> dict[str, Measu
     settings, adversary = simulation.settings, simulation.adversary
     needs, unpoisoned = simulation.server.defence.needs, _unpoisoned(simulation, by_hand)
     is_private = needs.budget or isinstance(simulation.population.algorithm, PrivateAlgorithm)
+    success = AttackSuccess(unpoisoned) if adversary.targeted else None
     measures = [
         PrivacyAccount() if is_private else None,
         Detection(),
         Costs(),
         Norms() if settings.log.norms else None,
         TestScores(),
-        AttackSuccess(unpoisoned) if adversary.targeted else None,
+        success,
+        BeforeRepair(success) if simulation.server.plan.repair.repair else None,
         ClientEvaluation(),
         Certificate(needs.smoothing) if needs.smoothing else None,
         VoteCertificate() if needs.grouping else None,
@@ -272,10 +279,11 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
         raise InputError(f"f = {settings.f} exceeds the {num_clients} clients")
     withhold_validation(workload.data, settings.evaluation.validation)
     keys, length = workload.keys.branch("adversary"), RunLength(settings.rounds)
-    on_graph = split_topology(settings.topology)[0]
+    repair, on_graph = repair_stage(settings.repair, workload), split_topology(settings.topology)[0]
     on_graph.check_ids(num_clients)
+    known = length, on_graph.attackers, repair.rehearse
     adversary = resolve(ADVERSARY)(
-        settings.attack, settings.scenario, declared, workload, keys, length, on_graph.attackers
+        settings.attack, settings.scenario, declared, workload, keys, *known
     )
     f = adversary.num_byzantine if settings.f is None else settings.f
     defence = resolve(DEFENCE)(settings.aggregator, settings.pre, f)
@@ -288,6 +296,8 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     rooted = [
         (g, _root(settings, replace(workload, keys=g.keys), g.defence, g.clients)) for g in groups
     ]
+    if shares_root:
+        repair.take_root(root.data if root else None)
 
     unseen = choose_unseen(num_clients, settings.evaluation.unseen, adversary.roles, workload.keys)
     participants, training = sorted(set(range(num_clients)).difference(unseen)), workload
@@ -300,7 +310,8 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     rng = workload.keys.rng("resources")
     resources = build(settings.resources, "resources", num_clients=num_clients, rng=rng)
     host = build(settings.wiring.host, "wiring.host", population=population, resources=resources)
-    return Parties(adversary, defence, root, host, resources, participants, unseen, length, rooted)
+    clients = host, resources, participants, unseen
+    return Parties(adversary, defence, root, *clients, length, repair, rooted)
 
 
 def _algorithm(settings: Settings, defence: "Defence") -> Algorithm:
@@ -338,6 +349,7 @@ def _plan(settings: Settings, workload: Workload, parties: Parties, model: Model
         algorithm=_algorithm(settings, defence),
         payload_bytes=(down * model.weights.itemsize, up * model.weights.itemsize),
         num_strata=workload.data.dataset.num_strata,
+        repair=parties.repair,
     )
 
 
