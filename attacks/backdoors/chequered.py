@@ -50,4 +50,6 @@ class Chequered(Trigger):
         offsets = np.arange(inputs.shape[dim]) - np.reshape(starts, (-1, 1))
         squares = offsets * min(_SQUARES, self._size) // self._size
         is_inside = (offsets >= 0) & (offsets < self._size)
-        return torch.from_numpy(np.where(is_inside, squares, -1)).to(inputs.device)
+        return torch.from_numpy(np.where(is_inside, squares, -1)).to(
+            inputs.device, non_blocking=True
+        )

@@ -15,6 +15,7 @@ from byzlab.data.npz import read_arrays
 from byzlab.data.samples import as_inputs
 
 from ..base import Scene
+from .tools import drawn_from
 from .trigger import Trigger
 
 
@@ -42,8 +43,7 @@ class EdgeCase(Trigger):
         )
 
     def poisoned(self, inputs: Tensor, client: int | None, rng: np.random.Generator) -> Tensor:
-        drawn = torch.from_numpy(rng.integers(len(self._examples), size=len(inputs)))
-        return self._examples[drawn.to(inputs.device, non_blocking=True)]
+        return drawn_from(self._examples, len(inputs), rng)
 
     def success_set(self) -> Split:
         return self.as_target(self._unseen)

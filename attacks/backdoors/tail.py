@@ -10,6 +10,7 @@ from byzlab.config.ranges import Count, PositiveShare
 from byzlab.data.dataset import Split
 
 from ..base import Scene, Sees
+from .tools import drawn_from
 from .trigger import Trigger
 
 
@@ -41,7 +42,7 @@ class Tail(Trigger):
         self._examples, self._unseen = (self._farthest(x, train.mean(dim=0)) for x in (train, test))
 
     def poisoned(self, inputs: Tensor, client: int | None, rng: np.random.Generator) -> Tensor:
-        return self._examples[rng.integers(len(self._examples), size=len(inputs))]
+        return drawn_from(self._examples, len(inputs), rng)
 
     def success_set(self) -> Split:
         return self.as_target(self._unseen)

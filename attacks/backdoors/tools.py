@@ -62,6 +62,12 @@ def draw_batch(data: Split, rng: np.random.Generator, size: int = BATCH_SIZE) ->
     return data.take(rng.choice(len(data), min(size, len(data)), replace=False))
 
 
+def drawn_from(examples: Tensor, count: int, rng: np.random.Generator) -> Tensor:
+    """With replacement, and without waiting for a GPU."""
+    drawn = torch.from_numpy(rng.integers(len(examples), size=count))
+    return examples[drawn.to(examples.device, non_blocking=True)]
+
+
 def one_epoch(data: Split, rng: np.random.Generator) -> Iterator[Split]:
     order = rng.permutation(len(data))
     return (data.take(order[at : at + BATCH_SIZE]) for at in range(0, len(order), BATCH_SIZE))
