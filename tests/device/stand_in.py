@@ -101,7 +101,8 @@ class StandIn(TorchFunctionMode):
     def _check(self, name, args, kwargs, there, here):
         if name in ("numpy", "__array__") and not kwargs.get("force"):
             self._refuse(TypeError, "can't convert cuda:0 device type tensor to numpy")
-        written = args[0] if name.endswith("_") and not name.endswith("__") else kwargs.get("out")
+        is_in_place = args and name.endswith("_") and not name.endswith("__")
+        written = args[0] if is_in_place else kwargs.get("out")
         if any(t.ndim or t is written or name in _TAKE_NO_HOST_SCALAR for t in here):
             self._refuse(RuntimeError, f"{name} needs all tensors on the same device")
         if name in _PRODUCTS and not there[0].is_floating_point() and not there[0].is_complex():
@@ -150,7 +151,7 @@ class StandIn(TorchFunctionMode):
         result = source if name == "cuda" else func(*on_host, **options)
         if goes_there != was_there:
             result = result.clone() if name in _MOVES else result
-            if not kwargs.get("non_blocking"):
+            if not kwargs.get("non_blocking", next((a for a in rest if type(a) is bool), False)):
                 self.wait()
         if goes_there:
             _holder(result).is_on_stand_in = True

@@ -68,6 +68,10 @@ def test_no_other_rule_or_attack_waits_for_each_client(part, data_dir):
     assert not {place: more for place, more in (many - few).items() if more >= 4}
 
 
+def test_the_default_round_waits_less_than_the_manual_says():
+    assert last_rounds_waits(compose_config(["rounds=2"])).total() < 20
+
+
 def test_deepsight_waits_as_often_with_more_samples():
     small = "aggregator=deepsight", "model=logreg", "num_clients=5", "rounds=1"
     few, many = (
