@@ -43,9 +43,12 @@ nav:
   - How to:
       - audit.md
       - planner.md
+      - flcert.md
       - leaderboard.md
       - running.md
       - sweeps.md
+      - clusters.md
+      - gpu.md
       - reports.md
       - artifacts.md
       - adding-a-defence.md

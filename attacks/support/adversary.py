@@ -24,7 +24,8 @@ from byzlab.errors import Illegal, InputError
 from byzlab.protocol.understudy import Understudy
 from byzlab.topology.receivers import Receiver
 
-from ..base import Attack, Reporting, Scene, Sees, View, unchanged
+from ..base import Attack, Repairing, Reporting, Scene, Sees, View, unchanged
+from .memories import Memories
 from .scenario import Group, read_groups
 
 
@@ -42,6 +43,7 @@ class Adversary(Lent):
         keys: Keys,
         length: RunLength,
         placed: Sequence[int] | None = None,
+        repair: Repairing | None = None,
     ) -> None:
         data = workload.data
         class_counts = data.class_counts if data.dataset.has_classes else None
@@ -66,7 +68,8 @@ class Adversary(Lent):
         for group in self.groups:
             where = f"scenario.{group.name}" if self._is_scenario else f"attack={group.name}"
             members = sorted(group.members)
-            lent = self._function, data, keys, self._train_aside, length
+            known = repair if group.attack.sees >= Sees.DEFENCE else None
+            lent = self._function, data, keys, self._train_aside, length, known
             scene = Scene(data.dataset, workload.layout, data.num_clients, members, *lent)
             group.attack.scene = scene
             try:
@@ -78,6 +81,10 @@ class Adversary(Lent):
     @property
     def rehearses(self) -> bool:
         return any(group.attack.sees >= Sees.DEFENCE for group in self.groups)
+
+    def memories(self, federations: int) -> Memories:
+        """For a run whose clients are divided among so many servers."""
+        return Memories(self, federations)
 
     def borrow_engines(self, new_engine: Callable[[], Engine]) -> None:
         """Store a factory for an engine that shares no state with the run's."""

@@ -1,8 +1,10 @@
 """From a config to a simulation. Every bad setting fails here, before anything is written."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from hashlib import sha256
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from torch import Tensor
 
@@ -29,20 +31,25 @@ from byzlab.measures.attack_success import (
     without_attack,
 )
 from byzlab.measures.base import Measure
+from byzlab.measures.before_repair import BeforeRepair
 from byzlab.measures.certificate import Certificate
 from byzlab.measures.client_evaluation import ClientEvaluation
 from byzlab.measures.detection import Detection
 from byzlab.measures.privacy_account import PrivacyAccount
 from byzlab.measures.progress import Costs, Norms, TestScores
+from byzlab.measures.vote_certificate import VoteCertificate
 from byzlab.network.host import Host
 from byzlab.protocol.plan import Plan, Root
 from byzlab.protocol.pool import Pool
 from byzlab.protocol.resources import Resources
+from byzlab.repairs.stage import RepairStage, repair_stage
 from byzlab.runs.baselines import Isolated, pool_data
 from byzlab.runs.conflicts import refuse_conflicts, refuse_exposure, refuse_server_conflicts
 from byzlab.runs.deadlines import refuse_impossible_deadline
 from byzlab.runs.fake_clients import add_fake_clients
 from byzlab.runs.gossip_support import refuse_methods, refuse_settings
+from byzlab.runs.grouped_server import GroupedServer, methods_of
+from byzlab.runs.groups import ClientGroup, divide_clients
 from byzlab.runs.memory import check_batches, check_memory
 from byzlab.runs.privacy import prepare_clients, prepare_server
 from byzlab.runs.simulation import Simulation
@@ -59,6 +66,7 @@ if TYPE_CHECKING:
     from server import Server
 
 _REHEARSALS = 32  # about as many as an attack that knows the defence holds in a round
+_NOT_RUN_BY_GROUPS = "attack", "scenario", "measure", "dataset", "partition"
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,8 @@ class Parties:
     participants: list[int]
     unseen: list[int]
     length: RunLength
+    repair: RepairStage
+    groups: list[tuple[ClientGroup, Root | None]] = field(default_factory=list)  # that train apart
 
 
 def assemble(config: Config, by_hand: bool = False) -> Simulation:
@@ -114,8 +124,11 @@ def _simulation(
     simulation.host, simulation.estimated_bytes = host, memory
     attacks = [group.attack for group in adversary.groups]
     algorithms = server.plan.algorithm, host.population.algorithm
-    methods = defence, attacks, server.selector, server.policy, algorithms
-    return _measured(simulation, methods, _standard_measures(simulation, by_hand))
+    groups = server.groups if isinstance(server, GroupedServer) else []
+    methods = defence, attacks, server.selector, server.policy, algorithms, *methods_of(groups)
+
+    standard = _standard_measures(simulation, by_hand)
+    return _measured(simulation, (*methods, parties.repair.repair), standard, *groups)
 
 
 def _on_a_graph(
@@ -127,7 +140,7 @@ def _on_a_graph(
     refuse_methods(settings, parties.defence, adversary, population.algorithm)
     model = workload.layout.read(workload.model)
     plan = _plan(settings, workload, parties, model)
-    plan = replace(plan, compiles=_compiles(plan, workload, adversary))
+    plan = replace(plan, compiles=_compiles(plan, workload, adversary.rehearses))
     nodes, memory = gossip.assemble_nodes(settings, plan, model, parties)
     config = config | _derived(config, parties, workload.data.num_clients) | {"f": settings.f}
     # What a simulation asks of its server, a `Gossip` has too.
@@ -142,7 +155,10 @@ def _on_a_graph(
 
 
 def _measured(
-    simulation: Simulation, methods: tuple[object, ...], standard: dict[str, Measure]
+    simulation: Simulation,
+    methods: tuple[object, ...],
+    standard: dict[str, Measure],
+    *wired: object,
 ) -> Simulation:
     workload, own_measures = simulation.workload, _own_measures(simulation.settings.measure)
     simulation.shards = ReplacedShards(workload.data)
@@ -152,7 +168,7 @@ def _measured(
         measure.run = simulation
         measure.prepare()
     reach = Reach((methods, own_measures), users_code(simulation.config))
-    parts = own_parts(reach, simulation.server, simulation.host)
+    parts = own_parts(reach, simulation.server, simulation.host, *wired)
     simulation.attributes = Attributes(parts, reach.writable_places())
     return simulation
 
@@ -161,13 +177,11 @@ def _server(config: Config, settings: Settings, workload: Workload, parties: Par
     adversary, defence, num_clients = parties.adversary, parties.defence, workload.data.num_clients
     model = workload.layout.read(workload.model)
     plan = _plan(settings, workload, parties, model)
-    plan = replace(plan, compiles=_compiles(plan, workload, adversary))
-    selector = build(settings.selection, "selection")
-    weighting = defence.needs.weighting or "auto"
-    by_size = weighting == "size" or (weighting == "auto" and not selector.drawn_by_size)
-    collection = build(settings.collection, "collection", by_size=by_size)
-    if collection.hides_updates:
-        refuse_exposure(settings, defence)
+    # The kernels round differently, and an attack must not change a group that it isn't in.
+    plan = replace(
+        plan, compiles=_compiles(plan, workload, adversary.rehearses and not parties.groups)
+    )
+    parts = _server_parts(settings, plan, defence, parties.root)
     offered = {"config": config, "workload": workload, "adversary": adversary}
     transport = build(
         settings.transport, "transport", host=parties.host, num_clients=num_clients, **offered
@@ -175,20 +189,39 @@ def _server(config: Config, settings: Settings, workload: Workload, parties: Par
     pool = Pool(num_clients, transport, workload.objective.headline)
     if settings.baseline == "local":
         pool = Isolated(num_clients, transport, workload.objective.headline, model)
-    server: Server = build(
-        settings.wiring.server,
-        "wiring.server",
-        plan=plan,
-        model=model,
-        pool=pool,
-        defence=defence,
-        selector=selector,
-        policy=build(settings.instructions, "instructions"),
-        schedule=build(settings.schedule, "schedule", plan=plan),
-        collection=collection,
-        root=parties.root,
+    wired: Callable[..., Server] = partial(
+        build, settings.wiring.server, "wiring.server", model=model, pool=pool
     )
-    return server
+    if not parties.groups:
+        return wired(**parts)
+    servers = []
+    for group, root in parties.groups:
+        own = replace(plan, participants=group.clients, per_round=group.per_round, keys=group.keys)
+        own = replace(own, algorithm=_algorithm(settings, group.defence), keep_history=False)
+        servers.append(wired(**_server_parts(settings, own, group.defence, root)))
+    code = users_code({k: v for k, v in config.items() if k not in _NOT_RUN_BY_GROUPS})
+    memories = adversary.memories(len(servers))
+    return GroupedServer(servers, memories, code, model=model, pool=pool, **parts)
+
+
+def _server_parts(
+    settings: Settings, plan: Plan, defence: "Defence", root: Root | None
+) -> dict[str, Any]:
+    selector = build(settings.selection, "selection")
+    weighting = defence.needs.weighting or "auto"
+    by_size = weighting == "size" or (weighting == "auto" and not selector.drawn_by_size)
+    collection = build(settings.collection, "collection", by_size=by_size)
+    if collection.hides_updates:
+        refuse_exposure(settings, defence.of_one_group())
+    return {
+        "plan": plan,
+        "defence": defence,
+        "selector": selector,
+        "policy": build(settings.instructions, "instructions"),
+        "schedule": build(settings.schedule, "schedule", plan=plan),
+        "collection": collection,
+        "root": root,
+    }
 
 
 def _unpoisoned(simulation: Simulation, by_hand: bool) -> Unpoisoned | None:
@@ -205,15 +238,18 @@ def _standard_measures(simulation: Simulation, by_hand: bool) -> dict[str, Measu
     settings, adversary = simulation.settings, simulation.adversary
     needs, unpoisoned = simulation.server.defence.needs, _unpoisoned(simulation, by_hand)
     is_private = needs.budget or isinstance(simulation.population.algorithm, PrivateAlgorithm)
+    success = AttackSuccess(unpoisoned) if adversary.targeted else None
     measures = [
         PrivacyAccount() if is_private else None,
         Detection(),
         Costs(),
         Norms() if settings.log.norms else None,
         TestScores(),
-        AttackSuccess(unpoisoned) if adversary.targeted else None,
+        success,
+        BeforeRepair(success) if simulation.server.plan.repair.repair else None,
         ClientEvaluation(),
         Certificate(needs.smoothing) if needs.smoothing else None,
+        VoteCertificate() if needs.grouping else None,
     ]
     return {type(measure).__name__: measure for measure in measures if measure}
 
@@ -243,19 +279,25 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
         raise InputError(f"f = {settings.f} exceeds the {num_clients} clients")
     withhold_validation(workload.data, settings.evaluation.validation)
     keys, length = workload.keys.branch("adversary"), RunLength(settings.rounds)
-    on_graph = split_topology(settings.topology)[0]
+    repair, on_graph = repair_stage(settings.repair, workload), split_topology(settings.topology)[0]
     on_graph.check_ids(num_clients)
+    known = length, on_graph.attackers, repair.rehearse
     adversary = resolve(ADVERSARY)(
-        settings.attack, settings.scenario, declared, workload, keys, length, on_graph.attackers
+        settings.attack, settings.scenario, declared, workload, keys, *known
     )
     f = adversary.num_byzantine if settings.f is None else settings.f
     defence = resolve(DEFENCE)(settings.aggregator, settings.pre, f)
     refuse_conflicts(settings, workload.objective, defence, adversary)
-    if defence.needs.reveal_attackers is not None:  # the oracle baseline, and nothing else
-        defence.needs.reveal_attackers(adversary.attackers_in)
-    root = _root(settings, workload, defence.needs.root_size if shares_root else 0)
-    if root is not None and not defence.needs.trains_root:
-        root = Root(root.data, None)
+    groups = divide_clients(settings, workload, defence)
+    for needs in (defence.needs, *(group.defence.needs for group in groups)):
+        if needs.reveal_attackers is not None:  # the oracle baseline, and nothing else
+            needs.reveal_attackers(adversary.attackers_in)
+    root = _root(settings, workload, defence) if shares_root and not groups else None
+    rooted = [
+        (g, _root(settings, replace(workload, keys=g.keys), g.defence, g.clients)) for g in groups
+    ]
+    if shares_root:
+        repair.take_root(root.data if root else None)
 
     unseen = choose_unseen(num_clients, settings.evaluation.unseen, adversary.roles, workload.keys)
     participants, training = sorted(set(range(num_clients)).difference(unseen)), workload
@@ -268,11 +310,17 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     rng = workload.keys.rng("resources")
     resources = build(settings.resources, "resources", num_clients=num_clients, rng=rng)
     host = build(settings.wiring.host, "wiring.host", population=population, resources=resources)
-    return Parties(adversary, defence, root, host, resources, participants, unseen, length)
+    clients = host, resources, participants, unseen
+    return Parties(adversary, defence, root, *clients, length, repair, rooted)
 
 
 def _algorithm(settings: Settings, defence: "Defence") -> Algorithm:
     algorithm = build_algorithm(settings.algorithm)
+    if defence.needs.algorithm is not None:
+        if type(algorithm) is not Algorithm:
+            rule = settings.aggregator.get("name")
+            raise InputError(f"aggregator={rule} has its own local algorithm: set algorithm=plain")
+        algorithm = defence.needs.algorithm()
     algorithm.averaged = defence.needs.averages_buffers
     return algorithm
 
@@ -301,11 +349,12 @@ def _plan(settings: Settings, workload: Workload, parties: Parties, model: Model
         algorithm=_algorithm(settings, defence),
         payload_bytes=(down * model.weights.itemsize, up * model.weights.itemsize),
         num_strata=workload.data.dataset.num_strata,
+        repair=parties.repair,
     )
 
 
-def _compiles(plan: Plan, workload: Workload, adversary: "Adversary") -> bool:
-    matrices = plan.length.rounds * (_REHEARSALS if adversary.rehearses else 1)
+def _compiles(plan: Plan, workload: Workload, is_rehearsed: bool) -> bool:
+    matrices = plan.length.rounds * (_REHEARSALS if is_rehearsed else 1)
     elements = matrices * plan.per_round * plan.layout.size
     return workload.program is not None or matrices_repay_compiling(elements)
 
@@ -323,12 +372,14 @@ def _derived(config: Config, parties: Parties, num_clients: int) -> Config:
     return derived
 
 
-def _root(settings: Settings, workload: Workload, size: int) -> Root | None:
+def _root(
+    settings: Settings, workload: Workload, defence: "Defence", among: list[int] | None = None
+) -> Root | None:
     """One honest client that belongs to the server, with samples taken from the others."""
-    if size == 0:
+    if (size := defence.needs.root_size) == 0:
         return None
     keys = workload.keys.branch("root")
-    data = FederatedData(workload.data.dataset, [workload.data.withdraw(size)], keys)
+    data = FederatedData(workload.data.dataset, [workload.data.withdraw(size, among)], keys)
     own = _population(
         settings, replace(workload, data=data, keys=keys), {"_target_": "byzlab.clients.Client"}
     )
@@ -336,7 +387,8 @@ def _root(settings: Settings, workload: Workload, size: int) -> Root | None:
     def train(round_number: int, start: ModelState, instruction: Instruction) -> Tensor:
         return own.train(round_number, start, {0: instruction}).deltas[0]
 
-    return Root(data.dataset.train.take(data.shards[0]), train, own)
+    samples = data.dataset.train.take(data.shards[0])
+    return Root(samples, train, own) if defence.needs.trains_root else Root(samples, None)
 
 
 def _population(
