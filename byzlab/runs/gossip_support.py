@@ -36,6 +36,8 @@ _UNMET = {
     "budget": "its epsilon holds only for a server that samples clients and adds the noise",
     "asks_clients": "it has a server ask clients to validate models",
     "smoothing": "its certificate is for a server's model (set aggregator.vote.copies=0)",
+    "grouping": "it has a server train a model for each group of clients",
+    "algorithm": "it has a server give its clients a local algorithm",
     "trusted_client": "each node trusts itself, and no other",
 }
 _ALGORITHM_HOOKS = {"correct", "reply"}  # those that run on a client alone

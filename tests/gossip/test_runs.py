@@ -110,6 +110,7 @@ def test_regression_has_a_worst_node_too(run, tmp_path):
         *("collection=secret_shared", "transport=grpc", "baseline=global", "log.norms=true"),
         *("evaluation.unseen=0.2", "finetune.epochs=1", "algorithm=scaffold", "algorithm=dp_sgd"),
         *("aggregator=dp_fedavg", "aggregator=flshield", "aggregator=crfl"),
+        *("aggregator=flcert", "aggregator=lockdown", "repair=clp"),
     ],
 )
 def test_what_needs_a_server_is_refused_by_name(setting, build):
