@@ -108,7 +108,7 @@ def test_editing_one_attack_cannot_change_anothers_source_hash():
         imported = re.findall(r"^from (\.+\w+)", path.read_text(), re.MULTILINE)
         beside = {f".{file.stem}" for file in package.glob("support/*.py")}
         assert imported or path.stem != "adversary"
-        assert set(imported) <= {".base", "..base", *beside}, path
+        assert set(imported) <= {".base", "..base", ".support", *beside}, path
 
 
 @pytest.mark.parametrize(("page", "logged"), [("attacks", "norm"), ("scenarios", "drift.z")])

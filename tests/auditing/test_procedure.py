@@ -40,7 +40,8 @@ def examine(setup, result_of, step=None):
     ranking, jobs = play(examination.worst_case(clean), summary_of)
     if step is None:
         return ranking, jobs
-    return play(getattr(examination, step)(clean, ranking), summary_of)
+    given = ranking.screened if step == "backdoors" else ranking
+    return play(getattr(examination, step)(clean, given), summary_of)
 
 
 def test_the_worst_case_is_by_the_mean_of_the_seeds_and_not_by_the_first(setup):

@@ -126,7 +126,8 @@ def test_redispatch_after_each_reply_keeps_the_slots_full(timed):
 
 
 def test_a_second_reply_waits_for_the_next_round():
-    plan = SimpleNamespace(keys=None, layout=None, per_round=1, participants=[0], rounds=3)
+    length = SimpleNamespace(rounds=3)
+    plan = SimpleNamespace(keys=None, layout=None, per_round=1, participants=[0], length=length)
     schedule = Asynchronous(plan, time_budget=10, redispatch="after_reply")
     first, second = Task(0, 1, None, None), Task(0, 2, None, None)
     schedule.dispatch(first, 11, draws=1)
