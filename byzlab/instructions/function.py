@@ -23,7 +23,7 @@ class FromFunction(Policy):
         return {client: self._ask(client, briefing) for client in briefing.ids}
 
     def _ask(self, client: int, briefing: Briefing) -> Instruction:
-        known = vars(briefing) | {"client": client}
-        answer = self._function(**self._arguments | {name: known[name] for name in self._wanted})
+        known = {n: client if n == "client" else getattr(briefing, n) for n in self._wanted}
+        answer = self._function(**self._arguments | known)
         where = f"{_KEY}(client={client}, round={briefing.round})"
         return read_changes(answer, where).applied_to(briefing.default)

@@ -28,6 +28,9 @@ from byzlab.instructions.base import Policy
 def ramp(client, round, default, slope: float = 1.0):
     return {"lr": default.lr * slope * round} if client == 1 else None
 
+def remaining(round, rounds):
+    return {"steps": rounds - round}
+
 def broken(client):
     return {"epochs": client}
 
@@ -138,6 +141,8 @@ def test_a_function_gets_what_it_names(folder):
     )
     given = told(overrides, [1, 3], sizes=[1, 1], folder=folder)
     assert [i.lr for i in given] == pytest.approx([0.1, 0.2, 0.1, 0.6])
+    overrides = "instructions=callable instructions.function._target_=instruction_rules.remaining"
+    assert [i.steps for i in told(overrides, [1, 3], folder=folder)] == [7, 5]
 
 
 def test_a_functions_answer_is_checked(folder):
