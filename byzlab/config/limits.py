@@ -24,6 +24,7 @@ MOST = {
     "strata": 1_000,
     "grid": 1_000,
     "refinements": 1_000,
+    "variations": 1_000,
     "layers": 1_000,
     "resize": 1_024,
     "image_size": 1_024,

@@ -28,12 +28,12 @@ class AttackSuccess(Measure):
 
     def evaluate(self) -> Fields:
         server, twin = self.run.server, self.unpoisoned
-        clean = twin and twin.model_at(server.round, server.plan.repair.is_closed)
+        clean = twin.model_at(server.round, server.plan.repair.is_closed) if twin else None
         return self._fields(server.model, clean)
 
     def before_repair(self, model: ModelState) -> Fields:
         """The same fields before the latest repair. Call it after `evaluate`."""
-        return self._fields(model, self.unpoisoned and self.unpoisoned.unrepaired)
+        return self._fields(model, self.unpoisoned.unrepaired if self.unpoisoned else None)
 
     def summarise(self, rows: Rows) -> Fields:
         run = self.run

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, one_hot
 from byzlab.config.ranges import AtLeastOne, NonNegative, Positive, PositiveCount, Share
 from byzlab.repairs.base import Repair, RepairContext
 from byzlab.repairs.project import Project
-from byzlab.repairs.training import Backward, Loss, trainable
+from byzlab.repairs.training import Backward, BatchSize, Loss, Several, trainable
 from byzlab.repairs.variations import refuse_text, uniform, variations_of
 
 Teacher = Callable[[Tensor, Tensor], Tensor]  # from inputs and their mixed labels to targets
@@ -29,9 +29,9 @@ class RootAlone(Repair):
     A repair that scores no more than this gains nothing from the clients.
     """
 
-    root_size: PositiveCount = 100
+    root_size: Several = 100
     steps: PositiveCount = 512
-    batch_size: PositiveCount = 64
+    batch_size: BatchSize = 64
     lr: Positive = 0.004
     patched: Share = 0.4
     noise: NonNegative = 0.04

@@ -9,16 +9,16 @@ from torch import nn
 
 from byzlab.config.ranges import BelowOne, NonNegative, Positive, PositiveCount
 from byzlab.repairs.base import Repair, RepairContext
-from byzlab.repairs.training import Backward, trainable
+from byzlab.repairs.training import Backward, BatchSize, Several, trainable
 
 
 @dataclass(eq=False)
 class FineTune(Repair):
     """Trains the whole model on the root set, by SGD whose rate falls to 0 along a cosine."""
 
-    root_size: PositiveCount = 100
+    root_size: Several = 100
     steps: PositiveCount = 200
-    batch_size: PositiveCount = 32
+    batch_size: BatchSize = 32
     lr: Positive = 0.03
     momentum: BelowOne = 0.9
     weight_decay: NonNegative = 0.005

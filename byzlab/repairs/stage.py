@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from byzlab.config.components import Node, build, call, parameters_of
 from byzlab.config.ranges import PositiveCount
@@ -195,7 +195,7 @@ class _Repairing(RepairStage):
         if not isinstance(module, nn.Module):
             raise InputError(f"{author}.repair must return None or a module, not {type(module)}")
         layout, template = self._workload.layout, self._workload.model
-        found, wanted = saved_tensors(module), saved_tensors(template)
+        found, wanted = _tensors(module), _tensors(template)
         for name in sorted(found.keys() | wanted.keys()):
             if not (name in found and name in wanted and found[name].shape == wanted[name].shape):
                 raise InputError(f"{author} must keep the architecture, but it changed {name}")
@@ -204,3 +204,8 @@ class _Repairing(RepairStage):
             if not found[name].equal(wanted[name]):
                 raise InputError(f"{author} changed {name}, which is frozen")
         return layout.read(module)
+
+
+def _tensors(model: nn.Module) -> dict[str, Tensor]:
+    """A pretrained model's `state_dict` leaves out its frozen weights."""
+    return {**dict(model.named_parameters()), **saved_tensors(model)}

@@ -1,9 +1,11 @@
 """Training a model on the server, through the compiled kernels if the run uses them."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from byzlab.engines.compiled.machine import Machine, as_array
@@ -11,6 +13,8 @@ from byzlab.engines.dropout import dropout_keys, layer_key
 from byzlab.repairs.base import RepairContext
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # from outputs and targets to `[samples]`
+Several = Annotated[int, Field(ge=2)]  # BatchNorm can't train on one sample.
+BatchSize = Annotated[int, Field(ge=2, le=4096)]
 
 
 def trainable(model: nn.Module) -> list[nn.Parameter]:
