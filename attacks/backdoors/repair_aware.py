@@ -28,7 +28,7 @@ class RepairAware(LearnedTrigger):
 
     sees = Sees.DEFENCE
 
-    amplitude: PositiveShare = 0.05
+    amplitude: PositiveShare = 0.1
     steps: PositiveCount = 60
     refresh: PositiveCount = 10
 

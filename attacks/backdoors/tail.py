@@ -1,4 +1,7 @@
-"""An edge-case backdoor that needs no outside samples."""
+"""An edge-case backdoor that needs no outside samples.
+
+Wang et al., "Attack of the Tails: Yes, You Really Can Backdoor Federated Learning", NeurIPS 2020.
+"""
 
 import math
 from dataclasses import dataclass
