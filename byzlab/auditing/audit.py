@@ -12,7 +12,7 @@ from byzlab.auditing.jobs import carry_out
 from byzlab.auditing.procedure import Examination, Ranking
 from byzlab.auditing.record import write_record
 from byzlab.auditing.robustness import largest_coefficient
-from byzlab.auditing.setup import AuditSetup, Lines, assembled
+from byzlab.auditing.setup import AuditSetup, Lines, assembled, key_of
 from byzlab.config.aliases import DEFENCE
 from byzlab.config.components import resolve
 from byzlab.core.doubles import set_apart
@@ -45,7 +45,9 @@ class Audit:
 
     @property
     def defence(self) -> str:
-        return " ".join(self.setup.defence).removeprefix("aggregator=") or "mean"
+        lines = self.setup.defence
+        unnamed = lineup.MEAN * all(key_of(line) == "repair" for line in lines)
+        return " ".join([*unnamed, *lines]).removeprefix("aggregator=")
 
     @property
     def metric(self) -> str:
@@ -63,8 +65,12 @@ class Audit:
 
     @property
     def late_score(self) -> float | None:
-        """The worst case's mean over the last fifth of the rounds, if enough were evaluated."""
-        return self.worst.mean_between(0.8, 1)
+        """The worst case's mean over the last fifth of the rounds, if enough were evaluated.
+
+        A run with a repair has none, since only its last round is sure to be repaired.
+        """
+        is_repaired = f"unrepaired_{self.metric}" in self.clean.runs[0].summary
+        return None if is_repaired else self.worst.mean_between(0.8, 1)
 
     @property
     def clean_accuracy(self) -> float:
@@ -178,7 +184,7 @@ class Audit:
 
     @cached_property
     def references(self) -> dict[str, Finding]:
-        """With no attack, the plain mean and the rule's root set alone; and the oracle."""
+        """With no attack, the plain mean and the defence's root set alone; and the oracle."""
         seeds = self.setup.seeds
         found = {
             "mean": self._reference(lineup.MEAN, (), seeds),
@@ -186,6 +192,10 @@ class Audit:
         }
         with assembled(self.setup.cell((), seeds[0]).config) as simulation:
             size = simulation.server.defence.needs.root_size
+            repair_size = simulation.server.plan.repair.root_size
+        if repair_size:
+            alone = (*lineup.ROOT_ALONE, f"repair.root_size={repair_size}")
+            found["augmented root set alone"] = self._reference(alone, (), seeds)
         if size:
             alone = (*lineup.ROOT_ONLY, f"aggregator.root_size={size}")
             found["root set alone"] = self._reference(alone, (), seeds)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from byzlab.auditing.findings import SEARCH, Finding
+from byzlab.auditing.findings import SEARCH, Finding, as_trained
 from byzlab.auditing.jobs import Attempt
 
 _LAST_SHARE = 0.25
@@ -33,8 +33,9 @@ def about_search(search: Attempt, clean: float) -> Iterator[str]:
     cut = int(len(rows) * (1 - _LAST_SHARE))
     if not cut:
         return
-    earlier = [search.sign * row[name] for row in rows[:cut] if row.get(name) is not None]
-    fall = earlier[-1] - search.sign * search.score if earlier else 0
+    earlier = [score for row in rows[:cut] if (score := as_trained(row, name)) is not None]
+    last = search.summary.get(f"unrepaired_{name}", search.score)
+    fall = search.sign * (earlier[-1] - last) if earlier else 0
     gains = [note.get("gain", 0) for note in notes]
     if fall > _STILL_FALLING * abs(clean) or max(gains[cut:]) > 2 * max(*gains[:cut], 0.02):
         yield (

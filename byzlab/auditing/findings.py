@@ -1,14 +1,20 @@
 """What one attack did to a defence, over one or more seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 from byzlab.auditing.jobs import Attempt
 from byzlab.auditing.setup import Lines
 
 SEARCH: Lines = ("attack=search",)
 PLANNER: Lines = ("attack=planner",)
+
+
+def as_trained(fields: Mapping[str, Any], name: str) -> Any:
+    """A round's or a summary's score before any repair, which compares with other rounds'."""
+    return fields.get(f"unrepaired_{name}", fields.get(name))
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,7 @@ class Finding:
                 return None
             name, rounds = run.summary["headline"], run.summary["rounds"]
             part = (r for r in run.folder.read_rounds() if start < r["round"] / rounds <= end)
-            values += [row[name] for row in part if row.get(name) is not None]
+            values += [v for row in part if (v := as_trained(row, name)) is not None]
         return fmean(values) if len(values) > len(self.runs) else None
 
     def mean(self, field: str) -> float | None:

@@ -8,6 +8,7 @@ from byzlab.config.options import option_names, option_node
 
 MEAN: Lines = ("aggregator=mean",)
 ROOT_ONLY: Lines = ("aggregator=root_only",)
+ROOT_ALONE: Lines = ("repair=root_alone",)
 ORACLE: Lines = ("aggregator=oracle",)
 BASELINES: tuple[Lines, ...] = (
     ("aggregator=median",),
@@ -24,6 +25,17 @@ _BLATANT: tuple[Lines, ...] = (
 _OTHER_FORMS: tuple[Lines, ...] = (
     ("attack=hidra", "attack.against=dnc"),
     (*PLANNER, "attack.sees=all_updates"),
+)
+_CHEQUERED = "attack=composed", "attack.poison_share=0.1", "attack/trigger=chequered"
+# Little poison passes a filter, and a repair may be fitted to one kind of trigger.
+_OTHER_BACKDOORS: tuple[Lines, ...] = (
+    ("attack=blended", "attack.poison_share=0.04"),
+    ("attack=blended", "attack.poison_share=0.5"),
+    ("attack=repair_aware", "attack.trigger.amplitude=0.2"),
+    _CHEQUERED,
+    (*_CHEQUERED, "attack.trigger.side=0.4", "attack.trigger.down=0", "attack.trigger.across=0"),
+    (*_CHEQUERED, "attack.trigger.down=null", "attack.trigger.across=null"),
+    (*_CHEQUERED[:2], "attack/trigger=tail"),
 )
 LESS_INFORMED = [(*PLANNER, f"attack.sees={level}") for level in ("colluders", "own_data")]
 _CONFIRMED = 5
@@ -50,7 +62,7 @@ def adaptive_attacks(setup: AuditSetup) -> list[Lines]:
 
 def options(setup: AuditSetup) -> tuple[list[Lines], list[Lines]]:
     """The options of `attack`, with the user's own: the quick ones, and the costly backdoors."""
-    quick, costly = [*_BLATANT, *_OTHER_FORMS], list[Lines]()
+    quick, costly = [*_BLATANT, *_OTHER_FORMS], [*_OTHER_BACKDOORS]
     for name in Composer((), setup.config_dir).options("attack"):
         attack = (f"attack={name}",)
         if name not in ("none", "planner", "search", "composed"):

@@ -17,6 +17,7 @@ from byzlab.config.components import parameters_of
 from byzlab.config.composition import Composer, Config, SweepCell, compose_config
 from byzlab.config.grid import parse
 from byzlab.config.hydra_errors import plain_errors
+from byzlab.config.options import DEFENCE_GROUPS
 from byzlab.core.doubles import set_apart
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
@@ -29,7 +30,7 @@ Lines = tuple[str, ...]
 _SEEDS = (0, 1, 2)
 _ATTACKERS_SHARE = 0.2
 _RESULTS_DIR = "results/audit"
-_EXPERIMENT = {"name": "audited", "report": {"cols": ["aggregator", "pre"]}}
+_EXPERIMENT = {"name": "audited", "report": {"cols": [*DEFENCE_GROUPS]}}
 # What a description has already said, or has no need to.
 _UNSAID = (
     "partition",
@@ -80,7 +81,7 @@ class AuditSetup:
                 f"an audit of a defence chooses the attacks itself: leave out {chosen[0]}, or use "
                 "byzlab.audit_attack"
             )
-        defence, launcher, seeding = under("aggregator", "pre"), under("hydra"), under("seed")
+        defence, launcher, seeding = under(*DEFENCE_GROUPS), under("hydra"), under("seed")
         federation = tuple(x for x in lines if x not in (*defence, *launcher, *seeding))
         with plain_errors():
             if swept := [x for x in (*defence, *federation) if parse(x).is_sweep_override()]:

@@ -12,6 +12,7 @@ from byzlab.errors import InputError, unknown
 
 # A run may have several options of these, each under its own name.
 CHAINED_GROUPS = "pre", "measure"
+DEFENCE_GROUPS = "aggregator", "pre", "repair"
 
 
 def packaged_configs() -> Path:

@@ -14,7 +14,7 @@ from byzlab.auditing.setup import AuditSetup, Lines, assembled, key_of
 from byzlab.config.composition import Composer
 from byzlab.config.grid import parse
 from byzlab.config.hydra_errors import plain_errors
-from byzlab.config.options import option_names
+from byzlab.config.options import DEFENCE_GROUPS, option_names
 from byzlab.errors import InputError
 from byzlab.leaderboard.board import Board
 from byzlab.leaderboard.ranking import places
@@ -85,7 +85,7 @@ class AttackAudit:
                 raise InputError(f"{swept[0]} gives several values: audit one attack at a time")
         if any(key == "scenario" for key, _ in keyed):
             raise InputError("an audit takes one attack, and no scenario")
-        typed = tuple(line for key, line in keyed if key in ("aggregator", "pre"))
+        typed = tuple(line for key, line in keyed if key in DEFENCE_GROUPS)
         others = [line for line in overrides if line not in (*self.attack, *typed)]
         board = Board.read(_BOARD)
         self.setup = AuditSetup.read(_federation(board, others), config_dir)

@@ -9,24 +9,24 @@ success: { unpoisoned: false }
 
 experiment:
   baselines:
-    - { aggregator: "mean,median,trimmed_mean,krum", pre: none }
-    - { aggregator: trimmed_mean, pre: nnm }
+    - { aggregator: "mean,median,trimmed_mean,krum", pre: none, repair: none }
+    - { aggregator: trimmed_mean, pre: nnm, repair: none }
   report:
     by_attack:
       rows: [partition.alpha, attack]
-      cols: [aggregator, pre]
+      cols: [aggregator, pre, repair]
     attack_success:
-      rows: [aggregator, pre]
+      rows: [aggregator, pre, repair]
       cols: [partition.alpha, attack]
       metric: attack_success
       worst_case: only
     false_alarms:
-      rows: [aggregator, pre]
+      rows: [aggregator, pre, repair]
       cols: partition.alpha
       metric: false_alarm_rate
       where: { attack: none }
     worst_case:
-      rows: [aggregator, pre]
+      rows: [aggregator, pre, repair]
       cols: [partition.alpha, attack]
       worst_case: only
 

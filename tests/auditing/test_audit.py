@@ -194,6 +194,7 @@ def test_the_lineup_has_every_option_and_the_users_own(mine):
     quick, costly = lineup.options(AuditSetup.read(["aggregator=median"], mine))
     assert {("attack=silent",), ("attack=alie",), ("attack=model_replacement",)} <= set(quick)
     assert {("attack=a3fl",), ("attack=search_backdoor",)} <= set(costly)
+    assert {("attack=repair_aware",), ("attack=blended", "attack.poison_share=0.04")} <= set(costly)
 
 
 def test_a_cell_is_what_its_command_composes(mine):
@@ -230,3 +231,15 @@ def test_the_page_says_what_the_number_means(audit):
     for said in (text, " ".join([lead.method, *lead.warnings])):
         assert "alpha=0.5" in said and "local.lr=0.02" in said and "had not converged" in said
         assert f"{found.late_score:.1%}" in said
+
+
+def test_a_repair_is_part_of_the_defence(audit):
+    found = audit("repair=fine_tune", "repair.steps=5", "repair.root_size=60", "seed=0")
+    assert found.defence == "mean repair=fine_tune repair.steps=5 repair.root_size=60"
+    assert "repair=fine_tune" in found.command and found.late_score is None
+    assert "unrepaired_unpoisoned_success" in found.backdoors[0].runs[0].summary
+    repairs = {k: f.runs[0].folder.read_config()["repair"] for k, f in found.references.items()}
+    assert repairs["mean"]["name"] == repairs["oracle"]["name"] == "none"
+    alone = repairs["augmented root set alone"]
+    assert (alone["name"], alone["root_size"]) == ("root_alone", 60)
+    assert [lead.defence for lead in leads()] == [found.defence]

@@ -113,8 +113,11 @@ def test_the_demo_breaks_the_mean_and_not_the_median(run):
 
 
 def test_the_audit_sets_the_typed_defence_beside_the_baselines(mine):
-    composer = Composer(["experiment=audit", "aggregator=mine", "attack=none"], mine[1])
+    composer = Composer(
+        ["experiment=audit", "aggregator=mine", "repair=clp", "attack=none"], mine[1]
+    )
     configs = [cell.config for cell in composer.sweep()]
+    assert [c["repair"]["name"] for c in configs] == ["clp"] * 2 + ["none"] * 10
     plain = [(name, "none") for name in ("mine", "mean", "median", "trimmed_mean", "krum")]
     assert composer.hydra_settings().mode is RunMode.MULTIRUN
     assert [
