@@ -26,7 +26,7 @@ byzlab: federated learning under Byzantine attack
   --cfg job               print every setting, and run nothing
   --hydra-help            Hydra's other flags
 
-Often set: dataset, model, partition, aggregator, pre, attack, rounds,
+Often set: dataset, model, partition, aggregator, pre, repair, attack, rounds,
 num_clients, num_byzantine, seed, local.lr and results_dir.
 --help after a subcommand or a key=value shows its own settings."""
 

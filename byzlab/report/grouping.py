@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
+from byzlab.config.options import DEFENCE_GROUPS
 from byzlab.errors import InputError
 from byzlab.report.keys import ABSENT, group_of, label_of, sort_key
 from byzlab.report.reading import Run
@@ -11,7 +12,7 @@ from byzlab.report.versions import group_by
 Labels = tuple[str, ...]
 
 # The groups that choose a method, as opposed to the conditions that it is tested under.
-METHOD_GROUPS = ("aggregator", "pre", "selection", "server", "instructions", "collection")
+METHOD_GROUPS = (*DEFENCE_GROUPS, "selection", "server", "instructions", "collection")
 _ATTACK_KEYS = ("attack", "scenario", "num_byzantine")
 
 
@@ -102,7 +103,7 @@ def choose_layout(
     def varying(*keys: str) -> list[str]:
         return [key for key in keys if key not in given and len(split(runs, [key])) > 1]
 
-    down = varying("aggregator", "pre") if rows is None else list(rows)
+    down = varying(*DEFENCE_GROUPS) if rows is None else list(rows)
     across = varying("attack") if cols is None else list(cols)
     completed = [run for run in runs if not run.failed]
     while rows is None or cols is None:

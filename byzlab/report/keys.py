@@ -12,7 +12,7 @@ Where = Mapping[str, Any]  # key -> a value or a list of them; "key!" excludes t
 ABSENT = "–"
 _FIRST, _LAST = (ABSENT, "none", "mean"), ("oracle",)
 # A table lists these groups' options side by side, so filtering one's parameter keeps the others.
-_COMPARED = ("aggregator", "pre", "attack", "scenario")
+_COMPARED = ("aggregator", "pre", "repair", "attack", "scenario")
 
 
 def group_of(key: str) -> str:

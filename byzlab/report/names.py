@@ -67,6 +67,15 @@ _OPTIONS = {
         "nnm": "NNM",
         "none": "None",
     },
+    "repair": {
+        "clp": "CLP",
+        "distil": "Distil",
+        "feature_shift": "FST",
+        "fine_tune": "Fine-tuning",
+        "none": "No repair",
+        "project": "Project",
+        "root_alone": "Augmented root set only",
+    },
     "attack": {
         "a3fl": "A3FL",
         "adaptive_alie": "Adaptive ALIE",
@@ -76,6 +85,7 @@ _OPTIONS = {
         "alie": "ALIE",
         "alie_partial": "ALIE (partial)",
         "backdoor": "Backdoor",
+        "blended": "Blended",
         "cerberus": "Cerberus",
         "chameleon": "Chameleon",
         "composed": "Composed",
@@ -110,6 +120,7 @@ _OPTIONS = {
         "nonfinite": "Non-finite",
         "pgd": "PGD",
         "poisonedfl": "PoisonedFL",
+        "repair_aware": "Repair-aware",
         "rop": "ROP",
         "shift_back": "Shift-back",
         "hidra": "HIDRA",
@@ -166,6 +177,7 @@ _KEYS = {
     "partition": "Partition",
     "partition.alpha": "\N{GREEK SMALL LETTER ALPHA}",
     "pre": "Pre-aggregation",
+    "repair": "Repair",
     "scenario": "Scenario",
     "selection": "Selection",
 }
@@ -188,6 +200,8 @@ _FIELDS = {
     "seconds": "Time in rounds (s)",
     "simulated_seconds": "Simulated time (s)",
     "unpoisoned_success": "Never poisoned",
+    "unrepaired_accuracy": "Test accuracy before the repair",
+    "unrepaired_attack_success": "Attack success before the repair",
 }
 
 
@@ -223,5 +237,5 @@ class Names:
         """A legend's entry or a panel's title."""
         pairs = [pair for pair in zip(keys, labels, strict=True) if pair[1] != ABSENT]
         if len(pairs) > 1:
-            pairs = [pair for pair in pairs if pair != ("pre", "none")]
+            pairs = [pair for pair in pairs if pair not in (("pre", "none"), ("repair", "none"))]
         return ", ".join(self.heading(key, label) for key, label in pairs)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from byzlab.errors import InputError
 from byzlab.report import captions
 from byzlab.report.commands import command_of
-from byzlab.report.keys import label_of
+from byzlab.report.keys import ABSENT, label_of
 from byzlab.report.metrics import Metric, lookup
 from byzlab.report.names import Names
 from byzlab.report.reading import Run
@@ -15,7 +15,7 @@ from byzlab.report.reading import Run
 NOTABLE_FIELDS = (
     *("loss", "attack_success", "lifespan", "detection_precision", "detection_recall"),
     *("false_alarm_rate", "attacker_weight_share", "aggregation_seconds", "peak_memory_mb"),
-    "seconds",
+    *("seconds", "unrepaired_accuracy", "unrepaired_attack_success"),
 )
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_BARS, _MOST_IDS = 40, 20
@@ -30,6 +30,8 @@ def overview(run: Run) -> dict[str, str]:
     pre = label_of(run, "pre")
     facts["Defence"] = label_of(run, "aggregator") + f" after {pre}" * (pre != "none")
     facts["Defence"] += f", told f = {label_of(run, 'f')}"
+    if (repair := label_of(run, "repair")) not in ("none", ABSENT):
+        facts["Repair"] = repair
     facts["Attack"] = label_of(run, "attack")
     if ids := [str(client) for client in run.summary.get("byzantine", ())]:
         facts["Attack"] += f", by clients {', '.join(ids[:_MOST_IDS])}" + ", ..." * (

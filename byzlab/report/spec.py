@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from byzlab.config.ranges import NonNegative
 from byzlab.errors import InputError
+from byzlab.report.keys import ABSENT, label_of
 from byzlab.report.metrics import headline
 from byzlab.report.reading import Run
 from byzlab.report.statistics import ALPHA
@@ -81,13 +82,22 @@ def stored_tables(runs: Sequence[Run]) -> Iterator[tuple[str | None, TableSpec |
         if not (report := _experiment(latest).get("report")):
             others += members
         elif _is_one_table(report):
-            yield experiment, table_spec(report, "experiment.report"), members
+            yield experiment, _fitted(table_spec(report, "experiment.report"), members), members
         else:
             for name, node in report.items():
-                spec = table_spec(node, f"experiment.report.{name}")
+                spec = _fitted(table_spec(node, f"experiment.report.{name}"), members)
                 yield f"{experiment}-{name}" if len(experiments) > 1 else str(name), spec, members
     if others:
         yield None, None, others
+
+
+def _fitted(spec: TableSpec, runs: Sequence[Run]) -> TableSpec:
+    """An audit's tables have a place for the repair, which says nothing if no run has one."""
+    if any(label_of(run, "repair") not in ("none", ABSENT) for run in runs):
+        return spec
+    axes = {"rows": spec.rows, "cols": spec.cols}
+    kept = {axis: [key for key in keys if key != "repair"] for axis, keys in axes.items() if keys}
+    return spec.model_copy(update=kept)
 
 
 def _experiment(run: Run) -> dict[str, Any]:

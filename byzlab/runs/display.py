@@ -66,6 +66,10 @@ def closing_summary(result: Result) -> str:
         lines["attack success"] = f"{summary['attack_success']:.2%}"
     if summary.get("unpoisoned_success") is not None:
         lines["attack success"] += f" ({summary['unpoisoned_success']:.2%} without the attack)"
+    if (before := summary.get(f"unrepaired_{name}")) is not None:
+        lines["before repair"] = f"{name} {shown(name, before)}"
+        if (success := summary.get("unrepaired_attack_success")) is not None:
+            lines["before repair"] += f", attack success {success:.2%}"
     if "certified_accuracy" in summary:
         lines["certified"] = f"{summary['certified_accuracy']:.2%}"
     if summary.get("epsilon") is not None:

@@ -13,11 +13,12 @@ from byzlab.report.references import METHOD_GROUPS, entries
 UNCITED = {
     "aggregator": {"history_guard", "history_trust", "oracle", "root_only"},
     "pre": {"clip"},
+    "repair": {"distil", "fine_tune", "project", "root_alone"},
     "attack": {"free_rider", "gaussian", "inflate_loss", "inflate_size", "label_flip", "nonfinite"}
     | {"planner", "planner_backdoor", "search", "search_backdoor"},
     "attack/sending": {"plain"},
     "attack/training": {"plain"},
-    "attack/trigger": {"columns"},
+    "attack/trigger": {"blended", "chequered", "columns", "repair_aware"},
     "algorithm": {"plain"},
     "selection": {"data_size", "uniform"},
 }

@@ -5,6 +5,8 @@ import pytest
 import byzlab
 from byzlab import InputError
 from byzlab.report import table
+from byzlab.report.reading import read_runs
+from byzlab.report.spec import stored_tables
 
 
 def cells(results, *arguments, **options):
@@ -238,3 +240,11 @@ def test_captions_take_the_metric_s_label_and_the_filter(add, results):
 def test_a_heading_names_only_the_parameters_that_vary_within_its_attack(add, results):
     add(attack="x"), add(attack="y"), add(attack="y", settings={"attack.start": 3})
     assert cells(results)[0][1:4] == ["x", "y, attack.start = 1", "y, attack.start = 3"]
+
+
+def test_an_experiments_table_shows_the_repair_only_if_a_run_has_one(add, results):
+    asked = {"experiment.name": "mine", "experiment.report": {"cols": ["aggregator", "repair"]}}
+    for name, shown in (("none", ["aggregator"]), ("clp", ["aggregator", "repair"])):
+        add(settings=asked | {"repair.name": name})
+        [(_, spec, _)] = stored_tables(read_runs(results))
+        assert spec.cols == shown

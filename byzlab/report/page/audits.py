@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from byzlab.config.options import option_node
+from byzlab.config.options import DEFENCE_GROUPS, option_node
 from byzlab.errors import InputError
 from byzlab.report.captions import counted
 from byzlab.report.cells import NO_RESULT, Cell
@@ -42,10 +42,11 @@ def findings(runs: Sequence[Run], everything: Sequence[Run]) -> Iterator[Headlin
             except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
                 raise InputError(f"{path} is damaged ({error!r}): run its audit again") from error
     audited = [run for run in runs if label_of(run, "experiment") == "audit"]
-    own_keys = [key for key in differing(audited) if key.startswith(("aggregator.", "pre."))]
-    keys = ["aggregator", "pre", *own_keys]
+    own_keys = [key for key in differing(audited) if group_of(key) in DEFENCE_GROUPS]
+    keys = list(dict.fromkeys([*DEFENCE_GROUPS, *own_keys]))
     defences, baselines = split(audited, keys), _baselines()
-    for labels in [labels for labels in defences if labels[:2] not in baselines] or defences:
+    own = [key for key in defences if key[:2] not in baselines or key[2] not in ("none", ABSENT)]
+    for labels in own or defences:
         shown = (
             f"{k}={v}"
             for k, v in zip(keys[1:], labels[1:], strict=True)
@@ -108,8 +109,8 @@ def _is_outdated(
     return is_redone or any(first in runs for _, runs in version_differences([first, *same_rule]))
 
 
-def _defence_of(run: Run) -> tuple[str, str]:
-    return label_of(run, "aggregator"), label_of(run, "pre")
+def _defence_of(run: Run) -> list[str]:
+    return [label_of(run, group) for group in DEFENCE_GROUPS]
 
 
 def _finding(defence: str, runs: Sequence[Run]) -> Headline | None:
