@@ -15,6 +15,7 @@ OWN_SETTINGS = {
     "chameleon": ["model=mlp", "attack.training.epochs=1"],
     "planner": ["attack.horizon=3", "attack.rehearsals=8"],
     "planner_backdoor": ["attack.horizon=3", "attack.rehearsals=8"],
+    "repair_aware": ["attack.trigger.steps=3", "attack.trigger.refresh=2"],
     "shift_back": ["num_byzantine=5"],
     "iba": ["attack.trigger.steps=2"],
 }
