@@ -52,6 +52,7 @@ nav:
       - own-loop.md
       - attacks.md
       - backdoors.md
+      - repair.md
       - scenarios.md
       - data.md
       - text.md
