@@ -56,6 +56,7 @@ nav:
       - own-loop.md
       - attacks.md
       - backdoors.md
+      - repair.md
       - scenarios.md
       - data.md
       - text.md

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 
+from byzlab.config.options import DEFENCE_GROUPS
 from byzlab.errors import InputError
 from byzlab.report.cases import NamedCases
 from byzlab.report.keys import (
@@ -118,7 +119,7 @@ def choose_layout(
     def varying(*keys: str) -> list[str]:
         return [k for k in keys if k not in given and (k in named or len(split(runs, [k])) > 1)]
 
-    down = varying("aggregator", "pre") if rows is None else list(rows)
+    down = varying(*DEFENCE_GROUPS) if rows is None else list(rows)
     across = varying("attack") if cols is None else list(cols)
     completed = [run for run in runs if not run.failed]
     while True:

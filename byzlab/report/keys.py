@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from byzlab.config.options import DEFENCE_GROUPS
 from byzlab.errors import InputError, unknown
 from byzlab.report.reading import Run
 
@@ -13,11 +14,11 @@ Where = Mapping[str, Any]  # key -> a value or a list of them; "key!" excludes t
 ABSENT = "–"
 CASE = "case"
 # The groups that choose a method, as opposed to the conditions that it is tested under.
-METHOD_GROUPS = ("aggregator", "pre", "selection", "server", "instructions", "collection")
+METHOD_GROUPS = (*DEFENCE_GROUPS, "selection", "server", "instructions", "collection")
 ATTACK_GROUPS = ("attack", "scenario")
 _FIRST, _LAST = (ABSENT, "none", "mean"), ("oracle",)
 # A table lists these groups' options side by side, so filtering one's parameter keeps the others.
-_COMPARED = ("aggregator", "pre", "attack", "scenario")
+_COMPARED = ("aggregator", "pre", "repair", "attack", "scenario")
 
 
 def group_of(key: str) -> str:

@@ -7,7 +7,7 @@ from byzlab.errors import InputError
 from byzlab.report import captions
 from byzlab.report.commands import command_of, from_anywhere
 from byzlab.report.courses import course_of
-from byzlab.report.keys import CASE, label_of
+from byzlab.report.keys import ABSENT, CASE, label_of
 from byzlab.report.merging import spans
 from byzlab.report.metrics import Metric, lookup
 from byzlab.report.names import Names
@@ -17,6 +17,7 @@ from byzlab.report.reading import Run
 _NOTABLE_FIELDS = (
     *("mae", "r2", "loss", "attack_success", "lifespan", "detection_precision", "detection_recall"),
     *("false_alarm_rate", "attacker_weight_share"),
+    *("unrepaired_accuracy", "unrepaired_attack_success"),
 )
 _COSTS = ("aggregation_seconds", "peak_memory_mb", "seconds")
 _BARS = "▁▂▃▄▅▆▇█"
@@ -35,6 +36,8 @@ def overview(run: Run) -> dict[str, str]:
     facts["Defence"] = label_of(run, "aggregator") + f" after {pre}" * (pre != "none")
     told = sorted({f for f in run.summary.get("declared_f", ()) if f is not None})
     facts["Defence"] += f", told f = {' or '.join(map(str, told)) or label_of(run, 'f')}"
+    if (repair := label_of(run, "repair")) not in ("none", ABSENT):
+        facts["Repair"] = repair
     facts["Attack"] = label_of(run, "attack")
     if ids := [str(client) for client in run.summary.get("byzantine", ())]:
         facts["Attack"] += f", by clients {', '.join(ids[:_MOST_IDS])}" + ", ..." * (

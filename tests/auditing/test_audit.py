@@ -194,6 +194,7 @@ def test_the_lineup_has_every_option_and_the_users_own(mine):
     quick, costly = lineup.options(AuditSetup.read(["aggregator=median"], mine))
     assert {("attack=silent",), ("attack=alie",), ("attack=model_replacement",)} <= set(quick)
     assert {("attack=a3fl",), ("attack=search_backdoor",)} <= set(costly)
+    assert {("attack=repair_aware",), ("attack=blended", "attack.poison_share=0.04")} <= set(costly)
 
 
 def test_a_cell_is_what_its_command_composes(mine):
@@ -241,3 +242,15 @@ def test_a_certificate_is_shown_below_the_worst_case(audit, run):
     assert f"{shown} against any 2 attackers" in page.worst_case(found)
     assert f"none can go below {shown}" in leads()[0].method
     assert found.robustness_coefficient is None and not found.errors
+
+
+def test_a_repair_is_part_of_the_defence(audit):
+    found = audit("repair=fine_tune", "repair.steps=5", "repair.root_size=60", "seed=0")
+    assert found.defence == "mean repair=fine_tune repair.steps=5 repair.root_size=60"
+    assert "repair=fine_tune" in found.command and found.late_score is None
+    assert "unrepaired_unpoisoned_success" in found.backdoors[0].runs[0].summary
+    repairs = {k: f.runs[0].folder.read_config()["repair"] for k, f in found.references.items()}
+    assert repairs["mean"]["name"] == repairs["oracle"]["name"] == "none"
+    alone = repairs["augmented root set alone"]
+    assert (alone["name"], alone["root_size"]) == ("root_alone", 60)
+    assert [lead.defence for lead in leads()] == [found.defence]

@@ -5,6 +5,8 @@ import pytest
 import byzlab
 from byzlab import InputError
 from byzlab.report import table
+from byzlab.report.reading import read_runs
+from byzlab.report.spec import stored_tables
 
 
 def cells(results, *arguments, **options):
@@ -263,3 +265,11 @@ def test_reasons_too_long_for_a_caption_become_notes(add, results):
     caption = next(x for x in table(results).to_latex().splitlines() if x.startswith(r"\caption"))
     assert caption.endswith("A dash: the method does not apply.}")
     assert all(name * 90 in table(results).to_markdown() for name in "abc")
+
+
+def test_an_experiments_table_shows_the_repair_only_if_a_run_has_one(add, results):
+    asked = {"experiment.name": "mine", "experiment.report": {"cols": ["aggregator", "repair"]}}
+    for name, shown in (("none", ["aggregator"]), ("clp", ["aggregator", "repair"])):
+        add(settings=asked | {"repair.name": name})
+        [(_, spec, _)] = stored_tables(read_runs(results))
+        assert spec.cols == shown
