@@ -200,14 +200,15 @@ def test_the_lineup_has_every_option_and_the_users_own(mine):
 def test_a_cell_is_what_its_command_composes(mine):
     setting = AuditSetup.read(["aggregator=bysize", "pre=nnm", "partition=dirichlet"], mine)
     cell = setting.cell(("attack=pgd", "success.unpoisoned=true"), 2)
-    assert cell.config | {"experiment": {}} == compose_config(cell.overrides, mine)
+    assert cell.config | {"experiment": {}, "continuation_mb": 64} == compose_config(
+        cell.overrides, mine
+    )
 
 
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        (["attack=alie"], "chooses the attacks"),
-        (["attack.start=3"], "chooses the attacks"),
+        (["scenario=mudhog_exp1"], "chooses the attacks"),
         (["aggregator=mean,median"], "sweeps only seed"),
         (["num_byzantine=0"], "needs attackers"),
         (["aggregator=krum", "num_byzantine=9"], "n = 20 and f = 9"),

@@ -24,6 +24,12 @@ def assert_holds(found, expected, path):
         assert found == expected, path
 
 
+def with_corrected_precision(row):
+    """The release gave 0 where nobody attacked, and precision is undefined there."""
+    is_quiet = row.get("detection_precision") == 0 and row["detection_recall"] is None
+    return row | {"detection_precision": None} if is_quiet else row
+
+
 @pytest.fixture(scope="session")
 def recorded():
     entries = map(json.loads, (RELEASE / "runs.jsonl").read_text().splitlines())
@@ -47,6 +53,7 @@ def assert_as_recorded(recorded, root_of_the_release):
 
     def assert_as_recorded(folder, name):
         expected = {part: recorded[name][part] for part in ("rounds", "summary", "model")}
+        expected["rounds"] = list(map(with_corrected_precision, expected["rounds"]))
         assert_holds(outcome(folder), expected, name)
 
     return assert_as_recorded
