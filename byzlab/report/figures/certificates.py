@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from byzlab.report.certificates import CERTIFIED, attacker_counts, certified_runs
-from byzlab.report.figures.lines import Chart, Line, _plot, _runs_and_keys
+from byzlab.report.figures.lines import Chart, Line, plot_chart, runs_and_keys
 from byzlab.report.grouping import seeds_of_one_setup, split
 from byzlab.report.keys import Where
 from byzlab.report.loading import Source
@@ -24,9 +24,9 @@ def certificate(
     ax: Axes | None = None,
 ) -> Axes:
     """Certified accuracy against the number of attackers."""
-    runs, keys = _runs_and_keys(source, lines, where)
+    runs, keys = runs_and_keys(source, lines, where)
     runs = certified_runs(runs)
-    return _plot(certificate_chart(runs, keys), runs, keys, where, labels, ax, emphasise, log)
+    return plot_chart(certificate_chart(runs, keys), runs, keys, where, labels, ax, emphasise, log)
 
 
 def certificate_chart(runs: Sequence[Run], keys: Sequence[str]) -> Chart:

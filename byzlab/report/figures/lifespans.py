@@ -6,7 +6,7 @@ from dataclasses import replace
 from matplotlib.axes import Axes
 
 from byzlab.errors import InputError
-from byzlab.report.figures.lines import Chart, Line, _plot, _runs_and_keys, curve_chart
+from byzlab.report.figures.lines import Chart, Line, curve_chart, plot_chart, runs_and_keys
 from byzlab.report.grouping import split
 from byzlab.report.keys import Labels, Where
 from byzlab.report.loading import Source
@@ -24,8 +24,8 @@ def lifespan(
     ax: Axes | None = None,
 ) -> Axes:
     """Attack success by rounds since the attack's last, with its rate without the attack."""
-    runs, keys = _runs_and_keys(source, lines, where)
-    return _plot(
+    runs, keys = runs_and_keys(source, lines, where)
+    return plot_chart(
         lifespan_chart(runs, keys, labels or {}), runs, keys, where, labels, ax, emphasise, log
     )
 

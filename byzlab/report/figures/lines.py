@@ -69,9 +69,9 @@ def curves(
     ax: Axes | None = None,
 ) -> Axes:
     """A per-round field against `round` or `simulated_seconds`."""
-    runs, keys = _runs_and_keys(source, lines, where)
+    runs, keys = runs_and_keys(source, lines, where)
     chart = curve_chart(runs, keys, field or headline(runs), x, labels or {})
-    return _plot(chart, runs, keys, where, labels, ax, emphasise, log)
+    return plot_chart(chart, runs, keys, where, labels, ax, emphasise, log)
 
 
 def attacker_share(
@@ -87,10 +87,10 @@ def attacker_share(
 ) -> Axes:
     """A metric against the attackers' share of the clients. Runs with no attack give the zero."""
     everything = gather(source)
-    runs, keys = _runs_and_keys(everything, lines, where)
+    runs, keys = runs_and_keys(everything, lines, where)
     titled = Metric.of(metric, runs, labels or {})
     chart = share_chart(runs, keys, titled, everything)
-    return _plot(chart, runs, keys, where, labels, ax, emphasise, log)
+    return plot_chart(chart, runs, keys, where, labels, ax, emphasise, log)
 
 
 def curve_chart(
@@ -243,7 +243,7 @@ def legend_for(
     return [entry for entry in entries if entry[1]]
 
 
-def _runs_and_keys(
+def runs_and_keys(
     source: Source, lines: str | Sequence[str], where: Where | None
 ) -> tuple[list[Run], list[str]]:
     runs, keys = gather(source, where), [lines] if isinstance(lines, str) else list(lines)
@@ -251,7 +251,7 @@ def _runs_and_keys(
     return runs, NamedCases(runs).completed(keys)
 
 
-def _plot(
+def plot_chart(
     chart: Chart,
     runs: Sequence[Run],
     keys: Sequence[str],
