@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
 
-from byzlab.algorithms import Algorithm
+from byzlab.algorithms import Algorithm, Personalised
 from byzlab.algorithms.client_side import ClientSide
+from byzlab.compression.channel import Channel
 from byzlab.config.components import Node, locate, parameters_of
 from byzlab.core.edits import definition_digest, patches
 from byzlab.core.history import History
@@ -222,11 +223,12 @@ class Population(Lent):
         self.ids = list(range(workload.data.num_clients))
         self.workload, self._client, self._client_class = workload, client, client_class
         self._wanted_engine, self._adversary = engine, adversary
-        self._function = workload.function()
-        self.engine = self._new_engine()
+        self._whole = workload.whole()
+        self._function = self._whole.function()
+        self.engine = self._new_engine(self._whole)
         self.use_algorithm(Algorithm())
         if adversary is not None:
-            adversary.borrow_engines(lambda: type(self)(workload, client, self.engine.name).engine)
+            adversary.borrow_training(self._train_aside)
 
     @property
     def is_resident(self) -> bool:
@@ -237,30 +239,42 @@ class Population(Lent):
     def algorithm(self) -> Algorithm:
         return self._algorithm.algorithm
 
-    def use_algorithm(self, algorithm: Algorithm) -> None:
-        self._algorithm = ClientSide(algorithm, self.workload)
+    @property
+    def channel(self) -> Channel | None:
+        return self._algorithm.channel
+
+    @property
+    def is_personalised(self) -> bool:
+        return isinstance(self.algorithm, Personalised)
+
+    def use_algorithm(self, algorithm: Algorithm, channel: Channel | None = None) -> None:
+        self._algorithm = ClientSide(algorithm, channel, self.workload, self._new_engine)
+
+    def personal_model(self, client: int, model: ModelState) -> ModelState:
+        """The whole model that this client uses, given the global one."""
+        return self._algorithm.personal_model(client, model)
 
     def observe(self, round_number: int, model: ModelState) -> None:
         """Learn the round's global model, which a late client did not start from."""
         if self._adversary is not None:
-            self._adversary.observe(round_number, model)
+            self._adversary.observe(round_number, model, self._algorithm.private.of)
 
     def train(
         self, round_number: int, start: Models, instructions: Mapping[int, Instruction]
     ) -> Updates:
         """Attackers poison their training here, and replace what they send in `attack`."""
         if not self.is_resident and patches(Client):  # since this population was built
-            kept, self.engine = self.engine.state_dict(), self._new_engine()
+            kept, self.engine = self.engine.state_dict(), self._new_engine(self._whole)
             self.engine.load_state_dict(kept)
         ids = sorted(instructions)
         tasks = [Task(c, round_number, model_of(start, c), instructions[c]) for c in ids]
         sizes = self.report_sizes(round_number, ids)
         updates = Updates.blank(ids, tasks[0].start, sizes, self._algorithm.shapes)
-        trained = dict(enumerate(tasks))
+        trained, suspects = dict(enumerate(tasks)), set[int]()
         if self._adversary is not None:
             trained = self._adversary.alter_tasks(round_number, tasks)
-        with self._algorithm.correcting(trained, updates) as corrected:
-            self.engine.train(corrected, updates)
+            suspects = self._adversary.active_in(round_number)
+        self._algorithm.train(self.engine, tasks, trained, updates, suspects)
         blend_in(updates, list(trained), self.workload.keys, round_number)
         return updates
 
@@ -269,7 +283,7 @@ class Population(Lent):
     ) -> Updates:
         """What the clients send, of the updates that they have trained for this request."""
         if self._adversary is None or not self._adversary.groups:
-            return updates
+            return self._algorithm.sent(updates)
         round_number, ids = request.round, updates.ids.tolist()
         tasks = [Task(c, round_number, request.latest, request.instructions[c]) for c in ids]
         attackers = np.flatnonzero(np.isin(ids, list(self._adversary.attackers_in(round_number))))
@@ -279,7 +293,9 @@ class Population(Lent):
             samples = true.samples.copy()
             samples[attackers] = [expected(row, true.sizes[row]) for row in attackers]
             losses = self._reported_losses(round_number, ids, true.losses)
-            return replace(true, losses=losses, samples=samples, unreported=true.samples - samples)
+            unreported = true.samples + true.unreported - samples
+            reported = replace(true, losses=losses, samples=samples, unreported=unreported)
+            return self._algorithm.confined(reported)
 
         is_rehearsing = len(attackers) and self._adversary.rehearses
         with (
@@ -288,7 +304,7 @@ class Population(Lent):
             else nullcontext()
         ):
             self._adversary.craft(round_number, updates, as_reported, understudy)
-        return as_reported(updates)
+        return self._algorithm.sent(as_reported(updates))
 
     def report_sizes(self, round_number: int, ids: Sequence[int]) -> np.ndarray:
         sizes: list[float] = [len(self.workload.data.shards[client]) for client in ids]
@@ -305,9 +321,16 @@ class Population(Lent):
         if batch_size is not None:
             rngs = (self.workload.keys.rng("probe", client, round_number) for client in ids)
             shards = [rng.permutation(s)[:batch_size] for rng, s in zip(rngs, shards, strict=True)]
-        losses = self._function.by_shard(
-            state, self.workload.data.dataset.train, shards, scored=False
-        )["loss"]
+        score = partial(
+            self._function.by_shard, split=self.workload.data.dataset.train, scored=False
+        )
+        if self.workload.with_private is None:
+            losses = score(state, shards=shards)["loss"]
+        else:
+            models = (self._algorithm.private.joined(client, state) for client in ids)
+            losses = np.array(
+                [score(m, shards=[s])["loss"][0] for m, s in zip(models, shards, strict=True)]
+            )
         is_fake = np.isin(ids, self.workload.data.fakes)
         if is_fake.any() and not is_fake.all():
             losses[is_fake] = np.median(losses[~is_fake])
@@ -331,15 +354,21 @@ class Population(Lent):
             losses = np.array(list(map(report, ids, losses)))
         return losses, samples
 
-    def test(self, ids: Sequence[int], models: Models, which: HeldOut) -> dict[str, np.ndarray]:
-        """Each client's scores on its held-out samples; NaN for one that has none."""
+    def test(
+        self, ids: Sequence[int], models: Models | None, which: HeldOut
+    ) -> dict[str, np.ndarray]:
+        """Each client's scores on its held-out samples; NaN for one that has none.
+
+        It uses its personal model if it has one or, given no models, that which it trained alone.
+        """
         held_out = partial(self.workload.data.held_out, which)
-        if isinstance(models, ModelState) and not self.workload.finetune.is_on:
+        is_changed = self.workload.finetune.is_on or self.is_personalised
+        if isinstance(models, ModelState) and not is_changed:
             return self._function.by_shard(models, *held_out(ids))
         scores = [
             self._function.by_shard(model, *held_out([client]))
             for at in range(0, len(ids), _TUNED_AT_ONCE)
-            for client, model in self._tuned(ids[at : at + _TUNED_AT_ONCE], models).items()
+            for client, model in self._tested(ids[at : at + _TUNED_AT_ONCE], models).items()
         ]
         return {name: np.concatenate([score[name] for score in scores]) for name in scores[0]}
 
@@ -348,22 +377,28 @@ class Population(Lent):
         return self._adversary.success(ids, model)
 
     def state_dict(self) -> dict[str, Any]:
-        return {**self.engine.state_dict(), "algorithm": self._algorithm.states}
+        return self.engine.state_dict() | self._algorithm.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.engine.load_state_dict(state)
-        self._algorithm.states = dict(state["algorithm"])
+        self._algorithm.load_state_dict(state)
 
-    def _new_engine(self) -> Engine:
+    def _new_engine(self, workload: Workload) -> Engine:
         make_client = client_factory(self._client_class, parameters_of(self._client), Client)
         customised = customisation(self._client_class)
-        return choose_engine(self._wanted_engine, self.workload, make_client, customised)
+        return choose_engine(self._wanted_engine, workload, make_client, customised)
 
-    def _tuned(self, ids: Sequence[int], models: Models) -> dict[int, ModelState]:
+    def _train_aside(self, tasks: Mapping[int, Task], into: Updates) -> None:
+        self._algorithm.private.train(self._new_engine(self._whole), tasks, into, keeps=False)
+
+    def _tested(self, ids: Sequence[int], sent: Models | None) -> dict[int, ModelState]:
         """Fine-tuning is done by new, honest clients, so nothing that a run keeps is touched."""
-        workload, finetune = self.workload, self.workload.finetune
+        if sent is None:
+            return {client: self._algorithm.model_alone(client) for client in ids}
+        workload, finetune = self._whole, self.workload.finetune
+        models = {client: self.personal_model(client, model_of(sent, client)) for client in ids}
         if not finetune.is_on:
-            return {client: model_of(models, client) for client in ids}
+            return models
         instruction = replace(
             workload.default_instruction,
             lr=workload.local.lr if finetune.lr is None else finetune.lr,

@@ -25,6 +25,7 @@ from byzlab.errors import InputError, TooFewRows
 from byzlab.instructions.base import Briefing, Policy
 from byzlab.protocol.collection import Collection
 from byzlab.protocol.costs import CostMeter, Costs, finished_at
+from byzlab.protocol.estimates import Estimates
 from byzlab.protocol.judgement import Context, cohort_f
 from byzlab.protocol.messages import ClientInfo
 from byzlab.protocol.optimizer import ServerOptimizer
@@ -74,6 +75,8 @@ class Server(Lent):
         self.defence, self.selector, self.policy = defence, selector, policy
         self.schedule, self.collection = schedule, collection
         self._optimizer = ServerOptimizer(plan.settings, plan.layout, model.weights)
+        self.estimates = Estimates(plan.participants, plan.algorithm.keeps_estimates)
+        self.sees_everyone = plan.algorithm.keeps_estimates or defence.needs.sees_everyone
         self._known_ids = frozenset(pool.ids)
         self._reported_losses: dict[int, float] = {}
         self._open_round()
@@ -83,6 +86,7 @@ class Server(Lent):
 
     def check_cohort(self, n: int) -> None:
         """Raise an `InputError` if the defence can't work on so many replies."""
+        n = len(self.plan.participants) if self.sees_everyone else n
         self.collection.check(self.defence.check, n, self._cohort_f(n))
 
     def run_round(self) -> RoundReport:
@@ -174,6 +178,7 @@ class Server(Lent):
             )  # all reply.
         work = updates.samples + updates.unreported
         self._meter.charge(updates.ids, flops=work * self.plan.training_flops)
+        self._samples_trained += int(work.sum())
         updates = self._as_held(updates)
         losses = zip(updates.ids.tolist(), updates.losses.tolist(), strict=True)
         self._reported_losses.update(losses)
@@ -186,7 +191,10 @@ class Server(Lent):
         """
         if not self.updates:
             raise InputError("there are no updates to apply: call train_model first")
-        updates = self._with_capped_sizes(Updates.join(self.updates))
+        cohort = self._with_capped_sizes(Updates.join(self.updates))
+        updates = self._completed(cohort)
+        if self.sees_everyone:
+            self.estimates.record(cohort, self.model)
         started = finished_at(self.model.weights)
         context = self._context(len(updates), self._log, self._root_step(None))
         seconds = outcome = skipped = None
@@ -197,8 +205,9 @@ class Server(Lent):
             skipped = str(error)
         else:
             seconds = finished_at(outcome.delta) - started
-            weights = self._optimizer.step(self._sent().weights, outcome.delta)
-            self.model = ModelState(weights, outcome.buffers)
+            start = self._sent().weights
+            self.model = ModelState(self._optimizer.step(start, outcome.delta), outcome.buffers)
+            self.plan.algorithm.after_aggregation(outcome.delta, start)
             share = (len(updates) - len(outcome.dropped)) / len(self.plan.participants)
             self.plan.algorithm.receive(outcome.payload, share)
         self.model = self.plan.repair.after_round(self.model, self.round)
@@ -213,6 +222,7 @@ class Server(Lent):
             self.schedule.close_round() | self.collection.close_round(),
             context.log,
             seconds,
+            self._samples_trained,
         )
         self.round += 1
         self._open_round()
@@ -241,7 +251,7 @@ class Server(Lent):
 
         def receive(updates: Updates) -> Updates:
             arrived = self._as_held(self.collection.preview(updates, self.round))
-            return self._with_capped_sizes(Updates.join([*self.updates, arrived]))
+            return self._completed(self._with_capped_sizes(Updates.join([*self.updates, arrived])))
 
         def context(n: int, draw: int | None) -> Context:
             return replace(of_size(n), root_delta=root_step(draw and draw % _ROOT_DRAWS))
@@ -288,11 +298,12 @@ class Server(Lent):
             "optimizer": self._optimizer,
             "algorithm": self.plan.algorithm,
             "repair": self.plan.repair,
+            "estimates": self.estimates,
             **({} if self._root is None else {"root": self._root.optimizer}),
         }
 
     def _open_round(self) -> None:
-        self.updates, self._meter = [], CostMeter()
+        self.updates, self._meter, self._samples_trained = [], CostMeter(), 0
         self._infos: dict[int, ClientInfo] = {}
         self._instructed: dict[int, Instruction] = {}
         self._log: dict[str, Any] = {}
@@ -334,6 +345,9 @@ class Server(Lent):
     def _as_held(self, updates: Updates) -> Updates:
         losses = capped(updates.losses, self.plan.settings.loss_cap)
         return replace(updates, losses=losses, unreported=0 * updates.unreported)
+
+    def _completed(self, cohort: Updates) -> Updates:
+        return self.estimates.completed(cohort, self.model) if self.sees_everyone else cohort
 
     def _with_capped_sizes(self, updates: Updates) -> Updates:
         return replace(updates, sizes=capped(updates.sizes, self.plan.settings.size_cap))

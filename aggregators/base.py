@@ -22,7 +22,7 @@ from .support.needs import Needs
 _OF_A_RULE = (
     *("follows_clients", "runs_model", "asks_clients", "places_model"),
     *("trusted_client", "blind_rounds", "averages_buffers", "weighting"),
-    *("needs_graph", "mixes_first"),
+    *("needs_graph", "mixes_first", "sees_everyone"),
 )
 # The properties that `check_defence` tests, unless a stage's `claims` leave them out.
 CLAIMS = (
@@ -75,13 +75,15 @@ class Aggregator(Stage, ABC):
     weighting: str | None = None  # of a mean: "size", "uniform" or "auto"
     needs_graph = False  # it is centred on `context.node`, so a run with a server refuses it
     mixes_first = False  # on a graph, it combines the models from before the local step
+    sees_everyone = False  # absent clients get rows too: zeros, with a `staleness` above 0
     stacks = False  # it has `aggregate_stack`, and no state. A subclass doesn't inherit this.
 
     @property
     def needs(self) -> Needs:
         declared = {name: getattr(self, name) for name in _OF_A_RULE}
         stacks = vars(type(self)).get("stacks", False) and not patches(type(self))
-        return replace(super().needs, stacks=stacks, **declared)
+        prepares = type(self).prepare_rows is not Aggregator.prepare_rows
+        return replace(super().needs, stacks=stacks, prepares_rows=prepares, **declared)
 
     @property
     def changes_start(self) -> bool:
@@ -90,6 +92,10 @@ class Aggregator(Stage, ABC):
     @abstractmethod
     def aggregate(self, updates: Updates, context: Context) -> Tensor | Aggregate:
         """The `[d]` step for the global model, alone or with weights and verdicts."""
+
+    def prepare_rows(self, updates: Updates, context: Context) -> Tensor:
+        """`[n, d]`: what the pre-aggregators, and then `aggregate`, get in place of the deltas."""
+        return updates.deltas
 
     def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
         """What `aggregate` gives, for several nodes of a graph at once, from any origin."""

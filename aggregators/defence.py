@@ -236,6 +236,8 @@ class Defence:
     def _aggregate(self, rows: Updates, context: Context) -> tuple[Aggregate, np.ndarray | None]:
         """The rule's answer, and its weights traced back to the original rows."""
         f, mixings = context.f, []
+        if self.needs.prepares_rows:
+            rows = replace(rows, deltas=self.rule.prepare_rows(rows, context))
         for position, stage in enumerate(self.pre):
             stage_context = replace(context, f=f, keys=context.keys.branch("pre", position))
             _, f = stage.restate(len(rows), f)

@@ -6,6 +6,7 @@ defaults:
   - model: mlp
   - objective: classification
   - algorithm: plain
+  - compression: none
   - aggregator: mean
   - pre: none
   - repair: none
@@ -36,7 +37,7 @@ per_round: null # null: every client
 eval_every: 1
 eval_from: 1 # no earlier round is evaluated
 engine: auto # auto, compiled, batched or loop
-precision: float32 # bfloat16: mixed precision in local training
+precision: float32 # bfloat16: mixed precision in local training; float64: throughout
 device: cpu
 baseline: none # local: every client learns alone; global: one learner has all the data
 
@@ -54,6 +55,7 @@ local:
   momentum: 0.0
   damped: false # m = momentum * m + (1 - momentum) * gradient
   weight_decay: 0.0
+  nonconvex_penalty: 0.0 # times the sum of w^2 / (1 + w^2)
   keep_state: false # carry the optimiser's state from round to round
   proximal: 0.0 # FedProx's mu
   clip: null # the largest gradient norm
@@ -107,10 +109,12 @@ log:
   norms: false # each client's last, short and long history norms
   costs: false # each client's bytes and FLOPs; totals are always logged
   client_tests: false # each client's accuracy on its own test samples
+  train: false # the honest clients' training loss, its gradient's norm and its gap to the optimum
 
 client:
   _target_: byzlab.clients.Client
 
+compression: {}
 pre: {}
 repair: {}
 measure: {}

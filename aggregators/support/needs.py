@@ -41,6 +41,8 @@ class Needs:
     has_outer_stage: bool = False  # a wrapper or a pre-aggregator stands before the rule
     needs_graph: bool = False  # it is centred on a node's own model
     mixes_first: bool = False  # nodes exchange their models from before the local step
+    sees_everyone: bool = False  # it gets a row for each participant, and not only the cohort's
+    prepares_rows: bool = False  # it changes the rows before the pre-aggregators get them
     stacks: bool = False  # the rule's `aggregate_stack` stands for its `aggregate`
     budget: Budget | None = None  # set if its noise gives client-level differential privacy
     smoothing: Smoothing | None = None  # a run ends with a vote of noisy copies of the model

@@ -36,6 +36,11 @@ class Wrapper(Aggregator):
                 f"{type(rule).__name__} keeps its groups apart, and {type(self).__name__} would "
                 "look at them all: make it the outer rule"
             )
+        if rule.needs.prepares_rows:
+            raise InputError(
+                f"{type(rule).__name__} acts on the rows as they arrive, before "
+                f"{type(self).__name__} could: make it the outer rule"
+            )
         self.claims = [claim for claim in self.claims if claim in rule.claims]
 
     @property

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from torch import Tensor
 
+from byzlab.algorithms.cohort import Trainer
 from byzlab.config.components import Node, parameters_of
 from byzlab.core.layout import ModelState
 from byzlab.core.matrices import fill_rows
@@ -19,7 +20,7 @@ from byzlab.core.run_length import RunLength
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.data.dataset import Split
-from byzlab.engines.workload import Engine, Workload
+from byzlab.engines.workload import Workload
 from byzlab.errors import Illegal, InputError
 from byzlab.protocol.understudy import Understudy
 from byzlab.topology.receivers import Receiver
@@ -60,7 +61,8 @@ class Adversary(Lent):
         )
         self.log: dict[str, Any] = {}  # what the attacks noted in the latest round
         self._keys, self._data = keys, data
-        self._new_engine: Callable[[], Engine] | None = None
+        self._train: Trainer | None = None
+        self._has_private_layers = workload.with_private is not None
         self._is_scenario = bool(parameters_of(scenario))
         self._function = workload.function()
         self._observed: tuple[int, ModelState] | None = None  # the latest round, and its model
@@ -86,9 +88,9 @@ class Adversary(Lent):
         """For a run whose clients are divided among so many servers."""
         return Memories(self, federations)
 
-    def borrow_engines(self, new_engine: Callable[[], Engine]) -> None:
-        """Store a factory for an engine that shares no state with the run's."""
-        self._new_engine = new_engine
+    def borrow_training(self, train: Trainer) -> None:
+        """Store a way to train that changes nothing of the run's."""
+        self._train = train
 
     @property
     def roles(self) -> dict[int, str]:
@@ -130,9 +132,15 @@ class Adversary(Lent):
         }
         return np.array([rates.get(self._group_of[client].name, np.nan) for client in ids])
 
-    def observe(self, round_number: int, model: ModelState) -> None:
-        """Show the attacks the round's global model."""
-        self._observed, self._function.buffers = (round_number, model), model.buffers
+    def observe(
+        self,
+        round_number: int,
+        model: ModelState,
+        private_layers: Callable[[int], Mapping[str, Tensor]] = lambda client: {},
+    ) -> None:
+        """Show the attacks the round's global model, with the first attacker's private layers."""
+        private = private_layers(min(self._group_of, default=0))
+        self._observed, self._function.buffers = (round_number, model), {**model.buffers, **private}
         for group in self.groups:
             group.attack.observe_model(round_number, model.weights)
 
@@ -146,7 +154,7 @@ class Adversary(Lent):
         for row, (task, group) in enumerate(zip(tasks, groups, strict=True)):
             if group is None:
                 altered[row] = task
-            elif group.attack.trains or not has_honest:
+            elif group.attack.trains or not has_honest or self._has_private_layers:
                 altered[row] = group.attack.alter_task(task)
         return altered
 
@@ -218,10 +226,10 @@ class Adversary(Lent):
         return float(np.median([len(s) for s in self._data.shards[: self._data.fakes.start]]))
 
     def _train_aside(self, tasks: Sequence[Task]) -> Tensor:
-        if self._new_engine is None:
+        if self._train is None:
             raise InputError("scene.train works once the run has begun, and so not in prepare")
         updates = Updates.blank(range(len(tasks)), tasks[0].start)
-        self._new_engine().train(dict(enumerate(tasks)), updates)
+        self._train(dict(enumerate(tasks)), updates)
         return updates.deltas
 
     def _craft_payload(self, attack: Attack, view: View, updates: Updates) -> None:

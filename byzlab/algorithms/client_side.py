@@ -1,76 +1,145 @@
-"""A local algorithm at work on one host's clients."""
+"""A local algorithm at work on one host's clients, with all that they keep for it."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
-from byzlab.algorithms.base import Algorithm, LocalRound
-from byzlab.core.edits import patches
-from byzlab.core.reach import is_machinery
-from byzlab.core.tasks import Batch, Task
+from byzlab.algorithms.base import Algorithm, GradientEstimator, Personalised
+from byzlab.algorithms.cohort import Cohort
+from byzlab.algorithms.hooks import States, StepHooks
+from byzlab.algorithms.uplink import Uplink
+from byzlab.compression.channel import Channel
+from byzlab.core.layout import ModelState
+from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.engines.batches import Batches
-from byzlab.engines.workload import Workload
+from byzlab.engines.private_layers import PrivateLayers
+from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import InputError
 
 
 class ClientSide:
-    def __init__(self, algorithm: Algorithm, workload: Workload) -> None:
-        self.algorithm, self._workload, self._model = algorithm, workload, workload.function()
-        self.shapes = {k: tuple(s) for k, s in algorithm.reply_shapes(workload.layout.size).items()}
-        self.states: dict[int, dict[str, Any]] = {}  # by client id
-        hooks = workload.data.dataset.augment, workload.objective
-        self._has_only_own_code = not workload.traits.unbatchable and all(
-            hook is None or is_machinery(hook.__module__) for hook in hooks
+    """A round is `train`, then any attack, with `confined` for its rehearsals, and then `sent`."""
+
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        channel: Channel | None,
+        workload: Workload,
+        new_engine: Callable[[Workload], Engine],
+    ) -> None:
+        self.algorithm, self.channel, self._workload = algorithm, channel, workload
+        self.states: States = {}
+        self.private = PrivateLayers(workload)
+        self._hooks = StepHooks(algorithm, workload, self.private, self.states)
+        self.shapes = self._hooks.shapes
+        self._alone: dict[int, tuple[Tensor, Mapping[str, Tensor]]] = {}
+        self._whole = whole = workload.whole()
+        forgetful = replace(whole, local=replace(whole.local, keep_state=False, proximal=0.0))
+        self._aside = cache(lambda: new_engine(forgetful))
+        self._uplink: Uplink | None = None
+        self._suspects = np.empty(0, np.int64)
+
+    def train(
+        self,
+        engine: Engine,
+        asked: Sequence[Task],
+        tasks: Mapping[int, Task],
+        into: Updates,
+        suspects: Collection[int],
+    ) -> None:
+        """Fill in the rows of `tasks`, which are those `asked` as attacks have altered them."""
+        algorithm, following = self.algorithm, dict(tasks)
+        if isinstance(algorithm, GradientEstimator):  # An attacker may train in its own way.
+            own = {r: t for r, t in tasks.items() if t.instruction != asked[r].instruction}
+            following = {row: task for row, task in tasks.items() if row not in own}
+            engine.train(own, into)
+        if getattr(algorithm.train_cohort, "__func__", None) is _PLAIN_TRAINING:
+            self._train_locally(engine, following, into)
+        elif following:
+            self._train_cohort(engine, following, into)
+        if isinstance(algorithm, Personalised) and algorithm.floor and following:
+            self._train_alone(list(following.values()))
+        if self.channel is not None or algorithm.sends_changes:
+            states = [self.states.setdefault(task.client, {}) for task in asked]
+            self._suspects = np.flatnonzero([task.client in suspects for task in asked])
+            self._uplink = Uplink(algorithm, self.channel, asked, states, self._workload.keys)
+            self._uplink.encode(into.deltas, np.array(list(following), np.int64), self._suspects)
+
+    def confined(self, updates: Updates) -> Updates:
+        """With the attackers' rows as near as the format of a message can carry."""
+        return updates if self._uplink is None else self._uplink.confined(updates, self._suspects)
+
+    def sent(self, updates: Updates) -> Updates:
+        if self._uplink is not None:
+            self._uplink.close(updates)
+            self._uplink = None
+        return updates
+
+    def personal_model(self, client: int, model: ModelState) -> ModelState:
+        """The whole model that this client uses, given the global one."""
+        if isinstance(self.algorithm, Personalised):
+            model = self.algorithm.personal_model(model, self.states.get(client, {}))
+        return self.private.joined(client, model)
+
+    def model_alone(self, client: int) -> ModelState:
+        """The one that it would have after the same rounds without any communication."""
+        kept = self._alone.get(client)
+        return self._whole.layout.read(self._whole.model) if kept is None else ModelState(*kept)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"algorithm": self.states, "private": self.private.kept, "alone": self._alone}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        states = dict(state["algorithm"])
+        self.states.clear()
+        self.states.update(states)
+        self.private.kept, self._alone = (dict(state.get(k, {})) for k in ("private", "alone"))
+
+    def _train_locally(self, engine: Engine, tasks: Mapping[int, Task], into: Updates) -> None:
+        with self._hooks.correcting(tasks, into) as corrected:
+            self.private.train(engine, corrected, into)
+
+    def _train_cohort(self, engine: Engine, tasks: Mapping[int, Task], into: Updates) -> None:
+        rows, listed, name = list(tasks), list(tasks.values()), type(self.algorithm).__name__
+        own = into.take(np.array(rows))
+        cohort = Cohort(
+            listed,
+            [self.states.setdefault(task.client, {}) for task in listed],
+            own,
+            self._workload,
+            partial(self._train_locally, engine),
+            lambda tasks, into: self.private.train(self._aside(), tasks, into),
         )
-
-    @contextmanager
-    def correcting(self, tasks: Mapping[int, Task], into: Updates) -> Iterator[Mapping[int, Task]]:
-        """The tasks with their corrections. Once they are trained, it fills in the payloads."""
-        if type(self.algorithm) is Algorithm and not patches(Algorithm):
-            yield tasks
+        messages = self.algorithm.train_cohort(cohort)
+        if not isinstance(messages, Tensor) or messages.shape != own.deltas.shape:
+            raise InputError(f"{name}.train_cohort must return a {list(own.deltas.shape)} tensor")
+        # Attackers report what their instruction asks, so honest clients must do the same.
+        planned = np.array([Batches(self._workload, task).samples_planned for task in listed])
+        into.unreported[rows], into.losses[rows] = own.samples - planned, own.losses
+        into.samples[rows] = planned
+        if own is into:
+            into.deltas.copy_(messages)
             return
-        rounds = {row: self._open(task) for row, task in tasks.items()}
-        corrected = {row: self._corrected(local) for row, local in rounds.items()}
-        yield corrected
-        for row, local in rounds.items():
-            if (start := corrected[row].start) is not local.task.start:
-                into.deltas[row] += start.weights - local.task.start.weights
-            payload = self.algorithm.reply(into.deltas[row], local) or {}
-            found = {name: tuple(getattr(values, "shape", "?")) for name, values in payload.items()}
-            if found != self.shapes:
-                name = type(self.algorithm).__name__
-                raise InputError(f"{name}.reply gave {found}, but reply_shapes says {self.shapes}")
-            for name, values in payload.items():
-                into.payloads[name][row] = values.detach()
+        index = torch.tensor(rows, device=messages.device)
+        into.deltas[index] = messages.to(into.deltas)
+        for stacks, parts in ((into.buffers, own.buffers), (into.payloads, own.payloads)):
+            for key, values in stacks.items():
+                values[index] = parts[key]
 
-    def _open(self, task: Task) -> LocalRound:
-        model = self._model.with_buffers(task.start.buffers)
-        state, workload = self.states.setdefault(task.client, {}), self._workload
-        return LocalRound(task, state, model, workload.keys, partial(Batches, workload, task))
+    def _train_alone(self, tasks: Sequence[Task]) -> None:
+        """It is a measurement, so it costs the clients nothing, and no attack's hook acts on it."""
+        starts = {task.client: self.model_alone(task.client) for task in tasks}
+        alone = [Task(t.client, t.round, starts[t.client], t.instruction) for t in tasks]
+        trained = Updates.blank(list(starts), alone[0].start)
+        self._aside().train(dict(enumerate(alone)), trained)
+        for client, model in trained.trained_models(starts).items():
+            self._alone[client] = model.weights, dict(model.buffers)
 
-    def _corrected(self, local: LocalRound) -> Task:
-        start = local.task.start
-        if (weights := self.algorithm.begin(start.weights, local)) is not start.weights:
-            if not isinstance(weights, Tensor) or weights.shape != start.weights.shape:
-                name, shape = type(self.algorithm).__name__, list(start.weights.shape)
-                raise InputError(f"{name}.begin must return a tensor of shape {shape}")
-            start = replace(start, weights=weights.detach().to(start.weights))
-        task, kind = local.task, type(self.algorithm)
-        # A shipped algorithm may call these hooks itself.
-        is_ours = is_machinery(kind.__module__) and not patches(kind) and self._has_only_own_code
-        draws = not is_ours or task.poison is not None or task.extra_loss is not None
-        correction = partial(self._correct, local)
-        return replace(task, start=start, correction=correction, correction_draws=draws)
 
-    def _correct(
-        self, local: LocalRound, gradient: Tensor, weights: Tensor, batch: Batch
-    ) -> Tensor:
-        local.weights, local.batch = weights, batch
-        corrected = self.algorithm.correct(gradient, local)
-        local.steps += 1
-        return corrected
+_PLAIN_TRAINING = Algorithm.train_cohort

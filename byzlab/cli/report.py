@@ -14,7 +14,7 @@ from byzlab.errors import InputError, unknown
 from byzlab.report.exports import write_small_copies
 from byzlab.report.keys import CASE, answers_to, split_list
 from byzlab.report.loading import gather
-from byzlab.report.metrics import Metric
+from byzlab.report.metrics import ADDED_UP, Metric
 from byzlab.report.packs import is_pack
 from byzlab.report.reading import Run
 from byzlab.report.sections import Section, plan_sections
@@ -83,7 +83,12 @@ def _parser() -> argparse.ArgumentParser:
     add_list("--label", "NAME=TEXT", "what to call an option, a key or a metric")
     add_list("--figures", "NAME", f"none, or any of {', '.join(_FIGURES)}")
     add_list("--emphasise", "METHOD", "draw these methods heavier than the rest")
-    add("--x", choices=("round", "simulated_seconds"), default="round", help="the curves' x axis")
+    add(
+        "--x",
+        choices=("round", "simulated_seconds", *ADDED_UP),
+        default="round",
+        help="the curves' x axis",
+    )
     add_list("--log", "AXIS", "x, y or both: logarithmic axes; y is also a heat map's colours")
     add("--no-html", action="store_true", help="don't write report.html")
     add("--clients", action="store_true", help="write per-client tests and costs as CSV")

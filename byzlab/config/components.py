@@ -103,7 +103,7 @@ def _checked(value: Any, annotation: Any, key: str, offered: Node) -> Any:
         if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
             return call(annotation, parameters_of(value), key)
         # A parameter annotated as `Node` wants the description, to build it later itself.
-        if "_target_" in value and annotation not in (Node, Node | None):
+        if "_target_" in value and annotation not in (Node, Node | None, str | Node | None):
             return build(value, key, **offered)
     if annotation is inspect.Parameter.empty or isinstance(annotation, str):
         return value

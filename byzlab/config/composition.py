@@ -27,7 +27,7 @@ from byzlab.config.hydra_errors import explain, how_to_quote, plain_errors
 from byzlab.config.layers import Layers, NotPlain, with_value
 from byzlab.config.limits import check_cells
 from byzlab.config.loader import config_loader
-from byzlab.config.options import CHAINED_GROUPS, with_whole_base
+from byzlab.config.options import CHAINED_GROUPS, INNER_OPTIONS, with_whole_inner
 from byzlab.errors import InputError, unknown
 
 Config = dict[str, Any]
@@ -384,8 +384,9 @@ def _named(config: Config, choices: Mapping[str, Any]) -> Config:
             node = node.get(key) if isinstance(node, dict) else None
         if isinstance(node, dict) and isinstance(option, str) and group not in CHAINED_GROUPS:
             node["name"] = option
-    if isinstance(config.get("aggregator"), dict):
-        config["aggregator"] = with_whole_base(config["aggregator"])
+    for group in INNER_OPTIONS:
+        if isinstance(config.get(group), dict):
+            config[group] = with_whole_inner(group, config[group])
     return config
 
 

@@ -13,6 +13,8 @@ from byzlab.errors import InputError, unknown
 # A run may have several options of these, each under its own name.
 CHAINED_GROUPS = "pre", "measure"
 DEFENCE_GROUPS = "aggregator", "pre", "repair"
+# The parameter by which an option of these groups names another of the same group.
+INNER_OPTIONS = {"aggregator": "base", "compression": "then"}
 
 
 def packaged_configs() -> Path:
@@ -31,17 +33,24 @@ def option_node(group: str, name: str) -> Node:
     return cast(Node, OmegaConf.to_container(loaded))
 
 
-def rule_node(choice: str | Node) -> Node:
-    """An aggregator's whole node, from its name or from `name` and the parameters to change."""
+def whole_node(group: str, choice: str | Node, where: str) -> Node:
+    """An option's whole node, from its name or from `name` and the parameters to change."""
     node = {"name": choice} if isinstance(choice, str) else choice
     if "_target_" not in node:
         if "name" not in node:
-            raise InputError("aggregator.base needs a name or a _target_")
-        node = {**option_node("aggregator", node["name"]), **node}
-    return with_whole_base(node)
+            raise InputError(f"{where} needs a name or a _target_")
+        node = {**option_node(group, node["name"]), **node}
+    return with_whole_inner(group, node)
 
 
-def with_whole_base(rule: Node) -> Node:
-    """A packaged rule's `base` written out, so that its code and settings enter a run's name."""
-    base, is_ours = rule.get("base"), str(rule.get("_target_")).startswith("byzlab.")
-    return {**rule, "base": rule_node(base)} if is_ours and isinstance(base, str | dict) else rule
+def rule_node(choice: str | Node) -> Node:
+    return whole_node("aggregator", choice, "aggregator.base")
+
+
+def with_whole_inner(group: str, node: Node) -> Node:
+    """A packaged option's inner one written out, so its code and settings enter a run's name."""
+    key = INNER_OPTIONS[group]
+    inner, is_ours = node.get(key), str(node.get("_target_")).startswith("byzlab.")
+    if not (is_ours and isinstance(inner, str | dict)):
+        return node
+    return {**node, key: whole_node(group, inner, f"{group}.{key}")}

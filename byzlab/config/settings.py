@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import pairwise
 from typing import Any, Literal
@@ -26,6 +26,7 @@ class LocalSettings:
     proximal: NonNegative
     clip: Positive | None
     optimizer: Node | None
+    nonconvex_penalty: NonNegative = 0.0
 
     def __post_init__(self) -> None:
         if self.damped and (self.momentum == 0 or self.optimizer is not None):
@@ -89,6 +90,7 @@ class LogSettings:
     norms: bool
     costs: bool
     client_tests: bool
+    train: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class Settings:
     eval_every: PositiveCount
     eval_from: PositiveCount
     engine: Literal["auto", "compiled", "batched", "loop"]
-    precision: Literal["float32", "bfloat16"]
+    precision: Literal["float32", "bfloat16", "float64"]
     device: str
     baseline: Literal["none", "local", "global"]
     local: LocalSettings
@@ -150,6 +152,7 @@ class Settings:
     start_from: Node
     success: SuccessSettings
     continuation_mb: NonNegative
+    compression: Node = field(default_factory=dict)
     config_dir: str | None = None  # as the command was given it, for a resume to import from
     wandb: bool = False
     mlflow: bool = False

@@ -28,12 +28,15 @@ _NAMES = {
         "loss rmse mae perplexity epsilon lifespan lifespan_by_group first_detected round rounds "
         "seconds simulated_seconds aggregation_seconds peak_memory_mb bytes_read bytes_written "
         "local_computations rounds_skipped rounds_idle rounds_f_exceeded replies_missing "
-        "workers_restarted"
+        "workers_restarted samples train_loss gradient_norm optimality_gap"
     ),
 }
 STANDARD = {name: measure for measure, names in _NAMES.items() for name in names.split()}
 
-_ON_OTHER_DATA = re.compile(r"^((best|last|unrepaired|validation|finetuned|seen|unseen|client)_)+")
+_ON_OTHER_DATA = re.compile(
+    r"^((best|last|unrepaired|validation|finetuned|seen|unseen|client|personal|local|worst|group)_)+"
+)
+_SPREAD = "spread_of_"
 
 
 def declared_in(summary: Mapping[str, Any]) -> dict[str, MetricInfo]:
@@ -47,6 +50,8 @@ def declared_in(summary: Mapping[str, Any]) -> dict[str, MetricInfo]:
 def info_of(field: str, declared: Mapping[str, MetricInfo]) -> MetricInfo:
     """`recall.7` is as `recall` is, and `validation_rmse` as `rmse`."""
     name = field.partition(".")[0]
+    if name.startswith(_SPREAD):
+        return MetricInfo(False, info_of(name.removeprefix(_SPREAD), declared).is_share)
     for known in (name, _ON_OTHER_DATA.sub("", name)):
         if known in declared or known in STANDARD:
             return declared.get(known) or STANDARD[known]

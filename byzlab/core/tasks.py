@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -61,3 +61,5 @@ class Task:
     projection: Callable[[Tensor], Tensor] | None = None  # the weights to keep after each step
     correction: Callable[[Tensor, Tensor, Batch], Tensor] | None = None  # the local algorithm's
     correction_draws: bool = True  # It may use the global generators, so clients must take turns.
+    samples: np.ndarray | None = None  # the numbers of those to train on, in order; None: drawn
+    frozen: Literal["shared", "private"] | None = None  # the layers that this task leaves alone

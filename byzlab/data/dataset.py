@@ -13,6 +13,7 @@ from torch import Tensor
 
 from byzlab.data.lazy import LazyRows
 from byzlab.data.vocabulary import Vocabulary
+from byzlab.errors import InputError
 
 Augment = Callable[[Tensor, np.random.Generator], Tensor]
 
@@ -180,6 +181,19 @@ class Dataset:
 
     def with_inputs(self, dtype: torch.dtype) -> "Dataset":
         train, test = (replace(s, inputs=s.inputs.to(dtype)) for s in (self.train, self.test))
+        return replace(self, train=train, test=test)
+
+    def doubled(self) -> "Dataset":
+        """With its real numbers in float64."""
+        if self.is_lazy:
+            raise InputError("precision=float64 needs the data in memory: set dataset.lazy=false")
+
+        def wide(values: Tensor) -> Tensor:
+            return values.double() if values.is_floating_point() else values
+
+        train, test = (
+            Split(wide(s.inputs), wide(s.labels), s.owners) for s in (self.train, self.test)
+        )
         return replace(self, train=train, test=test)
 
     def to(self, device: torch.device) -> "Dataset":

@@ -103,6 +103,7 @@ class FederatedData:
         """Take random samples away from all the clients, or these, leaving each at least one."""
         givers = range(self.num_clients) if among is None else among
         spare = np.concatenate([self.shards[client][1:] for client in givers])
+        spare = spare[np.sort(np.unique(spare, return_index=True)[1])]  # Clients may share some.
         if count > len(spare):
             raise InputError(
                 f"a root set of {count} is more than the {len(spare)} spare samples"

@@ -14,6 +14,8 @@ def withhold_validation(data: FederatedData, share: float) -> None:
     data.validation_shards = dict.fromkeys(range(data.num_clients), np.empty(0, np.int64))
     if not share:
         return
+    if np.bincount(np.concatenate(data.shards)).max() > 1:
+        raise InputError("clients share samples, so one's validation samples would train another")
     _ = data.test_shards  # Test shards follow the class mix, so fix them before it changes.
     for client, shard in enumerate(data.shards):
         count = min(round(share * len(shard)), max(0, len(shard) - 1))

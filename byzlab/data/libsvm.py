@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_svmlight_files
+from sklearn.preprocessing import normalize
 
 from byzlab.config.ranges import PositiveCount
 from byzlab.data.dataset import Dataset
@@ -24,27 +25,33 @@ def libsvm_dataset(
     test_share: TestShare = None,
     num_features: PositiveCount | None = None,
     num_classes: PositiveCount | None = None,
+    unit_rows: bool = False,
     numeric_labels: bool = False,
+    is_double: bool = False,
 ) -> Dataset:
-    """The values are kept as they are. Indices count from 1, unless a file has an index 0."""
+    """Indices count from 1, unless a file has an index 0. `unit_rows` scales each to length 1."""
     files = [find(name, data_dir) for name in (path, test_path) if name is not None]
     contents = [BytesIO(read_text(file, "utf-8").encode()) for file in files]
     try:
-        parts = load_svmlight_files(contents, n_features=num_features, dtype=np.float32)
+        parts = load_svmlight_files(contents, n_features=num_features, dtype=np.float64)
     except (ValueError, OverflowError) as error:
         names = " or ".join(map(str, files))
         raise InputError(f"cannot read {names} in LIBSVM's format: {str(error)[:200]}") from error
     rows, width = sum(map(len, parts[1::2])), parts[0].shape[1]
-    check_fits(f"{files[0]}, as {rows:,} rows of {width:,} inputs,", 4 * rows * width)
+    check_fits(f"{files[0]}, as {rows:,} rows of {width:,} inputs,", 12 * rows * width)
+    inputs = sparse.vstack(parts[::2])
     dataset = dataset_of(
         files[0],
-        sparse.vstack(parts[::2]).toarray(),
+        (normalize(inputs) if unit_rows else inputs).toarray(),
         np.concatenate(parts[1::2]),
         num_test=None if test_path is None else len(parts[-1]),
         test_share=test_share,
         num_classes=num_classes,
         numeric_labels=numeric_labels,
+        real=np.float64 if is_double else np.float32,
     )
+    if unit_rows:
+        dataset = replace(dataset, preprocessing={"kind": "unit_rows"})
     if num_features is None and not dataset.test.inputs[:, -1].any():
         dataset = dataset.fitting("the number of features", "set dataset.num_features")
     return replace(dataset, files=files).fingerprinted()

@@ -15,7 +15,7 @@ _KEPT = 2
 
 Stamp = tuple[int, ...] | None
 
-_loaded: dict[tuple[str, Path, torch.device, bool, bool], tuple[Dataset, list[Stamp]]] = {}
+_loaded: dict[tuple[str, Path, torch.device, bool, bool, bool], tuple[Dataset, list[Stamp]]] = {}
 
 
 def load_dataset(
@@ -24,12 +24,13 @@ def load_dataset(
     device: torch.device,
     numeric_labels: bool = False,
     predicts_tokens: bool = False,
+    is_double: bool = False,
 ) -> Dataset:
-    key = json.dumps(node), data_dir, device, numeric_labels, predicts_tokens
+    key = json.dumps(node), data_dir, device, numeric_labels, predicts_tokens, is_double
     dataset, stamps = _loaded.pop(key, (None, None))
     if dataset is None or stamps != _stamps(dataset):
         try:
-            dataset = _read(node, data_dir, numeric_labels, predicts_tokens).to(device)
+            dataset = _read(node, data_dir, numeric_labels, predicts_tokens, is_double).to(device)
         except (MemoryError, torch.OutOfMemoryError) as error:
             raise InputError("the dataset does not fit in memory: use a part of it") from error
     if dataset.files is not None:
@@ -39,11 +40,13 @@ def load_dataset(
     return dataset
 
 
-def _read(node: Node, data_dir: Path, numeric_labels: bool, predicts_tokens: bool) -> Dataset:
+def _read(
+    node: Node, data_dir: Path, numeric_labels: bool, predicts_tokens: bool, is_double: bool
+) -> Dataset:
     wanted = {"numeric_labels": numeric_labels, "predicts_tokens": predicts_tokens}
     # Data that is generated or transformed at random is the same for every seed.
     with Keys(0).global_generators(torch.device("cpu"), "dataset"):
-        made = build(node, "dataset", data_dir=data_dir, **wanted)
+        made = build(node, "dataset", data_dir=data_dir, is_double=is_double, **wanted)
         dataset = (
             made if isinstance(made, Dataset) else from_torch(made, None, None, numeric_labels)
         )

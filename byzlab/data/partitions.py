@@ -1,4 +1,4 @@
-"""Dividing the training set among clients. Every sample goes to exactly one client.
+"""Dividing the training set among clients. Except under `identical`, no sample is held twice.
 
 A partition takes `dataset`, `num_clients` and `rng`, and returns each client's sample numbers.
 """
@@ -18,6 +18,11 @@ NAMED_CLIENTS = "a dataset that names its clients, such as femnist or a CSV with
 
 def iid(dataset: Dataset, num_clients: int, rng: np.random.Generator) -> Shards:
     return np.array_split(rng.permutation(len(dataset.train)), num_clients)
+
+
+def identical(dataset: Dataset, num_clients: int) -> Shards:
+    """Every client holds all the samples, as proofs for homogeneous data assume."""
+    return [np.arange(len(dataset.train))] * num_clients
 
 
 def dirichlet(

@@ -32,6 +32,7 @@ def dataset_of(
     test_share: TestShare = None,
     num_classes: int | None = None,
     numeric_labels: bool = False,
+    real: type[np.floating] = np.float32,
 ) -> Dataset:
     """The last `num_test` samples are the test set; if that is None, a share is held out.
 
@@ -43,7 +44,7 @@ def dataset_of(
         raise InputError(f"{source} has no samples")
     if numeric_labels and num_classes is not None:
         raise InputError("dataset.num_classes has no effect, since the labels are read as numbers")
-    values = as_inputs(source, inputs)
+    values = as_inputs(source, inputs, real)
     if numeric_labels:
         labels, names = as_targets(source, labels), None
         classes, count = np.zeros(len(labels), np.int64), labels.shape[1]
@@ -90,7 +91,9 @@ def is_channels_last(shape: Sequence[int]) -> bool:
     return len(shape) == 3 and shape[2] in _CHANNEL_COUNTS and shape[0] not in _CHANNEL_COUNTS
 
 
-def as_inputs(source: object, inputs: np.ndarray) -> np.ndarray:
+def as_inputs(
+    source: object, inputs: np.ndarray, real: type[np.floating] = np.float32
+) -> np.ndarray:
     """Image bytes become `[channels, height, width]` in [0, 1]; other integers stay integers."""
     if inputs.dtype.kind not in "biuf":
         raise InputError(f"{source} has inputs of type {inputs.dtype}, not numbers")
@@ -109,7 +112,7 @@ def as_inputs(source: object, inputs: np.ndarray) -> np.ndarray:
     if inputs.dtype.kind in "iu":
         return inputs
     with np.errstate(over="ignore"):
-        values = np.ascontiguousarray(inputs, np.float32)
+        values = np.ascontiguousarray(inputs, real)
     is_finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
     if not is_finite.all():
         raise InputError(f"{source}: sample {is_finite.argmin()} holds NaN or an infinity")

@@ -26,7 +26,7 @@ class Batches:
         self._workload, self._model_draws = workload, model_draws
         self._calls: Counter[str] = Counter()
         self.task = task
-        self._shard = workload.data.shards[task.client]
+        self._shard = workload.data.shards[task.client] if task.samples is None else task.samples
         self.samples_drawn = 0
         self.latest: Batch  # as it was trained on; set for a task that `alters` them
 
@@ -70,10 +70,15 @@ class Batches:
         while len(batches) < count:
             usable = len(self._shard) // size * size if self._has_step_count else len(self._shard)
             needed = min(usable, (count - len(batches)) * size)
-            drawn = self._order.choice(self._shard, needed, replace=False)
+            drawn = self._draw(needed)
             batches += [drawn[start : start + size] for start in range(0, needed, size)]
             self.samples_drawn += needed
         return batches
+
+    def _draw(self, count: int) -> np.ndarray:
+        if self.task.samples is not None:
+            return self.task.samples[:count]
+        return self._order.choice(self._shard, count, replace=False)
 
     @property
     def alters(self) -> bool:

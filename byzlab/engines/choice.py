@@ -45,7 +45,8 @@ def choose_program(
     wanted, inputs = settings.engine, data.dataset.train.inputs
     if wanted == "compiled" and settings.precision != "float32":
         raise InputError(_impossible(wanted, "it computes in float32 only", "auto"))
-    is_long = wanted == "auto" and _repays_compiling(settings, layout.size, traits, data)
+    is_open = wanted == "auto" and settings.precision != "float64"
+    is_long = is_open and _repays_compiling(settings, layout.size, traits, data)
     if not (is_long or wanted == "compiled"):
         return None
     try:

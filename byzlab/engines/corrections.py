@@ -14,7 +14,9 @@ from byzlab.errors import InputError
 
 def is_corrected(local: LocalSettings, task: Task) -> bool:
     parts = local.clip, task.gradient_mask, task.extra_loss, task.correction
-    return bool(local.proximal) or any(part is not None for part in parts)
+    return bool(local.proximal or local.nonconvex_penalty) or any(
+        part is not None for part in parts
+    )
 
 
 @torch.no_grad()
@@ -23,8 +25,11 @@ def correct(
 ) -> None:
     """In place, on a row for each client.
 
-    In order: an attack's extra loss, the local algorithm, the proximal term, a mask, clipping.
+    In order: the penalty, an attack's extra loss, the local algorithm, the proximal term, a mask,
+    clipping.
     """
+    if local.nonconvex_penalty:
+        gradients.add_(nonconvex_slope(weights), alpha=local.nonconvex_penalty)
     for batches, at, gradient in zip(clients, weights, gradients, strict=True):
         task = batches.task
         if task.extra_loss is not None:
@@ -41,6 +46,11 @@ def correct(
             gradient.mul_(task.gradient_mask)
     if local.clip is not None:
         gradients.mul_((local.clip / (gradients.norm(dim=1, keepdim=True) + 1e-6)).clamp(max=1))
+
+
+def nonconvex_slope(weights: Tensor) -> Tensor:
+    """Of the sum of w^2 / (1 + w^2)."""
+    return 2 * weights / (1 + weights.square()).square()
 
 
 @torch.no_grad()

@@ -7,16 +7,18 @@ import torch
 from torch import Tensor, nn
 
 from byzlab.engines.side_effects import tampering
+from byzlab.models.dense import Margin
 
 
 class Dense(NamedTuple):
     """One `Linear` layer, by the names of its parameters."""
 
     weight: str
-    bias: str
+    bias: str | None
     inputs: int
     outputs: int
     relu: bool = False  # one follows it
+    is_margin: bool = False  # `Margin` follows it, and ends the model
 
 
 def leaves(module: nn.Module, name: str = "") -> Iterator[tuple[str, nn.Module]]:
@@ -37,21 +39,28 @@ def dense_layers(model: nn.Module, inputs: Tensor) -> tuple[Dense, ...] | None:
     layers: list[Dense] = []
     shape = inputs.shape[1:]
     for name, layer in leaves(model):
+        if layers and layers[-1].is_margin:
+            return None
         if type(layer) is nn.Flatten and (layer.start_dim, layer.end_dim) == (1, -1):
             shape = torch.Size([shape.numel()])
         elif type(layer) is nn.ReLU and layers:
             layers[-1] = layers[-1]._replace(relu=True)
+        elif type(layer) is Margin and layers and layers[-1].outputs == 1:
+            layers[-1] = layers[-1]._replace(is_margin=True)
         elif type(layer) is nn.Linear and len(shape) == 1:
             weight, bias = (f"{name}.{part}".lstrip(".") for part in ("weight", "bias"))
-            if not {weight, bias} <= trained.keys():  # It is absent, frozen or tied.
+            names = [weight] if layer.bias is None else [weight, bias]
+            if not set(names) <= trained.keys():  # It is absent, frozen or tied.
                 return None
-            given, shape = shape[0], trained[bias].shape
-            if len(shape) != 1 or trained[weight].shape != (*shape, given):
+            given, shape = shape[0], trained[weight].shape[:1]
+            if [trained[n].shape for n in names] != [(*shape, given), shape][: len(names)]:
                 return None
-            layers.append(Dense(weight, bias, given, shape[0]))
+            layers.append(Dense(weight, bias if bias in names else None, given, shape[0]))
         else:
             return None
-    is_all = len(trained) == 2 * len(layers) and not list(model.buffers())
+    is_all = len(trained) == sum(1 + bool(layer.bias) for layer in layers) and not list(
+        model.buffers()
+    )
     return tuple(layers) if layers and is_all else None
 
 
@@ -60,6 +69,7 @@ def dense_outputs(
 ) -> Tensor:
     values = inputs.flatten(1)
     for layer in layers:
-        values = nn.functional.linear(values, parameters[layer.weight], parameters[layer.bias])
+        bias = parameters[layer.bias] if layer.bias else None
+        values = nn.functional.linear(values, parameters[layer.weight], bias)
         values = values.relu_() if layer.relu else values
-    return values
+    return nn.functional.pad(values, (1, 0)) if layers[-1].is_margin else values

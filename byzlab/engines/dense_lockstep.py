@@ -44,7 +44,8 @@ class DenseLockstep(Lockstep):
                 parameters = {name: parameter[rows] for name, parameter in apart.items()}
                 for layer, slopes, inputs in self._backward(parameters, step, rows, rates[rows]):
                     parameters[layer.weight].baddbmm_(slopes, inputs.mT)
-                    parameters[layer.bias].add_(slopes.sum(dim=2))
+                    if layer.bias:
+                        parameters[layer.bias].add_(slopes.sum(dim=2))
         for name, parameter in self._parameters.items():
             parameter.copy_(apart[name])
 
@@ -56,7 +57,8 @@ class DenseLockstep(Lockstep):
         gradients = {}
         for layer, slopes, inputs in self._backward(parameters, step, rows):
             gradients[layer.weight] = slopes.bmm(inputs.mT)
-            gradients[layer.bias] = slopes.sum(dim=2)
+            if layer.bias:
+                gradients[layer.bias] = slopes.sum(dim=2)
         return gradients
 
     def _backward(
@@ -64,15 +66,19 @@ class DenseLockstep(Lockstep):
     ) -> Iterator[tuple[Dense, Tensor, Tensor]]:
         """Each layer with its outputs' slopes and its inputs, once its weights are done with."""
         layers = self._workload.traits.dense or ()
+        is_margin = layers[-1].is_margin
         inputs, labels, shares = self._batch(step, rows)
         if self._alters and is_cross_entropy(self._workload.objective):
-            check_labels(labels.flatten(0, 1), shares.numel(), layers[-1].outputs)
+            check_labels(labels.flatten(0, 1), shares.numel(), layers[-1].outputs + is_margin)
         values = [inputs.flatten(2).mT]
         for layer in layers:
             outputs = parameters[layer.weight].bmm(values[-1])
-            outputs.add_(parameters[layer.bias].unsqueeze(2))
+            if layer.bias:
+                outputs.add_(parameters[layer.bias].unsqueeze(2))
             values.append(outputs.relu_() if layer.relu else outputs)
-        losses, slopes = self._losses(values[-1], labels)
+        logits = torch.nn.functional.pad(values[-1], (0, 0, 1, 0)) if is_margin else values[-1]
+        losses, slopes = self._losses(logits, labels)
+        slopes = slopes[:, 1:] if is_margin else slopes
         self.loss_sums[rows].add_((losses * shares).sum(dim=1))
         slopes.mul_(shares.unsqueeze(1) if scale is None else shares.unsqueeze(1) * scale)
         for at, layer in reversed(list(enumerate(layers))):

@@ -112,7 +112,7 @@ def _dense_traits(layers: tuple[Dense, ...], inputs: Tensor) -> Traits:
         draws_in_evaluation=False,
         constants=frozenset(),
         unbatchable=None,
-        output_weights=(layers[-1].weight,),
+        output_weights=() if layers[-1].is_margin else (layers[-1].weight,),
         input_shape=tuple(inputs.shape[1:]),
         dense=layers,
     )

@@ -1,8 +1,8 @@
 """What the engines train: the model, the data and the local settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import nn
@@ -28,6 +28,15 @@ def instruction_of(local: LocalSettings) -> Instruction:
     return Instruction(local.lr, local.batch_size, local.epochs, local.steps)
 
 
+class WholeModel(NamedTuple):
+    """A model as clients train it, with its private layers."""
+
+    model: nn.Module
+    layout: Layout
+    traits: Traits
+    program: Program | None
+
+
 @dataclass(frozen=True)
 class Workload(Lent):
     model: nn.Module  # a template, which is copied and never trained
@@ -41,6 +50,13 @@ class Workload(Lent):
     program: Program | None = None  # the model for the compiled kernels, if they are to run it
     payload_size: int = 0  # the most numbers that the local algorithm sends either way
     precision: str = "float32"
+    with_private: WholeModel | None = None  # if so, the private layers are frozen in `model`
+
+    def whole(self) -> "Workload":
+        """What the engines train."""
+        if self.with_private is None:
+            return self
+        return replace(self, **self.with_private._asdict(), with_private=None)
 
     def trainable_copy(self) -> nn.Module:
         return with_precision(copy_of(self.model, training=True), self.precision)
@@ -48,7 +64,7 @@ class Workload(Lent):
     @property
     def is_mixed(self) -> bool:
         """The kernels and the hand-written backward pass know only full precision."""
-        return self.precision != "float32"
+        return self.precision == "bfloat16"
 
     def function(self) -> ModelFunction:
         return ModelFunction(self.model, self.objective, self.traits, self.program)

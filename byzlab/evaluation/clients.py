@@ -31,7 +31,7 @@ def pooled_scores(
     objective: Objective, scores: Scores, sizes: Mapping[int, int]
 ) -> dict[str, float]:
     """The headline metric and the `loss` on all these clients' samples; NaN if there are none."""
-    name, scored = objective.headline, _scored(objective, scores, sizes)
+    name, scored = objective.headline, scored_clients(objective, scores, sizes)
     if not scored:
         return {name: np.nan, "loss": np.nan}
     counts = [sizes[client] for client in scored]
@@ -44,11 +44,11 @@ def pooled_scores(
 def spread(objective: Objective, tests: Scores, sizes: Mapping[int, int]) -> dict[str, Any]:
     """The headline metric pooled, and its percentiles, over clients that have test samples."""
     name = objective.headline
-    if not (values := [tests[client][name] for client in _scored(objective, tests, sizes)]):
+    if not (values := [tests[client][name] for client in scored_clients(objective, tests, sizes)]):
         return {}
     percentiles = {f"p{q}": float(np.percentile(values, q)) for q in (10, 50, 90)}
     return {"mean": pooled_scores(objective, tests, sizes)[name], **percentiles}
 
 
-def _scored(objective: Objective, scores: Scores, sizes: Mapping[int, int]) -> list[int]:
+def scored_clients(objective: Objective, scores: Scores, sizes: Mapping[int, int]) -> list[int]:
     return [c for c, own in scores.items() if sizes[c] and not np.isnan(own[objective.headline])]

@@ -20,6 +20,7 @@ from byzlab.topology.settings import is_gossip
 
 if TYPE_CHECKING:
     from attacks.support.adversary import Adversary
+    from clients import Population
     from server import Server
 
 
@@ -52,10 +53,10 @@ class AttackSuccess(Measure):
     def _fields(self, model: ModelState, clean: ModelState | None) -> Fields:
         fields = success_fields(self._success_on(model))
         if clean is not None:
-            fields |= success_fields(self._success_on(clean), "unpoisoned_success")
+            fields |= success_fields(self._success_on(clean, is_twins=True), "unpoisoned_success")
         return fields
 
-    def _success_on(self, model: ModelState) -> dict[str, float]:
+    def _success_on(self, model: ModelState, is_twins: bool = False) -> dict[str, float]:
         """The attackers' hosts measure it, since only they hold a trigger that has been learnt."""
         groups = {group.name: sorted(group.members) for group in self.run.adversary.targeted}
         asked = sorted(client for members in groups.values() for client in members)
@@ -67,8 +68,11 @@ class AttackSuccess(Measure):
 class Unpoisoned:
     """The server of the same run without any attack. It plays its rounds when asked for a model."""
 
-    def __init__(self, server: "Server", attributes: Attributes, apart: Double[Any]) -> None:
-        self.server, self._attributes, self._apart = server, attributes, apart
+    def __init__(
+        self, server: "Server", population: "Population", attributes: Attributes, apart: Double[Any]
+    ) -> None:
+        self.server, self.population = server, population
+        self._attributes, self._apart = attributes, apart
 
     @property
     def unrepaired(self) -> ModelState | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from torch import nn
@@ -12,7 +13,9 @@ from byzlab.core.metric_info import MetricInfo
 from byzlab.core.reach import Lent
 from byzlab.core.state import Stateful
 from byzlab.engines.workload import Workload
+from byzlab.errors import InputError
 from byzlab.protocol.plan import RoundReport
+from byzlab.protocol.transport import InProcess
 
 if TYPE_CHECKING:
     from attacks.support.adversary import Adversary
@@ -37,9 +40,29 @@ class RunView(Lent):
     methods: tuple[object, ...] = ()  # the parts that a user may have written
     has_diverged: bool = False
 
-    def model(self) -> nn.Module:
-        """A copy of the global model."""
-        return self.workload.function().module_of(self.server.model)
+    def model(self, client: int | None = None) -> nn.Module:
+        """A copy of the global model, or of the one that this client uses."""
+        if client is None:
+            return self.workload.function().module_of(self.server.model)
+        if client not in self.population.ids:
+            raise InputError(f"no client has the id {client}: there are {len(self.population.ids)}")
+        if self.population.is_personalised and not self.is_in_process:
+            raise InputError("personal models stay with the workers: set transport=in_process")
+        own = self.population.personal_model(client, self.server.model)
+        return self.workload.whole().function().module_of(own)
+
+    @property
+    def is_in_process(self) -> bool:
+        return isinstance(self.server.pool.transport, InProcess)
+
+    @property
+    def has_global_model(self) -> bool:
+        return self.settings.baseline != "local" and self.workload.with_private is None
+
+    @cached_property
+    def honest(self) -> list[int]:
+        """The clients that train, and never attack."""
+        return sorted(set(self.population.ids) - {*self.adversary.byzantine, *self.unseen})
 
 
 class Measure(Stateful):

@@ -8,6 +8,7 @@ from typing import Any
 from byzlab.evaluation.clients import Scores, pooled_scores, spread
 from byzlab.evaluation.stopping import EarlyStopper
 from byzlab.measures.base import Fields, Measure, Rows
+from byzlab.measures.personal import fairness
 from byzlab.protocol.messages import Converged
 
 
@@ -26,15 +27,17 @@ class ClientEvaluation(Measure):
     def evaluate(self) -> Fields | None:
         """The fields that come from the clients' own test samples."""
         settings, server = self._settings, self._server
-        is_local, is_tuned = settings.baseline == "local", settings.finetune.is_on
-        if not (settings.log.client_tests or self._unseen or is_local or is_tuned):
+        is_tuned, has_global_model = settings.finetune.is_on, self.run.has_global_model
+        is_asked = settings.log.client_tests or self.run.population.is_personalised
+        if has_global_model and not (is_asked or self._unseen or is_tuned):
             return {}
         tests = server.test_model(server.pool.ids)
         _, groups, sizes = server.get_clients_test_info(server.pool.ids)
         name = self._objective.headline
         fields: Fields = {f"client_{name}": spread(self._objective, tests, sizes)}
-        if is_local:
-            fields |= self._pooled(tests, sizes)
+        fields |= fairness(self.run, tests, sizes, groups)
+        if not has_global_model:
+            fields |= self._pooled({client: tests[client] for client in self.run.honest}, sizes)
             if not math.isfinite(fields["loss"]):
                 return None
         if is_tuned:
@@ -64,7 +67,8 @@ class ClientEvaluation(Measure):
         if self._score(pooled) > self.state["best_score"]:
             self.state["best_score"] = self._score(pooled)
             headline = self._objective.headline
-            kept = [name for name in (headline, f"finetuned_{headline}") if name in tested]
+            names = headline, f"finetuned_{headline}", f"personal_{headline}"
+            kept = [name for name in names if name in tested]
             self.state["best"] = {"best_round": round_number}
             self.state["best"] |= {f"best_{name}": tested[name] for name in kept}
         fields: Fields = {f"validation_{name}": value for name, value in pooled.items()}

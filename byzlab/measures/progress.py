@@ -12,7 +12,7 @@ class TestScores(Measure):
         self._function = self.run.workload.function()
 
     def evaluate(self) -> Fields | None:
-        if self.run.settings.baseline == "local":  # There is no global model to speak of.
+        if not self.run.has_global_model:
             return {}
         return evaluate(self._function, self.run.server.model, self.run.workload.data.dataset.test)
 
@@ -26,6 +26,7 @@ class Costs(Measure):
         for name, spent in fields.items():
             self.state["costs"][name] += spent
         self.state["simulated_seconds"] = report.notes.get("simulated_seconds")
+        fields["samples"] = report.samples
         return fields | ({"costs": report.costs} if self.run.settings.log.costs else {})
 
     def summarise(self, rows: Rows) -> Fields:

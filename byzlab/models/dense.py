@@ -3,13 +3,29 @@
 from collections.abc import Sequence
 from math import prod
 
-from torch import nn
+from torch import Tensor, nn
 
 from byzlab.config.ranges import BelowOne, PositiveCount
 
 
 def logistic_regression(input_shape: Sequence[int], num_classes: int) -> nn.Module:
     return mlp(input_shape, num_classes, hidden=())
+
+
+def linear(input_shape: Sequence[int], num_classes: int, bias: bool = False) -> nn.Module:
+    """The linear model of convex optimisation. Two classes share one vector of weights."""
+    is_binary = num_classes == 2
+    layer = nn.Linear(prod(input_shape), 1 if is_binary else num_classes, bias)
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return nn.Sequential(nn.Flatten(), layer, *[Margin()] * is_binary)
+
+
+class Margin(nn.Module):
+    """A score z as the logits (0, z), whose cross-entropy is the logistic loss."""
+
+    def forward(self, scores: Tensor) -> Tensor:
+        return nn.functional.pad(scores, (1, 0))
 
 
 def mlp(

@@ -19,6 +19,11 @@ class Objective:
     numeric_labels = False  # the loaders read labels as [samples, targets] numbers, not as classes
     predicts_tokens = False  # a text's labels are its own next tokens
 
+    @property
+    def is_convex(self) -> bool:
+        """Whether the loss is known to be convex in the model's outputs."""
+        return False
+
     def declarations(self) -> dict[str, MetricInfo]:
         """`metric_info` plus the headline's entry. A new headline inherits no direction."""
         declared, name = dict(self.metric_info), self.headline

@@ -27,6 +27,10 @@ class Classification(Objective):
     ) -> None:
         self.headline = headline or self.headline
 
+    @property
+    def is_convex(self) -> bool:
+        return is_cross_entropy(self)
+
     def prepare(self, dataset: Dataset) -> Dataset:
         if dataset.train.labels.is_floating_point():
             raise ValueError("the labels are real numbers, not classes: set objective=regression")

@@ -55,6 +55,10 @@ class Regression(Objective):
         if wanted not in (shape, [*shape, 1]):
             raise InputError(f"the model must return values of shape {wanted}, not {shape}")
 
+    @property
+    def is_convex(self) -> bool:
+        return type(self).loss is Regression.loss
+
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return (outputs.reshape_as(labels) - labels).square().mean(dim=1)
 

@@ -71,8 +71,7 @@ class Collection:
             return Updates.blank([], probe.state, None, request.payload_shapes)
         updates = Updates.join([answer.updates for answer in answers])
         updates = updates.take(np.argsort(updates.ids))
-        written = probe.plan.model_bytes + probe.plan.payload_bytes[1]
-        probe.meter.charge(updates.ids, written=written)
+        probe.meter.charge(updates.ids, written=probe.plan.reply_bytes(probe.round))
         return self._discounted(updates)
 
     def _discounted(self, updates: Updates) -> Updates:

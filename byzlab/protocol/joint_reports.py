@@ -33,6 +33,7 @@ def joint_report(by_group: Mapping[int, RoundReport], f_for: Callable[[int], int
         _joint_notes([report.notes for report in reports]),
         {f"group {number}": report.log for number, report in by_group.items() if report.log},
         sum(seconds) if seconds else None,
+        sum(report.samples for report in reports),
     )
 
 

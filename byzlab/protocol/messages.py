@@ -146,12 +146,12 @@ class AskSuccess(Message):
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluate(Message):
-    model: Models
+    model: Models | None  # None: the one that each client has trained alone
     split: HeldOut
     headline: str = "accuracy"
 
     def only(self, clients: list[int]) -> Self:
-        return replace(self, clients=clients, model=_models_of(self.model, clients))
+        return replace(self, clients=clients, model=self.model and _models_of(self.model, clients))
 
     def is_answered_by(self, reply: Message) -> bool:
         return reports(reply, Metrics, self.headline, "loss")

@@ -41,6 +41,11 @@ class Plan:
     num_strata: int = 1  # the classes that validators report on
     compiles: bool = True  # rules and attacks may use the compiled kernels
     repair: RepairStage = field(default_factory=RepairStage)
+    bytes_saved: int = 0  # by compressing one message
+
+    def reply_bytes(self, round_number: int) -> int:
+        saved = self.bytes_saved and not self.algorithm.sends_dense(round_number)
+        return self.model_bytes + self.payload_bytes[1] - self.bytes_saved * saved
 
     @property
     def rounds(self) -> int:
@@ -72,3 +77,4 @@ class RoundReport:
     notes: dict[str, Any] = field(default_factory=dict)  # the schedule's and the collection's
     log: dict[str, Any] = field(default_factory=dict)  # the defence's
     seconds: float | None = None  # that the defence took, its root's training included
+    samples: int = 0  # that the clients trained on, repeats included

@@ -73,7 +73,7 @@ class Pool(Handlers):
             self.round = 0
             self._exchange({link: messages.Assign(clients=c) for link, c in self._links.items()})
 
-    def test(self, ids: Sequence[int], state: ModelState, split: HeldOut = "test") -> Scores:
+    def test(self, ids: Sequence[int], state: ModelState | None, split: HeldOut = "test") -> Scores:
         """Each client's scores on its own held-out samples; NaN for one that gives none."""
         asked: dict[str, Any] = {"model": state, "split": split, "headline": self._headline}
         replies = self.send(messages.Evaluate(clients=distinct(ids), **asked))

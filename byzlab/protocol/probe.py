@@ -69,14 +69,15 @@ class Probe:
         return {c: self.reported_losses[c] for c in ids if c in self.reported_losses}
 
     def forecast(self, instructions: Mapping[int, Instruction]) -> dict[int, Forecast]:
-        """3 x samples x seconds per sample to compute, and 2 x model size / bandwidth to send."""
+        """3 x samples x seconds per sample to compute, and the bytes both ways / bandwidth."""
         if unmet := [client for client in instructions if client not in self.infos]:
             self.infos.update((info.id, info) for info in self.pool.describe(unmet))
-        forecasts = {}
+        forecasts, plan = {}, self.plan
+        traffic = plan.model_bytes + plan.payload_bytes[0] + plan.reply_bytes(self.round)
         for client, instruction in instructions.items():
             info = self.infos[client]
-            batch, _, _, samples = instruction.work(info.num_train_samples, self.plan.drop_last)
-            compute = _PASSES_PER_SAMPLE * samples * info.seconds_per_sample
-            transfer = (2 * self.plan.model_bytes + sum(self.plan.payload_bytes)) / info.bandwidth
-            forecasts[client] = Forecast(samples, batch, compute, transfer)
+            batch, _, _, samples = instruction.work(info.num_train_samples, plan.drop_last)
+            work = plan.algorithm.samples_processed(samples, info.num_train_samples, self.round)
+            compute = _PASSES_PER_SAMPLE * work * info.seconds_per_sample
+            forecasts[client] = Forecast(samples, batch, compute, traffic / info.bandwidth)
         return forecasts

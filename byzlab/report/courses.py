@@ -1,9 +1,11 @@
 """A metric's course through one run, up to its end or its divergence."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import accumulate
+from typing import NamedTuple, cast
 
-from byzlab.report.metrics import Metric, lookup
+from byzlab.errors import InputError
+from byzlab.report.metrics import ADDED_UP, Metric, lookup
 from byzlab.report.reading import Row, Run
 
 
@@ -14,9 +16,14 @@ class Course(NamedTuple):
 
 
 def course_of(run: Run, rows: Sequence[Row], metric: Metric, x: str = "round") -> Course:
-    pairs = ((lookup(row, x), lookup(row, metric.field)) for row in rows)
+    places = [lookup(row, x) for row in rows]
+    if x in ADDED_UP and None not in places:
+        if "thinned_for" in run.summary:
+            raise InputError(f"{run.path} was exported without the rounds that {x} adds up")
+        places = list(accumulate(cast(list[float], places)))
+    pairs = zip(places, (lookup(row, metric.field) for row in rows), strict=True)
     points = [(at, y * metric.scale) for at, y in pairs if at is not None and y is not None]
-    if run.status != "diverged" or not rows or (end := lookup(rows[-1], x)) is None:
+    if run.status != "diverged" or not rows or (end := places[-1]) is None:
         return Course(points, None, None)
     is_replaced = metric.field in (run.summary["headline"], "attack_success")
     ruined = lookup(run.summary, metric.field) if is_replaced else None

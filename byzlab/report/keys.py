@@ -14,7 +14,10 @@ Where = Mapping[str, Any]  # key -> a value or a list of them; "key!" excludes t
 ABSENT = "–"
 CASE = "case"
 # The groups that choose a method, as opposed to the conditions that it is tested under.
-METHOD_GROUPS = (*DEFENCE_GROUPS, "selection", "server", "instructions", "collection")
+METHOD_GROUPS = (
+    *DEFENCE_GROUPS,
+    *("selection", "server", "instructions", "collection", "algorithm", "compression"),
+)
 ATTACK_GROUPS = ("attack", "scenario")
 _FIRST, _LAST = (ABSENT, "none", "mean"), ("oracle",)
 # A table lists these groups' options side by side, so filtering one's parameter keeps the others.

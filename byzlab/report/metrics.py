@@ -16,6 +16,8 @@ _SYNTAX = re.compile(
     r"(?P<field>[^@]+)(?:@(?:(?P<best>best)|(?P<peak>peak)|last(?P<last>[1-9]\d*)"
     r"|(?P<goal>[^=]+)=(?P<target>\d*\.?\d+(?:e-?\d+)?)(?P<percent>%?)))?"
 )
+# Each round logs its own. Along an axis, and up to a target, they count from the run's start.
+ADDED_UP = ("samples", "bytes_written", "bytes_read", "local_computations")
 _NEEDS_NO_MODEL = re.compile(r"attack_success|attacker_|detect|false_alarm")
 
 
@@ -90,6 +92,10 @@ class Metric:
         return self.at_best or self.at_peak or self.last is not None or self.goal is not None
 
     @property
+    def _adds_up(self) -> bool:
+        return self.goal is not None and self.field in ADDED_UP
+
+    @property
     def traced(self) -> str:
         """The per-round field that this metric summarises."""
         return self.goal or self.field
@@ -156,7 +162,7 @@ class Metric:
         rows = run.rounds()
         if used := self.rows_used(run, rows):
             values = [v for row in used if (v := lookup(row, self.field)) is not None]
-            return fmean(values) * self.scale if values else None
+            return (sum if self._adds_up else fmean)(values) * self.scale if values else None
         is_logged = any(lookup(row, self.traced) is not None for row in rows)
         return math.inf if self.goal and (is_logged or run.status == "diverged") else None
 
@@ -168,7 +174,10 @@ class Metric:
             raise InputError(self.how_to_declare())
         if self.goal is not None:
             sign = self._sign_of(self.goal)
-            return [row for row, value in logged if sign * value >= sign * self.target][:1]
+            met = [row for row, value in logged if sign * value >= sign * self.target][:1]
+            return (
+                [r for r in rows if r["round"] <= met[0]["round"]] if met and self._adds_up else met
+            )
         if self.at_peak and logged:
             return [max(logged, key=lambda entry: self.sign * entry[1])[0]]
         return [row for row, _ in logged[-self.last :]] if self.last else []

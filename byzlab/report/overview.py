@@ -18,6 +18,8 @@ _NOTABLE_FIELDS = (
     *("mae", "r2", "loss", "attack_success", "lifespan", "detection_precision", "detection_recall"),
     *("false_alarm_rate", "attacker_weight_share"),
     *("unrepaired_accuracy", "unrepaired_attack_success"),
+    *("personal_accuracy", "worst_client_accuracy", "local_accuracy"),
+    *("train_loss", "gradient_norm", "optimality_gap"),
 )
 _COSTS = ("aggregation_seconds", "peak_memory_mb", "seconds")
 _BARS = "▁▂▃▄▅▆▇█"

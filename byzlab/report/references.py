@@ -11,7 +11,10 @@ from byzlab.report.keys import group_of
 from byzlab.report.reading import Run
 
 HEADING = "% Written by byzlab report, which overwrites this file."
-METHOD_GROUPS = ("aggregator", "pre", "repair", "attack", "scenario", "algorithm", "selection")
+METHOD_GROUPS = (
+    *("aggregator", "pre", "repair", "attack", "scenario"),
+    *("algorithm", "compression", "selection"),
+)
 _DEFAULTS = ("plain", "uniform")  # Nobody looks for their papers.
 
 

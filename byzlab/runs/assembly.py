@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from torch import Tensor
 
-from byzlab.algorithms.base import Algorithm, PrivateAlgorithm, build_algorithm, payload_sizes
+from byzlab.algorithms.base import PrivateAlgorithm, payload_sizes
 from byzlab.config.aliases import ADVERSARY, DEFENCE, POPULATION
 from byzlab.config.components import Node, build, call, parameters_of, resolve
 from byzlab.config.composition import Config
@@ -35,8 +35,10 @@ from byzlab.measures.before_repair import BeforeRepair
 from byzlab.measures.certificate import Certificate
 from byzlab.measures.client_evaluation import ClientEvaluation
 from byzlab.measures.detection import Detection
+from byzlab.measures.personal import PersonalSuccess
 from byzlab.measures.privacy_account import PrivacyAccount
 from byzlab.measures.progress import Costs, Norms, TestScores
+from byzlab.measures.training import TrainingObjective
 from byzlab.measures.vote_certificate import VoteCertificate
 from byzlab.network.host import Host
 from byzlab.protocol.plan import Plan, Root
@@ -50,6 +52,7 @@ from byzlab.runs.fake_clients import add_fake_clients
 from byzlab.runs.gossip_support import refuse_methods, refuse_settings
 from byzlab.runs.grouped_server import GroupedServer, methods_of
 from byzlab.runs.groups import ClientGroup, divide_clients
+from byzlab.runs.learning import algorithm_for, channel_for, refuse_combinations
 from byzlab.runs.memory import check_batches, check_memory
 from byzlab.runs.privacy import prepare_clients, prepare_server
 from byzlab.runs.simulation import Simulation
@@ -109,6 +112,7 @@ def _simulation(
     server = _server(config, settings, workload, parties)
     prepare_server(server, settings, workload)
     refuse_server_conflicts(settings, server, adversary)
+    refuse_combinations(settings, workload, server, adversary)
     memory = check_memory(settings, server, host.population.is_resident, workload)
     check_batches(workload, server.schedule.rows)
     if not by_hand:
@@ -123,7 +127,7 @@ def _simulation(
     )
     simulation.host, simulation.estimated_bytes = host, memory
     attacks = [group.attack for group in adversary.groups]
-    algorithms = server.plan.algorithm, host.population.algorithm
+    algorithms = server.plan.algorithm, host.population.algorithm, host.population.channel
     groups = server.groups if isinstance(server, GroupedServer) else []
     methods = defence, attacks, server.selector, server.policy, algorithms, *methods_of(groups)
 
@@ -197,7 +201,8 @@ def _server(config: Config, settings: Settings, workload: Workload, parties: Par
     servers = []
     for group, root in parties.groups:
         own = replace(plan, participants=group.clients, per_round=group.per_round, keys=group.keys)
-        own = replace(own, algorithm=_algorithm(settings, group.defence), keep_history=False)
+        algorithm = algorithm_for(settings, workload, group.defence)
+        own = replace(own, algorithm=algorithm, keep_history=False)
         servers.append(wired(**_server_parts(settings, own, group.defence, root)))
     code = users_code({k: v for k, v in config.items() if k not in _NOT_RUN_BY_GROUPS})
     memories = adversary.memories(len(servers))
@@ -231,20 +236,22 @@ def _unpoisoned(simulation: Simulation, by_hand: bool) -> Unpoisoned | None:
     with apart.acting():
         twin = assemble(without_attack(simulation.config, simulation.settings), by_hand)
     simulation.estimated_bytes += twin.estimated_bytes
-    return Unpoisoned(twin.server, twin.attributes, apart)
+    return Unpoisoned(twin.server, twin.population, twin.attributes, apart)
 
 
 def _standard_measures(simulation: Simulation, by_hand: bool) -> dict[str, Measure]:
     settings, adversary = simulation.settings, simulation.adversary
     needs, unpoisoned = simulation.server.defence.needs, _unpoisoned(simulation, by_hand)
     is_private = needs.budget or isinstance(simulation.population.algorithm, PrivateAlgorithm)
-    success = AttackSuccess(unpoisoned) if adversary.targeted else None
+    kind = PersonalSuccess if simulation.population.is_personalised else AttackSuccess
+    success = kind(unpoisoned) if adversary.targeted else None
     measures = [
         PrivacyAccount() if is_private else None,
         Detection(),
         Costs(),
         Norms() if settings.log.norms else None,
         TestScores(),
+        TrainingObjective() if settings.log.train else None,
         success,
         BeforeRepair(success) if simulation.server.plan.repair.repair else None,
         ClientEvaluation(),
@@ -305,7 +312,8 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
         participants, training = participants[:1], pool_data(workload, participants)
 
     population = _population(settings, training, settings.client, adversary)
-    population.use_algorithm(algorithm := _algorithm(settings, defence))
+    algorithm = algorithm_for(settings, workload, defence)
+    population.use_algorithm(algorithm, channel_for(settings, algorithm))
     prepare_clients(algorithm, settings, population, has_own_data=not shares_root)
     rng = workload.keys.rng("resources")
     resources = build(settings.resources, "resources", num_clients=num_clients, rng=rng)
@@ -314,24 +322,14 @@ def _parties(settings: Settings, workload: Workload, shares_root: bool) -> Parti
     return Parties(adversary, defence, root, *clients, length, repair, rooted)
 
 
-def _algorithm(settings: Settings, defence: "Defence") -> Algorithm:
-    algorithm = build_algorithm(settings.algorithm)
-    if defence.needs.algorithm is not None:
-        if type(algorithm) is not Algorithm:
-            rule = settings.aggregator.get("name")
-            raise InputError(f"aggregator={rule} has its own local algorithm: set algorithm=plain")
-        algorithm = defence.needs.algorithm()
-    algorithm.averaged = defence.needs.averages_buffers
-    return algorithm
-
-
 def _plan(settings: Settings, workload: Workload, parties: Parties, model: ModelState) -> Plan:
     participants, defence = parties.participants, parties.defence
     if (settings.per_round or 0) > len(participants):
         raise InputError(
             f"per_round = {settings.per_round} exceeds the {len(participants)} clients"
         )
-    down, up = payload_sizes(_algorithm(settings, defence), model.weights)
+    down, up = payload_sizes(algorithm_for(settings, workload, defence), model.weights)
+    channel, weights = parties.host.population.channel, model.weights
     return Plan(
         settings.server,
         parties.length,
@@ -346,17 +344,18 @@ def _plan(settings: Settings, workload: Workload, parties: Parties, model: Model
         workload.traits.training_flops,
         keep_history=settings.log.norms,
         function=workload.function(),
-        algorithm=_algorithm(settings, defence),
-        payload_bytes=(down * model.weights.itemsize, up * model.weights.itemsize),
+        algorithm=algorithm_for(settings, workload, defence),
+        payload_bytes=(down * weights.itemsize, up * weights.itemsize),
         num_strata=workload.data.dataset.num_strata,
         repair=parties.repair,
+        bytes_saved=weights.nbytes - channel.message_bytes(weights) if channel else 0,
     )
 
 
 def _compiles(plan: Plan, workload: Workload, is_rehearsed: bool) -> bool:
     matrices = plan.length.rounds * (_REHEARSALS if is_rehearsed else 1)
     elements = matrices * plan.per_round * plan.layout.size
-    return workload.program is not None or matrices_repay_compiling(elements)
+    return workload.whole().program is not None or matrices_repay_compiling(elements)
 
 
 def _derived(config: Config, parties: Parties, num_clients: int) -> Config:

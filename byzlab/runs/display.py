@@ -62,9 +62,12 @@ def closing_summary(result: Result) -> str:
         lines[name] = shown(name, summary[name]) + " (chance level)" * (
             summary["status"] == "diverged"
         )
-    for prefix in ("worst_node", "no_communication"):
+    for prefix in ("personal", "worst_client", "local", "worst_node", "no_communication"):
         if (value := summary.get(f"{prefix}_{name}")) is not None:
             lines[prefix.replace("_", " ")] = shown(name, value)
+    for field in ("train_loss", "gradient_norm", "optimality_gap"):
+        if summary.get(field) is not None:
+            lines[field.replace("_", " ")] = f"{summary[field]:.9g}"
     if summary.get("consensus_distance") is not None:
         lines["consensus"] = f"{summary['consensus_distance']:.3g} (mean squared distance)"
     if summary.get("spectral_gap") is not None:

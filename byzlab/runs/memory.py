@@ -3,11 +3,13 @@
 import re
 import threading
 from collections.abc import Callable
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
 
+from byzlab.algorithms import Personalised
 from byzlab.config.components import class_of, locate
 from byzlab.config.settings import Settings
 from byzlab.data.limits import host_memory
@@ -15,6 +17,7 @@ from byzlab.engines.workload import Workload
 from byzlab.errors import BeyondMemory, InputError
 from byzlab.protocol.schedules import Schedule
 from byzlab.protocol.transport import InProcess
+from byzlab.runs.learning import channel_for
 
 if TYPE_CHECKING:
     from server import Server
@@ -97,8 +100,9 @@ def check_memory(
     settings: Settings, server: "Server", is_resident: bool, workload: Workload
 ) -> float:
     """The bytes to set aside for the run: its state, with room for its data and scratch work."""
-    copies = _model_copies(settings, server, is_resident)
-    return check_copies(copies, server.schedule.rows, server.model.members()[0].nbytes, workload)
+    copies = _model_copies(settings, server, is_resident) | _kept_copies(settings, server, workload)
+    rows = len(server.plan.participants) if server.sees_everyone else server.schedule.rows
+    return check_copies(copies, rows, server.model.members()[0].nbytes, workload)
 
 
 def check_copies(copies: dict[str, int], rows: int, model_bytes: int, workload: Workload) -> float:
@@ -139,14 +143,33 @@ def _model_copies(settings: Settings, server: "Server", is_resident: bool) -> di
             short + met * ("long" in histories)
         ),
         **clients_copies(settings, met, is_resident),
-        "the local algorithm's payloads and states: lower num_clients": (
-            (met + schedule.rows) * round(plan.payload_bytes[1] / (plan.model_bytes or 1))
+        "the local algorithm's payloads: lower per_round": (
+            schedule.rows * round(plan.payload_bytes[1] / (plan.model_bytes or 1))
         ),
         "the clients' own models: lower num_clients": met * (settings.baseline == "local"),
         "the groups' models: lower aggregator.groups": (
             2 * len(server.model.weights) if server.model.is_ensemble else 0
         ),
         "the models of replies in flight: lower per_round": schedule.versions,
+    }
+
+
+def _kept_copies(settings: Settings, server: "Server", workload: Workload) -> dict[str, int]:
+    """Those that the local algorithm and the compression keep for each client."""
+    plan, algorithm = server.plan, server.plan.algorithm
+    everyone = len(plan.participants)
+    met = min(everyone, server.schedule.rows * plan.length.rounds)
+    own = fmean(algorithm.vectors_kept(len(workload.data.shards[c])) for c in plan.participants)
+    channel = channel_for(settings, algorithm)
+    own += algorithm.keeps_estimates + bool(channel and channel.has_feedback)
+    whole = workload.whole().layout.size / workload.layout.size
+    own += whole - 1 + whole * (isinstance(algorithm, Personalised) and algorithm.floor)
+    fewer = "lower num_clients" + ", raise local.batch_size" * (
+        algorithm.vectors_kept(1 << 30) > algorithm.vectors_kept(1)
+    )
+    return {
+        f"what clients keep for the local algorithm and compression: {fewer}": round(met * own),
+        "the server's row for each client: lower num_clients": 3 * everyone * server.sees_everyone,
     }
 
 

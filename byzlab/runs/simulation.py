@@ -15,7 +15,6 @@ from byzlab.errors import InputError
 from byzlab.measures.base import Measure, Rows, RunView
 from byzlab.network.host import Host
 from byzlab.protocol.plan import RoundReport
-from byzlab.protocol.transport import InProcess
 from byzlab.store.dependencies import Dependencies
 from byzlab.store.sources import users_code
 
@@ -73,7 +72,7 @@ class Simulation(RunView):
 
     def fork(self) -> "Simulation":
         """An independent copy of the run as it stands. Each goes on as the original would have."""
-        if not isinstance(self.server.pool.transport, InProcess):
+        if not self.is_in_process:
             raise InputError("a run whose clients are in other processes can't be forked")
         with self._as_itself():
             state, shared = self.state_dict(), set_apart(*users_code(self.config))
@@ -142,7 +141,7 @@ class Simulation(RunView):
 
     def _step_as_shorter(self) -> Row:
         """A continued run's early rounds were played in the belief that it would end sooner."""
-        if not isinstance(self.server.pool.transport, InProcess):
+        if not self.is_in_process:
             raise InputError("continued_from needs transport=in_process")
         with self._as_itself():
             if self._shorter is None:

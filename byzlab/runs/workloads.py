@@ -24,6 +24,7 @@ from byzlab.errors import InputError
 from byzlab.models.inputs import WithData, sizes_for, typed_for
 from byzlab.objectives import Objective
 from byzlab.runs.device import open_device
+from byzlab.runs.learning import shared_part
 from byzlab.runs.memory import model_within_memory
 from byzlab.runs.stored_model import load_stored_model
 
@@ -41,9 +42,8 @@ def load_data(settings: Settings, device: torch.device) -> tuple[Objective, Data
     if (direction := objective.declarations()[objective.headline].higher_is_better) is not None:
         objective.higher_is_better = direction
     data_dir = resolve_data_dir(settings.data_dir)
-    return objective, load_dataset(
-        settings.dataset, data_dir, device, objective.numeric_labels, objective.predicts_tokens
-    )
+    wanted = objective.numeric_labels, objective.predicts_tokens, settings.precision == "float64"
+    return objective, load_dataset(settings.dataset, data_dir, device, *wanted)
 
 
 def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
@@ -53,6 +53,8 @@ def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
     )
     model, dataset = _model(settings, dataset, keys, device)
     dataset = typed_for(model, dataset)
+    if settings.precision == "float64":
+        model, dataset = model.double(), dataset.doubled()
     size_lazy_layers(model, trial_samples(dataset.train).inputs)
     call(partial(load_stored_model, model), parameters_of(settings.start_from), "start_from")
     data = _partition(settings, dataset, keys)
@@ -64,13 +66,20 @@ def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
     layout = Layout(model, traits.constants)
     program = choose_program(settings, model, layout, traits, data)
     weights, precision = layout.read(model).weights, settings.precision
-    if precision != "float32" and weights.dtype != torch.float32:
+    if precision == "bfloat16" and weights.dtype != torch.float32:
         raise InputError(f"precision={precision} needs float32 weights, not {weights.dtype}")
-    payload = max(payload_sizes(build_algorithm(settings.algorithm), weights))
+    payload = _payload_size(settings, weights)
     local, finetune = settings.local, settings.finetune
-    return Workload(
+    whole = Workload(
         model, layout, objective, traits, data, local, finetune, keys, program, payload, precision
     )
+    return shared_part(settings, whole)
+
+
+def _payload_size(settings: Settings, weights: torch.Tensor) -> int:
+    algorithm = build_algorithm(settings.algorithm)
+    down, up = payload_sizes(algorithm, weights)
+    return max(down + len(weights) * (algorithm.adds_to is not None), up)
 
 
 def _refuse_batches_of_one(settings: Settings, data: FederatedData) -> None:

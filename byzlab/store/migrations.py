@@ -58,6 +58,7 @@ _ADDED_IN_2: Fields = {
     "precision": "float32",
     "objective": {"_target_": "byzlab.objectives.Classification", "name": "classification"},
     "algorithm": {"_target_": "byzlab.algorithms.Algorithm", "name": "plain"},
+    "compression": {"name": "none"},
     "measure": {"name": "none"},
     "repair": {"name": "none"},
     "num_fake": 0,
@@ -66,6 +67,11 @@ _ADDED_IN_2: Fields = {
         **{"allow_disconnected": False, "initial_spread": 0.0, "floor": True},
     },
     "success": {"unpoisoned": None, "threshold": 0.5},
+}
+_ADDED_WITHIN_IN_2: dict[str, Fields] = {
+    "attack": {"reference": None, "victim": None},
+    "local": {"nonconvex_penalty": 0.0},
+    "log": {"train": False},
 }
 _NO_START = {"path": None, "public": None, "file_sha256": None}
 _FIXED_IN_2 = {
@@ -111,8 +117,9 @@ _MOVED_IN_2 = {
 def _config_to_2(stored: Fields) -> Fields:
     config: Fields = with_targets(_ADDED_IN_2 | stored, _moved_in_2)
     config["start_from"] = _NO_START | (config.get("start_from") or {})
-    if isinstance(config.get("attack"), dict):
-        config["attack"] = {"reference": None, "victim": None} | config["attack"]
+    for group, added in _ADDED_WITHIN_IN_2.items():
+        if isinstance(config.get(group), dict):
+            config[group] = added | config[group]
     if isinstance(wiring := config.get("wiring"), dict):
         fixed = [
             key for key, target in _FIXED_IN_2.items() if wiring.get(key) == {"_target_": target}
@@ -158,7 +165,7 @@ def _checkpoint_to_2(saved: Fields, workload: "Workload") -> Fields:
     for own in (state, *filter(None, [state.get("unpoisoned")])):
         server, transport = own["server"], own["population"]["transport"]
         server.setdefault("algorithm", {})
-        server["repair"] = {}
+        server["repair"], server["estimates"] = {}, {}
         server["length"] = {"readers": []}
         for buffers in (server["buffers"], *(m[1] for m in server["schedule"]["models"].values())):
             for name in set(buffers).intersection(workload.layout.constant_names):

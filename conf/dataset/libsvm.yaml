@@ -5,3 +5,4 @@ test_path: null
 test_share: null # held out if there is no test_path; null: 0.2
 num_features: null # null: the highest index in the files
 num_classes: null # null: from the labels
+unit_rows: false # scale each sample to length 1

@@ -27,6 +27,7 @@ _TEXT = "dataset=text dataset.path=texts.csv"
 _TOKENS = f"{_TEXT} objective=next_token model=lstm model.hidden=8"
 _SHORT_PLAN = "attack.horizon=2 attack.rehearsals=8 attack.samples=16"
 _GENTLE = "local.steps=1 local.lr=1e-3"  # or rounding soon flips ReLUs in so deep a network
+_ESTIMATORS = "dasha_page", "ef21", "marina", "saga"
 _MUDHOG = "num_clients=12 num_byzantine=0 scenario.level=1"
 
 _NEEDS = {
@@ -40,6 +41,8 @@ _NEEDS = {
     "aggregator=mudhog": "aggregator.warmup=1",
     "aggregator=mudhog_released": "aggregator.warmup=1",
     "aggregator=snowball": "aggregator.warmup=0 aggregator.epochs=2 aggregator.tuning_epochs=1",
+    "algorithm=fedbn": "model.batch_norm=true",
+    **{f"algorithm={name}": "local.steps=1 compression=rand_k" for name in _ESTIMATORS},
     "attack=a3fl": "attack.trigger.steps=2 attack.trigger.unlearning_steps=1",
     "attack=chameleon": "attack.training.epochs=1",
     "attack=edge_case": "attack.trigger.path=${data_dir}/outside.npz",
@@ -77,6 +80,8 @@ _SETTINGS = [
     "engine=loop model.batch_norm=true model.dropout=0.2 local.momentum=0.9 local.keep_state=true",
     "model.batch_norm=true model.dropout=0.2 local.momentum=0.9 local.keep_state=true",
     "precision=bfloat16",
+    "precision=float64 log.train=true model=linear local.weight_decay=0.1",
+    "per_round=3 algorithm=ef21 local.steps=1 compression=top_k compression.then=qsgd",
     "attack=composed attack/trigger=chequered",
     "attack=composed attack/trigger=tail",
     "topology=pull topology.peers=3 aggregator=median model.batch_norm=true",

@@ -68,7 +68,7 @@ def curves(
     log: str | Sequence[str] = (),
     ax: Axes | None = None,
 ) -> Axes:
-    """A per-round field against `round` or `simulated_seconds`."""
+    """A per-round field against `round`, `simulated_seconds`, `samples` or `bytes_written`."""
     runs, keys = runs_and_keys(source, lines, where)
     chart = curve_chart(runs, keys, field or headline(runs), x, labels or {})
     return plot_chart(chart, runs, keys, where, labels, ax, emphasise, log)

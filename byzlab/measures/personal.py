@@ -1,0 +1,72 @@
+"""How each honest client fares with the model that it uses."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import fmean, pstdev
+
+import numpy as np
+
+from byzlab.algorithms import Personalised
+from byzlab.core.layout import ModelState
+from byzlab.evaluation.clients import Scores, pooled_scores, scored_clients
+from byzlab.measures.attack_success import AttackSuccess
+from byzlab.measures.base import Fields, RunView
+
+_LEAST_JUDGED = 100  # triggered samples for each model
+
+
+def fairness(
+    run: RunView, tests: Scores, sizes: Mapping[int, int], groups: Mapping[int, str | None]
+) -> Fields:
+    """The honest clients' scores on their own test samples: pooled, at worst, and by group."""
+    objective, name = run.workload.objective, run.workload.objective.headline
+    if not (honest := scored_clients(objective, {c: tests[c] for c in run.honest}, sizes)):
+        return {}
+
+    def pooled(clients: Sequence[int], scores: Scores = tests) -> float:
+        return pooled_scores(objective, {c: scores[c] for c in clients}, sizes)[name]
+
+    values, worst = [tests[c][name] for c in honest], min if objective.higher_is_better else max
+    fields: Fields = {
+        f"personal_{name}": pooled(honest),
+        f"worst_client_{name}": worst(values),
+        f"spread_of_{name}": pstdev(values) if np.isfinite(values).all() else np.nan,
+    }
+    if len(members := _grouped(run, honest, groups)) > 1:
+        by_group = {group: pooled(clients) for group, clients in sorted(members.items())}
+        fields[f"group_{name}"], fields[f"worst_group_{name}"] = by_group, worst(by_group.values())
+    if isinstance(algorithm := run.population.algorithm, Personalised) and algorithm.floor:
+        fields[f"local_{name}"] = pooled(honest, run.server.pool.test(honest, None))
+    return fields
+
+
+def _grouped(
+    run: RunView, clients: Sequence[int], named: Mapping[int, str | None]
+) -> dict[str, list[int]]:
+    """By the groups that the data names or, failing those, by each client's commonest class."""
+    data, members = run.workload.data, defaultdict(list)
+    if not any(named.values()):
+        if not (data.dataset.has_classes and run.is_in_process):
+            return {}
+        named = {c: f"mostly_{top}" for c, top in enumerate(data.class_counts().argmax(axis=1))}
+    for client in clients:
+        members[named[client] or "none"].append(client)
+    return members
+
+
+class PersonalSuccess(AttackSuccess):
+    """The mean over the honest clients' own models, among which the triggered samples are dealt."""
+
+    def _success_on(self, model: ModelState, is_twins: bool = False) -> dict[str, float]:
+        run, rates = self.run, defaultdict(list)
+        population = self.unpoisoned.population if is_twins and self.unpoisoned else run.population
+        function, sets = run.workload.whole().function(), run.adversary.success_sets()
+        for position, client in enumerate(run.honest):
+            own = population.personal_model(client, model)
+            for name, samples in sets.items():
+                count = max(-(-len(samples) // len(run.honest)), min(len(samples), _LEAST_JUDGED))
+                order = run.workload.keys.rng("success samples").permutation(len(samples))
+                dealt = samples.take(order[(position * count + np.arange(count)) % len(samples)])
+                outputs = function.outputs(own, dealt.inputs.detach())
+                rates[name].append(function.objective.success(outputs, dealt.labels))
+        return {name: fmean(values) for name, values in rates.items()}

@@ -1,0 +1,3 @@
+_target_: byzlab.aggregators.cached_momenta.CachedMomenta
+base: median
+alpha: 0.5

@@ -1,0 +1,2 @@
+_target_: byzlab.algorithms.fedbn.FedBN
+floor: true # each client also trains a model alone, which gives local_accuracy

@@ -1,0 +1,2 @@
+# Clients send every number.
+{}

@@ -1,0 +1,2 @@
+_target_: byzlab.compression.sign.ScaledSign
+error_feedback: null # null: on if the chain is biased, unless the algorithm has its own

@@ -1,0 +1,2 @@
+_target_: byzlab.models.dense.linear
+bias: false

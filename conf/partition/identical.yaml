@@ -1,0 +1,1 @@
+_target_: byzlab.data.partitions.identical
