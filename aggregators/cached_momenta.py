@@ -1,7 +1,7 @@
 """Delayed momentum aggregation (DeMoA), for cohorts in which attackers may hold the majority.
 
 Otsuka, Takezawa and Yamada, "Delayed Momentum Aggregation: Communication-efficient
-Byzantine-robust Federated Learning with Partial Participation", arXiv:2509.02970.
+Byzantine-robust Federated Learning with Partial Participation", ICML 2026.
 """
 
 import numpy as np

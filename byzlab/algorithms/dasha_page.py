@@ -1,6 +1,6 @@
 """Byz-DASHA-PAGE.
 
-Rammal, Gruntkowska, Fatkhullin, Gorbunov and Richtárik, "Communication Compression for Byzantine
+Rammal, Gruntkowska, Fedin, Gorbunov and Richtárik, "Communication Compression for Byzantine
 Robust Learning: New Efficient Algorithms and Improved Rates", AISTATS 2024.
 """
 

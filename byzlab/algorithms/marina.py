@@ -2,7 +2,7 @@
 
 Gorbunov, Horváth, Richtárik and Gidel, "Variance Reduction is an Antidote to Byzantines: Better
 Rates, Weaker Assumptions and Communication Compression as a Cherry on the Top", ICLR 2023.
-Rammal, Gruntkowska, Fatkhullin, Gorbunov and Richtárik, "Communication Compression for Byzantine
+Rammal, Gruntkowska, Fedin, Gorbunov and Richtárik, "Communication Compression for Byzantine
 Robust Learning: New Efficient Algorithms and Improved Rates", AISTATS 2024.
 """
 

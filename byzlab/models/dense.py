@@ -45,3 +45,9 @@ def mlp(
     if dropout:
         layers.append(nn.Dropout(dropout))
     return nn.Sequential(*layers, nn.Linear(inputs, num_classes))
+
+
+def saga_mlp(input_shape: Sequence[int], num_classes: int, hidden: PositiveCount = 50) -> nn.Module:
+    """As in the Byrd-SAGA authors' code: tanh on the inputs too, and a softmax before the loss."""
+    layers = nn.Linear(prod(input_shape), hidden), nn.Tanh(), nn.Linear(hidden, num_classes)
+    return nn.Sequential(nn.Flatten(), nn.Tanh(), *layers, nn.Softmax(dim=1))
