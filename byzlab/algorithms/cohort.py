@@ -85,9 +85,11 @@ class Cohort(Lent):
         """
         n, most = len(self.tasks), _MOST_ACTIVATION_BYTES // self._workload.traits.activation_bytes
         starts = [self._starts(point) for point in points]
-        count = -(-max(map(len, samples)) // max(2, most)) or 1
+        sizes = np.array([*map(len, samples)])
+        count = -(-sizes.max() // max(2, most)) or 1
         parts = [np.array_split(own, count) if count > 1 else [own] for own in samples]
         total: Any = 0
+        losses = np.zeros(n)
         for part in zip(*parts, strict=True):
             tasks = [
                 replace(task, start=own[row], samples=part[row], instruction=how)
@@ -97,11 +99,10 @@ class Cohort(Lent):
             self._locally(dict(enumerate(tasks)), stepped)
             self._updates.samples[:] += stepped.samples.reshape(-1, n).sum(axis=0)
             deltas = stepped.deltas.view(len(points), n, -1)
-            if count > 1:
-                shares = [len(p) / max(1, len(own)) for p, own in zip(part, samples, strict=True)]
-                deltas = total + deltas * deltas.new_tensor(shares)[:, None]
-            total = deltas
-        self._updates.losses[:] = stepped.losses[:n]
+            shares = np.array([*map(len, part)]) / np.maximum(1, sizes)
+            losses += np.where(shares > 0, shares * stepped.losses[:n], 0)
+            total = total + deltas * deltas.new_tensor(shares)[:, None] if count > 1 else deltas
+        self._updates.losses[:] = np.where(sizes > 0, losses, np.nan)
         for name, values in self._updates.buffers.items():
             values.copy_(stepped.buffers[name][:n])
         return list(total)

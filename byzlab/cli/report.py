@@ -14,7 +14,7 @@ from byzlab.errors import InputError, unknown
 from byzlab.report.exports import write_small_copies
 from byzlab.report.keys import CASE, answers_to, split_list
 from byzlab.report.loading import gather
-from byzlab.report.metrics import ADDED_UP, Metric
+from byzlab.report.metrics import AXES, Metric
 from byzlab.report.packs import is_pack
 from byzlab.report.reading import Run
 from byzlab.report.sections import Section, plan_sections
@@ -85,8 +85,7 @@ def _parser() -> argparse.ArgumentParser:
     add_list("--emphasise", "METHOD", "draw these methods heavier than the rest")
     add(
         "--x",
-        choices=("round", "simulated_seconds", *ADDED_UP),
-        default="round",
+        choices=AXES,
         help="the curves' x axis",
     )
     add_list("--log", "AXIS", "x, y or both: logarithmic axes; y is also a heat map's colours")
@@ -114,6 +113,7 @@ def _report(arguments: argparse.Namespace) -> None:
         "cols": _words(arguments.cols),
         "metric": _words(arguments.metric),
         "emphasise": _words(arguments.emphasise, names),
+        "x": arguments.x,
         "log": "".join(_words(arguments.log) or ()),
         "where": where,
         **{
@@ -155,7 +155,7 @@ def _report(arguments: argparse.Namespace) -> None:
         writer.clients(runs)
     for section in sections:
         of_table = kinds and [kind for kind in kinds if kind in TABLE_FIGURES]
-        writer.table_figures(section, of_table, everything, arguments.x)
+        writer.table_figures(section, of_table, everything)
     writer.run_figures(runs, kinds and [kind for kind in kinds if kind in RUN_FIGURES])
     if not arguments.no_html:
         writer.page(sections, runs, everything, results)

@@ -202,6 +202,10 @@ class Composer:
 
     def _configure(self, choice: Choice) -> tuple[Config, dict[str, InputError]]:
         """The resolved config, and an error for each key that it doesn't have."""
+        for override in (o for o in choice if o.key_or_group in INNER_OPTIONS):
+            if isinstance(override.value(), list):
+                group, inner = override.key_or_group, INNER_OPTIONS[override.key_or_group]
+                raise InputError(f"{group} takes one option: name the next in {group}.{inner}")
         last = self._applied_last(choice)
         lines = _lines(o for at, o in enumerate(choice) if at not in last)
         composed, errors = self._compose(lines), {}

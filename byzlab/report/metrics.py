@@ -18,6 +18,7 @@ _SYNTAX = re.compile(
 )
 # Each round logs its own. Along an axis, and up to a target, they count from the run's start.
 ADDED_UP = ("samples", "bytes_written", "bytes_read", "local_computations")
+AXES = ("round", "simulated_seconds", *ADDED_UP)
 _NEEDS_NO_MODEL = re.compile(r"attack_success|attacker_|detect|false_alarm")
 
 

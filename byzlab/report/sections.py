@@ -11,7 +11,8 @@ from byzlab.report.reading import Run
 from byzlab.report.spec import TableSpec, stored_tables
 from byzlab.report.tables import Table, build_table, checked_table
 
-_ADJUSTABLE = {"worst_case", "interval", "against", "alpha", "bold", "ranks", "emphasise", "log"}
+_ADJUSTABLE = {"worst_case", "interval", "against", "alpha", "bold", "ranks", "emphasise"}
+_ADJUSTABLE |= {"log", "x"}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from byzlab.config.ranges import NonNegative
 from byzlab.errors import InputError
 from byzlab.report.keys import ABSENT, label_of
-from byzlab.report.metrics import headline
+from byzlab.report.metrics import AXES, headline
 from byzlab.report.reading import Run
 from byzlab.report.statistics import ALPHA
 from byzlab.report.versions import group_by
@@ -56,6 +56,7 @@ class TableSpec(_Strict):
     ranks: bool = False
     emphasise: Keys = []
     log: Annotated[list[Literal["x", "y"]], BeforeValidator(_letters)] = []  # the figures' axes
+    x: Literal[AXES] = "round"  # type: ignore[valid-type]
     published: Published | None = None
     tolerance: Tolerance | None = None
 

@@ -79,7 +79,7 @@ class ReportWriter:
             self._say("others too: the CSV gives each cell's `reason`")
 
     def table_figures(
-        self, section: Section, kinds: Sequence[str] | None, baselines: Sequence[Run], x: str
+        self, section: Section, kinds: Sequence[str] | None, baselines: Sequence[Run]
     ) -> None:
         """Draw a table's figures: those in `kinds`, or if None, those that suit the table."""
         if (table := section.table) is None:
@@ -96,7 +96,7 @@ class ReportWriter:
             of_metric = f"-{metric.name}" * (len(table.metrics) > 1 and not is_shared)
             name = file_name(f"{section.name}{of_metric}" + f"-{kind}" * (kind != section.name))
             try:
-                figure = table_figure(kind, table.of_metric(metric), section.runs, baselines, x)
+                figure = table_figure(kind, table.of_metric(metric), section.runs, baselines)
             except InputError as error:
                 self._undrawn.append(f"no {name}: {error}")
             else:

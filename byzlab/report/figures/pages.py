@@ -41,9 +41,7 @@ def save(figure: Figure, folder: Path, name: str) -> list[Path]:
 
 
 @paper_style()
-def table_figure(
-    kind: str, shown: Table, runs: Sequence[Run], baselines: Sequence[Run], x: str
-) -> Figure:
+def table_figure(kind: str, shown: Table, runs: Sequence[Run], baselines: Sequence[Run]) -> Figure:
     """A figure of the runs behind a table: its methods are the lines, its conditions the panels."""
     if kind == "heatmap":
         _check_count(len(shown.cells), _MOST_CELLS, "cells")
@@ -64,7 +62,8 @@ def table_figure(
     for labels in shown.cases.ordered(panel_keys, panels, shown.spec.where):
         if kind == "curves":
             field = metric.traced.removeprefix("best_")
-            charts[labels] = curve_chart(panels[labels], lines, field, x, shown.spec.labels)
+            spec = shown.spec
+            charts[labels] = curve_chart(panels[labels], lines, field, spec.x, spec.labels)
         elif kind == "certificate":
             charts[labels] = certificate_chart(panels[labels], lines)
         elif kind == "lifespan":
