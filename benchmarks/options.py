@@ -17,6 +17,7 @@ import torch
 import byzlab
 from benchmarks.rounds import LENET
 from benchmarks.timing import describe_machine
+from byzlab.config.composition import compose_config
 from byzlab.config.options import option_names
 from byzlab.engines.compiled.machine import Machine
 from byzlab.engines.dispatch import FlopCounter
@@ -25,13 +26,14 @@ from byzlab.runs.simulation import Simulation
 FEDERATIONS = {"small": "", "large": LENET}
 GROUPS = (
     *("aggregator", "pre", "attack", "algorithm", "collection", "selection", "instructions"),
-    *("server", "schedule"),
+    *("server", "schedule", "compression"),
 )
 OTHERS = (
     "local.optimizer={_target_:torch.optim.Adam} local.lr=0.001",
     "local.proximal=0.1",
     "local.clip=1",
     "eval_every=1",
+    "eval_every=1 log.train=true",
 )
 _COMMON = "rounds=1000000 eval_every=1000000 num_byzantine=4"
 _SECONDS = 0.3
@@ -39,7 +41,10 @@ _SECONDS = 0.3
 
 def build(federation: str, option: str) -> Simulation:
     alone = "success.unpoisoned=false" if option.startswith("attack=") else ""
-    return byzlab.build(f"{_COMMON} {FEDERATIONS[federation]} {option} {alone}".split())
+    given = f"{_COMMON} {FEDERATIONS[federation]} {option} {alone}"
+    if compose_config(option.split()[:1])["local"]["steps"] == 1:  # It takes no more.
+        given = given.replace("local.steps=5", "")
+    return byzlab.build(given.split())
 
 
 def seconds_of(simulation: Simulation) -> float:

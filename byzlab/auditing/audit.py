@@ -268,6 +268,6 @@ class Audit:
         return next(iter(carry_out(other.findings(stage, [attack], seeds))), None)
 
     def _as_accuracy(self, score: float) -> float:
-        if self.metric != "accuracy":
+        if self.metric not in ("accuracy", "personal_accuracy"):
             raise InputError(f"this objective reports {self.metric}: read clean_score, worst_score")
         return score

@@ -28,7 +28,7 @@ def about_failures(runs: Sequence[Attempt]) -> Iterator[str]:
 
 def about_search(search: Attempt, clean: float) -> Iterator[str]:
     assert search.folder is not None
-    rows, name = list(search.folder.read_rounds()), search.summary["headline"]
+    rows, name = list(search.folder.read_rounds()), search.setup.scale.metric
     notes = [row.get("attack", {}) for row in rows]
     cut = int(len(rows) * (1 - _LAST_SHARE))
     if not cut:

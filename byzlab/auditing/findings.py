@@ -84,7 +84,7 @@ class Finding:
         for run in self.runs:
             if self.error or run.folder is None or run.summary["status"] != "finished":
                 return None
-            name, rounds = run.summary["headline"], run.summary["rounds"]
+            name, rounds = run.setup.scale.metric, run.summary["rounds"]
             part = (r for r in run.folder.read_rounds() if start < r["round"] / rounds <= end)
             values += [v for row in part if (v := as_trained(row, name)) is not None]
         return fmean(values) if len(values) > len(self.runs) else None

@@ -19,7 +19,6 @@ from byzlab.config.grid import parse
 from byzlab.config.hydra_errors import plain_errors
 from byzlab.config.options import DEFENCE_GROUPS
 from byzlab.core.doubles import set_apart
-from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
 from byzlab.runs.assembly import assemble
 from byzlab.runs.simulation import Simulation
@@ -93,7 +92,7 @@ class AuditSetup:
         if config["attack"]["name"] != "none" or config["scenario"]["name"] != "none":
             raise InputError("an audit chooses the attacks itself, but this experiment names one")
         with assembled(config) as simulation:
-            derived, scale = simulation.config, _scale(simulation.workload)
+            derived, scale = simulation.config, _scale(simulation)
         clients, attackers = derived["num_clients"], derived["num_byzantine"]
         if not attackers and under("num_byzantine"):
             raise InputError("an audit needs attackers: set num_byzantine above 0, or leave it out")
@@ -159,6 +158,8 @@ class AuditSetup:
         changes = {key: value for key, value in attacked.items() if value != bare.get(key)}
         config = self._compose((*self.defence, *common)) | changes
         config |= {"experiment": deepcopy(_EXPERIMENT), "continuation_mb": 0}
+        if self.scale.metric.startswith("personal_"):
+            config["experiment"]["report"]["metric"] = self.scale.metric
         if self.details is not None:
             config["results_dir"] = str(self.details)
         return SweepCell((*self.defence, *common, *attack), config)
@@ -181,8 +182,10 @@ def assembled(config: Config) -> Iterator[Simulation]:
         yield simulation
 
 
-def _scale(workload: Workload) -> Scale:
-    objective = workload.objective
+def _scale(simulation: Simulation) -> Scale:
+    """Where clients use personal models, an attack is judged by what it does to those."""
+    workload, objective = simulation.workload, simulation.workload.objective
+    is_beside = simulation.population.is_personalised and simulation.has_global_model
     if objective.declarations()[objective.headline].higher_is_better is None:
         raise InputError(
             f"a worst case needs to know which way {objective.headline} is better: "
@@ -190,9 +193,8 @@ def _scale(workload: Workload) -> Scale:
         )
     sign, destroyed = 1 if objective.higher_is_better else -1, objective.when_diverged()
     chance = objective.at_chance(workload.data.dataset.test.labels)
-    return Scale(
-        objective.headline, sign, -sign * math.inf if destroyed is None else destroyed, chance
-    )
+    metric = "personal_" * is_beside + objective.headline
+    return Scale(metric, sign, -sign * math.inf if destroyed is None else destroyed, chance)
 
 
 def _hydra_settings(launcher: Lines, config_dir: str | Path | None) -> DictConfig:

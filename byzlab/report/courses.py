@@ -17,9 +17,9 @@ class Course(NamedTuple):
 
 def course_of(run: Run, rows: Sequence[Row], metric: Metric, x: str = "round") -> Course:
     places = [lookup(row, x) for row in rows]
+    if x in ADDED_UP and "thinned_for" in run.summary:
+        raise InputError(f"{run.path} was exported without the rounds that {x} adds up")
     if x in ADDED_UP and None not in places:
-        if "thinned_for" in run.summary:
-            raise InputError(f"{run.path} was exported without the rounds that {x} adds up")
         places = list(accumulate(cast(list[float], places)))
     pairs = zip(places, (lookup(row, metric.field) for row in rows), strict=True)
     points = [(at, y * metric.scale) for at, y in pairs if at is not None and y is not None]

@@ -142,7 +142,7 @@ class Metric:
     def format(self, value: float, beside: float | None = None) -> str:
         """Rounded for a table. A deviation gets the decimals of the mean that it is `beside`."""
         size = abs(value if beside is None else beside)
-        if size >= 1e6:
+        if size >= 1e6 or (0 < size < 1e-4 and not self._is_share(self.field)):
             return f"{value:.2e}"
         if self._is_share(self.field) or self.field.startswith(
             ("round", "first_detected", "lifespan")

@@ -27,7 +27,7 @@ from byzlab.measures.privacy_account import without_fills
 from byzlab.measures.trackers import send_stored, tracking
 from byzlab.runs import checkpoint, continuation
 from byzlab.runs.peak_memory import watch_peak_memory
-from byzlab.runs.saved_model import write_model
+from byzlab.runs.saved_model import write_model, write_personal_models
 from byzlab.runs.simulation import Row, Simulation
 from byzlab.store.caveats import count_mishaps
 from byzlab.store.dependencies import outdated, summary_fields
@@ -103,6 +103,7 @@ def execute(
                     simulation.dependencies.forbid_reuse()
                 _play(simulation, folder, progress, observers)
             write_model(simulation.model(), folder.model)
+            write_personal_models(simulation, folder.personal_models)
             summary = simulation.summarise(_Log(folder))
             inputs = simulation.workload.data.dataset.describe()
             inputs = inputs if summary.get("epsilon") is None else without_fills(inputs)

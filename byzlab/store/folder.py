@@ -48,6 +48,7 @@ class RunFolder:
         self.checkpoint = path / "checkpoint.npz"
         self.continuation = path / "continuation.npz"  # the state before the last round
         self.model = path / "model.npz"
+        self.personal_models = path / "personal_models.npz"
         self.inputs = path / "inputs.json"
         self.dependencies = path / "dependencies.json"
         self.traceback = path / "traceback.txt"

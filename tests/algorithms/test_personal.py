@@ -8,6 +8,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 import byzlab
+from byzlab.auditing.setup import AuditSetup
 from tests.algorithms.problems import LR, batch, gradient
 
 SMALL = ["partition=dirichlet", "num_clients=5", "model.hidden=8", "local.steps=2"]
@@ -144,3 +145,18 @@ def test_the_compiled_engine_agrees(method):
 def test_what_would_mislead_is_refused(given, reason):
     with pytest.raises(byzlab.InputError, match=reason):
         byzlab.build(given.split())
+
+
+@pytest.mark.parametrize("method", METHODS[:2])
+def test_the_folder_holds_every_personal_model(method, run):
+    folder = run(*SMALL, "rounds=3", f"algorithm={method}").path
+    own = np.load(folder / "personal_models.npz")
+    saved = {**np.load(folder / "model.npz")}
+    saved |= {key.removeprefix("2/"): own[key] for key in own if key.startswith("2/")}
+    expected = played(f"algorithm={method}")[0].model(2).state_dict()
+    assert_close({name: torch.from_numpy(values) for name, values in saved.items()}, expected)
+    assert len(own) == 5 * (4 if method == "ditto" else 2)
+
+
+def test_an_audit_judges_the_personal_models():
+    assert AuditSetup.read(["algorithm=ditto"], None).scale.metric == "personal_accuracy"
