@@ -8,7 +8,7 @@ defaults:
   - override /aggregator: median
   - override /pre: bucketing
 
-rounds: 3000
+rounds: 2500
 eval_every: 50
 num_byzantine: 4
 precision: float64
@@ -39,7 +39,7 @@ experiment:
         local.damped: true
         local.keep_state: true
       - { name: MARINA, algorithm: marina, algorithm.probability: 0.01 }
-      - { name: MARINA with Rand-10%, algorithm: marina, algorithm.probability: 0.01, compression: rand_k }
+      - { name: DASHA-PAGE with Rand-10%, algorithm: dasha_page, algorithm.probability: 0.01, compression: rand_k }
   report:
     rows: [case.method]
     cols: [attack]

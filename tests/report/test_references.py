@@ -43,7 +43,8 @@ def test_every_shipped_method_has_an_entry_or_is_known_to_have_none():
         if group_of(group.replace("/", ".")) not in METHOD_GROUPS:
             continue
         for option, path in options.items():
-            target = (yaml.safe_load(path.read_text(encoding="utf-8")) or {}).get("_target_", "")
+            node = yaml.safe_load(path.read_text(encoding="utf-8")) or {}
+            target = node.get(group, node).get("_target_", "")
             name = target.rpartition(".")[2]
             if name in known:
                 assert targets.setdefault(name, target) == target
