@@ -91,11 +91,12 @@ class Server(Lent):
 
     def run_round(self) -> RoundReport:
         self.model = self.plan.repair.reopen(self.model)
+        rekey = partial(self.plan.keys.seed_global_generators, self.model.weights.device, "step")
         with self.keyed("select"):
             self.select_clients()
-        with self.keyed("train"):
+            rekey("train", self.round)
             self.train_model()
-        with self.keyed("update"):
+            rekey("update", self.round)
             return self.update_model()
 
     def keyed(self, step: str) -> AbstractContextManager[None]:

@@ -25,11 +25,8 @@ def correct(
 ) -> None:
     """In place, on a row for each client.
 
-    In order: the penalty, an attack's extra loss, the local algorithm, the proximal term, a mask,
-    clipping.
+    In order: an attack's extra loss, the local algorithm, the penalties, a mask, clipping.
     """
-    if local.nonconvex_penalty:
-        gradients.add_(nonconvex_slope(weights), alpha=local.nonconvex_penalty)
     for batches, at, gradient in zip(clients, weights, gradients, strict=True):
         task = batches.task
         if task.extra_loss is not None:
@@ -40,6 +37,8 @@ def correct(
             with batches.hook("correction") if task.correction_draws else nullcontext():
                 corrected = task.correction(gradient.clone(), at.clone(), batches.latest)
             gradient.copy_(_vector(corrected, at, "a local algorithm's correct"))
+        if local.nonconvex_penalty:
+            gradient.add_(nonconvex_slope(at), alpha=local.nonconvex_penalty)
         if local.proximal:
             gradient.add_(task.start.weights - at, alpha=-local.proximal)
         if task.gradient_mask is not None:

@@ -42,7 +42,11 @@ class Lockstep:
         self.optimizers: Sequence[VectorOptimizer] = ()  # one for each row, in place of plain SGD
 
         self._parameters = layout.unflatten(self.weights)
-        self._keys = dropout_keys(model, [workload.dropout_seed(task) for task in tasks], device)
+        self._keys = (
+            {}
+            if workload.traits.dense
+            else dropout_keys(model, [*map(workload.dropout_seed, tasks)], device)
+        )
         self._velocity = None if velocity is None else layout.unflatten(velocity)
         self._is_corrected = any(is_corrected(workload.local, task) for task in tasks)
         self._is_projected = any(task.projection is not None for task in tasks)

@@ -38,6 +38,8 @@ _UNMET = {
     "smoothing": "its certificate is for a server's model (set aggregator.vote.copies=0)",
     "grouping": "it has a server train a model for each group of clients",
     "algorithm": "it has a server give its clients a local algorithm",
+    "sees_everyone": "it stands in for the clients that a server didn't sample",
+    "prepares_rows": "it is for the cohorts that a server samples",
     "trusted_client": "each node trusts itself, and no other",
 }
 _ALGORITHM_HOOKS = {"correct", "reply"}  # those that run on a client alone

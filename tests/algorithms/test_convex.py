@@ -85,3 +85,13 @@ def test_identical_clients_hold_everything_and_so_have_no_validation():
     assert {len(shard) for shard in data.shards} == {1437 - 100}
     with pytest.raises(byzlab.InputError, match="share samples"):
         byzlab.build(["partition=identical", "evaluation.validation=0.1"])
+
+
+def test_the_penalty_outlasts_an_algorithm_that_replaces_the_gradient():
+    given = ["algorithm=dp_sgd", "local.steps=1", "model=logreg"]
+    plain, penalised = (
+        byzlab.build([*given, f"local.nonconvex_penalty={p}"]).server for p in (0, 2)
+    )
+    start = plain.model.weights
+    change = penalised.run_round().outcome.delta - plain.run_round().outcome.delta
+    assert_close(change, -0.1 * 2 * 2 * start / (1 + start**2) ** 2)

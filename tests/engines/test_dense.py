@@ -44,6 +44,7 @@ def frozen():
         lambda: nn.Sequential(nn.Flatten(), nn.Linear(6, 3)),
         lambda: stack(nn.ReLU(), nn.Sequential(nn.Linear(5, 5), nn.ReLU())),
         lambda: stack().append(nn.ReLU()),
+        lambda: stack(nn.Linear(5, 5, bias=False)),
     ],
 )
 def test_the_traits_are_those_that_a_trial_finds(make, monkeypatch):
@@ -63,7 +64,6 @@ def test_the_traits_are_those_that_a_trial_finds(make, monkeypatch):
         frozen,
         lambda: stack(nn.Tanh()),
         lambda: stack(OwnLinear(5, 5)),
-        lambda: stack(nn.Linear(5, 5, bias=False)),
         lambda: stack(*[nn.Linear(5, 5)] * 2),
         lambda: stack(nn.Linear(4, 5)),
         lambda: nn.Sequential(nn.ReLU(), stack()),
