@@ -63,6 +63,9 @@ nav:
       - pretrained.md
       - objectives.md
       - training.md
+      - personal.md
+      - compression.md
+      - variance-reduction.md
       - privacy.md
       - selection.md
       - evaluation.md

@@ -99,3 +99,18 @@ def test_the_site_builds_in_strict_mode(tmp_path):
     assert all(f"<code>{name}</code>" in options for name in option_names("aggregator"))
     assert "Cannot be imported" not in options
     assert "The weights that clients start from" in (tmp_path / "api.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["personal", "compression", "training"])
+def test_a_pages_own_methods_learn(name, tmp_path, monkeypatch, run):
+    page = (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
+    for text, file in re.findall(r"```\w+\n(# mine/(\S+)\n.*?)```", page, re.DOTALL):
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).write_text(text)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    commands = re.findall(r"^byzlab --config-dir mine (.*)", page, re.M)
+    assert commands
+    for command in commands:
+        assert run(*command.split(), "rounds=15", config_dir=tmp_path).summary["accuracy"] > 0.5
+    for module in tmp_path.glob("*.py"):
+        del sys.modules[module.stem]

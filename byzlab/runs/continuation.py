@@ -10,8 +10,6 @@ from contextlib import suppress
 from byzlab.core.archive import archive_bytes, read_archive, write_archive
 from byzlab.core.files import replacing
 from byzlab.core.snapshots import without_copying
-from byzlab.measures.privacy_account import PrivacyAccount
-from byzlab.protocol.transport import InProcess
 from byzlab.runs.checkpoint import Progress, saved_form
 from byzlab.runs.simulation import Simulation
 from byzlab.store.folder import RunFolder
@@ -20,10 +18,8 @@ logger = logging.getLogger(__name__)
 
 
 def keep(simulation: Simulation, folder: RunFolder, progress: Progress) -> None:
-    """A private run keeps none, since its clients' state has no noise."""
     most = simulation.settings.continuation_mb * 2**20
-    is_private = any(isinstance(m, PrivacyAccount) for m in simulation.measures.values())
-    if is_private or not most or not isinstance(simulation.server.pool.transport, InProcess):
+    if not (most and simulation.may_store_clients):
         return
     # No run fails for the sake of this: without it, a longer run starts over.
     with suppress(Exception), without_copying():

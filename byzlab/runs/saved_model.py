@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from byzlab.core.files import replacing
 from byzlab.core.layout import saved_tensors
-from byzlab.measures.base import RunView
 from byzlab.models.backbone import Backbone
+from byzlab.runs.simulation import Simulation
 
 
 def write_model(model: nn.Module, path: Path) -> None:
@@ -20,9 +20,9 @@ def write_model(model: nn.Module, path: Path) -> None:
         model.export(path.parent)
 
 
-def write_personal_models(run: RunView, path: Path) -> None:
+def write_personal_models(run: Simulation, path: Path) -> None:
     """Each tensor in which a client's model differs from the saved one, as `CLIENT/NAME`."""
-    if not (run.population.is_personalised and run.is_in_process):
+    if not (run.population.is_personalised and run.may_store_clients):
         return
     saved, layout = saved_tensors(run.model()), run.workload.whole().layout
     _write(

@@ -13,6 +13,7 @@ from byzlab.core.state import Checkpointed
 from byzlab.data.federated import ReplacedShards
 from byzlab.errors import InputError
 from byzlab.measures.base import Measure, Rows, RunView
+from byzlab.measures.privacy_account import PrivacyAccount
 from byzlab.network.host import Host
 from byzlab.protocol.plan import RoundReport
 from byzlab.store.dependencies import Dependencies
@@ -46,6 +47,12 @@ class Simulation(RunView):
     def done(self) -> bool:
         is_over = self.server.round > self.settings.rounds or not self.server.participants
         return self.has_diverged or is_over
+
+    @property
+    def may_store_clients(self) -> bool:
+        """Not if they are elsewhere, nor in a private run, since their state has no noise."""
+        is_private = any(isinstance(m, PrivacyAccount) for m in self.measures.values())
+        return self.is_in_process and not is_private
 
     def step(self) -> Row:
         """Play one round, and return its line for rounds.jsonl."""

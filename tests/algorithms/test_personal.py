@@ -160,3 +160,8 @@ def test_the_folder_holds_every_personal_model(method, run):
 
 def test_an_audit_judges_the_personal_models():
     assert AuditSetup.read(["algorithm=ditto"], None).scale.metric == "personal_accuracy"
+
+
+def test_a_private_run_stores_no_personal_model(run):
+    folder = run(*SMALL, "rounds=1", "algorithm=ditto", "aggregator=dp_fedavg").path
+    assert (folder / "model.npz").exists() and not (folder / "personal_models.npz").exists()
