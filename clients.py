@@ -244,6 +244,10 @@ class Population(Lent):
         return self._algorithm.channel
 
     @property
+    def has_attackers(self) -> bool:
+        return self._adversary is not None and bool(self._adversary.groups)
+
+    @property
     def is_personalised(self) -> bool:
         return isinstance(self.algorithm, Personalised)
 
@@ -282,7 +286,7 @@ class Population(Lent):
         self, request: Train, updates: Updates, understudy: Rehearsals | None = None
     ) -> Updates:
         """What the clients send, of the updates that they have trained for this request."""
-        if self._adversary is None or not self._adversary.groups:
+        if self._adversary is None or not self.has_attackers:
             return self._algorithm.sent(updates)
         round_number, ids = request.round, updates.ids.tolist()
         tasks = [Task(c, round_number, request.latest, request.instructions[c]) for c in ids]
@@ -310,7 +314,7 @@ class Population(Lent):
         sizes: list[float] = [len(self.workload.data.shards[client]) for client in ids]
         if isinstance(self.engine, LoopEngine) and self.engine.resident:
             sizes = [self.engine.data_size(client) for client in ids]
-        if self._adversary is not None:
+        if self._adversary is not None and self.has_attackers:
             sizes = list(map(partial(self._adversary.reported_size, round_number), ids, sizes))
         return np.array(sizes, float)
 

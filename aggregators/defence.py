@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import reduce
-from operator import or_
+from operator import attrgetter, or_
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ from .support.needs import Needs
 from .support.standalone import Model, with_model
 
 logger = logging.getLogger(__name__)
+
+_UNCHANGED = Aggregator.broadcast
 
 
 class Defence:
@@ -118,14 +120,13 @@ class Defence:
     @torch.no_grad()
     def broadcast(self, weights: Tensor, context: Context | None = None) -> Tensor:
         """The weights that clients start from. Call it once, before the round's updates."""
+        if context is not None and getattr(self.rule.broadcast, "__func__", None) is _UNCHANGED:
+            return weights.clone()
         context = context or self._own_context(Form(), weights[None], None, weights)
         given = weights.clone()
         context = replace(context, weights=given, keys=context.keys.branch("broadcast"))
         sent = self.rule.broadcast(given, context)
-        if (found := _kind(sent)) != (wanted := _kind(weights)):
-            raise InputError(
-                f"{type(self.rule).__name__}.broadcast must return {wanted}, not {found}"
-            )
+        _require_like(weights, sent, f"{type(self.rule).__name__}.broadcast")
         return sent.detach().clone()  # It may be the rule's own state.
 
     def check(self, n: int, f: int) -> None:
@@ -256,10 +257,7 @@ class Defence:
     def _checked(self, answer: Tensor | Aggregate, rows: Updates) -> Aggregate:
         result = answer if isinstance(answer, Aggregate) else Aggregate(answer)
         name, n = type(self.rule).__name__, len(rows)
-        if (found := _kind(result.delta)) != (
-            wanted := _kind(rows.deltas.new_empty(rows.deltas.shape[1]))
-        ):
-            raise InputError(f"{name} must return {wanted}, not {found}")
+        _require_like(rows.deltas.new_empty(rows.deltas.shape[1]), result.delta, name)
         if result.verdicts is not None and len(result.verdicts) != n:
             raise InputError(f"{name} must give one verdict for each of its {n} rows")
         weights = None
@@ -285,6 +283,12 @@ class Defence:
                 middle = coordinate_median(flat)
             combined[name] = middle.reshape(values.shape[1:])
         return combined
+
+
+def _require_like(wanted: Tensor, found: object, source: str) -> None:
+    form = attrgetter("shape", "dtype", "device")
+    if not isinstance(found, Tensor) or form(found) != form(wanted):
+        raise InputError(f"{source} must return {_kind(wanted)}, not {_kind(found)}")
 
 
 def _kind(value: object) -> str:

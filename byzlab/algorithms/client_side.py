@@ -17,7 +17,6 @@ from byzlab.compression.channel import Channel
 from byzlab.core.layout import ModelState
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
-from byzlab.engines.batches import Batches
 from byzlab.engines.private_layers import PrivateLayers
 from byzlab.engines.workload import Engine, Workload
 from byzlab.errors import InputError
@@ -120,7 +119,7 @@ class ClientSide:
         if not isinstance(messages, Tensor) or messages.shape != own.deltas.shape:
             raise InputError(f"{name}.train_cohort must return a {list(own.deltas.shape)} tensor")
         # Attackers report what their instruction asks, so honest clients must do the same.
-        planned = np.array([Batches(self._workload, task).samples_planned for task in listed])
+        planned = cohort.samples_planned
         into.unreported[rows], into.losses[rows] = own.samples - planned, own.losses
         into.samples[rows] = planned
         if own is into:

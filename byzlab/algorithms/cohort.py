@@ -57,8 +57,12 @@ class Cohort(Lent):
     @cached_property
     def batches(self) -> list[np.ndarray]:
         """The sample numbers of its first batch in this round."""
-        plans = (Batches(self._workload, task).steps for task in self.tasks)
-        return [plan[0] if plan else np.empty(0, np.int64) for plan in plans]
+        return [own.steps[0] if own.steps else np.empty(0, np.int64) for own in self._plans]
+
+    @property
+    def samples_planned(self) -> np.ndarray:
+        """What each client's instruction asks of it."""
+        return np.array([own.samples_planned for own in self._plans])
 
     def train(self, **changes: Any) -> Tensor:
         """`[n, d]`: the deltas of its local training, with these fields of each task replaced."""
@@ -114,6 +118,10 @@ class Cohort(Lent):
     def keep(self, name: str, rows: Tensor) -> None:
         """Store `[n, d]` rows in the states. A client whose row is not finite keeps its last."""
         keep(self.states, name, rows)
+
+    @cached_property
+    def _plans(self) -> list[Batches]:
+        return [Batches(self._workload, task) for task in self.tasks]
 
     def _starts(self, point: Tensor) -> list[ModelState]:
         if point.ndim == 1:

@@ -22,11 +22,12 @@ def patches(cls: type) -> dict[str, Any]:
     """The attributes that have been set since, on the class or its bases, by `Class.name`."""
     found = {}
     for owner in cls.__mro__:
-        defined = _as_defined.get(owner)
-        for name, value in vars(owner).items() if defined is not None else ():
-            assert defined is not None
+        if (defined := _as_defined.get(owner)) is None:
+            continue
+        for name, value in vars(owner).items():
             if name in defined:
-                is_new = defined[name][0] is not value or defined[name][1] is not _code(value)
+                original, code = defined[name]
+                is_new = original is not value or (code is not None and code is not value.__code__)
             else:
                 is_new = not name.startswith(("__", "_abc_"))  # Python adds some of its own.
             if is_new:

@@ -48,6 +48,8 @@ class ModelState:
         """For an ensemble, whether any member is, since the others only lose their votes."""
         if self.is_ensemble:
             return any(member.is_finite() for member in self.members())
+        if not self.buffers:
+            return bool(finite_rows(self.weights[None])[0])
         floats = (tensor.reshape(-1) for tensor in self.tensors() if tensor.is_floating_point())
         return bool(finite_rows(torch.cat([*floats])[None])[0])
 

@@ -78,7 +78,8 @@ def fill_rows(matrix: Tensor, rows: np.ndarray, values: Tensor) -> None:
 
 def finite_rows(matrix: Tensor) -> np.ndarray:
     """Whether each row is free of NaN and infinity."""
-    finite = matrix.sum(dim=1).isfinite().cpu().numpy()
-    if doubtful := np.flatnonzero(~finite).tolist():  # A sum of huge finite values overflows too.
+    finite = np.isfinite(matrix.detach().sum(dim=1).double().cpu().numpy())
+    if not finite.all():  # A sum of huge finite values overflows too.
+        doubtful = np.flatnonzero(~finite).tolist()
         finite[doubtful] = torch.stack([matrix[row].isfinite().all() for row in doubtful]).tolist()
     return finite

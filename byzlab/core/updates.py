@@ -14,12 +14,12 @@ from byzlab.core.matrices import empty_matrix, finite_rows
 from byzlab.errors import InputError
 
 _PER_ROW_DEFAULTS = {
-    "sizes": 1.0,
-    "multipliers": 1.0,
-    "staleness": 0,
-    "losses": np.nan,
-    "samples": 0,
-    "unreported": 0,
+    "sizes": np.array([1.0]),
+    "multipliers": np.array([1.0]),
+    "staleness": np.array([0]),
+    "losses": np.array([np.nan]),
+    "samples": np.array([0]),
+    "unreported": np.array([0]),
 }
 
 
@@ -52,14 +52,14 @@ class Updates:
             found = f"{deltas.dtype} of shape {list(deltas.shape)}"
             raise InputError(f"updates must be a floating-point [n, d] matrix, not {found}")
         n = len(deltas)
-        columns: dict[str, Any] = {k: np.full(n, v) for k, v in _PER_ROW_DEFAULTS.items()}
+        columns: dict[str, Any] = {k: v.repeat(n) for k, v in _PER_ROW_DEFAULTS.items()}
         columns["ids"] = np.arange(n)
         for name, given in {"ids": ids, **per_row}.items():
             if given is not None:
                 columns[name] = np.array(given, dtype=columns[name].dtype)
                 if columns[name].shape != (n,):
                     raise InputError(f"{name} must hold one value for each of the {n} rows")
-        if len(np.unique(columns["ids"])) < n:
+        if len(set(columns["ids"].tolist())) < n:
             raise InputError("ids must be distinct")
         return cls(deltas=deltas, buffers=buffers or {}, payloads=payloads or {}, **columns)
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 import torch
@@ -93,15 +93,25 @@ class BatchedEngine(KeepsVelocities):
         for optimizer in stack.optimizers:
             optimizer.finish()
         self._workload.check_constants(model)
-        for at, (row, task, weights) in enumerate(zip(rows, tasks, stack.weights, strict=True)):
-            torch.sub(weights, task.start.weights, out=into.deltas[row])
-            if velocity is not None and local.keep_state:
+        for _, run in groupby(enumerate(zip(rows, tasks, strict=True)), key=_run_of):
+            (first, (row, task)), *others = run
+            count = 1 + len(others)
+            weights = stack.weights[first : first + count]
+            torch.sub(weights, task.start.weights, out=into.deltas[row : row + count])
+        if velocity is not None and local.keep_state:
+            for task, own in zip(tasks, velocity, strict=True):
                 if task.client not in kept:
-                    kept[task.client] = torch.empty_like(velocity[at])
+                    kept[task.client] = torch.empty_like(own)
                 # One NaN would otherwise silence this client for the rest of the run.
-                torch.nan_to_num(velocity[at], 0.0, 0.0, 0.0, out=kept[task.client])
+                torch.nan_to_num(own, 0.0, 0.0, 0.0, out=kept[task.client])
         if stack.buffers:
             index = torch.tensor(rows, device=into.deltas.device)
             for name, values in stack.buffers.items():
                 into.buffers[name][index] = values
         return stack.loss_sums
+
+
+def _run_of(entry: tuple[int, tuple[int, Task]]) -> tuple[int, int]:
+    """Consecutive rows that start from the same weights are written together."""
+    at, (row, task) = entry
+    return row - at, id(task.start.weights)

@@ -65,7 +65,10 @@ class Batches:
 
     def _next_epoch(self) -> list[np.ndarray]:
         """The sample numbers of each batch. A count of steps uses whole batches only."""
-        count, size = len(self), self.batch_size
+        count, size = self._count, self.batch_size
+        if count == 1 and self._has_step_count:
+            self.samples_drawn += size
+            return [self._draw(size)]
         batches: list[np.ndarray] = []
         while len(batches) < count:
             usable = len(self._shard) // size * size if self._has_step_count else len(self._shard)
@@ -84,7 +87,7 @@ class Batches:
     def alters(self) -> bool:
         """Whether each batch must pass through `alter`."""
         task, augment = self.task, self._workload.data.dataset.augment
-        return any(h is not None for h in (augment, task.poison, task.extra_loss, task.correction))
+        return not (augment is task.poison is task.extra_loss is task.correction is None)
 
     def alter(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Augment, then poison."""
@@ -130,4 +133,4 @@ class Batches:
 def longest_first(workload: Workload, tasks: Mapping[int, Task]) -> list[tuple[int, Batches]]:
     """Each task's row and batches, with every step drawn."""
     rows = [(row, Batches(workload, task)) for row, task in tasks.items()]
-    return sorted(rows, key=lambda entry: (-len(entry[1].steps), entry[1].task.client))
+    return sorted(rows, key=lambda entry: (-len(entry[1].steps), entry[0]))

@@ -13,10 +13,8 @@ from byzlab.errors import InputError
 
 
 def is_corrected(local: LocalSettings, task: Task) -> bool:
-    parts = local.clip, task.gradient_mask, task.extra_loss, task.correction
-    return bool(local.proximal or local.nonconvex_penalty) or any(
-        part is not None for part in parts
-    )
+    by_settings = local.proximal or local.nonconvex_penalty or local.clip
+    return bool(by_settings or task.extra_loss or task.correction) or task.gradient_mask is not None
 
 
 @torch.no_grad()

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -59,8 +59,10 @@ class Host(Handlers):
     def handle(self, message: messages.Message) -> Any:
         if isinstance(message, messages.Share):  # It comes on a thread of its own, at any time.
             return super().handle(message)
-        with self._keyed(message):
-            return self.handler_for(message)(message)
+        handler = self.handler_for(message)
+        draws_nothing = getattr(handler, "__func__", None) is _DESCRIBE
+        with nullcontext() if draws_nothing else self._keyed(message):
+            return handler(message)
 
     def release(
         self, request: messages.Message, reply: Any, understudy: Rehearsals | None = None
@@ -68,7 +70,7 @@ class Host(Handlers):
         """Attackers replace their rows. Under secret sharing, the rows then leave as shares."""
         if not (isinstance(request, messages.Train) and isinstance(reply, messages.Trained)):
             return reply
-        with self._keyed(request):
+        with self._keyed(request) if self.population.has_attackers else nullcontext():
             updates = self.population.attack(request, reply.updates, understudy)
         if not isinstance(request, messages.TrainAndShare):
             return replace(reply, updates=updates)
@@ -169,3 +171,6 @@ class Host(Handlers):
 
     def _on_finish(self, message: messages.Finish) -> None:
         self.final_model = message.model
+
+
+_DESCRIBE = Host._on_describe

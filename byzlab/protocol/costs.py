@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 SCALAR_BYTES = 8  # a reported size or loss
 COST_NAMES = ("bytes_read", "bytes_written", "local_computations")
@@ -25,19 +24,19 @@ class CostMeter:
         self._totals: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0, 0])
 
     def charge(
-        self, ids: Iterable[int], read: int = 0, written: int = 0, flops: ArrayLike = 0
+        self, ids: Iterable[int], read: int = 0, written: int = 0, flops: np.ndarray | int = 0
     ) -> None:
-        clients = list(map(int, ids))
-        for client, spent in zip(
-            clients, np.broadcast_to(flops, len(clients)).tolist(), strict=True
-        ):
+        clients = ids.tolist() if isinstance(ids, np.ndarray) else list(map(int, ids))
+        each = flops.tolist() if isinstance(flops, np.ndarray) else [flops] * len(clients)
+        for client, spent in zip(clients, each, strict=True):
             totals = self._totals[client]
             totals[0] += read
             totals[1] += written
             totals[2] += spent
 
     def read(self) -> Costs:
-        return {c: dict(zip(COST_NAMES, totals, strict=True)) for c, totals in self._totals.items()}
+        read, written, flops = COST_NAMES
+        return {c: {read: t[0], written: t[1], flops: t[2]} for c, t in self._totals.items()}
 
 
 def finished_at(tensor: Any) -> float:
