@@ -75,8 +75,8 @@ class Server(Lent):
         self.defence, self.selector, self.policy = defence, selector, policy
         self.schedule, self.collection = schedule, collection
         self._optimizer = ServerOptimizer(plan.settings, plan.layout, model.weights)
-        self.estimates = Estimates(plan.participants, plan.algorithm.keeps_estimates)
-        self.sees_everyone = plan.algorithm.keeps_estimates or defence.needs.sees_everyone
+        reasons = plan.algorithm.keeps_estimates, defence.needs.sees_everyone
+        self.estimates, self.sees_everyone = Estimates(plan.participants, *reasons), any(reasons)
         self._known_ids = frozenset(pool.ids)
         self._reported_losses: dict[int, float] = {}
         self._open_round()

@@ -49,8 +49,14 @@ class ClippedDifferences(Wrapper):
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
         told = replace(context, f=self._tolerated(len(updates), context.f))
+        centre = self.state.get("aggregate", 0)
+        # A base that runs the model, or reads the server's own update, sees both from g too.
+        if context.weights is not None:
+            told = replace(told, weights=context.weights + centre)
+        if context.root_delta is not None:
+            told = replace(told, root_delta=context.root_delta - centre)
         change = answer_of(self.base, updates, told)
-        total = change.delta + self.state.get("aggregate", 0)
+        total = change.delta + centre
         self.state["aggregate"] = total.detach()
         return replace(change, delta=total)
 

@@ -77,7 +77,8 @@ class Adversary(Lent):
             try:
                 group.attack.prepare(scene)
             except ValueError as error:
-                raise Illegal(f"{where}: {error}") from error
+                hidden = " (it can't reach private layers)" * self._has_private_layers
+                raise Illegal(f"{where}: {error}{hidden}") from error
         self.success_sets()  # An empty one fails before any training.
 
     @property
@@ -154,7 +155,7 @@ class Adversary(Lent):
         for row, (task, group) in enumerate(zip(tasks, groups, strict=True)):
             if group is None:
                 altered[row] = task
-            elif group.attack.trains or not has_honest or self._has_private_layers:
+            elif group.attack.trains or not has_honest or self._trains_anyway(task.client):
                 altered[row] = group.attack.alter_task(task)
         return altered
 
@@ -224,6 +225,10 @@ class Adversary(Lent):
     @cached_property
     def _typical_size(self) -> float:
         return float(np.median([len(s) for s in self._data.shards[: self._data.fakes.start]]))
+
+    def _trains_anyway(self, client: int) -> bool:
+        """An attack that runs the model needs private layers that have been trained."""
+        return self._has_private_layers and client not in self._data.fakes
 
     def _train_aside(self, tasks: Sequence[Task]) -> Tensor:
         if self._train is None:

@@ -74,12 +74,12 @@ class Algorithm(Stateful):
         """How many vectors of the model's size a client with so many samples holds on to."""
         return sum(shape == (1,) for shape in self.reply_shapes(1).values())
 
-    def samples_processed(self, planned: int, held: int, round_number: int) -> int:
+    def samples_processed(self, planned: int, held: int, round_number: int, is_first: bool) -> int:
         """For the simulated clock: a client's work, given its instruction's and its size."""
         return planned
 
-    def sends_dense(self, round_number: int) -> bool:
-        """On both sides: whether this round's messages bypass the compressor."""
+    def sends_dense(self, round_number: int, is_first: bool) -> bool:
+        """On both sides: whether a message, maybe a client's first, bypasses the compressor."""
         return False
 
     def train_cohort(self, cohort: "Cohort") -> Tensor:
@@ -140,8 +140,9 @@ class GradientEstimator(Algorithm):
         for name in ("momentum", "proximal", "clip", "optimizer"):
             if vars(local)[name]:
                 raise ValueError(f"it takes differences of plain gradients: leave out local.{name}")
+        sizes = map(len, workload.data.shards)  # Fake clients have none.
         self.keys, self.batch_size = workload.keys, local.batch_size
-        self.batch_share = min(1.0, local.batch_size / fmean(map(len, workload.data.shards)))
+        self.batch_share = min(1.0, local.batch_size / fmean(filter(None, sizes)))
 
     def is_heads(self, round_number: int, probability: float) -> bool:
         """A coin that the server and all clients share. The first round's is heads."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,11 +38,9 @@ class ClientSide:
         self._hooks = StepHooks(algorithm, workload, self.private, self.states)
         self.shapes = self._hooks.shapes
         self._alone: dict[int, tuple[Tensor, Mapping[str, Tensor]]] = {}
-        self._whole = whole = workload.whole()
-        forgetful = replace(whole, local=replace(whole.local, keep_state=False, proximal=0.0))
-        self._aside = cache(lambda: new_engine(forgetful))
+        self._whole, self._new_engine = workload.whole(), new_engine
+        self._engines: dict[str, Engine] = {}  # beside the run's own
         self._uplink: Uplink | None = None
-        self._suspects = np.empty(0, np.int64)
 
     def train(
         self,
@@ -53,7 +51,10 @@ class ClientSide:
         suspects: Collection[int],
     ) -> None:
         """Fill in the rows of `tasks`, which are those `asked` as attacks have altered them."""
-        algorithm, following = self.algorithm, dict(tasks)
+        algorithm, following, keys = self.algorithm, dict(tasks), self._workload.keys
+        if self.channel is not None or algorithm.sends_changes:
+            states = [self.states.setdefault(task.client, {}) for task in asked]
+            self._uplink = Uplink(algorithm, self.channel, asked, states, suspects, keys)
         if isinstance(algorithm, GradientEstimator):  # An attacker may train in its own way.
             own = {r: t for r, t in tasks.items() if t.instruction != asked[r].instruction}
             following = {row: task for row, task in tasks.items() if row not in own}
@@ -64,19 +65,18 @@ class ClientSide:
             self._train_cohort(engine, following, into)
         if isinstance(algorithm, Personalised) and algorithm.floor and following:
             self._train_alone(list(following.values()))
-        if self.channel is not None or algorithm.sends_changes:
-            states = [self.states.setdefault(task.client, {}) for task in asked]
-            self._suspects = np.flatnonzero([task.client in suspects for task in asked])
-            self._uplink = Uplink(algorithm, self.channel, asked, states, self._workload.keys)
-            self._uplink.encode(into.deltas, np.array(list(following), np.int64), self._suspects)
+        if self._uplink is not None:
+            self._uplink.encode(into.deltas, np.array(list(following), np.int64))
 
     def confined(self, updates: Updates) -> Updates:
-        """With the attackers' rows as near as the format of a message can carry."""
-        return updates if self._uplink is None else self._uplink.confined(updates, self._suspects)
+        """With the attackers' rows as the format of a message can carry them."""
+        if self._uplink is None:
+            return updates
+        return replace(updates, deltas=self._uplink.confined(updates.deltas))
 
     def sent(self, updates: Updates) -> Updates:
         if self._uplink is not None:
-            self._uplink.close(updates)
+            self._uplink.close(updates.deltas)
             self._uplink = None
         return updates
 
@@ -92,13 +92,29 @@ class ClientSide:
         return self._whole.layout.read(self._whole.model) if kept is None else ModelState(*kept)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"algorithm": self.states, "private": self.private.kept, "alone": self._alone}
+        return {
+            "algorithm": self.states,
+            "private": self.private.kept,
+            "alone": self._alone,
+            "engines": {purpose: engine.state_dict() for purpose, engine in self._engines.items()},
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         states = dict(state["algorithm"])
         self.states.clear()
         self.states.update(states)
         self.private.kept, self._alone = (dict(state.get(k, {})) for k in ("private", "alone"))
+        self._engines = {}
+        for purpose, kept in state.get("engines", {}).items():
+            self._engine(purpose).load_state_dict(kept)
+
+    def _engine(self, purpose: str) -> Engine:
+        """Training aside takes new optimisers, and neither kind has a global model to stay near."""
+        if purpose not in self._engines:
+            local = self._whole.local
+            local = replace(local, keep_state=local.keep_state and purpose == "alone", proximal=0)
+            self._engines[purpose] = self._new_engine(replace(self._whole, local=local))
+        return self._engines[purpose]
 
     def _train_locally(self, engine: Engine, tasks: Mapping[int, Task], into: Updates) -> None:
         with self._hooks.correcting(tasks, into) as corrected:
@@ -113,7 +129,7 @@ class ClientSide:
             own,
             self._workload,
             partial(self._train_locally, engine),
-            lambda tasks, into: self.private.train(self._aside(), tasks, into),
+            lambda tasks, into: self.private.train(self._engine("aside"), tasks, into),
         )
         messages = self.algorithm.train_cohort(cohort)
         if not isinstance(messages, Tensor) or messages.shape != own.deltas.shape:
@@ -136,7 +152,7 @@ class ClientSide:
         starts = {task.client: self.model_alone(task.client) for task in tasks}
         alone = [Task(t.client, t.round, starts[t.client], t.instruction) for t in tasks]
         trained = Updates.blank(list(starts), alone[0].start)
-        self._aside().train(dict(enumerate(alone)), trained)
+        self._engine("alone").train(dict(enumerate(alone)), trained)
         for client, model in trained.trained_models(starts).items():
             self._alone[client] = model.weights, dict(model.buffers)
 

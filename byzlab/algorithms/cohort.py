@@ -106,10 +106,28 @@ class Cohort(Lent):
             shares = np.array([*map(len, part)]) / np.maximum(1, sizes)
             losses += np.where(shares > 0, shares * stepped.losses[:n], 0)
             total = total + deltas * deltas.new_tensor(shares)[:, None] if count > 1 else deltas
-        self._updates.losses[:] = np.where(sizes > 0, losses, np.nan)
+        rows = np.flatnonzero(sizes)  # A client that is given no samples keeps what it had.
+        self._updates.losses[rows] = losses[rows]
         for name, values in self._updates.buffers.items():
-            values.copy_(stepped.buffers[name][:n])
+            index = torch.as_tensor(rows, device=values.device)
+            values[index] = stepped.buffers[name][index]
         return list(total)
+
+    def changes_since(self, name: str) -> Tensor:
+        """`[n, d]`: its batch's step from the model, less that from the weights `state[name]`.
+
+        A client that has no such weights yet gives the step on all its samples.
+        """
+        changes = torch.zeros_like(self._updates.deltas)
+        is_new, nothing = [name not in state for state in self.states], self.shards[0][:0]
+        if any(is_new):
+            shards = [s if new else nothing for s, new in zip(self.shards, is_new, strict=True)]
+            changes += self.steps(shards, self.weights)[0]
+        if not all(is_new):
+            batches = [nothing if new else b for b, new in zip(self.batches, is_new, strict=True)]
+            here, there = self.steps(batches, self.weights, self.recall(name, self.weights))
+            changes += here - there
+        return changes
 
     def recall(self, name: str, default: Tensor | None = None) -> Tensor:
         """`[n, d]`: what `keep` stored. A client that has nothing gets `default`, or zeros."""

@@ -12,7 +12,7 @@ from byzlab.config.ranges import PositiveShare
 
 
 class DashaPage(GradientEstimator):
-    """g_i += Q(h' - h - momentum (g_i - h)), so only the first round's messages are sent whole.
+    """g_i += Q(h' - h - momentum (g_i - h)), so only a client's first message is sent whole.
 
     On a shared coin, h' is the full gradient. Otherwise it is h plus the change in one batch's
     gradient since the client's last round. By default the coin's `probability` is a batch's share
@@ -26,22 +26,21 @@ class DashaPage(GradientEstimator):
     ) -> None:
         self.probability, self.momentum = probability, momentum
 
-    def sends_dense(self, round_number: int) -> bool:
-        return round_number == 1
+    def sends_dense(self, round_number: int, is_first: bool) -> bool:
+        return is_first
 
     def vectors_kept(self, samples: int) -> int:
         return 2
 
-    def samples_processed(self, planned: int, held: int, round_number: int) -> int:
-        return held if self._is_full(round_number) else 2 * planned
+    def samples_processed(self, planned: int, held: int, round_number: int, is_first: bool) -> int:
+        return held if is_first or self._is_full(round_number) else 2 * planned
 
     def train_cohort(self, cohort: Cohort) -> Tensor:
         weights, old = cohort.weights, cohort.recall("gradient")
         if self._is_full(cohort.round):
             [new] = cohort.steps(cohort.shards, weights)
         else:
-            here, there = cohort.steps(cohort.batches, weights, cohort.recall("point", weights))
-            new = old + here - there
+            new = old + cohort.changes_since("point")
         cohort.keep("gradient", new)
         for state in cohort.states:
             state["point"] = weights

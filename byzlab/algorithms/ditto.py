@@ -35,7 +35,7 @@ class Ditto(Personalised):
     def vectors_kept(self, samples: int) -> int:
         return 1
 
-    def samples_processed(self, planned: int, held: int, round_number: int) -> int:
+    def samples_processed(self, planned: int, held: int, round_number: int, is_first: bool) -> int:
         return 2 * planned
 
     def personal_model(self, model: ModelState, state: Mapping[str, Any]) -> ModelState:

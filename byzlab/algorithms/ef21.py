@@ -11,7 +11,7 @@ from byzlab.algorithms.cohort import Cohort
 
 
 class EF21(GradientEstimator):
-    """g_i += C(the full gradient - g_i). The first round's messages are sent whole.
+    """g_i += C(the full gradient - g_i). A client's first message is sent whole.
 
     With `full` false, a batch's gradient stands in for the full one.
     """
@@ -21,10 +21,10 @@ class EF21(GradientEstimator):
     def __init__(self, full: bool = True) -> None:
         self.full = full
 
-    def sends_dense(self, round_number: int) -> bool:
-        return round_number == 1
+    def sends_dense(self, round_number: int, is_first: bool) -> bool:
+        return is_first
 
-    def samples_processed(self, planned: int, held: int, round_number: int) -> int:
+    def samples_processed(self, planned: int, held: int, round_number: int, is_first: bool) -> int:
         return held if self.full else planned
 
     def train_cohort(self, cohort: Cohort) -> Tensor:

@@ -24,9 +24,12 @@ class FedRep(Personalised):
     """
 
     def __init__(
-        self, head_passes: PositiveCount = 1, head: list[str] | None = None, floor: bool = True
+        self,
+        head_passes: PositiveCount = 1,
+        head: list[str | int] | None = None,
+        floor: bool = True,
     ) -> None:
-        self.head_passes, self.head, self.floor = head_passes, head, floor
+        self.head_passes, self.head, self.floor = head_passes, [*map(str, head or ())], floor
 
     def private_names(self, workload: Workload) -> list[str]:
         head = self.head or [n.rpartition(".")[0] for n in workload.traits.output_weights or ()]
@@ -38,7 +41,7 @@ class FedRep(Personalised):
             raise unknown("layer with weights", module, {n.rpartition(".")[0] for n in names})
         return [name for module in head for name in inside[module]]
 
-    def samples_processed(self, planned: int, held: int, round_number: int) -> int:
+    def samples_processed(self, planned: int, held: int, round_number: int, is_first: bool) -> int:
         return (1 + self.head_passes) * planned
 
     def train_cohort(self, cohort: Cohort) -> Tensor:

@@ -31,15 +31,16 @@ class Marina(GradientEstimator):
         self.probability = probability
         self.keeps_estimates, self.adds_to = (False, "aggregate") if version == 1 else (True, None)
 
-    def sends_dense(self, round_number: int) -> bool:
+    def sends_dense(self, round_number: int, is_first: bool) -> bool:
         usual = min(self.batch_share, 1 / (1 + self.compression_variance))
-        return self.is_heads(round_number, self.probability or usual)
+        is_heads = self.is_heads(round_number, self.probability or usual)
+        return is_heads or (is_first and self.keeps_estimates)
 
     def vectors_kept(self, samples: int) -> int:
         return int(self.keeps_estimates)
 
-    def samples_processed(self, planned: int, held: int, round_number: int) -> int:
-        return held if self.sends_dense(round_number) else 2 * planned
+    def samples_processed(self, planned: int, held: int, round_number: int, is_first: bool) -> int:
+        return held if self.sends_dense(round_number, is_first) else 2 * planned
 
     def send(self, weights: Tensor) -> Payload:
         if self.keeps_estimates:
@@ -51,14 +52,15 @@ class Marina(GradientEstimator):
             self.state.update(aggregate=aggregate, previous=weights)
 
     def train_cohort(self, cohort: Cohort) -> Tensor:
-        weights = cohort.weights
-        if self.keeps_estimates:
-            base, previous = cohort.recall("estimate"), cohort.recall("point", weights)
-            for state in cohort.states:
-                state["point"] = weights
+        weights, keeps = cohort.weights, self.keeps_estimates
+        if self.sends_dense(cohort.round, is_first=False):
+            base = cohort.recall("estimate") if keeps else cohort.payload["aggregate"]
+            messages = cohort.steps(cohort.shards, weights)[0] - base
+        elif keeps:
+            messages = cohort.changes_since("point")
         else:
-            base, previous = cohort.payload["aggregate"], cohort.payload["previous"]
-        if self.sends_dense(cohort.round):
-            return cohort.steps(cohort.shards, weights)[0] - base
-        new, old = cohort.steps(cohort.batches, weights, previous)
-        return new - old
+            new, old = cohort.steps(cohort.batches, weights, cohort.payload["previous"])
+            messages = new - old
+        for state in cohort.states if keeps else ():
+            state["point"] = weights
+        return messages

@@ -23,8 +23,8 @@ class Saga(GradientEstimator):
     def vectors_kept(self, samples: int) -> int:
         return 1 + self._count(samples)
 
-    def samples_processed(self, planned: int, held: int, round_number: int) -> int:
-        return planned + held * (round_number == 1)
+    def samples_processed(self, planned: int, held: int, round_number: int, is_first: bool) -> int:
+        return planned + held * is_first
 
     def train_cohort(self, cohort: Cohort) -> Tensor:
         self._fill_tables(cohort)

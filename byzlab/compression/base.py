@@ -37,10 +37,6 @@ class Compressor(Watched):
         """What the server decodes of these rows. It must leave them unchanged."""
         return rows
 
-    def nearest(self, rows: Tensor, draws: Draws) -> Tensor:
-        """The closest rows that the format can carry, which is what attackers get to send."""
-        return self.compress(rows, draws)
-
     def bits(self, size: int, float_bits: int) -> int:
         """The length of the message for a row of `size` numbers."""
         return size * float_bits
@@ -71,13 +67,9 @@ class Sparsifier(Compressor):
 
     def compress(self, rows: Tensor, draws: Draws) -> Tensor:
         columns = self.positions(rows, self.count(rows.shape[1]), draws)
-        values = self.then.compress(rows.gather(1, columns), _of_next(draws))
+        its_draws = replace(draws, keys=draws.keys.branch("then"))
+        values = self.then.compress(rows.gather(1, columns), its_draws)
         return torch.zeros_like(rows).scatter_(1, columns, values * self._gain(rows.shape[1]))
-
-    def nearest(self, rows: Tensor, draws: Draws) -> Tensor:
-        columns = self.positions(rows, self.count(rows.shape[1]), draws)
-        values = self.then.nearest(rows.gather(1, columns), _of_next(draws))
-        return torch.zeros_like(rows).scatter_(1, columns, values)
 
     def bits(self, size: int, float_bits: int) -> int:
         count = self.count(size)
@@ -88,10 +80,6 @@ class Sparsifier(Compressor):
 
     def _gain(self, size: int) -> float:
         return size / self.count(size) if self._rescales else 1
-
-
-def _of_next(draws: Draws) -> Draws:
-    return replace(draws, keys=draws.keys.branch("then"))
 
 
 def build_compressor(choice: str | Node, where: str) -> Compressor:

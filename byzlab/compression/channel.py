@@ -16,12 +16,20 @@ class Channel:
     contracts: bool  # an unbiased result is divided by 1 + omega, or its errors would grow
 
     def sent(self, rows: Tensor, draws: Draws) -> Tensor:
-        decoded = self._checked(self.compressor.compress(rows, draws), rows)
-        variance = self.compressor.variance(rows.shape[1]) if self.contracts else 0
-        return decoded / (1 + variance) if variance else decoded
+        return self._contracted(rows, draws) if self.contracts else self._decoded(rows, draws)
 
-    def nearest(self, rows: Tensor, draws: Draws) -> Tensor:
-        return self._checked(self.compressor.nearest(rows, draws), rows)
+    def forged(self, rows: Tensor, draws: Draws, is_added_up: bool) -> Tensor:
+        """What an attacker sends for these rows. One that fits the format goes as it is.
+
+        Where messages add up, the rest can follow in later rounds. Elsewhere it takes as much of
+        the gain 1 + omega as lets it go the whole way along its row.
+        """
+        sent, most = self._contracted(rows, draws), 1 + self.compressor.variance(rows.shape[1])
+        if is_added_up or most == 1:
+            return sent
+        wanted = rows.double()
+        gain = wanted.square().sum(dim=1, keepdim=True) / (wanted * sent).sum(dim=1, keepdim=True)
+        return sent * gain.nan_to_num(1.0).clamp(1, most).to(sent)
 
     def message_bytes(self, weights: Tensor) -> int:
         return -(-self.compressor.bits(len(weights), 8 * weights.itemsize) // 8)
@@ -32,7 +40,12 @@ class Channel:
             return self.compressor.variance(len(weights))
         return max(0, weights.nbytes / self.message_bytes(weights) - 1)
 
-    def _checked(self, decoded: object, rows: Tensor) -> Tensor:
+    def _contracted(self, rows: Tensor, draws: Draws) -> Tensor:
+        decoded, variance = self._decoded(rows, draws), self.compressor.variance(rows.shape[1])
+        return decoded / (1 + variance) if variance else decoded
+
+    def _decoded(self, rows: Tensor, draws: Draws) -> Tensor:
+        decoded = self.compressor.compress(rows, draws)
         if not isinstance(decoded, Tensor) or decoded.shape != rows.shape:
             name = type(self.compressor).__name__
             raise InputError(f"{name} must return a tensor of its rows' shape, {list(rows.shape)}")

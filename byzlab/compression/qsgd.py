@@ -24,21 +24,13 @@ class QSGD(Compressor):
         self.levels = levels
 
     def compress(self, rows: Tensor, draws: Draws) -> Tensor:
-        unit = self._unit(rows.norm(dim=1, keepdim=True))
+        unit = (rows.norm(dim=1, keepdim=True) / self.levels).clamp_(torch.finfo(rows.dtype).tiny)
         uniform = np.stack([rng.random(rows.shape[1], np.float32) for rng in draws])
         steps = (rows / unit).add_(torch.from_numpy(uniform).to(rows.device)).floor_()
         return steps.clamp_(-self.levels, self.levels).mul_(unit)
-
-    def nearest(self, rows: Tensor, draws: Draws) -> Tensor:
-        """An attacker may claim any norm, and so gets the finest grid that spans its row."""
-        unit = self._unit(rows.abs().amax(dim=1, keepdim=True))
-        return (rows / unit).round_().mul_(unit)
 
     def bits(self, size: int, float_bits: int) -> int:
         return float_bits + size * (2 * self.levels).bit_length()
 
     def variance(self, size: int) -> float:
         return min(size / self.levels**2, math.sqrt(size) / self.levels)
-
-    def _unit(self, scale: Tensor) -> Tensor:
-        return (scale / self.levels).clamp_(min=torch.finfo(scale.dtype).tiny)

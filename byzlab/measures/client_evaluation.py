@@ -8,7 +8,7 @@ from typing import Any
 from byzlab.evaluation.clients import Scores, pooled_scores, spread
 from byzlab.evaluation.stopping import EarlyStopper
 from byzlab.measures.base import Fields, Measure, Rows
-from byzlab.measures.personal import fairness
+from byzlab.measures.personal import fairness, floor
 from byzlab.protocol.messages import Converged
 
 
@@ -80,6 +80,8 @@ class ClientEvaluation(Measure):
 
     def summarise(self, rows: Rows) -> Fields:
         fields = dict(self.state["best"])
+        if self.run.has_diverged and self.run.population.is_personalised and self.run.is_in_process:
+            fields |= floor(self.run)
         if self._unseen:
             fields["unseen"] = self._unseen
         if self._settings.early_stop.patience is not None:

@@ -23,8 +23,8 @@ def fairness(
     if not (honest := scored_clients(objective, {c: tests[c] for c in run.honest}, sizes)):
         return {}
 
-    def pooled(clients: Sequence[int], scores: Scores = tests) -> float:
-        return pooled_scores(objective, {c: scores[c] for c in clients}, sizes)[name]
+    def pooled(clients: Sequence[int]) -> float:
+        return pooled_scores(objective, {c: tests[c] for c in clients}, sizes)[name]
 
     values, worst = [tests[c][name] for c in honest], min if objective.higher_is_better else max
     fields: Fields = {
@@ -35,9 +35,17 @@ def fairness(
     if len(members := _grouped(run, honest, groups)) > 1:
         by_group = {group: pooled(clients) for group, clients in sorted(members.items())}
         fields[f"group_{name}"], fields[f"worst_group_{name}"] = by_group, worst(by_group.values())
-    if isinstance(algorithm := run.population.algorithm, Personalised) and algorithm.floor:
-        fields[f"local_{name}"] = pooled(honest, run.server.pool.test(honest, None))
-    return fields
+    return fields | floor(run)
+
+
+def floor(run: RunView) -> Fields:
+    """What the honest clients have reached alone, in the rounds so far."""
+    if not (isinstance(algorithm := run.population.algorithm, Personalised) and algorithm.floor):
+        return {}
+    pool, objective = run.server.pool, run.workload.objective
+    sizes = {info.id: info.num_test_samples for info in pool.describe(run.honest)}
+    pooled = pooled_scores(objective, pool.test(run.honest, None), sizes)
+    return {f"local_{objective.headline}": pooled[objective.headline]}
 
 
 def _grouped(

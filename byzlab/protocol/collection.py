@@ -71,7 +71,10 @@ class Collection:
             return Updates.blank([], probe.state, None, request.payload_shapes)
         updates = Updates.join([answer.updates for answer in answers])
         updates = updates.take(np.argsort(updates.ids))
-        probe.meter.charge(updates.ids, written=probe.plan.reply_bytes(probe.round))
+        is_first = np.array([c not in probe.reported_losses for c in updates.ids.tolist()], bool)
+        for first in set(is_first.tolist()):
+            written = probe.plan.reply_bytes(probe.round, first)
+            probe.meter.charge(updates.ids[is_first == first], written=written)
         return self._discounted(updates)
 
     def _discounted(self, updates: Updates) -> Updates:

@@ -1,7 +1,6 @@
 """A row for every participant in every round, for rules that must not see the cohort alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,14 +15,20 @@ _COLUMNS = "sizes", "multipliers", "losses"
 class Estimates:
     """An absent client's row is its last finite one if the server `keeps` those, and else zero.
 
-    Its `staleness` is the number of rounds since it replied, or since the run began.
+    Its `staleness` is the number of rounds since it replied, or since the run began. One that has
+    never replied has no row, unless the rule asks for `everyone`.
     """
 
-    def __init__(self, participants: Sequence[int], keeps: bool) -> None:
+    def __init__(self, participants: Sequence[int], keeps: bool, everyone: bool) -> None:
         self._ids, self._keeps = np.array(sorted(participants)), keeps
+        self._is_listed = self._at_first = np.full(len(self._ids), everyone)
         self._latest: Updates | None = None  # Its tensors are never changed in place.
 
     def completed(self, cohort: Updates, model: ModelState) -> Updates:
+        is_listed = self._is_listed | np.isin(self._ids, cohort.ids)
+        return self._merged(cohort, model).take(np.flatnonzero(is_listed))
+
+    def _merged(self, cohort: Updates, model: ModelState) -> Updates:
         if len(cohort) == len(self._ids):
             return cohort
         if self._latest is None:
@@ -46,11 +51,15 @@ class Estimates:
 
     def record(self, cohort: Updates, model: ModelState) -> None:
         sound = cohort.take(np.flatnonzero(cohort.well_formed()))
-        everyone = self.completed(sound, model)
+        everyone = self._merged(sound, model)
+        self._is_listed = self._is_listed | np.isin(self._ids, sound.ids)
         self._latest = everyone.copy() if everyone is cohort else everyone
 
     def state_dict(self) -> dict[str, Any]:
-        return {} if self._latest is None else dict(vars(replace(self._latest, payloads={})))
+        if self._latest is None:
+            return {}
+        return {"rows": dict(vars(self._latest)), "is_listed": self._is_listed}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._latest = Updates(**state) if state else None
+        self._latest = Updates(**state["rows"]) if state else None
+        self._is_listed = state.get("is_listed", self._at_first)

@@ -43,8 +43,8 @@ class Plan:
     repair: RepairStage = field(default_factory=RepairStage)
     bytes_saved: int = 0  # by compressing one message
 
-    def reply_bytes(self, round_number: int) -> int:
-        saved = self.bytes_saved and not self.algorithm.sends_dense(round_number)
+    def reply_bytes(self, round_number: int, is_first: bool) -> int:
+        saved = self.bytes_saved and not self.algorithm.sends_dense(round_number, is_first)
         return self.model_bytes + self.payload_bytes[1] - self.bytes_saved * saved
 
     @property

@@ -73,11 +73,16 @@ class Probe:
         if unmet := [client for client in instructions if client not in self.infos]:
             self.infos.update((info.id, info) for info in self.pool.describe(unmet))
         forecasts, plan = {}, self.plan
-        traffic = plan.model_bytes + plan.payload_bytes[0] + plan.reply_bytes(self.round)
+        read = plan.model_bytes + plan.payload_bytes[0]
+        traffic = [read + plan.reply_bytes(self.round, is_first) for is_first in (False, True)]
         for client, instruction in instructions.items():
-            info = self.infos[client]
+            info, is_first = self.infos[client], client not in self.reported_losses
             batch, _, _, samples = instruction.work(info.num_train_samples, plan.drop_last)
-            work = plan.algorithm.samples_processed(samples, info.num_train_samples, self.round)
+            work = plan.algorithm.samples_processed(
+                samples, info.num_train_samples, self.round, is_first
+            )
             compute = _PASSES_PER_SAMPLE * work * info.seconds_per_sample
-            forecasts[client] = Forecast(samples, batch, compute, traffic / info.bandwidth)
+            forecasts[client] = Forecast(
+                samples, batch, compute, traffic[is_first] / info.bandwidth
+            )
         return forecasts

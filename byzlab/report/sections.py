@@ -33,6 +33,7 @@ def plan_sections(runs: Sequence[Run], asked: TableSpec) -> list[Section]:
             table = checked_table(members, asked)
             spec = table.spec
             sections.append(Section(file_name("-".join(spec.metric)), spec, members, table, None))
+            sections += [] if is_typed else _of_personal_models(members, asked, spec.metric[0])
             continue
         changes = asked.model_dump(include=_ADJUSTABLE, exclude_unset=True)
         changes |= {"where": stored.where | asked.where, "labels": stored.labels | asked.labels}
@@ -46,6 +47,16 @@ def plan_sections(runs: Sequence[Run], asked: TableSpec) -> list[Section]:
         table = certificate_table(certified, asked)
         sections.append(Section("certificate", table.spec, certified, table, None))
     return sections
+
+
+def _of_personal_models(runs: Sequence[Run], asked: TableSpec, headline: str) -> list[Section]:
+    """A second table, where the first shows the global model and clients use another."""
+    name = f"personal_{headline}"
+    own = [run for run in runs if name in run.summary or f"local_{headline}" in run.summary]
+    if all(run.summary.get(name) in (None, run.summary[headline]) for run in own):
+        return []
+    table = build_table(own, asked.model_copy(update={"metric": [name]}))
+    return [Section(name, table.spec, own, table, None)]
 
 
 def file_name(name: str) -> str:

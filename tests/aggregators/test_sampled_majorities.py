@@ -57,3 +57,9 @@ def test_shift_back_wins_without_them_and_loses_with_them():
 def test_what_is_refused(given, reason):
     with pytest.raises(byzlab.InputError, match=reason):
         byzlab.build(given.split())
+
+
+def test_a_base_reads_the_root_update_as_a_difference_too():
+    defence = aggregators.create("clipped_differences", base="root_only", factor=1e9)
+    for root in (torch.tensor([1.0, 2.0]), torch.tensor([-3.0, 0.5])):
+        assert_close(defence(torch.ones(3, 2), root_delta=root), root)

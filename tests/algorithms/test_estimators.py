@@ -49,7 +49,7 @@ def test_marina(problem, version, engine):
 @pytest.mark.parametrize(("more", "share"), [("", 2 / 5), ("compression=rand_k", 1 / 6)])
 def test_marinas_coin_has_the_papers_probability(problem, more, share):
     algorithm = problem("algorithm=marina", more).server.plan.algorithm
-    heads = [algorithm.sends_dense(number) for number in range(2, 4002)]
+    heads = [algorithm.sends_dense(number, False) for number in range(2, 4002)]
     assert np.mean(heads) == pytest.approx(share, abs=0.02)
 
 
@@ -70,14 +70,40 @@ def test_dasha_page(problem):
 
 
 def test_ef21_keeps_the_estimates_of_absent_clients(problem):
-    g = torch.zeros(3, 6, dtype=torch.float64)
-    for number, weights, found, report in rounds(problem("algorithm=ef21 per_round=2", HALF), 8):
-        change = full_gradients(weights) - g
-        g[report.selected] += (change if number == 1 else top(change, 3))[report.selected]
-        assert_close(found, g)
-        assert_close(report.outcome.delta, -LR * g.mean(dim=0))
-        assert (report.updates.staleness == 0).tolist() == [c in report.selected for c in range(3)]
-        assert sorted(report.costs) == report.selected
+    g, met = torch.zeros(3, 6, dtype=torch.float64), set()
+    for _, weights, found, report in rounds(problem("algorithm=ef21 per_round=1", HALF), 12):
+        change, [client] = full_gradients(weights) - g, report.selected
+        g[client] += (top(change, 3) if client in met else change)[client]
+        assert report.costs.keys() == {client}
+        assert report.costs[client]["bytes_written"] == (SPARSE if client in met else DENSE)
+        met.add(client)
+        assert_close(found, g[sorted(met)])
+        assert_close(report.outcome.delta, -LR * g[sorted(met)].mean(dim=0))
+        assert (report.updates.staleness == 0).tolist() == [c == client for c in sorted(met)]
+    assert len(met) == 3
+
+
+@pytest.mark.parametrize("method", [*ESTIMATORS[1:3], "saga"])
+def test_a_latecomer_starts_from_its_full_gradient(problem, method):
+    clock = "resources=equal resources.seconds_per_sample=1 resources.bandwidth=1e30"
+    rare = "" if method == "saga" else f"algorithm.probability=1e-9 {HALF}"
+    simulation, met, before = problem(f"algorithm={method} per_round=2", rare, clock), set(), 0
+    for _, weights, found, report in rounds(simulation, 6):
+        for client in set(report.selected) - met:
+            assert_close(found[report.updates.ids == client][0], full_gradients(weights)[client])
+            assert report.notes["simulated_seconds"] - before >= 3 * len(SHARDS[client]) - 1e-9
+        met, before = met | set(report.selected), report.notes["simulated_seconds"]
+    assert len(met) == 3
+
+
+@pytest.mark.parametrize("compression", ["", HALF, "compression=rand_k compression.share=0.5"])
+@pytest.mark.parametrize("method", ESTIMATORS[1:4])
+def test_an_attacker_flips_the_estimate_that_it_would_have_had(problem, method, compression):
+    given = f"algorithm={method} aggregator=oracle num_byzantine=1 {compression}"
+    flipping, behaving = (problem(given, f"attack={a}") for a in ("sign_flip", "inflate_loss"))
+    [liar] = flipping.adversary.byzantine
+    for flipped, true in zip(rounds(flipping, 6), rounds(behaving, 6), strict=True):
+        assert_close(flipped[2][liar], -true[2][liar])
 
 
 def test_ef21_takes_rand_k_without_its_gain(problem):

@@ -9,6 +9,9 @@ from torch.testing import assert_close
 
 import byzlab
 from byzlab.auditing.setup import AuditSetup
+from byzlab.report.loading import gather
+from byzlab.report.sections import plan_sections
+from byzlab.report.spec import table_spec
 from tests.algorithms.problems import LR, batch, gradient
 
 SMALL = ["partition=dirichlet", "num_clients=5", "model.hidden=8", "local.steps=2"]
@@ -91,8 +94,9 @@ def test_the_measures_are_of_the_honest_clients_own_models_and_samples(method):
 
 @pytest.mark.parametrize("method", METHODS[:2])
 def test_the_floor_is_local_training_whatever_the_attack(method):
-    _, local = played("baseline=local per_round=4", rounds=6)
-    _, clean = played(f"algorithm={method} per_round=4", rounds=6)
+    shared = "per_round=4 local.momentum=0.9 local.keep_state=true"
+    _, local = played("baseline=local", shared, rounds=6)
+    _, clean = played(f"algorithm={method}", shared, rounds=6)
     assert clean["local_accuracy"] == pytest.approx(local["accuracy"])
     weak, strong = (
         played(f"algorithm={method} attack=gaussian num_byzantine=2 attack.std={std}")[1]
@@ -165,3 +169,41 @@ def test_an_audit_judges_the_personal_models():
 def test_a_private_run_stores_no_personal_model(run):
     folder = run(*SMALL, "rounds=1", "algorithm=ditto", "aggregator=dp_fedavg").path
     assert (folder / "model.npz").exists() and not (folder / "personal_models.npz").exists()
+
+
+def test_the_floor_outlasts_the_global_model(run):
+    given = *SMALL, "algorithm=ditto", "num_byzantine=2", "attack=gaussian"
+    ruined = run(*given, "attack.std=1e30", "rounds=3").summary
+    assert ruined["status"] == "diverged"
+    assert (
+        ruined["local_accuracy"]
+        == run(*given, f"rounds={ruined['rounds']}").summary["local_accuracy"]
+    )
+
+
+class Tiring(byzlab.Client):
+    def data_transform(self, data, target):
+        self.state["batches"] = self.state.get("batches", 0) + 1
+        return data / self.state["batches"], target
+
+
+@pytest.mark.parametrize("method", METHODS[:2])
+def test_a_client_with_state_of_its_own_resumes(method, resumes):
+    given = f"algorithm={method} client._target_={__name__}.Tiring"
+    resumes(*SMALL, *given.split(), "rounds=3", after=2)
+    with_floor, without = (played(given, f"algorithm.floor={on}")[0] for on in ("true", "false"))
+    assert_close(with_floor.model(0).state_dict(), without.model(0).state_dict())
+
+
+def test_fake_clients_blend_in():
+    given = [*SMALL, "algorithm=fedrep", "num_fake=2", "attack=mpaf", "model.batch_norm=true"]
+    updates = byzlab.build(given).server.run_round().updates
+    assert np.isfinite(updates.losses).all()
+    assert set(updates.buffers["2.num_batches_tracked"].tolist()) == {2}
+
+
+def test_a_report_has_a_table_of_the_personal_models(run):
+    result = run(*SMALL, "rounds=2", "algorithm=ditto")
+    _, personal = plan_sections(gather(result.path), table_spec({}))
+    [cell] = personal.table.cells.values()
+    assert cell.mean == pytest.approx(100 * result.summary["personal_accuracy"])

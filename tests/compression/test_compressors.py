@@ -79,6 +79,5 @@ def test_the_length_of_a_message(name, parameters, bits):
 @pytest.mark.parametrize("name", ["top_k", "rand_k", "qsgd", "sign"])
 def test_zeros_stay_zeros_and_a_fault_is_not_hidden(name):
     method = compressor(name)
-    for send in (method.compress, method.nearest):
-        assert not send(ROW * 0, draws()).any()
-        assert not send(ROW * torch.nan, draws()).isfinite().all()
+    assert not method.compress(ROW * 0, draws()).any()
+    assert not method.compress(ROW * torch.nan, draws()).isfinite().all()

@@ -63,6 +63,25 @@ def test_attackers_are_held_to_the_format(name, attack):
             assert 1 < len(row.unique()) <= (2 if name == "sign" else 7)
 
 
+@pytest.mark.parametrize("name", ["rand_k", "qsgd", "rand_k compression.then=qsgd"])
+def test_an_unbiased_format_takes_nothing_from_an_attack(name):
+    simulation = build(f"compression={name} attack=ipm attack.epsilon=10 num_byzantine=8")
+    rows, attackers = simulation.server.run_round().updates.deltas, simulation.adversary.byzantine
+    mean = rows[[client for client in range(20) if client not in attackers]].mean(dim=0)
+    assert float((rows[attackers] @ mean).mean() / (mean @ mean)) == pytest.approx(-10, rel=0.15)
+
+
+def test_a_flipped_sparse_row_gets_no_second_gain():
+    honest, flipped = (
+        build(f"compression=rand_k num_byzantine=4 attack={attack}")
+        for attack in ("none", "sign_flip")
+    )
+    rows = [
+        s.server.run_round().updates.deltas[flipped.adversary.byzantine] for s in (honest, flipped)
+    ]
+    assert_close(rows[1], -rows[0])
+
+
 def test_an_attacker_changes_its_estimate_by_one_message_a_round():
     simulation = build("algorithm=ef21 compression=top_k attack=gaussian num_byzantine=2")
     first, second = (simulation.server.run_round().updates.deltas for _ in range(2))
