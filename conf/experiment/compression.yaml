@@ -1,6 +1,6 @@
 # @package _global_
 # Accuracy against the bytes that clients send, with and without ALIE.
-# Cost: 10 s a run
+# Cost: 5 s a run
 defaults:
   - override /dataset: mnist
   - override /partition: dirichlet

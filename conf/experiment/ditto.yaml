@@ -1,6 +1,6 @@
 # @package _global_
 # Personal models against the global one and local training, as more clients flip their labels.
-# Cost: 20 s a run
+# Cost: 10 s a run
 defaults:
   - override /dataset: fashion_mnist
   - override /partition: dirichlet
