@@ -61,8 +61,8 @@ class RunView(Lent):
 
     @cached_property
     def honest(self) -> list[int]:
-        """The clients that train, and never attack."""
-        return sorted(set(self.population.ids) - {*self.adversary.byzantine, *self.unseen})
+        """The clients that train, and have no role in an attack or a scenario."""
+        return sorted(set(self.population.ids) - {*self.adversary.roles, *self.unseen})
 
 
 class Measure(Stateful):

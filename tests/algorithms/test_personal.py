@@ -71,11 +71,12 @@ def test_private_layers_against_plain_torch(method, engine):
     assert report.costs[0]["bytes_written"] == report.costs[0]["bytes_read"] == 8 * size
 
 
+@pytest.mark.parametrize("attack", ["label_flip", "unreliable"])
 @pytest.mark.parametrize("method", [*METHODS, "plain log.client_tests=true"])
-def test_the_measures_are_of_the_honest_clients_own_models_and_samples(method):
-    simulation, row = played(f"algorithm={method} attack=label_flip num_byzantine=2")
+def test_the_measures_are_of_the_honest_clients_own_models_and_samples(method, attack):
+    simulation, row = played(f"algorithm={method} attack={attack} num_byzantine=2")
     data, hits = simulation.workload.data, {}
-    for client in set(range(5)) - set(simulation.adversary.byzantine):
+    for client in set(range(5)) - set(simulation.adversary.roles):
         own = data.dataset.test.take(data.test_shards[client])
         hits[client] = (simulation.model(client)(own.inputs).argmax(dim=1) == own.labels).numpy()
     each = [own.mean() for own in hits.values()]
