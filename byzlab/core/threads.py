@@ -97,13 +97,14 @@ def _is_alone() -> bool:
 @cache
 def _pool(size: int) -> ThreadPoolExecutor:
     pool = ThreadPoolExecutor(size, thread_name_prefix="byzlab")
-    all_started = threading.Barrier(size)
+    all_started, in_turn = threading.Barrier(size), threading.Lock()
     intra_op = torch.get_num_threads()
 
     def enter(_: int) -> None:
         _this_thread.in_pool = True
-        torch.get_num_threads()  # torch sets a thread up at its first call, over any earlier count
-        torch.set_num_threads(1)
+        with in_turn:  # After a fork torch remakes its own pool, and aborts if two threads do.
+            torch.get_num_threads()  # It sets a thread up at its first call, over any earlier count
+            torch.set_num_threads(1)
         all_started.wait()
 
     list(pool.map(enter, range(size)))
