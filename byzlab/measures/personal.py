@@ -54,7 +54,9 @@ def _grouped(
     """By the groups that the data names or, failing those, by each client's commonest class."""
     data, members = run.workload.data, defaultdict(list)
     if not any(named.values()):
-        if not (data.dataset.has_classes and run.is_in_process):
+        infos = run.server.pool.describe(clients)  # A worker may have brought other data.
+        is_known = all(info.num_train_samples == len(data.shards[info.id]) for info in infos)
+        if not (data.dataset.has_classes and is_known):
             return {}
         named = {c: f"mostly_{top}" for c, top in enumerate(data.class_counts().argmax(axis=1))}
     for client in clients:
