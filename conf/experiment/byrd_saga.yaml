@@ -1,8 +1,8 @@
 # @package _global_
 # Variance reduction under the geometric median, Table I. Wu, Ling, Chen and Giannakis, "Federated
 # Variance-Reduced Stochastic Gradient Descent with Robustness to Byzantine Attacks", IEEE TSP 2020.
-# Cost: 10 min a run
-# Verdict: 0 match, 0 miss
+# Cost: 7 min a run
+# Verdict: 6 match, 6 miss
 defaults:
   - override /dataset: mnist
   - override /model: saga_mlp
@@ -25,7 +25,7 @@ experiment:
   cases:
     method:
       - { name: SGD, algorithm: plain }
-      - { name: Mini-batch SGD, local.batch_size: 50, server.lr: 0.5 }
+      - { name: Mini-batch SGD, algorithm: plain, local.batch_size: 50, server.lr: 0.5 }
       - { name: SAGA, algorithm: saga }
     attack:
       - { name: No attack, attack: none }
