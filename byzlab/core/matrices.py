@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 
 _CPU_BLOCK_ELEMENTS = 1 << 18  # A block and its temporaries stay in a core's cache.
 _GPU_BLOCK_ELEMENTS = 1 << 27
+_NEVER_SPLIT_ELEMENTS = 1 << 12  # torch keeps so small an operation on one thread.
 _RECYCLED_FROM_BYTES = 1 << 20
 _ALIGNMENT = 64  # BLAS can round differently on differently aligned memory.
 
@@ -57,6 +58,8 @@ def column_blocks(matrix: Tensor) -> list[slice]:
 
 
 def map_column_blocks(matrix: Tensor, work: Callable[[slice], Result]) -> list[Result]:
+    if matrix.numel() <= _NEVER_SPLIT_ELEMENTS:  # Handing it to a thread costs more than the work.
+        return list(map(work, column_blocks(matrix)))
     return parallel_map(work, column_blocks(matrix), matrix.device)
 
 
