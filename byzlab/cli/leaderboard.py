@@ -141,10 +141,13 @@ def _enter(
     rows = {**rows, own: row}
     _print(board, rows, arguments, own)
     ranks = places(board, rows, list(board.federations))
-    verdict = f"{own} has no rank"
+    verdict = f"{own} has no tier"
     if place := ranks.get(own):
-        ties = f", and the seeds allow {place.best} to {place.worst}" * (place.best != place.worst)
-        verdict = f"{own} ranks {place.rank} of {len(ranks)}{ties}"
+        league = [other for other in ranks.values() if other.has_root == place.has_root]
+        verdict = (
+            f"{own} is in tier {place.tier} of {league[-1].tier}, among {len(league)} rules "
+            f"{'with' if place.has_root else 'without'} root data"
+        )
     commands = [] if arguments.details else _commands(board, {own: row}, arguments.config_dir)
     _remark(arguments, *commands, verdict)
 

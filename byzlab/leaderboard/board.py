@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -51,6 +51,8 @@ class Tuning(Record):
     seed: int
     probes: Waves
     variants: dict[str, Overrides] = {}
+    # Lengths of the server's step, in honest mean updates. Variants are compared at the first.
+    steps: list[Annotated[float, Field(gt=0)]] = []
 
 
 class Board(Record):
@@ -59,11 +61,14 @@ class Board(Record):
     version: int
     about: str = ""
     rules: list[str] | None = None  # None: all that are shipped
+    references: dict[str, Overrides] = {}  # rows that no attack is run against
     seeds: Annotated[list[int], Field(min_length=2)]
     federations: Annotated[dict[str, Federation], Field(min_length=1)]
     attacks: dict[str, Overrides]
-    waves: Waves
-    confirmed: Annotated[int, Field(ge=1)]  # so many of the strongest run on every seed
+    waves: Waves | Literal["audit"]  # audit: all that an audit tries, in the audit's own way
+    confirmed: Annotated[int, Field(ge=1)] | None = (
+        None  # so many of the strongest run on every seed
+    )
     tuning: Tuning
     path: Path
 
@@ -86,7 +91,9 @@ class Board(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         extras = (wave for f in self.federations.values() for wave in (*f.backdoors, f.breakdown))
-        for wave in (*self.waves, *self.tuning.probes, *extras):
+        if (self.confirmed is None) != (self.waves == "audit"):
+            raise ValueError("`confirmed` goes with a list of waves, and not with `waves: audit`")
+        for wave in (*self.listed_waves, *self.tuning.probes, *extras):
             for attack in set(wave) - set(self.attacks):
                 raise unknown("attack", attack, self.attacks)
         for federation in self.federations.values():
@@ -102,24 +109,39 @@ class Board(Record):
         return self.path.stem
 
     @property
+    def listed_waves(self) -> list[Wave]:
+        return [] if self.waves == "audit" else self.waves
+
+    @property
     def is_shipped(self) -> bool:
         return self.path.resolve().parent == SHIPPED.resolve()
 
     @property
     def fingerprint(self) -> str:
         """Of all that a row's numbers rest on."""
-        return digest(self.model_dump(mode="json", exclude={"about", "rules", "path"}))[:12]
+        fields = self.model_dump(mode="json", exclude={"about", "rules", "references", "path"})
+        if not self.tuning.steps:
+            del fields["tuning"]["steps"]
+        return digest(fields)[:12]
 
     def lines_of(self, waves: Iterable[Iterable[str]]) -> list[list[Overrides]]:
         return [[self.attacks[name] for name in wave] for wave in waves]
 
     def name_of(self, attack: Overrides) -> str:
-        return next(name for name, lines in self.attacks.items() if lines == attack)
+        """An attack that the board doesn't name goes by its overrides."""
+        named = (name for name, lines in self.attacks.items() if lines == attack)
+        short = shlex.join(attack).removeprefix("attack=") or "none"
+        return next(named, f"attack={short}" if short in self.attacks else short)
+
+    def attack_named(self, name: str) -> Overrides:
+        if name in self.attacks or name == "none":
+            return self.attacks.get(name, ())
+        return tuple(shlex.split("attack=" + name.removeprefix("attack=")))
 
     def command(self, federation: str, defence: Overrides, attack: str, folder: str | None) -> str:
         """It replays an attack on every seed. `folder` holds the user's own options."""
         own = [] if folder is None else ["--config-dir", folder]
-        lines = *defence, *self.federations[federation].overrides, *self.attacks[attack]
+        lines = *defence, *self.federations[federation].overrides, *self.attack_named(attack)
         seeds = "seed=" + ",".join(map(str, self.seeds))
         return shlex.join(["byzlab", *own, "-m", *lines, seeds])
 

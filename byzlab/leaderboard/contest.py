@@ -86,11 +86,10 @@ class Contest:
                 self._board.federations[federation].floored,
             )
             examination = bare.under(bare.setup.with_defence(stored.defence))
-            attacks = {"none": (), stored.attack: self._board.attacks[stored.attack]}
+            attacks = {"none": (), stored.attack: self._board.attack_named(stored.attack)}
             found = yield from examination.attempts("", [*attacks.values()], self._board.seeds)
-            for name, runs, before in zip(
-                attacks, found, (stored.clean, stored.worst), strict=True
-            ):
+            befores = (stored.clean, stored.worst)[: len(attacks)]
+            for name, runs, before in zip(attacks, found, befores, strict=True):
                 both = ([*map(floored, scores)] for scores in (before, Finding(runs).scores))
                 comparisons.append(Recheck(rule, federation, name, *both))
 
@@ -106,7 +105,7 @@ class Contest:
         references = []
 
         def in_federation(bare: Examination) -> Plan[Standing | str]:
-            variant = yield from tune(self._board, bare, entry.settings)
+            variant = yield from tune(self._board, bare, entry.settings, entry.is_unattacked)
             if isinstance(variant, str):
                 return variant
             references.append(variant.is_reference)
@@ -132,7 +131,7 @@ def _noting_dependencies(plan: Plan[Row], read: dict[str, str]) -> Plan[Row]:
 def _refuse_unfit_attacks(board: Board, name: str, setup: AuditSetup) -> None:
     """One that can't start would pass for an error of every rule's, and so for chance."""
     federation = board.federations[name]
-    attacks = chain(*board.tuning.probes, *board.waves, *federation.backdoors)
+    attacks = chain(*board.tuning.probes, *board.listed_waves, *federation.backdoors)
     extremes = [setup.with_attackers(count, f=0) for count in (1, setup.clients - 1)]
     pairs = [*product([setup], dict.fromkeys(attacks)), *product(extremes, federation.breakdown)]
     for where, attack in pairs:

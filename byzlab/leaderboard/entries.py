@@ -25,6 +25,7 @@ class Contestant:
     name: str
     settings: list[Overrides]  # each is a whole defence; the first wins a tie
     left_out: str | None = None  # why no board runs it
+    is_unattacked: bool = False
 
 
 class _Rules(Record):
@@ -33,7 +34,8 @@ class _Rules(Record):
 
 
 def entries_of(board: Board) -> dict[str, Contestant]:
-    return {name: _shipped(name) for name in board.rules or option_names("aggregator")}
+    references = {n: Contestant(n, [lines], None, True) for n, lines in board.references.items()}
+    return references | {name: _shipped(name) for name in board.rules or option_names("aggregator")}
 
 
 def divide(overrides: Sequence[str]) -> tuple[Overrides, Overrides]:

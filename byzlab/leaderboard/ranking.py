@@ -15,18 +15,19 @@ BySeed = list[list[float]]  # for each federation
 
 
 @dataclass(frozen=True)
-class RankRange:
-    rank: int
-    best: int  # behind only the rules that are clearly better
-    worst: int  # ahead of only those that are clearly worse
+class Place:
+    tier: int  # from 1, among the rules that have root data, or among those that have none
+    has_root: bool
+
+    def __str__(self) -> str:
+        return f"{'R' * self.has_root}{self.tier}"
 
 
-def places(
-    board: Board, rows: Mapping[str, Row], federations: Sequence[str]
-) -> dict[str, RankRange]:
+def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) -> dict[str, Place]:
     """Best first, by the mean worst case, for the contestants that ran in all these federations.
 
-    Equal ones share a rank, and stand in order of clean accuracy.
+    A tier ends before the first rule that one of its members clearly beats, so a rule whose seeds
+    lie far apart stays where its mean puts it. Those at chance everywhere form the last tier.
     """
     ranked = {
         n: r for n, r in rows.items() if not r.is_reference and set(federations) <= set(r.ran)
@@ -35,16 +36,25 @@ def places(
     means = {name: round(overall(by_seed), _DIGITS) for name, by_seed in cases.items()}
     cleans = {n: overall([row.ran[f].clean for f in federations]) for n, row in ranked.items()}
     by_seed = {n: dict(enumerate(map(fmean, zip(*case, strict=True)))) for n, case in cases.items()}
-    # Holm's correction for a thousand pairs would leave three seeds unable to show anything.
-    ahead = clearly_better(by_seed, _RESOLUTION, ALPHA, bounds_share=True)
-    return {
-        name: RankRange(
-            1 + sum(mean > means[name] for mean in means.values()),
-            1 + sum((other, name) in ahead for other in cases),
-            len(cases) - sum((name, other) in ahead for other in cases),
-        )
-        for name in sorted(ranked, key=lambda name: (-means[name], -cleans[name], name))
-    }
+    chance = round(fmean(board.federations[f].chance for f in federations), _DIGITS)
+    order, found = sorted(ranked, key=lambda name: (-means[name], -cleans[name], name)), {}
+    for has_root in (False, True):
+        league = [name for name in order if _has_root(ranked[name]) == has_root]
+        # Holm's correction for a thousand pairs would leave a few seeds unable to show anything.
+        ahead = clearly_better({n: by_seed[n] for n in league}, _RESOLUTION, ALPHA, True)
+        tier, members = 1, list[str]()
+        for name in league:
+            is_beaten = any((member, name) in ahead for member in members)
+            is_lower = bool(members) and means[name] < means[members[-1]]
+            if is_lower and (is_beaten or means[name] == chance):
+                tier, members = tier + 1, []
+            members.append(name)
+            found[name] = Place(tier, has_root)
+    return {name: found[name] for name in order}
+
+
+def _has_root(row: Row) -> bool:
+    return any("root data" in standing.given for standing in row.ran.values())
 
 
 def worst_cases(board: Board, row: Row, federations: Sequence[str]) -> BySeed:

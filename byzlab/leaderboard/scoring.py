@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from byzlab.auditing.findings import Finding
 from byzlab.auditing.jobs import Plan, together
+from byzlab.auditing.lineup import full_lineup
 from byzlab.auditing.procedure import Examination, Lineup
 from byzlab.auditing.setup import AuditSetup, assembled
 from byzlab.leaderboard.board import Board, Federation
@@ -17,25 +18,30 @@ _DIGITS = 4
 def examination_on(board: Board, federation: Federation, setup: AuditSetup) -> Examination:
     """With the board's seeds, attacks and level of chance."""
     scale = replace(setup.scale, chance=federation.chance, destroyed=federation.chance)
-    attacks, backdoors = map(board.lines_of, (board.waves, federation.backdoors))
+    attacks, backdoors = map(board.lines_of, (board.listed_waves, federation.backdoors))
     breakdown = board.lines_of([attack] for attack in federation.breakdown)
-    lineup = Lineup(attacks, board.confirmed, breakdown, backdoors)
+    if board.confirmed is None:  # A user's own attacks are no part of the threat model.
+        audits = full_lineup(replace(setup, config_dir=None))
+        lineup = replace(audits, breakdown=breakdown, backdoors=backdoors)
+    else:
+        lineup = Lineup(attacks, board.confirmed, breakdown, backdoors)
     return Examination(replace(setup, seeds=tuple(board.seeds), scale=scale), lineup)
 
 
 def standing(board: Board, variant: Variant) -> Plan[Standing | str]:
     examination, lineup = variant.examination, variant.examination.lineup
     if variant.is_reference:  # It is told who attacks, so one attack is like another.
-        examination = replace(
-            examination, lineup=(lineup := Lineup(lineup.attacks[:1], lineup.confirmed))
-        )
+        first = board.lines_of(board.listed_waves or board.tuning.probes)[:1]
+        lineup = Lineup([[()]] if variant.is_unattacked else first, lineup.confirmed)
+        examination = replace(examination, lineup=lineup)
     if isinstance(clean := (yield from examination.clean()), str):
         return f"it fails without any attack: {clean}"
     ranking, breakdown = (yield from examination.worst_case(clean)), None
     if lineup.breakdown:
         breakdown = yield from examination.breakdown_point(clean, ranking)
         breakdown = examination.setup.clients if breakdown is None else breakdown
-    backdoors, worst = (yield from examination.backdoors(clean)), ranking.confirmed[0]
+    backdoors = (yield from examination.backdoors(clean)) if lineup.backdoors else []
+    worst = ranking.confirmed[0]
     alarms, seconds = clean.mean("false_alarm_rate"), clean.mean("aggregation_seconds")
     return Standing(
         defence=examination.setup.defence,
@@ -60,6 +66,8 @@ def _rates(board: Board, finding: Finding) -> BackdoorRates:
 
 def _given(board: Board, variant: Variant) -> Plan[list[str]]:
     """A defence uses f if the model changes when it is told 0. It declares the rest."""
+    if variant.is_unattacked:
+        return []
     told, needs, setup = variant.examination, variant.defence.needs, variant.examination.setup
     sides = told, told.under(setup.with_attackers(setup.attackers, f=0))
     attacks, seeds = [(), board.attacks[board.tuning.probes[0][0]]], [board.tuning.seed]

@@ -6,7 +6,7 @@ from statistics import fmean, stdev
 
 from byzlab.leaderboard.board import Board, Overrides
 from byzlab.leaderboard.entries import entries_of
-from byzlab.leaderboard.ranking import RankRange, overall, places, worst_cases
+from byzlab.leaderboard.ranking import Place, overall, places, worst_cases
 from byzlab.leaderboard.results import Row, Standing
 from byzlab.report.formats import Entry, TableText
 
@@ -46,11 +46,12 @@ def _sheet(
     names = [federation] if federation else list(board.federations)
     ranks = places(board, rows, names)
     references = [name for name, row in rows.items() if row.is_reference and row.ran]
-    order = list(dict.fromkeys([*references, *ranks, *sorted(rows)]))
+    leagues = [[n for n in ranks if ranks[n].has_root == has_root] for has_root in (False, True)]
+    order = list(dict.fromkeys([*references, *leagues[0], *leagues[1], *sorted(rows)]))
     if top is not None:
-        order = [name for name in order if name in (*references, *list(ranks)[:top], own)]
+        order = [n for n in order if n in (*references, *leagues[0][:top], *leagues[1][:top], own)]
     columns = _Columns(board, names).all()
-    stubs = [[*_place(ranks.get(name), name in references), name] for name in order]
+    stubs = [[_place(ranks.get(name), name in references), name] for name in order]
     entries = [[column(rows[name]) for column in columns.values()] for name in order]
     if own in order:
         at = order.index(own)
@@ -61,8 +62,10 @@ def _sheet(
     where = f", {federation}" if federation else ""
     caption = (
         f"Board {board.name}, version {board.version}{where}. {board.about} Test accuracy and "
-        f"rates in percent, over {len(board.seeds)} seeds. Ties are the ranks that the seeds "
-        "can't rule out."
+        f"rates in percent, over {len(board.seeds)} seeds. A tier ends before the first rule that "
+        "one of its members clearly beats."
+        + " Rules with root data have tiers of their own, marked R."
+        * bool(leagues[1])
     )
     notes = [note for name in order for note in _notes(name, rows[name], names)]
     if missing := [name for name in entries_of(board) if name not in rows]:
@@ -80,19 +83,20 @@ def _sheet(
     }
     legend = [f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in marks]
     heads = [[head] for head in columns]
-    corner = ["rank", "ties", "rule"]
+    corner = ["tier", "rule"]
     return TableText(caption, corner, heads, stubs, entries, legend, notes, is_nested=False)
 
 
 def variant_of(board: Board, defence: Overrides) -> str:
     """What sets it apart from the rule's defaults."""
-    words, rest = [], defence
+    steps = [line for line in defence if line.startswith("server.lr=")]
+    words, rest = [], tuple(line for line in defence if line not in steps)
     for name, lines in sorted(board.tuning.variants.items(), key=lambda pair: -len(pair[1])):
         if rest[-len(lines) :] == lines:
             words, rest = [name], rest[: -len(lines)]
             break
     own = [line.removeprefix("aggregator.") for line in rest if not line.startswith("aggregator=")]
-    return ", ".join([*own, *words]) or "default"
+    return ", ".join([*own, *words, *steps]) or "default"
 
 
 class _Columns:
@@ -161,10 +165,8 @@ def _given(found: list[Standing]) -> str:
     return ", ".join(dict.fromkeys(need for s in found for need in s.given)) or "nothing"
 
 
-def _place(place: RankRange | None, is_reference: bool) -> list[str]:
-    if place is None:
-        return ["ref." if is_reference else _DASH, ""]
-    return [str(place.rank), f"{place.best}–{place.worst}" * (place.best != place.worst)]
+def _place(place: Place | None, is_reference: bool) -> str:
+    return str(place or ("ref." if is_reference else _DASH))
 
 
 def _notes(name: str, row: Row, federations: Sequence[str]) -> Iterable[str]:

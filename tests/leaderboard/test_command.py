@@ -125,7 +125,8 @@ def test_only_the_users_rule_runs_and_it_is_ranked(tiny, capsys):
     main(["tiny.yaml", "--config-dir", "my lab", "aggregator=reminiscent"])
     printed, logged = capsys.readouterr()
     assert "tiny: 2 runs" in logged, "a log shows progress, such as the clean runs of two seeds"
-    assert printed.splitlines()[-1].startswith(tuple(f"reminiscent ranks {n} of 4" for n in "123"))
+    verdict = r"reminiscent is in tier 1 of [12], among 3 rules without root data"
+    assert re.fullmatch(verdict, printed.splitlines()[-1])
     assert "byzlab --config-dir 'my lab' -m aggregator=reminiscent" in printed
     assert "history" in printed
     assert {p.name.split("-")[1] for p in Path("results/leaderboard").glob("digits-*")} == {
@@ -140,7 +141,7 @@ def test_a_rule_that_raises_under_attack_is_at_chance(tiny, capsys, limit):
     printed = capsys.readouterr().out
     assert "chance‡" in printed
     assert "brittle raised OverflowError: too large" in printed
-    assert "brittle ranks 3 of 4" in printed
+    assert re.search(r"trimmed_mean .*\n.* brittle .*\n.* R1 +fltrust", printed, re.DOTALL)
 
 
 @pytest.mark.parametrize(

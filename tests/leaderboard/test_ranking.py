@@ -5,7 +5,7 @@ import pytest
 
 from byzlab.auditing.jobs import Job, together
 from byzlab.leaderboard.board import Board
-from byzlab.leaderboard.ranking import RankRange, places
+from byzlab.leaderboard.ranking import places
 from byzlab.leaderboard.results import BackdoorRates, Row, Standing
 from byzlab.leaderboard.sheets import sheets, variant_of
 from byzlab.report.formats import latex, markdown, plain_text
@@ -23,19 +23,38 @@ def row(worst, is_reference=False, **more):
     return Row(settings=[], standings={"digits": found}, is_reference=is_reference)
 
 
-def test_ties_go_by_the_paired_difference():
+def tiers(rows):
+    return [(name, str(place)) for name, place in places(QUICK, rows, ["digits"]).items()]
+
+
+def test_tiers_go_by_the_paired_difference():
     rows = {
         "noisy": row([0.72, 0.52, 0.53]),  # less steady: 12, -18, 3: a mean of -1, an error of 8.9
         "steady": row([0.60, 0.70, 0.50]),
         "behind": row([0.59, 0.69, 0.49]),  # a point under steady on every seed
         "far": row([0.20, 0.21, 0.19]),  # t = 7.7, 7.5 and 5.9 against those: p < 0.03
     }
-    assert places(QUICK, rows, ["digits"]) == {
-        "steady": RankRange(1, 1, 2),
-        "behind": RankRange(2, 2, 3),
-        "noisy": RankRange(2, 1, 3),
-        "far": RankRange(4, 4, 4),
+    assert tiers(rows) == [("steady", "1"), ("behind", "2"), ("noisy", "2"), ("far", "3")]
+
+
+def test_seeds_that_lie_far_apart_lift_no_rule_to_the_top():
+    rows = {"best": row([0.9] * 3), "next": row([0.8] * 3), "wild": row([0.95, 0.2, 0.9])}
+    assert tiers(rows) == [("best", "1"), ("next", "2"), ("wild", "2")]
+
+
+def test_a_rule_at_chance_shares_no_tier_with_one_above_it():
+    rows = {"wild": row([0.95, 0.1, 0.12]), "ruined": row([0.1] * 3)}
+    assert tiers(rows) == [("wild", "1"), ("ruined", "2")]
+
+
+def test_rules_with_root_data_have_tiers_of_their_own():
+    rows = {
+        "rooted": row([0.9] * 3, given=["root data"]),
+        "plain": row([0.7] * 3),
+        "weak": row([0.5] * 3, given=["f", "root data"]),
     }
+    assert tiers(rows) == [("rooted", "R1"), ("plain", "1"), ("weak", "R2")]
+    assert sheets(QUICK, rows, top=1)["quick"].stubs == [["1", "plain"], ["R1", "rooted"]]
 
 
 @pytest.mark.parametrize(("rules", "seeds"), [(2, 2), (2, 3), (10, 2), (10, 3)])
@@ -46,11 +65,11 @@ def test_a_board_of_equal_rules_separates_some_at_most_one_time_in_twenty(rules,
         0, 0.05, (boards, 1, seeds)
     ):
         rows = {str(at): row(worst.tolist()) for at, worst in enumerate(drawn)}
-        separated += any(place.best > 1 for place in places(QUICK, rows, ["digits"]).values())
+        separated += any(place.tier > 1 for place in places(QUICK, rows, ["digits"]).values())
     assert 0.02 < separated / boards < 0.05 + 0.014  # two standard errors of the simulation
 
 
-def test_rules_at_chance_share_a_rank_and_some_rows_have_none():
+def test_rules_at_chance_share_a_tier_and_some_rows_have_none():
     rows = {
         "under": row([0.0, 0.01, 0.02], clean=0.9),
         "at": row([0.11, 0.12, 0.1], clean=0.8),
@@ -58,9 +77,8 @@ def test_rules_at_chance_share_a_rank_and_some_rows_have_none():
         "oracle": row([0.9, 0.9, 0.9], is_reference=True),
         "illegal": row("needs n > 9f"),
     }
-    found = places(QUICK, rows, ["digits"])
-    assert [(name, p.rank) for name, p in found.items()] == [("above", 1), ("under", 2), ("at", 2)]
-    assert re.search(r"^ +2 +2–3 +at ", plain_text(sheets(QUICK, rows)["quick"]), re.M)
+    assert tiers(rows) == [("above", "1"), ("under", "2"), ("at", "2")]
+    assert re.search(r"^ +2 +at ", plain_text(sheets(QUICK, rows)["quick"]), re.M)
 
 
 def test_a_board_averages_its_federations_with_each_at_least_chance():
@@ -74,8 +92,8 @@ def test_a_board_averages_its_federations_with_each_at_least_chance():
     }
     whole, first, *_ = sheets(STANDARD, rows, details=True).values()
     assert [str(e) for e in whole.entries[0][:5]] == ["44.1", "90.0", "60.0", "chance", "chance"]
-    assert whole.stubs == [["1", "", "whole"], ["–", "", "part"]]
-    assert [stub[2] for stub in first.stubs] == ["part", "whole"]
+    assert whole.stubs == [["1", "whole"], ["–", "part"]]
+    assert [stub[1] for stub in first.stubs] == ["part", "whole"]
 
 
 def test_a_row_as_text_and_a_name_stays_text():
@@ -88,8 +106,8 @@ def test_a_row_as_text_and_a_name_stays_text():
     }
     [table] = sheets(QUICK, rows, top=1, own="brittle").values()
     rest = "60.0 ± 10.0 | 90.0 | alie | default | 7 | +70 | 20.0 | 1.3 | f, history"
-    assert rf"| 1 |  | a\|b% | {rest} |" in markdown(table)
-    assert "| 3 |  | brittle | **chance‡** |" in markdown(table)
+    assert rf"| 1 | a\|b% | {rest} |" in markdown(table)
+    assert "| 3 | brittle | **chance‡** |" in markdown(table)
     assert "second" not in markdown(table)
     assert r"a\textbar{}b\%" in latex(table, "x")
 
@@ -99,6 +117,7 @@ def test_a_row_as_text_and_a_name_stays_text():
     [
         ("aggregator=x aggregator.tau=3 pre=nnm", "tau=3, nnm"),
         ("aggregator=x pre=clip", "pre=clip"),
+        ("aggregator=x pre=nnm server.lr=2", "nnm, server.lr=2"),
         (" ".join(("aggregator=x", *QUICK.tuning.variants["nnm + momentum"])), "nnm + momentum"),
     ],
 )
