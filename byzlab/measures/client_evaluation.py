@@ -32,10 +32,11 @@ class ClientEvaluation(Measure):
         if has_global_model and not (is_asked or self._unseen or is_tuned):
             return {}
         tests = server.test_model(server.pool.ids)
-        _, groups, sizes = server.get_clients_test_info(server.pool.ids)
+        infos = {info.id: info for info in server.pool.describe(server.pool.ids)}
+        sizes = {client: info.num_test_samples for client, info in infos.items()}
         name = self._objective.headline
         fields: Fields = {f"client_{name}": spread(self._objective, tests, sizes)}
-        fields |= fairness(self.run, tests, sizes, groups)
+        fields |= fairness(self.run, tests, infos)
         if not has_global_model:
             fields |= self._pooled({client: tests[client] for client in self.run.honest}, sizes)
             if not math.isfinite(fields["loss"]):
@@ -52,7 +53,8 @@ class ClientEvaluation(Measure):
                 fields["participation_gap"] = seen - unseen
         if settings.log.client_tests:
             fields["client_tests"] = {
-                c: {**test, "samples": sizes[c], "group": groups[c]} for c, test in tests.items()
+                c: {**test, "samples": sizes[c], "group": infos[c].group}
+                for c, test in tests.items()
             }
         return fields
 
@@ -81,7 +83,7 @@ class ClientEvaluation(Measure):
     def summarise(self, rows: Rows) -> Fields:
         fields = dict(self.state["best"])
         if self.run.has_diverged and self.run.population.is_personalised and self.run.is_in_process:
-            fields |= floor(self.run)
+            fields |= floor(self.run, self._server.pool.describe(self.run.honest))
         if self._unseen:
             fields["unseen"] = self._unseen
         if self._settings.early_stop.patience is not None:

@@ -1,7 +1,7 @@
 """How each honest client fares with the model that it uses."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, pstdev
 
 import numpy as np
@@ -11,15 +11,15 @@ from byzlab.core.layout import ModelState
 from byzlab.evaluation.clients import Scores, pooled_scores, scored_clients
 from byzlab.measures.attack_success import AttackSuccess
 from byzlab.measures.base import Fields, RunView
+from byzlab.protocol.messages import ClientInfo
 
 _LEAST_JUDGED = 100  # triggered samples for each model
 
 
-def fairness(
-    run: RunView, tests: Scores, sizes: Mapping[int, int], groups: Mapping[int, str | None]
-) -> Fields:
+def fairness(run: RunView, tests: Scores, infos: Mapping[int, ClientInfo]) -> Fields:
     """The honest clients' scores on their own test samples: pooled, at worst, and by group."""
     objective, name = run.workload.objective, run.workload.objective.headline
+    sizes = {client: info.num_test_samples for client, info in infos.items()}
     if not (honest := scored_clients(objective, {c: tests[c] for c in run.honest}, sizes)):
         return {}
 
@@ -32,35 +32,34 @@ def fairness(
         f"worst_client_{name}": worst(values),
         f"spread_of_{name}": pstdev(values) if np.isfinite(values).all() else np.nan,
     }
-    if len(members := _grouped(run, honest, groups)) > 1:
+    if len(members := _grouped(run, [infos[client] for client in honest])) > 1:
         by_group = {group: pooled(clients) for group, clients in sorted(members.items())}
         fields[f"group_{name}"], fields[f"worst_group_{name}"] = by_group, worst(by_group.values())
-    return fields | floor(run)
+    return fields | floor(run, infos.values())
 
 
-def floor(run: RunView) -> Fields:
+def floor(run: RunView, infos: Iterable[ClientInfo]) -> Fields:
     """What the honest clients have reached alone, in the rounds so far."""
     if not (isinstance(algorithm := run.population.algorithm, Personalised) and algorithm.floor):
         return {}
     pool, objective = run.server.pool, run.workload.objective
-    sizes = {info.id: info.num_test_samples for info in pool.describe(run.honest)}
+    sizes = {info.id: info.num_test_samples for info in infos}
     pooled = pooled_scores(objective, pool.test(run.honest, None), sizes)
     return {f"local_{objective.headline}": pooled[objective.headline]}
 
 
-def _grouped(
-    run: RunView, clients: Sequence[int], named: Mapping[int, str | None]
-) -> dict[str, list[int]]:
+def _grouped(run: RunView, infos: Sequence[ClientInfo]) -> dict[str, list[int]]:
     """By the groups that the data names or, failing those, by each client's commonest class."""
     data, members = run.workload.data, defaultdict(list)
+    named = {info.id: info.group for info in infos}
     if not any(named.values()):
-        infos = run.server.pool.describe(clients)  # A worker may have brought other data.
+        # A worker may have brought other data.
         is_known = all(info.num_train_samples == len(data.shards[info.id]) for info in infos)
         if not (data.dataset.has_classes and is_known):
             return {}
         named = {c: f"mostly_{top}" for c, top in enumerate(data.class_counts().argmax(axis=1))}
-    for client in clients:
-        members[named[client] or "none"].append(client)
+    for info in infos:
+        members[named[info.id] or "none"].append(info.id)
     return members
 
 
