@@ -161,7 +161,7 @@ class Cohort(Lent):
 
 
 def recalled(states: Sequence[State], name: str, default: Tensor) -> Tensor:
-    defaults = default.expand(len(states), -1) if default.ndim == 2 else [default] * len(states)
+    defaults = default.expand(len(states), -1)
     return torch.stack([s.get(name, row) for s, row in zip(states, defaults, strict=True)])
 
 
