@@ -46,5 +46,5 @@ def _response(
     felt = adjoint - dynamics.normalisation * along * gradient
     width = _PROBE * dynamics.reach
     probe = width * unit(felt)
-    change = surrogate.gradient(weights + probe) - surrogate.gradient(weights - probe)
-    return dynamics.rate_at(gradient) * felt.norm() * change / (2 * width)
+    ahead, behind = surrogate.gradient(torch.stack([weights + probe, weights - probe]))
+    return dynamics.rate_at(gradient) * felt.norm() / (2 * width) * (ahead - behind)

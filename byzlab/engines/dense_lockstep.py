@@ -1,16 +1,12 @@
-"""Lockstep for dense layers, with the backward pass written out.
+"""Lockstep for dense layers, without `vmap` or autograd."""
 
-On a small model, `vmap` and autograd cost several times what its arithmetic does. Activations are
-`[clients, features, samples]`: torch's softmax is slow along a short last dimension.
-"""
-
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
 from byzlab.engines.batches import Batches
-from byzlab.engines.dense import Dense
+from byzlab.engines.dense_backward import DensePass
 from byzlab.engines.lockstep import Lockstep
 from byzlab.objectives.classification import check_labels, is_cross_entropy
 
@@ -42,7 +38,8 @@ class DenseLockstep(Lockstep):
         for step in range(len(self._lengths)):
             for rows in self._stackable_rows(step):
                 parameters = {name: parameter[rows] for name, parameter in apart.items()}
-                for layer, slopes, inputs in self._backward(parameters, step, rows, rates[rows]):
+                forward, shares = self._pass(parameters, step, rows)
+                for layer, slopes, inputs in forward.backward(shares * rates[rows]):
                     parameters[layer.weight].baddbmm_(slopes, inputs.mT)
                     if layer.bias:
                         parameters[layer.bias].add_(slopes.sum(dim=2))
@@ -54,50 +51,18 @@ class DenseLockstep(Lockstep):
 
     def _gradients(self, step: int, rows: slice) -> dict[str, Tensor]:
         parameters = {name: parameter[rows] for name, parameter in self._parameters.items()}
-        gradients = {}
-        for layer, slopes, inputs in self._backward(parameters, step, rows):
-            gradients[layer.weight] = slopes.bmm(inputs.mT)
-            if layer.bias:
-                gradients[layer.bias] = slopes.sum(dim=2)
-        return gradients
+        forward, shares = self._pass(parameters, step, rows)
+        return forward.gradients(shares)
 
-    def _backward(
-        self, parameters: Mapping[str, Tensor], step: int, rows: slice, scale: Tensor | None = None
-    ) -> Iterator[tuple[Dense, Tensor, Tensor]]:
-        """Each layer with its outputs' slopes and its inputs, once its weights are done with."""
-        layers = self._workload.traits.dense or ()
-        is_margin = layers[-1].is_margin
+    def _pass(
+        self, parameters: Mapping[str, Tensor], step: int, rows: slice
+    ) -> tuple[DensePass, Tensor]:
+        """With each sample's share in its client's loss."""
+        layers, objective = self._workload.traits.dense or (), self._workload.objective
         inputs, labels, shares = self._batch(step, rows)
-        if self._alters and is_cross_entropy(self._workload.objective):
-            check_labels(labels.flatten(0, 1), shares.numel(), layers[-1].outputs + is_margin)
-        values = [inputs.flatten(2).mT]
-        for layer in layers:
-            outputs = parameters[layer.weight].bmm(values[-1])
-            if layer.bias:
-                outputs.add_(parameters[layer.bias].unsqueeze(2))
-            values.append(outputs.relu_() if layer.relu else outputs)
-        logits = torch.nn.functional.pad(values[-1], (0, 0, 1, 0)) if is_margin else values[-1]
-        losses, slopes = self._losses(logits, labels)
-        slopes = slopes[:, 1:] if is_margin else slopes
-        self.loss_sums[rows].add_((losses * shares).sum(dim=1))
-        slopes.mul_(shares.unsqueeze(1) if scale is None else shares.unsqueeze(1) * scale)
-        for at, layer in reversed(list(enumerate(layers))):
-            if layer.relu:
-                slopes = torch.ops.aten.threshold_backward.default(slopes, values[at + 1], 0)
-            earlier = parameters[layer.weight].mT.bmm(slopes) if at else slopes
-            yield layer, slopes, values[at]
-            slopes = earlier
-
-    def _losses(self, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """`[clients, samples]` losses, and their slopes in the shape of the outputs."""
-        objective = self._workload.objective
-        if is_cross_entropy(objective) and labels.ndim == 2:
-            logarithms, labels = outputs.log_softmax(dim=1), labels.unsqueeze(1)
-            losses = logarithms.gather(1, labels).squeeze(1).neg_()
-            ones = outputs.new_full(labels.shape, -1)
-            return losses, logarithms.exp_().scatter_add_(1, labels, ones)
-        with torch.enable_grad():
-            leaf = outputs.detach().requires_grad_()
-            losses = objective.loss(leaf.mT.contiguous().flatten(0, 1), labels.flatten(0, 1))
-            (slopes,) = torch.autograd.grad(losses.sum(), leaf)
-        return losses.detach().view(labels.shape[:2]), slopes.contiguous()
+        if self._alters and is_cross_entropy(objective):
+            classes = layers[-1].outputs + layers[-1].is_margin
+            check_labels(labels.flatten(0, 1), shares.numel(), classes)
+        forward = DensePass(layers, objective, parameters, inputs, labels)
+        self.loss_sums[rows].add_((forward.losses * shares).sum(dim=1))
+        return forward, shares.unsqueeze(1)

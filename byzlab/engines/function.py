@@ -20,6 +20,7 @@ from byzlab.engines.compiled.machine import Machine
 from byzlab.engines.compiled.program import Program
 from byzlab.engines.copies import copy_of, replicas
 from byzlab.engines.dense import dense_outputs
+from byzlab.engines.dense_backward import DensePass
 from byzlab.engines.plain import PlainForward
 from byzlab.engines.traits import Traits
 from byzlab.engines.vote import MajorityVote, count_votes, vote_logits
@@ -106,22 +107,33 @@ class ModelFunction(Lent):
         inputs, labels = _pair(samples)
         rows, chunk = self._rows(weights, inputs), self._chunk
 
-        @torch.enable_grad()
-        def gradient_at(row: Tensor) -> Tensor:
-            parts = zip(inputs.detach().split(chunk), labels.split(chunk), strict=True)
-            if kernels := self._kernels:
-                each = (kernels.of_weights(row, x, y, self._kernel_loss) * len(y) for x, y in parts)
-                return reduce(Tensor.add_, each).div_(len(labels))
+        def gradients_at(group: Tensor) -> Tensor:
+            starts = range(0, len(labels), chunk)
+            parts = ((inputs[at : at + chunk].detach(), labels[at : at + chunk]) for at in starts)
+            return reduce(Tensor.add_, (self._gradients(group, *p, len(labels)) for p in parts))
+
+        height = 1 if self._dense is None or self._kernels else max(1, chunk // len(labels))
+        gradients = self._map(gradients_at, rows.detach().split(height))
+        return _joined(gradients, 0).to(weights.dtype).view_as(weights)
+
+    def _gradients(self, rows: Tensor, inputs: Tensor, labels: Tensor, count: int) -> Tensor:
+        """Of these samples' part in the mean loss of `count`. Only dense models come in stacks."""
+        if self._dense is not None and not self._kernels:
+            stacked = (values.expand(len(rows), *values.shape) for values in (inputs, labels))
+            forward = DensePass(self._dense, self.objective, self.layout.unflatten(rows), *stacked)
+            found = forward.gradients(1 / count)
+            return torch.cat([found[name].flatten(1) for name in self.layout.shapes], dim=1)
+        [row] = rows
+        with torch.enable_grad():
+            if self._kernels:
+                mean = self._kernels.of_weights(row, inputs, labels, self._kernel_loss)
+                return mean.mul_(len(labels) / count)[None]
             # One leaf for each parameter: autograd would fill a whole vector for each view.
             leaves = {n: p.requires_grad_() for n, p in self.layout.unflatten(row).items()}
-            for part in parts:
-                losses = self.objective.loss(self._forward(leaves, self._own(part[0])), part[1])
-                (losses.sum() / len(labels)).backward(inputs=list(leaves.values()))
-            found = {name: leaf.grad for name, leaf in leaves.items() if leaf.grad is not None}
-            return self.layout.gather(found, row)
-
-        gradients = self._map(gradient_at, rows.detach())
-        return torch.stack(gradients).to(weights.dtype).view_as(weights)
+            losses = self.objective.loss(self._forward(leaves, self._own(inputs)), labels)
+            (losses.sum() / count).backward(inputs=list(leaves.values()))
+        found = {name: leaf.grad for name, leaf in leaves.items() if leaf.grad is not None}
+        return self.layout.gather(found, row)[None]
 
     def feature_gradient(
         self, weights: Tensor, samples: Samples, head: str, loss: Callable[[Tensor, Tensor], Tensor]

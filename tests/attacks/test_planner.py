@@ -26,7 +26,7 @@ class Quadratic:
         self.hessian, self.aim = root @ root.T / 6, torch.randn(6, dtype=torch.float64)
 
     def gradient(self, weights):
-        return self.hessian @ weights
+        return weights @ self.hessian
 
     def harm_gradient(self, weights):
         return self.aim

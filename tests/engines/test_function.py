@@ -7,6 +7,7 @@ import byzlab
 from byzlab.engines import function
 
 MODELS = {
+    "dense": [],
     "compiled": ["model.dropout=0.5"],
     "stacked": ["model.batch_norm=true"],
     "one on each thread": ["model=lenet", "engine=batched"],
