@@ -5,7 +5,7 @@ Any f clients may be vouching for each other. So a client is judged by the *rest
 """
 
 import numpy as np
-from scipy.stats import median_abs_deviation
+from scipy.special import ndtri
 
 # Both scores are in cosines for each member of a circle. Smaller differences do little harm.
 _LEAST_DEVIATION = 0.1
@@ -33,16 +33,16 @@ def collusion(cosines: np.ndarray, circles: np.ndarray) -> np.ndarray:
     n, f = circles.shape
     if f == 1:
         return np.zeros(n)
-    precision, first = np.linalg.inv(cosines + np.eye(n)), np.eye(f)[0]
-    shared = (np.linalg.solve(precision[np.ix_(own, own)], first)[1:] for own in circles)
-    return np.array([with_members.mean() for with_members in shared])
+    precision = np.linalg.inv(cosines + np.eye(n))
+    shared = np.linalg.solve(precision[circles[:, :, None], circles[:, None, :]], np.eye(f)[0])
+    return shared[:, 1:].mean(axis=1)
 
 
 def excess(scores: np.ndarray, f: int) -> np.ndarray:
     """Deviations above the median, or 0. No more than f clients can be far above it."""
     above = scores - np.median(scores)
     deviation = max(
-        median_abs_deviation(scores, scale="normal"),
+        np.median(np.abs(above)) / ndtri(0.75),  # as a normal distribution's deviation
         np.sort(above)[-f - 1] / _HONEST_DEVIATIONS,
         _LEAST_DEVIATION,
     )

@@ -16,7 +16,8 @@ from .order import coordinate_median
 # Rounding in a Gram matrix grows with the rows' squared norms. It is accepted while they are
 # within this factor of the squared distances that matter.
 _TOLERATED_OFFSET = 64
-_ALWAYS_EXACT_BELOW = 1 << 16  # elements
+_ALWAYS_CENTRED_BELOW, _ALWAYS_EXACT_BELOW = 1 << 12, 1 << 16  # elements
+_LEAST_IN_A_STRIPE = 1 << 17  # elements
 _SYMMETRY_PAYS_FROM = 64  # rows
 # Squares below this have lost digits to underflow in float32.
 _SMALLEST_TRUSTED_SQUARE = 1e-25
@@ -79,7 +80,7 @@ def centred_gram(matrix: Tensor) -> np.ndarray:
 
     The point is unspecified: use them only for what a common shift leaves unchanged.
     """
-    if matrix.numel() >= _ALWAYS_EXACT_BELOW:
+    if matrix.numel() >= _ALWAYS_CENTRED_BELOW:
         products = gram(matrix)
         spreads = np.median(distances_from_gram(products), axis=1)
         central = int(spreads.argmin())
@@ -158,7 +159,7 @@ def _rescaled_norms(matrix: Tensor, rows: np.ndarray, centre: Tensor | None) -> 
 def _gram(matrix: Tensor, dtype: torch.dtype, centred: bool = False) -> np.ndarray:
     n, d = matrix.shape
     # A few long stripes, not every block, so that the partial sums take little memory.
-    stripes = max(1, min(8, d // (4 * n)))
+    stripes = max(1, min(8, d // (4 * n), n * d // _LEAST_IN_A_STRIPE))
     bounds = np.linspace(0, d, stripes + 1).astype(int)
     split = n // 2 if n >= _SYMMETRY_PAYS_FROM else n  # The lower left quarter is a mirror image.
 

@@ -1,8 +1,9 @@
 """What a defence asks of the run around it, as one value."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING
+from copy import deepcopy
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
 
 from byzlab.algorithms import Algorithm
 from byzlab.algorithms.budget import Budget
@@ -49,6 +50,12 @@ class Needs:
     grouping: Grouping | None = None
     algorithm: Callable[[], Algorithm] | None = None  # makes the one that its clients must run
     reveal_attackers: Callable[[AttackersIn], None] | None = None  # for the oracle alone
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Needs":
+        """Every rehearsal copies it, and only the fields that default to None can hold state."""
+        held = {f.name: getattr(self, f.name) for f in fields(self) if f.default is None}
+        held = {name: deepcopy(value, memo) for name, value in held.items() if value is not None}
+        return replace(self, **held) if held else self
 
     def __or__(self, inner: "Needs") -> "Needs":
         merged = {}
