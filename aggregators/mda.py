@@ -12,5 +12,5 @@ class MinimumDiameterAveraging(BestSubset):
     Byzantium", ICML 2018, where it is called Brute.
     """
 
-    def _spreads(self, squared: np.ndarray, ceiling: float) -> np.ndarray:
+    def _spreads(self, squared: np.ndarray) -> np.ndarray:
         return squared.max(axis=(1, 2))

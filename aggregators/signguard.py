@@ -13,7 +13,7 @@ from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context
 
 from .base import Aggregator, HonestMajority, outlier_verdicts
-from .kernels.clusters import largest_cluster
+from .kernels.clusters import largest_cluster, mean_shift
 from .kernels.distances import row_norms
 from .kernels.means import clipping_scales, combine, normalised
 
@@ -51,15 +51,15 @@ class SignGuard(HonestMajority, Aggregator):
 
 
 def _usual_signs(rows: Tensor) -> np.ndarray:
-    from sklearn.cluster import MeanShift, estimate_bandwidth
+    from scipy.spatial.distance import cdist
 
     if len(rows) < 4:  # The bandwidth would be each row's distance to itself.
         return np.ones(len(rows), bool)
     signs = [(rows > 0).sum(dim=1), (rows == 0).sum(dim=1), (rows < 0).sum(dim=1)]
     counts = torch.stack(signs, dim=1).cpu().numpy()
     features = counts / counts.max(axis=0).clip(min=1)
-    bandwidth = max(estimate_bandwidth(features, quantile=0.5), _SMALLEST_BANDWIDTH)
-    # What bin_seeding=True does, without its warning when each row has a bin of its own.
+    # As scikit-learn's estimate_bandwidth(quantile=0.5) and bin_seeding, which the authors use.
+    reaches = np.sort(cdist(features, features))[:, len(rows) // 2 - 1]
+    bandwidth = max(float(reaches.mean()), _SMALLEST_BANDWIDTH)
     seeds = np.unique(np.round(features / bandwidth), axis=0) * bandwidth
-    clustering = MeanShift(bandwidth=bandwidth, seeds=seeds, cluster_all=False)
-    return largest_cluster(clustering.fit_predict(features))
+    return largest_cluster(mean_shift(features, seeds, bandwidth))

@@ -6,6 +6,7 @@ import numpy as np
 
 _ROUNDING = 1e-9
 _MOST_ITERATIONS = 300
+_SETTLED = 1e-3  # of the bandwidth
 
 
 def largest_cluster(labels: np.ndarray) -> np.ndarray:
@@ -29,6 +30,30 @@ def dbscan(squared: np.ndarray, eps: float, min_samples: int) -> np.ndarray:
 
     clustering = DBSCAN(eps, min_samples=min_samples, metric="precomputed")
     return clustering.fit_predict(np.sqrt(np.nan_to_num(squared)))
+
+
+def mean_shift(points: np.ndarray, seeds: np.ndarray, bandwidth: float) -> np.ndarray:
+    """Mean shift's labels under a flat kernel, with -1 for a point that is near no mode.
+
+    They are scikit-learn's, which takes a millisecond for each step of each seed.
+    """
+    from scipy.spatial.distance import cdist
+
+    modes = seeds[(cdist(seeds, points) <= bandwidth).any(axis=1)]
+    counts, moving = np.zeros(len(modes), int), np.arange(len(modes))
+    for _ in range(_MOST_ITERATIONS):
+        is_near = cdist(modes[moving], points) <= bandwidth
+        counts[moving], before = is_near.sum(axis=1), modes[moving]
+        modes[moving] = is_near @ points / counts[moving, None]
+        moving = moving[np.linalg.norm(modes[moving] - before, axis=1) > _SETTLED * bandwidth]
+        if not len(moving):
+            break
+    left, kept = modes[np.lexsort((*modes.T[::-1], counts))[::-1]], []
+    while len(left):  # The mode with the most points displaces those near it.
+        kept.append(left[0])
+        left = left[cdist(left[:1], left)[0] > bandwidth]
+    distances = cdist(points, kept)
+    return np.where(distances.min(axis=1) <= bandwidth, distances.argmin(axis=1), -1)
 
 
 def two_means(squared: np.ndarray) -> np.ndarray:

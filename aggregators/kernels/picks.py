@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_COMPILED_FROM = 1 << 24  # problems x n³; below it, sorting afresh takes a few dozen milliseconds
+_COMPILED_FROM = 1 << 21  # problems x n³; below it, sorting afresh takes a few milliseconds
 
 
 def successive_krum(squared: np.ndarray, f: int, count: int) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Rules that average the best of all subsets of n - f rows."""
 
 from abc import abstractmethod
-from itertools import combinations, islice
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import combinations
 from math import comb
 
 import numpy as np
@@ -16,6 +18,7 @@ from ..kernels.distances import squared_distances
 from ..kernels.means import weighted_mean
 
 _BATCH_ELEMENTS = 1 << 18
+_SLACK = 1.001  # for rounding in the bounds
 
 
 class BestSubset(HonestMajority, Aggregator):
@@ -33,21 +36,38 @@ class BestSubset(HonestMajority, Aggregator):
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
         n, size = len(updates), len(updates) - context.f
         squared = squared_distances(updates.deltas)
-        subsets = combinations(range(n), size)  # in order of id, so the lowest ids win a tie
         guess = np.sort(np.argsort(np.sort(squared, axis=1)[:, size - 1])[:size])
-        ceiling = self._spreads(squared[np.ix_(guess, guess)][None], np.inf)[0]
+        ceiling = self._spreads(squared[np.ix_(guess, guess)][None])[0]
         best, least = guess, np.inf
-        while batch := list(islice(subsets, 1 + _BATCH_ELEMENTS // size**2)):
-            rows = np.array(batch)
-            spreads = self._spreads(squared[rows[:, :, None], rows[:, None, :]], ceiling)
-            if spreads.min() < least:
-                best, least = rows[spreads.argmin()], spreads.min()
+        for left_out in _batches(_left_out(n, context.f), n):
+            members = np.ones((len(left_out), n))
+            np.put_along_axis(members, left_out, 0, axis=1)
+            hopeful = self._hopeful(members, squared, ceiling * _SLACK)
+            for rows in _batches(hopeful.nonzero()[1].reshape(-1, size), size**2):
+                spreads = self._spreads(squared[rows[:, :, None], rows[:, None, :]])
+                if spreads.min() < least:
+                    best, least = rows[spreads.argmin()], spreads.min()
         weights = np.isin(np.arange(n), best)
         return Aggregate(weighted_mean(updates.deltas, weights), weights)
 
+    def _hopeful(self, members: np.ndarray, squared: np.ndarray, ceiling: float) -> np.ndarray:
+        """Those of `[subsets, n]` memberships whose spread isn't plainly above the ceiling."""
+        return members[~(members @ (squared > ceiling) * members).any(axis=1)]
+
     @abstractmethod
-    def _spreads(self, squared: np.ndarray, ceiling: float) -> np.ndarray:
+    def _spreads(self, squared: np.ndarray) -> np.ndarray:
         """What to minimise, for each of `[subsets, size, size]` squared distances.
 
-        Any value above the ceiling may be given as infinity.
+        It is no less than the largest of them.
         """
+
+
+@lru_cache(maxsize=4)
+def _left_out(n: int, f: int) -> np.ndarray:
+    """`[subsets, f]`, in the order in which the lowest ids win a tie."""
+    return np.array(list(combinations(range(n), f))[::-1], int)
+
+
+def _batches(rows: np.ndarray, elements_each: int) -> Iterator[np.ndarray]:
+    height = 1 + _BATCH_ELEMENTS // elements_each
+    return (rows[start : start + height] for start in range(0, len(rows), height))
