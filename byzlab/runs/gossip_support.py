@@ -24,7 +24,7 @@ _SETTINGS = {
     "precision",
     *("dataset", "partition", "model", "objective", "local", "client", "instructions", "algorithm"),
     *("topology", "aggregator", "pre", "server.window", "attack", "scenario", "measure"),
-    "evaluation.metric",  # Objectives set it, and it is refused without validation data anyway.
+    *("evaluation.validation", "evaluation.metric"),
 }
 # The fields of a defence's `Needs` that a node can meet.
 _NEEDS = {

@@ -61,6 +61,19 @@ def test_a_cut_graph_is_refused_or_marked(run, small):
     assert "2 parts" in split and "no real node knows" in told
 
 
+def test_validation_is_the_honest_nodes_mean_on_all_held_out_samples(build):
+    attacked = "attack=sign_flip", "topology.attackers=[3]", "partition=dirichlet"
+    simulation = build("topology=ring", "evaluation.validation=0.2", *attacked)
+    row, data = simulation.step(), simulation.workload.data
+    held_out = data.dataset.train.take([i for s in data.validation_shards.values() for i in s])
+    module, right = simulation.model(), []
+    for node in (0, 1, 2, 4, 5, 6, 7):
+        weights = simulation.server.model_of(node).weights
+        torch.nn.utils.vector_to_parameters(weights, module.parameters())
+        right.append(module(held_out.inputs).argmax(dim=1) == held_out.labels)
+    assert row["validation_accuracy"] == pytest.approx(torch.stack(right).float().mean().item())
+
+
 def test_one_diverged_node_counts_at_chance(build):
     simulation = build("topology=ring")
     state = simulation.state_dict()

@@ -8,6 +8,7 @@ import numpy as np
 
 from byzlab.core.layout import ModelState
 from byzlab.core.metric_info import MetricInfo
+from byzlab.data.dataset import Split
 from byzlab.evaluation.model import evaluate, success_fields
 from byzlab.gossip.round import Gossip
 from byzlab.measures.attack_success import AttackSuccess, Unpoisoned
@@ -24,6 +25,8 @@ class NodeScores(Measure):
         workload = self.run.workload
         self._function, self._test = workload.function(), workload.data.dataset.test
         self._objective, self._name = workload.objective, workload.objective.headline
+        held_out = np.concatenate(list(workload.data.validation_shards.values()))
+        self._validation = workload.data.dataset.train.take(held_out) if len(held_out) else None
         self._info = workload.objective.declarations()[self._name]
         prefixes = "worst_node", "node", "averaged_model", "no_communication"
         self.metric_info = {f"{prefix}_{self._name}": self._info for prefix in prefixes} | {
@@ -33,7 +36,7 @@ class NodeScores(Measure):
     def evaluate(self) -> Fields | None:
         nodes, name, chance = self._nodes, self._name, self._objective.when_diverged()
         is_last, honest = nodes.round > self.run.settings.rounds, nodes.network.honest.tolist()
-        scored = {node: self._scores(nodes.model_of(node), is_last) for node in honest}
+        scored = {node: self._scores(nodes.model_of(node), self._test, is_last) for node in honest}
         sound = {node: scores for node, scores in scored.items() if scores is not None}
         if not sound or (chance is None and len(sound) < len(honest)):
             return None
@@ -41,15 +44,18 @@ class NodeScores(Measure):
             node: sound[node][name] if node in sound else chance for node in honest
         }
         fields = _means(list(sound.values())) | _means([{name: value} for value in own.values()])
+        averaged = self._scores(nodes.model, self._test) or {}
         fields |= {
             f"node_{name}": [own.get(node) for node in range(nodes.network.size)],
-            f"averaged_model_{name}": (self._scores(nodes.model, False) or {}).get(name, chance),
+            f"averaged_model_{name}": averaged.get(name, chance),
             "consensus_distance": self._consensus_distance(list(sound)),
         }
         if self._info.higher_is_better is not None and None not in own.values():
             worst = min if self._info.higher_is_better else max
             fields["worst_node"] = node = worst(honest, key=own.__getitem__)
             fields[f"worst_node_{name}"] = own[node]
+        if self._validation is not None:
+            fields |= self._validated(honest, self._validation)
         return fields | ({"nodes_diverged": len(own) - len(sound)} if len(sound) < len(own) else {})
 
     def summarise(self, rows: Rows) -> Fields:
@@ -57,17 +63,23 @@ class NodeScores(Measure):
             return {}
         return {f"worst_node_{self._name}": self._objective.when_diverged()}
 
-    def _scores(self, model: ModelState, is_whole: bool) -> Fields | None:
+    def _validated(self, honest: list[int], samples: Split) -> Fields:
+        """The nodes' mean on everyone's held-out samples, as the test set covers everyone."""
+        destroyed = {self._name: self._objective.when_diverged(), "loss": None}
+        scores = [self._scores(self._nodes.model_of(node), samples) or destroyed for node in honest]
+        return {f"validation_{name}": mean for name, mean in _means(scores).items()}
+
+    def _scores(self, model: ModelState, samples: Split, is_whole: bool = False) -> Fields | None:
         """None if the model's outputs are not finite."""
         if is_whole:
-            return evaluate(self._function, model, self._test)
-        losses, outputs = self._function.judge(model, self._test)
+            return evaluate(self._function, model, samples)
+        losses, outputs = self._function.judge(model, samples)
         if not outputs.isfinite().all():
             return None
         loss = float(losses.numpy(force=True).mean())
         if self._name == "loss":
             return {"loss": loss}
-        return {self._name: self._objective.score(outputs, self._test.labels), "loss": loss}
+        return {self._name: self._objective.score(outputs, samples.labels), "loss": loss}
 
     def _consensus_distance(self, honest: list[int]) -> float:
         models = [self._nodes.model_of(node).weights for node in honest]
