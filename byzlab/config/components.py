@@ -62,6 +62,11 @@ def parameters_of(node: Node) -> dict[str, Any]:
     return {key: value for key, value in node.items() if key not in _NOT_PARAMETERS}
 
 
+def as_typed(config: Mapping[str, Any], group: str) -> str:
+    """The override that chooses this group's option."""
+    return f"{group}={config[group].get('name')}"
+
+
 def call(target: Callable[..., Any], configured: Node, where: str, /, **offered: Any) -> Any:
     """Call `target` with the user's values, naming the key under `where` of any that is wrong."""
     arguments = checked_arguments(target, configured, where, **offered)

@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from byzlab.algorithms.base import Algorithm, PrivateAlgorithm
-from byzlab.config.components import class_of
+from byzlab.config.components import as_typed, class_of
 from byzlab.config.composition import Config, compose_config
 from byzlab.config.options import option_names, option_node
 from byzlab.config.settings import Settings, decisive
@@ -46,7 +46,7 @@ _ALGORITHM_HOOKS = {"correct", "reply"}  # those that run on a client alone
 
 
 def refuse_settings(config: Config) -> None:
-    topology = _named(config, "topology")
+    topology = as_typed(config, "topology")
     for setting in _unsupported(decisive(config), _defaults(), ""):
         raise InputError(f"{setting} is for a run with a server, and {topology} has none")
     if config["baseline"] == "global":
@@ -54,14 +54,14 @@ def refuse_settings(config: Config) -> None:
     kind = class_of(config["algorithm"], "algorithm", Algorithm)
     is_shipped = kind.__module__.startswith("byzlab.")
     if issubclass(kind, PrivateAlgorithm) or (is_shipped and kind is not Algorithm):
-        algorithm = _named(config, "algorithm")
+        algorithm = as_typed(config, "algorithm")
         raise InputError(f"{algorithm} is for a run with a server, and {topology} has none")
 
 
 def refuse_methods(
     settings: Settings, defence: "Defence", adversary: "Adversary", algorithm: Algorithm
 ) -> None:
-    rule, needs = _named(vars(settings), "aggregator"), defence.needs
+    rule, needs = as_typed(vars(settings), "aggregator"), defence.needs
     for name in (field.name for field in fields(needs) if field.name not in _NEEDS):
         is_met = name == "smoothing" and needs.smoothing and not needs.smoothing.vote.copies
         if vars(needs)[name] and not is_met:
@@ -72,7 +72,7 @@ def refuse_methods(
         if needs.trains_root and settings.aggregator.get("root_size") != usual:
             raise InputError("aggregator.root_size has no effect: a node's root update is its own")
     for hook in sorted(_overridden(algorithm) - _ALGORITHM_HOOKS):
-        raise InputError(f"{_named(vars(settings), 'algorithm')} needs a server for its `{hook}`")
+        raise InputError(f"{as_typed(vars(settings), 'algorithm')} needs a server for its `{hook}`")
     if settings.baseline == "local" and (adversary.groups or not is_plain_mean(defence)):
         part = "an attack" if adversary.groups else "an aggregator or pre-aggregator"
         raise InputError(f"under baseline=local no node communicates, so {part} has no use")
@@ -93,10 +93,6 @@ def _unsupported(ours: Any, usual: Any, key: str) -> Iterator[str]:
 @cache
 def _defaults() -> Config:
     return compose_config([])
-
-
-def _named(config: Config, group: str) -> str:
-    return f"{group}={config[group].get('name')}"
 
 
 def _overridden(algorithm: Algorithm) -> set[str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from byzlab.algorithms.base import Algorithm, GradientEstimator, Personalised, build_algorithm
 from byzlab.compression.channel import Channel, build_channel
-from byzlab.config.components import call
+from byzlab.config.components import as_typed, call
 from byzlab.config.settings import Settings
 from byzlab.engines.private_layers import without_private
 from byzlab.engines.workload import Workload
@@ -24,7 +24,9 @@ def shared_part(settings: Settings, workload: Workload) -> Workload:
     """Without the layers that the local algorithm keeps private."""
     if not isinstance(algorithm := build_algorithm(settings.algorithm), Personalised):
         return workload
-    names = call(partial(algorithm.private_names, workload), {}, _named(settings, "algorithm"))
+    names = call(
+        partial(algorithm.private_names, workload), {}, as_typed(vars(settings), "algorithm")
+    )
     return without_private(workload, names)
 
 
@@ -33,14 +35,14 @@ def algorithm_for(settings: Settings, workload: Workload, defence: "Defence") ->
     algorithm = build_algorithm(settings.algorithm)
     if defence.needs.algorithm is not None:
         if type(algorithm) is not Algorithm:
-            rule = _named(settings, "aggregator")
+            rule = as_typed(vars(settings), "aggregator")
             raise InputError(f"{rule} has its own local algorithm: set algorithm=plain")
         algorithm = defence.needs.algorithm()
     algorithm.averaged = defence.needs.averages_buffers
     if (channel := channel_for(settings, algorithm)) is not None:
         weights = workload.layout.read(workload.model).weights
         algorithm.compression_variance = channel.variance(weights)
-    call(partial(algorithm.set_up_for, workload), {}, _named(settings, "algorithm"))
+    call(partial(algorithm.set_up_for, workload), {}, as_typed(vars(settings), "algorithm"))
     return algorithm
 
 
@@ -62,7 +64,7 @@ def refuse_combinations(
         faults["algorithm"] = _of_estimators(server)
     for group, reasons in faults.items():
         for reason in reasons:
-            raise InputError(f"{_named(settings, group)} {reason}")
+            raise InputError(f"{as_typed(vars(settings), group)} {reason}")
 
 
 def _of_compression(settings: Settings, server: "Server") -> Iterator[str]:
@@ -105,7 +107,3 @@ def _of_personal_models(
         yield "leaves the server without a whole model, and the rule runs one"
     if adversary.targeted and not isinstance(server.pool.transport, InProcess):
         yield "needs transport=in_process to measure an attack's success on the clients' models"
-
-
-def _named(settings: Settings, group: str) -> str:
-    return f"{group}={vars(settings)[group].get('name')}"
