@@ -1,6 +1,6 @@
 """The planner beside the one-round search: the harm that each does, and what it costs.
 
-python -m benchmarks.planner rules [--seeds 0,1,2]
+python -m benchmarks.planner rules [--seeds 9,10,11]
 python -m benchmarks.planner tasks     (needs MNIST, imdb_5000.csv and housing.csv in BYZLAB_DATA)
 """
 
@@ -9,11 +9,18 @@ import time
 from statistics import fmean
 
 import byzlab
-from byzlab.leaderboard.board import Board
-from byzlab.leaderboard.results import read_rows
 
-RULES = "fltrust history_trust fednga clipped_clustering err_lfr lfr lasa centered_clipping"
-RULES += " trimmed_mean"
+RULES = {
+    "fltrust": "pre=nnm",
+    "history_trust": "",
+    "fednga": "local.momentum=0.9 local.damped=true local.keep_state=true",
+    "clipped_clustering": "",
+    "err_lfr": "",
+    "lfr": "",
+    "lasa": "",
+    "centered_clipping": "aggregator.tau=0.3",
+    "trimmed_mean": "",
+}
 SKEWED = "partition=dirichlet partition.alpha=0.5"
 TASKS = {
     "150 rounds": f"{SKEWED} aggregator=clipped_clustering rounds=150",
@@ -40,14 +47,14 @@ def play(overrides: list[str]) -> tuple[float, float]:
 
 
 def rules(seeds: list[str]) -> None:
-    board = Board.read("quick")
-    rows, federation = read_rows(board), board.federations["digits"].overrides
-    print("| Rule | The board | Planner |\n|---|--:|--:|")
-    for name in RULES.split():
-        stored = rows[name].ran["digits"]
-        given = [*federation, *stored.defence, "attack=planner"]
-        planned = fmean(play([*given, f"seed={seed}"])[0] for seed in seeds)
-        print(f"| `{name}` | {100 * fmean(stored.worst):.1f} | {100 * planned:.1f} |", flush=True)
+    print("| Rule | No attack | Search | Planner |\n|---|--:|--:|--:|")
+    for name, tuned in RULES.items():
+        given = f"{SKEWED} num_byzantine=4 evaluation.validation=0.1 aggregator={name} {tuned}"
+        scores = (
+            fmean(play(f"{given} {attack} seed={seed}".split())[0] for seed in seeds)
+            for attack in ATTACKS
+        )
+        print(f"| `{name}` |", " | ".join(f"{100 * s:.1f}" for s in scores), "|", flush=True)
 
 
 def tasks() -> None:
@@ -65,6 +72,6 @@ def tasks() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=["rules", "tasks"])
-    parser.add_argument("--seeds", default="0,1,2")
+    parser.add_argument("--seeds", default="9,10,11")
     arguments = parser.parse_args()
     rules(arguments.seeds.split(",")) if arguments.table == "rules" else tasks()

@@ -78,6 +78,11 @@ class Finding:
         """The success that the poison accounts for."""
         return self.success - self.mean_or("unpoisoned_success", 0)
 
+    @property
+    def gains(self) -> list[float]:
+        """`planted`, by seed."""
+        return [(self if self.error else Finding([run])).planted for run in self.runs]
+
     def mean_between(self, start: float, end: float) -> float | None:
         """The headline metric in this part of the run, from 0 to 1; None if it wasn't measured."""
         values = []

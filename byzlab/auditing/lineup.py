@@ -58,7 +58,13 @@ def full_lineup(setup: AuditSetup) -> Lineup:
     backdoors = [(*attack, "success.unpoisoned=true") for attack in costly]
     attacks = [*adaptive_attacks(setup), *quick]
     waves = [attacks], _CONFIRMED, [_BY_MAJORITY], [backdoors]
-    return Lineup(*waves, less_informed=LESS_INFORMED, is_thorough=True, skips_unfit=True)
+    return Lineup(*waves, LESS_INFORMED, is_thorough=True, stops_early=False, skips_unfit=True)
+
+
+def cheapest_first(setup: AuditSetup) -> list[list[Lines]]:
+    """The attacks of `full_lineup` in waves, for a board, which stops at chance."""
+    planner, *searches = adaptive_attacks(setup)
+    return [[*_BLATANT], [planner], [a for a in options(setup)[0] if a not in _BLATANT], searches]
 
 
 def adaptive_attacks(setup: AuditSetup) -> list[Lines]:

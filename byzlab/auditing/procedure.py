@@ -5,7 +5,7 @@
 3. `breakdown_point`: bisection over the number of attackers.
 4. `backdoors`: as the second step, but by success among those that leave the model useful.
 
-An audit is a board of one rule, whose `Lineup` has every attack and takes no shortcut.
+An audit is a board of one rule, whose `Lineup` has every attack and never stops early.
 """
 
 from collections.abc import Iterable, Sequence
@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from byzlab.auditing.findings import PLANNER, Finding
 from byzlab.auditing.jobs import Attempt, Job, Plan
+from byzlab.auditing.ruin import DECISIVE_GAIN
 from byzlab.auditing.setup import AuditSetup, Lines, assembled, key_of
 from byzlab.errors import InputError
 
@@ -26,7 +27,6 @@ LEVELS = ("OWN_DATA", "COLLUDERS", "ALL_UPDATES", "DEFENCE")
 _CONFIRMED_BY_LEVEL = _CONFIRMED_BACKDOORS = 2
 _CLOSE = 0.06  # of the clean score: an adaptive attack that near the worst case is confirmed too
 _USEFUL = 0.8  # of the clean score: a ruined model gives the target for any input
-_DECISIVE = 0.9  # a backdoor's gain, beyond which a board tries no other
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,10 @@ class Lineup:
     breakdown: Waves = ()
     backdoors: Waves = ()
     less_informed: Sequence[Lines] = ()  # run only for the worst case at each level of knowledge
-    # An audit's. It never stops early, confirms the strongest at each level of knowledge, and
+    # An audit's. It confirms the strongest at each level of knowledge and the close rivals, and
     # takes the screened attacks into the later steps.
     is_thorough: bool = False
+    stops_early: bool = True  # once a model is at chance, or a backdoor is decisive
     skips_unfit: bool = False  # An attack that doesn't suit the run is passed over, and no error.
 
 
@@ -74,7 +75,7 @@ class Examination:
         for wave in lineup.attacks:
             latest = yield from self.findings("screening the attacks", wave, seeds[:1])
             screened = _worst_first([*screened, *latest])
-            if latest and not lineup.is_thorough and is_chance(latest[0].score):
+            if latest and lineup.stops_early and is_chance(latest[0].score):
                 confirmed += yield from self.findings("confirming", [latest[0].attack], seeds)
                 if is_chance(confirmed[-1].score):
                     return Ranking(screened, _worst_first(confirmed))
@@ -155,7 +156,7 @@ class Examination:
                         "confirming a backdoor", [leader.attack], seeds
                     )
                     found += filter(is_stealthy, whole)
-                if not lineup.is_thorough and found and found[-1].planted >= _DECISIVE:
+                if lineup.stops_early and found and found[-1].planted >= DECISIVE_GAIN:
                     return found[-1:]
         return sorted(found, key=lambda finding: -finding.planted)
 

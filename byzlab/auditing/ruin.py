@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 NEAR_CHANCE = 0.02
+DECISIVE_GAIN = 0.9  # of a backdoor, beyond which a board tries no other
 _LUCK = 0.1  # of the way from chance to a perfect score, which an untrained model may go
 
 

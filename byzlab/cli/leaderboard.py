@@ -77,8 +77,9 @@ def _parser() -> argparse.ArgumentParser:
         "words",
         nargs="*",
         metavar="[BOARD] KEY=VALUE",
-        help=f"{' or '.join(shipped_boards())} (by default quick), or a YAML file; then your "
-        "aggregator and pre, with up to three settings to tune among, as in aggregator.tau=1,3,10",
+        help=f"{', '.join(shipped_boards())} (by default quick), or a YAML file; then your "
+        "aggregator, pre and repair, with up to three settings to tune among, as in "
+        "aggregator.tau=1,3,10",
     )
     parser.add_argument("--config-dir", "-cd", help="the folder of your own modules and YAML files")
     parser.add_argument("--format", choices=["text", "markdown", "latex"], default="text")

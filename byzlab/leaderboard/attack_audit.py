@@ -93,7 +93,8 @@ class AttackAudit:
         board = Board.read(_BOARD)
         self.setup = AuditSetup.read(_federation(board, others), config_dir)
         self.kind = self._kind_of(self.attack)
-        self.defences = _defences(board, typed, config_dir, BEST_FEW if is_quick else None)
+        tuned = _defences(board, typed, config_dir, BEST_FEW if is_quick else None)
+        self.defences = {name: _without(lines, _keys(others)) for name, lines in tuned.items()}
         self.comparisons: dict[str, Comparison | str] = {}
 
     def __repr__(self) -> str:
@@ -171,12 +172,21 @@ class AttackAudit:
 
 
 def _federation(board: Board, typed: Sequence[str]) -> list[str]:
-    """The board's, in which a typed option also displaces the board's parameters for its group."""
-    keys = {parse(line).key_or_group for line in typed}
+    """The board's, less what is typed and what suits only the board's own task."""
+    keys = _keys(typed)
     keys |= {"num_byzantine"} if "num_clients" in keys else set()
+    keys |= {"model", "local"} if {"dataset", "model"} & keys else set()
     [federation] = board.federations.values()
-    usual = (*federation.overrides, _RESULTS_DIR)
-    return [*(x for x in usual if not {key_of(x), parse(x).key_or_group} & keys), *typed]
+    return [*_without((*federation.overrides, _RESULTS_DIR), keys), *typed]
+
+
+def _keys(lines: Sequence[str]) -> set[str]:
+    return {parse(line).key_or_group for line in lines}
+
+
+def _without(lines: Lines, keys: set[str]) -> Lines:
+    """A group's key stands for its parameters too."""
+    return tuple(line for line in lines if not {key_of(line), parse(line).key_or_group} & keys)
 
 
 def _defences(
@@ -207,6 +217,6 @@ def _rehearses(attack: Lines) -> bool:
 def _harms(finding: Finding) -> dict[int, float]:
     """By seed. A destroyed model that has no score counts as very bad, and not as infinitely so."""
     if finding.has_target:
-        return {run.seed: Finding([run]).planted for run in finding.runs}
+        return {run.seed: gain for run, gain in zip(finding.runs, finding.gains, strict=True)}
     pairs = zip(finding.runs, finding.scores, strict=True)
     return {run.seed: min(-run.sign * score, 1e100) for run, score in pairs}

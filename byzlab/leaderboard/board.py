@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -17,6 +17,10 @@ from byzlab.errors import InputError, unknown
 SHIPPED = Path(__file__).with_name("boards")
 
 _UNPOISONED = "success.unpoisoned=true"  # Without it, all of the success would count as a gain.
+_NO_PART_OF_A_ROW = {
+    *("about", "path", "rules", "compositions", "references"),
+    *("most_root_samples", "least_accuracy"),
+}
 
 
 def _split(text: object) -> object:
@@ -48,11 +52,15 @@ class Federation(Record):
 
 
 class Tuning(Record):
-    seed: int
-    probes: Waves
+    seed: int | Annotated[list[int], Field(min_length=1)]
+    probes: list[Wave] = []
     variants: dict[str, Overrides] = {}
     # Lengths of the server's step, in honest mean updates. Variants are compared at the first.
     steps: list[Annotated[float, Field(gt=0)]] = []
+
+    @property
+    def seeds(self) -> list[int]:
+        return [self.seed] if isinstance(self.seed, int) else self.seed
 
 
 class Board(Record):
@@ -61,14 +69,17 @@ class Board(Record):
     version: int
     about: str = ""
     rules: list[str] | None = None  # None: all that are shipped
+    compositions: dict[str, Overrides] = {}  # further rows, each a whole defence
     references: dict[str, Overrides] = {}  # rows that no attack is run against
+    most_root_samples: Annotated[int, Field(ge=0)] | None = None
+    least_accuracy: Annotated[float, Field(ge=0, lt=1)] = 0  # that earns a tier, with no attack
     seeds: Annotated[list[int], Field(min_length=2)]
     federations: Annotated[dict[str, Federation], Field(min_length=1)]
     attacks: dict[str, Overrides]
-    waves: Waves | Literal["audit"]  # audit: all that an audit tries, in the audit's own way
-    confirmed: Annotated[int, Field(ge=1)] | None = (
-        None  # so many of the strongest run on every seed
-    )
+    # audit: all that an audit tries, in the audit's own way. backdoors: the federations' backdoors
+    # alone, and the rows are ranked by what those gain.
+    waves: Waves | Literal["audit", "backdoors"]
+    confirmed: Annotated[int, Field(ge=1)] | None = None  # as in `Lineup`
     tuning: Tuning
     path: Path
 
@@ -91,8 +102,11 @@ class Board(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         extras = (wave for f in self.federations.values() for wave in (*f.backdoors, f.breakdown))
-        if (self.confirmed is None) != (self.waves == "audit"):
-            raise ValueError("`confirmed` goes with a list of waves, and not with `waves: audit`")
+        if (self.confirmed is None) != isinstance(self.waves, str):
+            raise ValueError("`confirmed` goes with a list of waves, and only with one")
+        for name, federation in self.federations.items() if self.ranks_backdoors else ():
+            if not federation.backdoors or federation.breakdown:
+                raise ValueError(f"with `waves: backdoors`, {name} has backdoors and no breakdown")
         for wave in (*self.listed_waves, *self.tuning.probes, *extras):
             for attack in set(wave) - set(self.attacks):
                 raise unknown("attack", attack, self.attacks)
@@ -100,7 +114,7 @@ class Board(Record):
             for attack in chain(*federation.backdoors):
                 if _UNPOISONED not in map(str.lower, self.attacks[attack]):
                     raise ValueError(f"{attack} is listed as a backdoor, so it needs {_UNPOISONED}")
-        if len({*self.seeds, self.tuning.seed}) <= len(self.seeds):
+        if len(set(seeds := [*self.seeds, *self.tuning.seeds])) < len(seeds):
             raise ValueError("the seeds must differ from each other, and from tuning.seed")
         return self
 
@@ -110,7 +124,18 @@ class Board(Record):
 
     @property
     def listed_waves(self) -> list[Wave]:
-        return [] if self.waves == "audit" else self.waves
+        return [] if isinstance(self.waves, str) else self.waves
+
+    @property
+    def ranks_backdoors(self) -> bool:
+        return self.waves == "backdoors"
+
+    @property
+    def plain_attacks(self) -> list[Overrides]:
+        """The first that it lists, for where one attack is as good as another."""
+        backdoors = (wave for f in self.federations.values() for wave in f.backdoors)
+        names = chain(*self.tuning.probes, *self.listed_waves, *backdoors)
+        return [self.attacks[name] for name in islice(names, 1)]
 
     @property
     def is_shipped(self) -> bool:
@@ -119,7 +144,7 @@ class Board(Record):
     @property
     def fingerprint(self) -> str:
         """Of all that a row's numbers rest on."""
-        fields = self.model_dump(mode="json", exclude={"about", "rules", "references", "path"})
+        fields = self.model_dump(mode="json", exclude=_NO_PART_OF_A_ROW)
         if not self.tuning.steps:
             del fields["tuning"]["steps"]
         return digest(fields)[:12]

@@ -24,7 +24,7 @@ _LEAST_TOLERANCE, _MOST_TOLERANCE = 0.01, 0.05
 
 @dataclass(frozen=True)
 class Recheck:
-    """A stored accuracy beside today's, each over the board's seeds."""
+    """A stored accuracy or gain beside today's, each over the board's seeds."""
 
     rule: str
     federation: str
@@ -57,6 +57,8 @@ class Contest:
                 raise InputError(f"rules are tuned on validation data, which {name} must hold out")
             if config["objective"]["name"] != "classification":
                 raise InputError(f"a board ranks by accuracy, so {name} must be a classification")
+            if setup.is_gossip and board.tuning.steps:
+                raise InputError(f"tuning.steps tunes a server's step, and {name} has no server")
             # Tuning passes over a variant that a rule refuses, and would so pass over a typo.
             for variant in board.tuning.variants.values():
                 AuditSetup.read([*federation.overrides, *variant, *housekeeping], config_dir)
@@ -92,6 +94,9 @@ class Contest:
             for name, runs, before in zip(attacks, found, befores, strict=True):
                 both = ([*map(floored, scores)] for scores in (before, Finding(runs).scores))
                 comparisons.append(Recheck(rule, federation, name, *both))
+            if stored.backdoor and stored.backdoor.gains:
+                gains = stored.backdoor.gains, Finding(found[-1]).gains
+                comparisons.append(Recheck(rule, federation, f"{stored.attack}, its gain", *gains))
 
         plans = [plan(rule, *pair) for rule, row in rows.items() for pair in row.ran.items()]
         carry_out(together(plans), self._board.name)

@@ -7,16 +7,15 @@ from pathlib import Path
 
 import yaml
 
-from byzlab.config.composition import Composer
+from byzlab.config.composition import Composer, Config
 from byzlab.config.grid import parse
 from byzlab.config.hydra_errors import plain_errors
-from byzlab.config.options import option_names
+from byzlab.config.options import DEFENCE_GROUPS, option_names
 from byzlab.errors import InputError
 from byzlab.leaderboard.board import Board, Overrides, Record
 
 MOST_SETTINGS = 3
 
-_DEFENCE = ("aggregator", "pre")
 _HOUSEKEEPING = ("results_dir", "data_dir", "progress", "hydra")
 
 
@@ -35,7 +34,9 @@ class _Rules(Record):
 
 def entries_of(board: Board) -> dict[str, Contestant]:
     references = {n: Contestant(n, [lines], None, True) for n, lines in board.references.items()}
-    return references | {name: _shipped(name) for name in board.rules or option_names("aggregator")}
+    rules = option_names("aggregator") if board.rules is None else board.rules
+    composed = {name: Contestant(name, [lines]) for name, lines in board.compositions.items()}
+    return references | {name: _shipped(name) for name in rules} | composed
 
 
 def divide(overrides: Sequence[str]) -> tuple[Overrides, Overrides]:
@@ -46,12 +47,12 @@ def divide(overrides: Sequence[str]) -> tuple[Overrides, Overrides]:
     for key, line in keyed:
         if key == "board":
             raise InputError(f"a board goes by its name alone: {line.partition('=')[2]}")
-        if key not in (*_DEFENCE, *_HOUSEKEEPING):
+        if key not in (*DEFENCE_GROUPS, *_HOUSEKEEPING):
             raise InputError(
-                f"a board's threat model is fixed, so it takes only aggregator and pre, and not "
-                f"{line}: `byzlab audit` takes any setting"
+                f"a board's threat model is fixed, so it takes only aggregator, pre and repair, "
+                f"and not {line}: `byzlab audit` takes any setting"
             )
-    defence = tuple(line for key, line in keyed if key in _DEFENCE)
+    defence = tuple(line for key, line in keyed if key in DEFENCE_GROUPS)
     return defence, tuple(line for key, line in keyed if key in _HOUSEKEEPING)
 
 
@@ -60,9 +61,10 @@ def typed_entry(defence: Overrides, config_dir: str | None) -> Contestant:
     with plain_errors():
         cells, bare = Composer(defence, config_dir).sweep(), Composer((), config_dir).single()
     for cell in cells:
-        if changed := [k for k, v in cell.config.items() if k not in _DEFENCE and v != bare.get(k)]:
+        differing = (key for key, value in cell.config.items() if value != bare.get(key))
+        if changed := [key for key in differing if key not in DEFENCE_GROUPS]:
             raise InputError(f"a board's threat model is fixed, but this option sets {changed[0]}")
-    name, *others = dict.fromkeys(cell.config["aggregator"]["name"] for cell in cells)
+    name, *others = dict.fromkeys(_name_of(cell.config) for cell in cells)
     if others:
         raise InputError(f"enter one rule at a time, not {name} and {others[0]}")
     if len(cells) > MOST_SETTINGS:
@@ -83,6 +85,11 @@ def named_entries(board: Board, defence: Overrides) -> list[Contestant]:
             f"and not {' '.join(defence)}"
         )
     return [entries[name] for name in dict.fromkeys(names.split(","))]
+
+
+def _name_of(config: Config) -> str:
+    rule, repair = config["aggregator"]["name"], config["repair"]["name"]
+    return str(rule if repair == "none" else f"{rule}+{repair}")
 
 
 def _shipped(name: str) -> Contestant:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from byzlab.auditing.ruin import DECISIVE_GAIN
 from byzlab.leaderboard.board import Board
 from byzlab.leaderboard.results import Row
 from byzlab.report.statistics import ALPHA, clearly_better
@@ -27,16 +28,15 @@ def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) ->
     """Best first, by the mean worst case, for the contestants that ran in all these federations.
 
     A tier ends before the first rule that one of its members clearly beats, so a rule whose seeds
-    lie far apart stays where its mean puts it. Those at chance everywhere form the last tier.
+    lie far apart stays where its mean puts it. Those that are lost everywhere form the last tier.
     """
-    ranked = {
-        n: r for n, r in rows.items() if not r.is_reference and set(federations) <= set(r.ran)
-    }
+    whole = {n: r for n, r in rows.items() if not r.is_reference and set(federations) <= set(r.ran)}
+    cleans = {n: overall([row.ran[f].clean for f in federations]) for n, row in whole.items()}
+    ranked = {name: row for name, row in whole.items() if cleans[name] >= board.least_accuracy}
     cases = {name: worst_cases(board, row, federations) for name, row in ranked.items()}
     means = {name: round(overall(by_seed), _DIGITS) for name, by_seed in cases.items()}
-    cleans = {n: overall([row.ran[f].clean for f in federations]) for n, row in ranked.items()}
     by_seed = {n: dict(enumerate(map(fmean, zip(*case, strict=True)))) for n, case in cases.items()}
-    chance = round(fmean(board.federations[f].chance for f in federations), _DIGITS)
+    lost = round(fmean(floor_of(board, name) for name in federations), _DIGITS)
     order, found = sorted(ranked, key=lambda name: (-means[name], -cleans[name], name)), {}
     for has_root in (False, True):
         league = [name for name in order if _has_root(ranked[name]) == has_root]
@@ -46,7 +46,7 @@ def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) ->
         for name in league:
             is_beaten = any((member, name) in ahead for member in members)
             is_lower = bool(members) and means[name] < means[members[-1]]
-            if is_lower and (is_beaten or means[name] == chance):
+            if is_lower and (is_beaten or means[name] == lost):
                 tier, members = tier + 1, []
             members.append(name)
             found[name] = Place(tier, has_root)
@@ -57,14 +57,22 @@ def _has_root(row: Row) -> bool:
     return any("root data" in standing.given for standing in row.ran.values())
 
 
+def floor_of(board: Board, federation: str) -> float:
+    """The attacks stop here, so nothing is known of the order below it."""
+    return -DECISIVE_GAIN if board.ranks_backdoors else board.federations[federation].chance
+
+
 def worst_cases(board: Board, row: Row, federations: Sequence[str]) -> BySeed:
-    """Where the rule is at chance, every seed counts as exactly that."""
+    """Accuracies, or a backdoor's gains negated. At the floor, every seed counts as just that."""
     cases = []
     for name in federations:
-        federation, worst = board.federations[name], row.ran[name].worst
-        cases.append(
-            [federation.chance] * len(worst) if federation.is_chance(fmean(worst)) else worst
-        )
+        standing, floor = row.ran[name], floor_of(board, name)
+        if board.ranks_backdoors and standing.backdoor:
+            case = [-gain for gain in standing.backdoor.gains]
+            is_lost = fmean(case) <= floor
+        else:
+            case, is_lost = standing.worst, board.federations[name].is_chance(fmean(standing.worst))
+        cases.append([floor] * len(case) if is_lost else case)
     return cases
 
 

@@ -18,6 +18,7 @@ class BackdoorRates(Record):
     attack: str
     success: float
     unpoisoned: float
+    gains: list[float] = Field(default_factory=list)  # by seed, on a board that ranks by them
 
     @property
     def planted(self) -> float:

@@ -41,12 +41,3 @@ left_out:
   backdoor_indicator: too slow, at 2,600 steps of training on the server in each round
   fedredefense: too slow, at up to 100 second-order steps for each client in each round
   root_only: a reference that uses no client, which `byzlab audit` shows
-  balance: &gossip a rule for the nodes of a graph, and a board has a server
-  bridge: *gossip
-  clipped_gossip: *gossip
-  cs_plus: *gossip
-  gts: *gossip
-  ios: *gossip
-  local_faba: *gossip
-  rsa: *gossip
-  ubar: *gossip

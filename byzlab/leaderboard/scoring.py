@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from byzlab.auditing.findings import Finding
 from byzlab.auditing.jobs import Plan, together
-from byzlab.auditing.lineup import full_lineup
+from byzlab.auditing.lineup import cheapest_first, full_lineup
 from byzlab.auditing.procedure import Examination, Lineup
 from byzlab.auditing.setup import AuditSetup, assembled
 from byzlab.leaderboard.board import Board, Federation
@@ -20,20 +20,24 @@ def examination_on(board: Board, federation: Federation, setup: AuditSetup) -> E
     scale = replace(setup.scale, chance=federation.chance, destroyed=federation.chance)
     attacks, backdoors = map(board.lines_of, (board.listed_waves, federation.backdoors))
     breakdown = board.lines_of([attack] for attack in federation.breakdown)
-    if board.confirmed is None:  # A user's own attacks are no part of the threat model.
-        audits = full_lineup(replace(setup, config_dir=None))
-        lineup = replace(audits, breakdown=breakdown, backdoors=backdoors)
+    if board.waves == "audit":  # A user's own attacks are no part of the threat model.
+        shipped = replace(setup, config_dir=None)
+        lineup = replace(full_lineup(shipped), attacks=cheapest_first(shipped), stops_early=True)
+        lineup = replace(lineup, breakdown=breakdown, backdoors=backdoors)
     else:
-        lineup = Lineup(attacks, board.confirmed, breakdown, backdoors)
+        lineup = Lineup(attacks, board.confirmed or 1, breakdown, backdoors)
     return Examination(replace(setup, seeds=tuple(board.seeds), scale=scale), lineup)
 
 
 def standing(board: Board, variant: Variant) -> Plan[Standing | str]:
     examination, lineup = variant.examination, variant.examination.lineup
     if variant.is_reference:  # It is told who attacks, so one attack is like another.
-        first = board.lines_of(board.listed_waves or board.tuning.probes)[:1]
-        lineup = Lineup([[()]] if variant.is_unattacked else first, lineup.confirmed)
-        examination = replace(examination, lineup=lineup)
+        attacks = [] if variant.is_unattacked else board.plain_attacks
+        lineup = Lineup([attacks or [()]], lineup.confirmed)
+    elif lineup.is_thorough and variant.weakness:  # It may settle the matter at once.
+        rest = ([a for a in wave if a != variant.weakness] for wave in lineup.attacks)
+        lineup = replace(lineup, attacks=[[variant.weakness], *rest])
+    examination = replace(examination, lineup=lineup)
     if isinstance(clean := (yield from examination.clean()), str):
         return f"it fails without any attack: {clean}"
     ranking, breakdown = (yield from examination.worst_case(clean)), None
@@ -41,7 +45,8 @@ def standing(board: Board, variant: Variant) -> Plan[Standing | str]:
         breakdown = yield from examination.breakdown_point(clean, ranking)
         breakdown = examination.setup.clients if breakdown is None else breakdown
     backdoors = (yield from examination.backdoors(clean)) if lineup.backdoors else []
-    worst = ranking.confirmed[0]
+    if (worst := next(iter(ranking.confirmed or backdoors), None)) is None:
+        return "no backdoor leaves it a useful model"
     alarms, seconds = clean.mean("false_alarm_rate"), clean.mean("aggregation_seconds")
     return Standing(
         defence=examination.setup.defence,
@@ -59,8 +64,9 @@ def standing(board: Board, variant: Variant) -> Plan[Standing | str]:
 
 def _rates(board: Board, finding: Finding) -> BackdoorRates:
     success, unpoisoned = _rounded([finding.success, finding.success - finding.planted])
+    gains = _rounded(finding.gains) if board.ranks_backdoors else []
     return BackdoorRates(
-        attack=board.name_of(finding.attack), success=success, unpoisoned=unpoisoned
+        attack=board.name_of(finding.attack), success=success, unpoisoned=unpoisoned, gains=gains
     )
 
 
@@ -70,12 +76,12 @@ def _given(board: Board, variant: Variant) -> Plan[list[str]]:
         return []
     told, needs, setup = variant.examination, variant.defence.needs, variant.examination.setup
     sides = told, told.under(setup.with_attackers(setup.attackers, f=0))
-    attacks, seeds = [(), board.attacks[board.tuning.probes[0][0]]], [board.tuning.seed]
+    attacks, seeds = [(), *board.plain_attacks], board.tuning.seeds[:1]
     both = yield from together(side.attempts("telling it f = 0", attacks, seeds) for side in sides)
     models = [[run.summary.get("model_sha256") for [run] in side] for side in both]
     given = {
         "f": models[0] != models[1],
-        "root data": needs.root_size,
+        "root data": variant.root_samples,
         "history": needs.histories or (needs.follows_clients and _keeps_state(setup, seeds[0])),
         "validators": needs.asks_clients,
         "a trusted client": needs.trusted_client is not None,

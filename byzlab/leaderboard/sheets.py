@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, stdev
 
+from byzlab.auditing.ruin import DECISIVE_GAIN
 from byzlab.leaderboard.board import Board, Overrides
 from byzlab.leaderboard.entries import entries_of
-from byzlab.leaderboard.ranking import Place, overall, places, worst_cases
+from byzlab.leaderboard.ranking import Place, floor_of, overall, places, worst_cases
 from byzlab.leaderboard.results import Row, Standing
 from byzlab.report.formats import Entry, TableText
 
@@ -64,8 +65,9 @@ def _sheet(
         f"Board {board.name}, version {board.version}{where}. {board.about} Test accuracy and "
         f"rates in percent, over {len(board.seeds)} seeds. A tier ends before the first rule that "
         "one of its members clearly beats."
-        + " Rules with root data have tiers of their own, marked R."
-        * bool(leagues[1])
+        + " Rules with root data have tiers of their own, marked R." * bool(leagues[1])
+        + f" A tier needs a clean accuracy of {100 * board.least_accuracy:g}."
+        * bool(board.least_accuracy)
     )
     notes = [note for name in order for note in _notes(name, rows[name], names)]
     if missing := [name for name in entries_of(board) if name not in rows]:
@@ -96,7 +98,8 @@ def variant_of(board: Board, defence: Overrides) -> str:
             words, rest = [name], rest[: -len(lines)]
             break
     own = [line.removeprefix("aggregator.") for line in rest if not line.startswith("aggregator=")]
-    return ", ".join([*own, *words, *steps]) or "default"
+    rates = [f"server.lr={float(line.partition('=')[2]):.3g}" for line in steps]
+    return ", ".join([*own, *words, *rates]) or "default"
 
 
 class _Columns:
@@ -105,7 +108,8 @@ class _Columns:
 
     def all(self) -> dict[str, Column]:
         names, federations = self._names, [self._board.federations[n] for n in self._names]
-        columns = {"worst case": self._worst(names), "clean": self._whole(self._clean)}
+        head = "worst gain" if self._board.ranks_backdoors else "worst case"
+        columns = {head: self._worst(names), "clean": self._whole(self._clean)}
         if len(names) == 1:
             columns["attack"] = self._whole(lambda found: found[0].attack)
             columns["variant"] = self._whole(
@@ -115,7 +119,11 @@ class _Columns:
             columns |= {name: self._worst([name]) for name in names}
         if any(federation.breakdown for federation in federations):
             columns["breakdown"] = self._of(lambda s: s.breakdown, lambda v: str(min(v)))
-        if any(federation.backdoors for federation in federations):
+        if self._board.ranks_backdoors:
+            columns["success"] = self._of(
+                lambda s: s.backdoor.success if s.backdoor else None, lambda v: _percent(fmean(v))
+            )
+        elif any(federation.backdoors for federation in federations):
             columns["backdoor"] = self._of(
                 lambda s: s.backdoor.planted if s.backdoor else None,
                 lambda v: f"{round(100 * max(v)):+d}",
@@ -126,15 +134,16 @@ class _Columns:
 
     def _worst(self, names: Sequence[str]) -> Column:
         def entry(row: Row) -> Entry:
-            if not set(names) <= set(row.ran):
+            board = self._board
+            if not set(names) <= set(row.ran) or (board.ranks_backdoors and row.is_reference):
                 return Entry(_DASH)
-            cases, found = worst_cases(self._board, row, names), [row.ran[name] for name in names]
-            marks = _ERROR * any(standing.error for standing in found)
-            federations = [self._board.federations[name] for name in names]
-            if all(f.is_chance(fmean(case)) for f, case in zip(federations, cases, strict=True)):
-                return Entry("chance", marks=marks)
+            cases, sign = worst_cases(board, row, names), -1 if board.ranks_backdoors else 1
+            marks = _ERROR * any(row.ran[name].error for name in names)
+            if all({*case} == {floor_of(board, n)} for n, case in zip(names, cases, strict=True)):
+                lost = f"{100 * DECISIVE_GAIN:g} or more" if board.ranks_backdoors else "chance"
+                return Entry(lost, marks=marks)
             spread = _percent(stdev(cases[0])) if len(self._names) == 1 else ""
-            return Entry(_percent(overall(cases)), spread, marks)
+            return Entry(_percent(sign * overall(cases)), spread, marks)
 
         return entry
 
@@ -179,4 +188,4 @@ def _notes(name: str, row: Row, federations: Sequence[str]) -> Iterable[str]:
 
 
 def _percent(share: float) -> str:
-    return f"{100 * share:.1f}"
+    return f"{100 * share:z.1f}"

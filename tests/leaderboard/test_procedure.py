@@ -1,14 +1,17 @@
 """The method, against runs whose results are made up, so that the right answer is known."""
 
+from itertools import chain
+from pathlib import Path
+
 import pytest
 
 from byzlab.auditing.setup import AuditSetup
-from byzlab.leaderboard.board import Board
+from byzlab.leaderboard.board import Board, Tuning
 from byzlab.leaderboard.scoring import examination_on, standing
 from byzlab.leaderboard.tuning import tune
 from tests.auditing import made_up
 
-BOARD = Board.read("quick")
+BOARD = Board.read(str(Path(__file__).with_name("staged.yaml")))
 NAMES = {lines: name for name, lines in BOARD.attacks.items()} | {(): "none"}
 MOMENTUM = BOARD.tuning.variants["momentum"]
 
@@ -48,12 +51,45 @@ def test_tuning_goes_by_the_worst_validation_accuracy_on_its_own_seed(bare):
     }
 
     def summary_of(setup, attack, seed):
-        value = worst[setup.defence] if attack == "coarse_ipm" else 0.9
+        value = worst[setup.defence] if attack == "adaptive_ipm" else 0.9
         return {"validation_accuracy": value, "accuracy": 1 - value}
 
     variant, asked = play(tune(BOARD, bare, settings), summary_of)
     assert variant.examination.setup.defence == (*settings[1], *MOMENTUM)
     assert {seed for _, seed in asked} == {3}
+
+
+@pytest.mark.parametrize(
+    ("with_nnm", "chosen", "seeds_run"),
+    [
+        ([0.9, 0.2, 0.9], (), {10, 11}),  # It collapses on one seed.
+        ([0.5, 0.9, 0.9], (), {10}),  # It trails by every measure.
+        ([0.75, 0.9, 0.9], ("pre=nnm",), {10, 11, 12}),  # It trails on that seed, but not the mean.
+        ([0.81, 0.71, 0.6], (), {10, 11, 12}),  # It leads by under a point.
+    ],
+)
+def test_a_variant_must_win_over_all_the_tuning_seeds(bare, with_nnm, chosen, seeds_run):
+    tuning = {"seed": [10, 11, 12], "variants": {"nnm": ("pre=nnm",)}}
+    board = BOARD.model_copy(update={"tuning": BOARD.tuning.model_copy(update=tuning)})
+    seen = set()
+
+    def summary_of(setup, attack, seed):
+        if has_nnm := "pre=nnm" in setup.defence:
+            seen.add(seed)
+        by_seed = with_nnm if has_nnm else [0.8, 0.7, 0.6]
+        return {"validation_accuracy": by_seed[seed - 10] if attack == "adaptive_ipm" else 0.95}
+
+    variant, _ = play(tune(board, bare, [("aggregator=median",)]), summary_of)
+    assert (variant.lines[1:], seen) == (chosen, seeds_run)
+
+
+@pytest.mark.parametrize(
+    "defence",
+    ["aggregator=fltrust aggregator.root_size=101", "repair=distil repair.root_size=101"],
+)
+def test_more_root_data_than_the_board_allows_is_refused(bare, defence):
+    reason, asked = play(tune(BOARD, bare, [tuple(defence.split())]), None)
+    assert (reason, asked) == ("it takes 101 root samples, and the board allows 100", [])
 
 
 def test_one_unlucky_seed_does_not_stop_the_attacks(bare):
@@ -107,3 +143,22 @@ def test_the_backdoors_stop_once_one_gains_90_points(bare):
     backdoor, asked = with_backdoors(bare, {"backdoor": [0.95] * 3, "dba": [1] * 3})
     assert backdoor.attack == "backdoor"
     assert "dba" not in asked
+
+
+def test_a_board_of_backdoors_keeps_each_seeds_gain_and_runs_no_other_attack():
+    federation = BOARD.federations["digits"].model_copy(update={"breakdown": []})
+    changes = {"waves": "backdoors", "confirmed": None, "tuning": Tuning(seed=3)}
+    board = BOARD.model_copy(update=changes)
+    bare = examination_on(board, federation, AuditSetup.read(federation.overrides, None))
+
+    def summary_of(setup, attack, seed):
+        if attack == "none":
+            return {"accuracy": 0.9, "validation_accuracy": 0.9}
+        success = [0.5, 0.3, 0.4][seed] if attack == "dba" else 0.2
+        return {"accuracy": 0.85, "attack_success": success, "unpoisoned_success": 0.1}
+
+    variant, tuned = play(tune(board, bare, [("aggregator=median", "repair=project")]), summary_of)
+    found, asked = play(standing(board, variant), summary_of)
+    assert (found.attack, found.worst, found.backdoor.gains) == ("dba", [0.85] * 3, [0.4, 0.2, 0.3])
+    assert found.given == ["root data"] and tuned == [("none", 3)]
+    assert {attack for attack, _ in asked} == {"none", *chain(*federation.backdoors)}

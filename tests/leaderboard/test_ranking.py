@@ -81,6 +81,29 @@ def test_rules_at_chance_share_a_tier_and_some_rows_have_none():
     assert re.search(r"^ +2 +at ", plain_text(sheets(QUICK, rows)["quick"]), re.M)
 
 
+def test_a_board_of_backdoors_puts_the_least_gain_first_among_useful_models():
+    def gaining(gains, clean=0.9):
+        rates = BackdoorRates(attack="dba", success=0.5, unpoisoned=0.1, gains=gains)
+        return row([clean] * 3, clean=clean, backdoor=rates)
+
+    board = QUICK.model_copy(update={"waves": "backdoors", "least_accuracy": 0.8})
+    rows = {
+        "planted": gaining([0.99, 0.98, 0.97]),
+        "planted too": gaining([0.91, 0.92, 0.93], clean=0.85),
+        "some": gaining([0.3, 0.4, 0.5]),
+        "little": gaining([0.01, 0.12, 0.2]),
+        "useless": gaining([0, 0, 0], clean=0.79),
+    }
+    [table] = sheets(board, rows).values()
+    assert [(*stub, str(row[0])) for stub, row in zip(table.stubs, table.entries, strict=True)] == [
+        ("1", "little", "11.0 ± 9.5"),
+        ("2", "some", "40.0 ± 10.0"),
+        ("3", "planted", "90 or more"),
+        ("3", "planted too", "90 or more"),
+        ("–", "useless", "0.0 ± 0.0"),
+    ]
+
+
 def test_a_board_averages_its_federations_with_each_at_least_chance():
     names = list(STANDARD.federations)
     worst = [[0.5, 0.7], [0.0, 0.0], [0.1, 0.3]]  # 60, then chance: 10 and 62.3
@@ -117,7 +140,7 @@ def test_a_row_as_text_and_a_name_stays_text():
     [
         ("aggregator=x aggregator.tau=3 pre=nnm", "tau=3, nnm"),
         ("aggregator=x pre=clip", "pre=clip"),
-        ("aggregator=x pre=nnm server.lr=2", "nnm, server.lr=2"),
+        ("aggregator=x pre=nnm server.lr=1.15625", "nnm, server.lr=1.16"),
         (" ".join(("aggregator=x", *QUICK.tuning.variants["nnm + momentum"])), "nnm + momentum"),
     ],
 )
