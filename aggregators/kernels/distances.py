@@ -182,7 +182,8 @@ def _gram(matrix: Tensor, dtype: torch.dtype, centred: bool = False) -> np.ndarr
         # Attackers mostly send copies of one row, which is multiplied only once.
         rows, places = np.unique(originals(values), return_inverse=True)
         sums = kernel_map(lambda ends: upper_products(values, rows, *ends), [*pairwise(bounds)])
-        return _mirrored(sum(sums[1:], sums[0]))[np.ix_(places, places)]
+        with np.errstate(over="ignore", invalid="ignore"):  # The callers then try float64.
+            return _mirrored(sum(sums[1:], sums[0]))[np.ix_(places, places)]
     parts = parallel_map(stripe_products, range(stripes), matrix.device)
     return _mirrored(sum(parts[1:], parts[0]).cpu().numpy())
 

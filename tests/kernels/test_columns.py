@@ -104,3 +104,11 @@ def test_what_would_read_past_the_matrix_is_refused():
         coordinate_median(matrix, np.zeros(0, int))
     with pytest.raises(ValueError, match="can't mix 4 rows"):
         combine(matrix, np.ones((2, 3)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_products_that_overflow_both_ways_are_taken_again_in_silence():
+    matrix = torch.ones(4, 1 << 17)
+    matrix[:2] = 2.0**100
+    matrix[1, : 1 << 16] *= -1
+    assert gram(matrix)[0, :2].tolist() == [2.0**217, 0]
