@@ -17,6 +17,7 @@ from byzlab.config.components import Node, build, parameters_of
 from byzlab.config.options import option_node
 from byzlab.config.settings import ServerSettings
 from byzlab.core.doubles import Double
+from byzlab.core.edits import is_still
 from byzlab.core.forms import Form, form_of
 from byzlab.core.history import History
 from byzlab.core.layout import Layout, ModelState
@@ -120,7 +121,7 @@ class Defence:
     @torch.no_grad()
     def broadcast(self, weights: Tensor, context: Context | None = None) -> Tensor:
         """The weights that clients start from. Call it once, before the round's updates."""
-        if context is not None and getattr(self.rule.broadcast, "__func__", None) is _UNCHANGED:
+        if context is not None and is_still(self.rule.broadcast, _UNCHANGED):
             return weights.clone()
         context = context or self._own_context(Form(), weights[None], None, weights)
         given = weights.clone()

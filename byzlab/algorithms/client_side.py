@@ -14,6 +14,7 @@ from byzlab.algorithms.cohort import Cohort
 from byzlab.algorithms.hooks import States, StepHooks
 from byzlab.algorithms.uplink import Uplink
 from byzlab.compression.channel import Channel
+from byzlab.core.edits import is_still
 from byzlab.core.layout import ModelState
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
@@ -59,7 +60,7 @@ class ClientSide:
             own = {r: t for r, t in tasks.items() if t.instruction != asked[r].instruction}
             following = {row: task for row, task in tasks.items() if row not in own}
             engine.train(own, into)
-        if getattr(algorithm.train_cohort, "__func__", None) is _PLAIN_TRAINING:
+        if is_still(algorithm.train_cohort, _PLAIN_TRAINING):
             self._train_locally(engine, following, into)
         elif following:
             self._train_cohort(engine, following, into)

@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from byzlab.algorithms.base import Algorithm, LocalRound
-from byzlab.core.edits import patches
+from byzlab.core.edits import is_still, patches
 from byzlab.core.reach import is_machinery
 from byzlab.core.tasks import Batch, Task
 from byzlab.core.updates import Updates
@@ -20,8 +20,7 @@ from byzlab.errors import InputError
 
 States = dict[int, dict[str, Any]]  # by client id
 
-_HOOKS = "begin", "correct", "reply"
-_PLAIN = tuple(vars(Algorithm)[name] for name in _HOOKS)
+_PLAIN_HOOKS = {name: vars(Algorithm)[name] for name in ("begin", "correct", "reply")}
 
 
 class StepHooks:
@@ -57,8 +56,7 @@ class StepHooks:
                 into.payloads[name][row] = values.detach()
 
     def _has_hooks(self) -> bool:
-        found = (getattr(self.algorithm, name) for name in _HOOKS)
-        is_plain = tuple(getattr(hook, "__func__", hook) for hook in found) == _PLAIN
+        is_plain = all(is_still(getattr(self.algorithm, n), f) for n, f in _PLAIN_HOOKS.items())
         return bool(self.shapes or patches(Algorithm)) or not is_plain
 
     def _open(self, task: Task) -> LocalRound:

@@ -18,6 +18,11 @@ class Watched:
         _as_defined[cls] = {name: (value, _code(value)) for name, value in vars(cls).items()}
 
 
+def is_still(method: object, original: object) -> bool:
+    """Whether a bound method is that function, and so neither overridden nor replaced."""
+    return getattr(method, "__func__", None) is original
+
+
 def patches(cls: type) -> dict[str, Any]:
     """The attributes that have been set since, on the class or its bases, by `Class.name`."""
     found = {}

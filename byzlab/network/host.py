@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from byzlab.core.edits import is_still
 from byzlab.core.layout import ModelState
 from byzlab.core.updates import Updates
 from byzlab.protocol import messages, shares
@@ -60,7 +61,7 @@ class Host(Handlers):
         if isinstance(message, messages.Share):  # It comes on a thread of its own, at any time.
             return super().handle(message)
         handler = self.handler_for(message)
-        draws_nothing = getattr(handler, "__func__", None) is _DESCRIBE
+        draws_nothing = is_still(handler, _DESCRIBE)
         with nullcontext() if draws_nothing else self._keyed(message):
             return handler(message)
 
