@@ -11,7 +11,7 @@ from byzlab.config.composition import Composer, Config
 from byzlab.config.grid import parse
 from byzlab.config.hydra_errors import plain_errors
 from byzlab.config.options import DEFENCE_GROUPS, option_names
-from byzlab.errors import InputError
+from byzlab.errors import InputError, unknown
 from byzlab.leaderboard.board import Board, Overrides, Record
 
 MOST_SETTINGS = 3
@@ -78,12 +78,14 @@ def typed_entry(defence: Overrides, config_dir: str | None) -> Contestant:
 
 def named_entries(board: Board, defence: Overrides) -> list[Contestant]:
     """The board's own rules that `aggregator=a,b` names."""
-    entries, (key, _, names) = entries_of(board), " ".join(defence).partition("=")
-    if key != "aggregator" or not set(names.split(",")) <= set(entries):
+    entries, (key, _, names) = entries_of(board), defence[0].partition("=")
+    if key != "aggregator" or defence[1:]:
         raise InputError(
-            f"only the board's own rules are stored, as in aggregator={next(iter(entries))}, "
+            f"only the board's own rules are stored, as in aggregator=A,B, "
             f"and not {' '.join(defence)}"
         )
+    for name in set(names.split(",")) - set(entries):
+        raise unknown(f"rule of {board.name}", name, entries)
     return [entries[name] for name in dict.fromkeys(names.split(","))]
 
 

@@ -156,6 +156,7 @@ def test_a_rule_that_raises_under_attack_is_at_chance(tiny, capsys, limit):
         ("aggregator=medain", "did you mean 'median'"),
         ("aggregator=bulyan", "can't run on tiny: Bulyan needs"),
         ("aggregator=mean pre=nnm --update", "only the board's own rules"),
+        ("aggregator=meen --update", "unknown rule of tiny .meen.; did you mean .mean."),
         ("data_dir=x", "no effect"),
         ("quick", "name one board"),
     ],
