@@ -6,6 +6,8 @@ import byzlab
 from byzlab import InputError
 from byzlab.leaderboard import attack_page
 from byzlab.leaderboard.attack_audit import AttackAudit
+from byzlab.leaderboard.board import Board
+from byzlab.leaderboard.results import read_rows
 
 
 @pytest.fixture
@@ -30,7 +32,8 @@ def test_rivals_are_of_its_kind_and_see_no_more(given):
 
 def test_defences_come_as_the_board_tuned_them_unless_they_are_spelt_out(given):
     every = AttackAudit(["attack=ipm", *given], None).defences
-    assert next(iter(every)) == "fltrust" and "pre=nnm" in every["fltrust"]
+    assert every["fltrust"] == read_rows(Board.read("quick"))["fltrust"].ran["digits"].defence
+    assert list(every).index("median") < list(every).index("mean")
     assert "oracle" not in every and len(every) > 45
     assert len(AttackAudit(["attack=ipm", *given], None, is_quick=True).defences) == 5
     named = AttackAudit(["attack=ipm", "aggregator=fltrust,mean", *given], None).defences
@@ -42,6 +45,13 @@ def test_defences_come_as_the_board_tuned_them_unless_they_are_spelt_out(given):
 def test_typed_settings_displace_the_boards(given):
     audit = AttackAudit(["attack=ipm", "partition=iid", "num_clients=10", *given], None)
     assert "iid partition, 2 of 10 clients attack" in audit.setup.describe()
+    audit = AttackAudit(["attack=ipm", "model=logreg", "server.lr=0.7", *given], None)
+    config = audit.setup.with_defence(audit.defences["median"]).cell((), 0).config
+    assert (config["server"]["lr"], config["local"]["lr"], config["local"]["epochs"]) == (
+        0.7,
+        0.1,
+        1,
+    )
 
 
 @pytest.mark.slow

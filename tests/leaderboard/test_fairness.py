@@ -1,6 +1,7 @@
 """A board that tunes each rule's step, has reference rows, and attacks as an audit does."""
 
 import sys
+from itertools import chain
 from statistics import fmean
 
 import pytest
@@ -65,9 +66,10 @@ def test_a_rule_times_a_constant_scores_as_itself(tmp_path, monkeypatch, request
 
 
 def test_a_row_can_meet_every_attack_of_an_audit_and_name_it():
-    board = Board.read("sites").model_copy(update={"waves": "audit", "confirmed": None})
+    board = Board.read("quick")
     [federation] = board.federations.values()
     setup = AuditSetup.read(federation.overrides, None)
     ours, audits = examination_on(board, federation, setup).lineup, full_lineup(setup)
-    assert (ours.attacks, ours.confirmed, ours.is_thorough) == (audits.attacks, 5, True)
-    assert all(board.attack_named(board.name_of(attack)) == attack for attack in ours.attacks[0])
+    attacks = sorted(chain(*ours.attacks))
+    assert (attacks, ours.confirmed, ours.is_thorough) == (sorted(*audits.attacks), 5, True)
+    assert all(board.attack_named(board.name_of(attack)) == attack for attack in attacks)
