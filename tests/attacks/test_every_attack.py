@@ -45,6 +45,8 @@ def second_round(name, **settings):
 
 
 def assert_engines_agree(name, engines, **settings):
+    if name in ("search", "planner", "planner_backdoor"):
+        pytest.skip("it chooses among near ties, which rounding decides")
     loop = second_round(name, engine="loop", **settings)
     for engine in engines:
         other = second_round(name, engine=engine, **settings)
@@ -56,8 +58,6 @@ def assert_engines_agree(name, engines, **settings):
 @every_attack
 @pytest.mark.slow
 def test_engines_agree(name):
-    if name in ("search", "planner", "planner_backdoor"):
-        pytest.skip("it chooses among near ties, which rounding decides")
     assert_engines_agree(name, ["batched", "compiled"])
 
 

@@ -125,3 +125,9 @@ def test_a_wait_for_each_client_is_counted_at_its_line(clients, stand_in, monkey
 
     waits = waits_in(with_rule(monkeypatch, aggregate, f"num_clients={clients}").step)
     assert waits[f"{__file__}:{aggregate.__code__.co_firstlineno + 1}"] == clients
+
+
+def test_float32_is_not_narrowed_to_tf32(gpu_or_stand_in, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    byzlab.build(["device=cuda"])
+    assert not torch.backends.cudnn.allow_tf32
