@@ -34,7 +34,8 @@ def examine(setup, result_of, step=None):
         return {"attack_sees": SEES.get(name.partition(" ")[0], "ALL_UPDATES")} | given
 
     attacks = [PLANNER, SEARCH, LATE, *lines(*FIXED)]
-    lineup = Lineup([attacks], 2, [lines("sign_flip")], [lines(*DOORS)], is_thorough=True)
+    steps = [attacks], 2, [lines("sign_flip")], [lines(*DOORS)]
+    lineup = Lineup(*steps, is_thorough=True, stops_early=False)
     examination = Examination(setup, lineup)
     clean, _ = play(examination.clean(), summary_of)
     ranking, jobs = play(examination.worst_case(clean), summary_of)
