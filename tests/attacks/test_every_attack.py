@@ -20,6 +20,7 @@ OWN_SETTINGS = {
     "iba": ["attack.trigger.steps=2"],
 }
 ON_A_GRAPH = {"dissensus", "duplicate", "local_alie", "spectral"}  # tests/gossip has these
+NEAR_TIES = "it chooses among near ties, which rounding decides"
 every_attack = pytest.mark.parametrize(
     "name", sorted(set(option_names("attack")) - {"none"} - ON_A_GRAPH)
 )
@@ -45,8 +46,6 @@ def second_round(name, **settings):
 
 
 def assert_engines_agree(name, engines, **settings):
-    if name in ("search", "planner", "planner_backdoor"):
-        pytest.skip("it chooses among near ties, which rounding decides")
     loop = second_round(name, engine="loop", **settings)
     for engine in engines:
         other = second_round(name, engine=engine, **settings)
@@ -58,11 +57,15 @@ def assert_engines_agree(name, engines, **settings):
 @every_attack
 @pytest.mark.slow
 def test_engines_agree(name):
+    if name in ("search", "planner", "planner_backdoor"):
+        pytest.skip(NEAR_TIES)
     assert_engines_agree(name, ["batched", "compiled"])
 
 
 @every_attack
 def test_engines_agree_on_a_gpu(name, cuda):
+    if name in ("search", "planner"):
+        pytest.skip(NEAR_TIES)
     assert_engines_agree(name, ["batched"], device="cuda")
 
 

@@ -270,7 +270,8 @@ def test_the_manual_shows_the_stored_boards():
         count = 1 if len(board.federations) == 1 else 1 + len(board.federations)
         assert all(section.count(f"| {rule} |") == count for rule in read_rows(board))
         assert section.count(board.about) == 1
-        assert section.count("backdoor_indicator can't run") <= 1
+        too_slow = re.findall(r"(\S+) can't run: too slow", section)
+        assert section.count("too slow") == len(set(too_slow))
 
 
 def test_a_board_follows_its_data(tmp_path, monkeypatch, capsys):
