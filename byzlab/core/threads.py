@@ -45,8 +45,7 @@ def parallel_map(
     """
     if device.type != "cpu" or _is_alone():
         return list(map(work, items))
-    discourage_spinning()
-    pool, context = _pool(_cores()), copy_context()
+    pool, context = _workers(), copy_context()
     return list(pool.map(lambda item: context.copy().run(work, item), items))
 
 
@@ -63,9 +62,7 @@ def kernel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
             results[position] = work(items[position])
 
     count = 0 if _is_alone() else min(_cores(), len(items)) - 1
-    if count > 0:
-        discourage_spinning()
-    helpers = [_pool(_cores()).submit(drain) for _ in range(count)]
+    helpers = [_workers().submit(drain) for _ in range(count)]
     try:
         drain()
     finally:
@@ -94,17 +91,23 @@ def _is_alone() -> bool:
     return _cores() == 1 or hasattr(_this_thread, "in_pool")
 
 
+def _workers() -> ThreadPoolExecutor:
+    pool = _pool(_cores())  # First, since the next line starts a thread that uses torch.
+    discourage_spinning()
+    return pool
+
+
 @cache
 def _pool(size: int) -> ThreadPoolExecutor:
     pool = ThreadPoolExecutor(size, thread_name_prefix="byzlab")
-    all_started, in_turn = threading.Barrier(size), threading.Lock()
-    intra_op = torch.get_num_threads()
+    all_started, intra_op = threading.Barrier(size), torch.get_num_threads()
+    # After a fork this remakes torch's own pool, which aborts if two threads do so at once.
+    torch.set_num_threads(intra_op)
 
     def enter(_: int) -> None:
         _this_thread.in_pool = True
-        with in_turn:  # After a fork torch remakes its own pool, and aborts if two threads do.
-            torch.get_num_threads()  # It sets a thread up at its first call, over any earlier count
-            torch.set_num_threads(1)
+        torch.get_num_threads()  # It sets a thread up at its first call, over any earlier count.
+        torch.set_num_threads(1)
         all_started.wait()
 
     list(pool.map(enter, range(size)))

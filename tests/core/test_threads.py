@@ -41,15 +41,20 @@ def test_kernels_keep_their_order_and_their_errors(set_threads):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_gets_threads_of_its_own(set_threads):
-    set_threads(2)
+def test_forked_children_get_threads_of_their_own(set_threads):
+    set_threads(4)
     parallel_map(abs, range(4), CPU)
-    child = multiprocessing.get_context("fork").Process(
-        target=parallel_map, args=(abs, range(4), CPU), daemon=True
-    )
-    child.start()
-    child.join(30)
-    assert child.exitcode == 0
+    fork = multiprocessing.get_context("fork")
+    for _ in range(4):  # Many at once, since the threads that a child starts may race.
+        children = [
+            fork.Process(target=parallel_map, args=(abs, range(4), CPU), daemon=True)
+            for _ in range(12)
+        ]
+        for child in children:
+            child.start()
+        for child in children:
+            child.join(30)
+        assert [child.exitcode for child in children] == [0] * 12
 
 
 def test_workers_know_whether_the_run_compiles(set_threads):
