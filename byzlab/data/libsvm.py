@@ -1,8 +1,9 @@
 """LIBSVM's format: a label and then `index:value` pairs on each line."""
 
+import hashlib
 from dataclasses import replace
 from io import BytesIO
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 from scipy import sparse
@@ -11,11 +12,30 @@ from sklearn.preprocessing import normalize
 
 from byzlab.config.ranges import PositiveCount
 from byzlab.data.dataset import Dataset
-from byzlab.data.download import find
+from byzlab.data.download import download, find
 from byzlab.data.files import read_text
 from byzlab.data.limits import check_fits
 from byzlab.data.samples import TestShare, dataset_of
 from byzlab.errors import InputError
+
+
+def published_libsvm_dataset(
+    data_dir: Path, url: str, sha256: str, test_share: TestShare = None, is_double: bool = False
+) -> Dataset:
+    """Read a file of LIBSVM's collection from `data_dir/libsvm`, downloading it if missing."""
+
+    def is_sound(file: Path) -> bool:
+        return hashlib.sha256(file.read_bytes()).hexdigest() == sha256
+
+    path = (data_dir / "libsvm" / PurePosixPath(url).name).absolute()
+    if not path.exists():
+        download(url, path, is_sound, path.name)
+    elif not is_sound(path):
+        raise InputError(
+            f"{path} differs from the published file: delete it to download it again, "
+            "or read it as it is with dataset=libsvm"
+        )
+    return libsvm_dataset(data_dir, str(path), test_share=test_share, is_double=is_double)
 
 
 def libsvm_dataset(

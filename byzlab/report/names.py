@@ -176,6 +176,7 @@ _OPTIONS = {
     },
     "dataset": {
         "breast_cancer": "Breast Cancer Wisconsin",
+        "a9a": "Adult (a9a)",
         "cifar10": "CIFAR-10",
         "cifar100": "CIFAR-100",
         "digits": "Digits",

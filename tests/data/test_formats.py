@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import hashlib
 import json
 import lzma
 
@@ -132,6 +133,20 @@ def test_libsvm(read, tmp_path):
         read("+1 1:0.5\n", "a.svm")
     with pytest.raises(InputError, match="would take"):
         read("+1 2000000000:1\n-1 1:1\n" * 1000, "c", "libsvm")
+
+
+def test_a_published_libsvm_file_is_downloaded_once_and_checked(load, web, tmp_path):
+    content = b"+1 1:0.5\n-1 2:-4\n" * 5
+    (web.folder / "a9a").write_bytes(content)
+    with pytest.raises(InputError, match="not the published file"):
+        load("a9a", url=f"{web.url}/a9a")
+    settings = {"url": f"{web.url}/a9a", "sha256": hashlib.sha256(content).hexdigest()}
+    assert [len(load("a9a", **settings).train) for _ in range(2)] == [8, 8]
+    assert web.requests == ["/a9a"] * 2
+    (tmp_path / "libsvm" / "a9a").write_bytes(content * 2)
+    with pytest.raises(InputError, match="differs from the published file"):
+        load("a9a", **settings)
+    assert (tmp_path / "libsvm" / "a9a").read_bytes() == content * 2
 
 
 @pytest.mark.parametrize(
