@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from byzlab.config.components import call, parameters_of
-from byzlab.config.composition import Config, admit_modules, compose_config
+from byzlab.config.composition import Config, compose_config
+from byzlab.config.own_code import admit_modules
 from byzlab.errors import InputError
 
 _MOST_CLIENTS = 10**7

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from attacks import Forgery, Sees, View
 from byzlab import Aggregator, Attack
-from byzlab.config.composition import admit_modules
+from byzlab.config.own_code import admit_modules
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context
 

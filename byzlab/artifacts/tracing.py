@@ -13,7 +13,8 @@ from pathlib import Path
 
 from byzlab.artifacts.anonymiser import texts_in
 from byzlab.config.components import resolve
-from byzlab.config.composition import Config, admit_modules
+from byzlab.config.composition import Config
+from byzlab.config.own_code import admit_modules
 from byzlab.config.settings import decisive
 from byzlab.core.reach import is_installed, is_machinery
 from byzlab.errors import describe

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from byzlab.config.composition import admit_modules
+from byzlab.config.own_code import admit_modules
 from byzlab.config.startup import quick_imports
 from byzlab.runs.logs import show_messages
 

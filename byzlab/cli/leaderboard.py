@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from byzlab.config.composition import admit_modules
+from byzlab.config.own_code import admit_modules
 from byzlab.errors import InputError
 from byzlab.leaderboard.board import Board, Overrides, shipped_boards
 from byzlab.leaderboard.entries import divide, entries_of, named_entries, typed_entry

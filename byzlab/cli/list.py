@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Sequence
 
 from byzlab.cli.catalogue import option_files, options_of
-from byzlab.config.composition import admit_modules, own_folder
+from byzlab.config.own_code import admit_modules, own_folder
 
 _OTHER_WORDS = {"defence": "aggregator", "defense": "aggregator"}
 

@@ -11,7 +11,7 @@ from byzlab.artifacts.archive import sha256_of
 from byzlab.artifacts.inputs import describe_input
 from byzlab.artifacts.manifest import MANIFEST
 from byzlab.artifacts.packing import Packed, pack
-from byzlab.config.composition import own_folder
+from byzlab.config.own_code import own_folder
 from byzlab.errors import InputError
 from byzlab.report.captions import counted
 from byzlab.report.packs import SUFFIX

@@ -13,10 +13,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from byzlab.cli.arguments import only_asks, parse_arguments
-from byzlab.config.composition import Composer, SweepCell, admit_modules, own_folder
+from byzlab.config.composition import Composer, SweepCell
 from byzlab.config.hydra_errors import plain_errors
 from byzlab.config.loader import searching
 from byzlab.config.options import packaged_configs
+from byzlab.config.own_code import admit_modules, own_folder
 from byzlab.config.startup import quick_imports
 from byzlab.errors import InputError, describe
 from byzlab.runs.logs import show_messages

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import sys
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from copy import copy, deepcopy
@@ -28,6 +27,7 @@ from byzlab.config.layers import Layers, NotPlain, with_value
 from byzlab.config.limits import check_cells
 from byzlab.config.loader import config_loader
 from byzlab.config.options import CHAINED_GROUPS, INNER_OPTIONS, with_whole_inner
+from byzlab.config.own_code import admit_modules, own_folder
 from byzlab.errors import InputError, unknown
 
 Config = dict[str, Any]
@@ -304,19 +304,6 @@ class Composer:
             and not override.is_hydra_override()
             and (isinstance(override.value(), dict) or not self._is_group(override.key_or_group))
         )
-
-
-def admit_modules(folder: Path) -> None:
-    # Last on the path, so that a user's own select.py or copy.py can't displace a library's.
-    if str(folder.resolve()) not in sys.path:
-        sys.path.append(str(folder.resolve()))
-
-
-def own_folder(config_dir: str | Path | None) -> Path | None:
-    folder = None if config_dir is None else Path(config_dir).expanduser().resolve()
-    if folder is not None and not folder.is_dir():
-        raise InputError(f"the config folder {folder} does not exist")
-    return folder
 
 
 def _check_experiment(config: Config) -> None:

@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from byzlab.config.composition import Config, admit_modules, compose_config
+from byzlab.config.composition import Config, compose_config
 from byzlab.config.grid import parse
 from byzlab.config.hydra_errors import plain_errors
+from byzlab.config.own_code import admit_modules
 from byzlab.config.settings import INCIDENTAL_KEYS
 from byzlab.errors import InputError
 from byzlab.runs.assembly import assemble

@@ -10,6 +10,7 @@ from byzlab.config.components import as_typed, class_of
 from byzlab.config.composition import Config, compose_config
 from byzlab.config.options import option_names, option_node
 from byzlab.config.settings import Settings, decisive
+from byzlab.core.edits import is_still
 from byzlab.errors import Illegal, InputError
 from byzlab.runs.conflicts import is_plain_mean
 
@@ -96,5 +97,5 @@ def _defaults() -> Config:
 
 
 def _overridden(algorithm: Algorithm) -> set[str]:
-    hooks = (name for name, value in vars(Algorithm).items() if callable(value))
-    return {name for name in hooks if getattr(type(algorithm), name) is not vars(Algorithm)[name]}
+    hooks = {name: value for name, value in vars(Algorithm).items() if callable(value)}
+    return {name for name, hook in hooks.items() if not is_still(getattr(algorithm, name), hook)}

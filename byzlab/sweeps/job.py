@@ -11,7 +11,7 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from byzlab.config.composition import admit_modules
+from byzlab.config.own_code import admit_modules
 from byzlab.core.threads import compute_alone
 from byzlab.errors import InputError
 from byzlab.runs.logs import show_messages
