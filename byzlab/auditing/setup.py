@@ -147,7 +147,7 @@ class AuditSetup:
     def with_attackers(self, count: int, f: int | None) -> Self:
         kept = (x for x in self.federation if key_of(x) not in ("num_byzantine", "f"))
         federation = (*kept, f"num_byzantine={count}", f"f={'null' if f is None else f}")
-        if self.is_gossip:
+        if self.is_gossip and count != self.attackers:
             federation += ("topology.attackers=null", "topology.allow_disconnected=true")
         return replace(self, federation=federation, attackers=count)
 

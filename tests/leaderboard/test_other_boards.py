@@ -36,7 +36,7 @@ federations:
   small:
     overrides: >
       topology=complete model=logreg num_clients=5 num_byzantine=1 rounds=3 eval_every=3
-      evaluation.validation=0.1
+      topology.attackers=[2] evaluation.validation=0.1
     chance: 0.1
 tuning: {seed: 2, probes: [[flip]]}
 waves: [[flip]]
