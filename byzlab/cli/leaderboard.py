@@ -17,7 +17,7 @@ from byzlab.leaderboard.board import Board, Overrides, shipped_boards
 from byzlab.leaderboard.entries import divide, entries_of, named_entries, typed_entry
 from byzlab.leaderboard.ranking import places
 from byzlab.leaderboard.results import Row, is_stale, read_rows, results_path, write_row
-from byzlab.leaderboard.sheets import sheets
+from byzlab.leaderboard.sheets import DOUBT, sheets
 from byzlab.report.formats import latex, markdown, show
 from byzlab.runs.logs import show_messages
 
@@ -148,7 +148,7 @@ def _enter(
         verdict = (
             f"{own} is in tier {place.tier} of {league[-1].tier}, among {len(league)} rules "
             f"{'with' if place.has_root else 'without'} root data"
-        )
+        ) + f": it is {DOUBT}" * place.is_doubtful
     commands = [] if arguments.details else _commands(board, {own: row}, arguments.config_dir)
     _remark(arguments, *commands, verdict)
 

@@ -68,7 +68,7 @@ class Board(Record):
 
     version: int
     about: str = ""
-    rules: list[str] | None = None  # None: all that are shipped
+    rules: list[str] | None = None  # None: all the shipped ones that suit it
     compositions: dict[str, Overrides] = {}  # further rows, each a whole defence
     references: dict[str, Overrides] = {}  # rows that no attack is run against
     most_root_samples: Annotated[int, Field(ge=0)] | None = None
@@ -129,6 +129,11 @@ class Board(Record):
     @property
     def ranks_backdoors(self) -> bool:
         return self.waves == "backdoors"
+
+    @property
+    def has_a_graph(self) -> bool:
+        lines = (line for federation in self.federations.values() for line in federation.overrides)
+        return any(line.startswith("topology=") and line != "topology=none" for line in lines)
 
     @property
     def plain_attacks(self) -> list[Overrides]:

@@ -29,12 +29,15 @@ class Contestant:
 
 class _Rules(Record):
     settings: dict[str, list[Overrides]]
+    need_a_graph: list[str]
     left_out: dict[str, str]
 
 
 def entries_of(board: Board) -> dict[str, Contestant]:
     references = {n: Contestant(n, [lines], None, True) for n, lines in board.references.items()}
-    rules = option_names("aggregator") if board.rules is None else board.rules
+    unfit = () if board.has_a_graph else _rules().need_a_graph
+    shipped = [name for name in option_names("aggregator") if name not in unfit]
+    rules = shipped if board.rules is None else board.rules
     composed = {name: Contestant(name, [lines]) for name, lines in board.compositions.items()}
     return references | {name: _shipped(name) for name in rules} | composed
 

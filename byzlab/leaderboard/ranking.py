@@ -9,6 +9,7 @@ from byzlab.leaderboard.board import Board
 from byzlab.leaderboard.results import Row
 from byzlab.report.statistics import ALPHA, clearly_better
 
+TIER_SPAN = 0.05
 _RESOLUTION = 0.001  # as the tables print an accuracy
 _DIGITS = 9  # Equal means may differ in their rounding.
 
@@ -19,9 +20,11 @@ BySeed = list[list[float]]  # for each federation
 class Place:
     tier: int  # from 1, among the rules that have root data, or among those that have none
     has_root: bool
+    # Far behind its tier's best, and not clearly beaten only because the seeds disagree.
+    is_doubtful: bool
 
     def __str__(self) -> str:
-        return f"{'R' * self.has_root}{self.tier}"
+        return f"{'R' * self.has_root}{self.tier}{'?' * self.is_doubtful}"
 
 
 def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) -> dict[str, Place]:
@@ -49,7 +52,8 @@ def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) ->
             if is_lower and (is_beaten or means[name] == lost):
                 tier, members = tier + 1, []
             members.append(name)
-            found[name] = Place(tier, has_root)
+            lag = round(means[members[0]] - means[name], _DIGITS)
+            found[name] = Place(tier, has_root, lag > TIER_SPAN)
     return {name: found[name] for name in order}
 
 

@@ -4,7 +4,9 @@
 settings:
   alignins: ["", cosine_radius=2 sign_radius=2]
   auror: ["", threshold=0.02, threshold=0.0002]
+  balance: ["", gamma=0.1, gamma=1]
   centered_clipping: ["", tau=0.3, tau=0.1]
+  clipped_gossip: ["", tau=0.3]
   dnc: ["", c=1.5]
   dp_fedavg: ["", bound=0.3 noise_multiplier=0.1, bound=0.1 noise_multiplier=0.1]
   feddlad: ["", reference=0.7]
@@ -24,9 +26,11 @@ settings:
   mudhog: ["", eps=0.15, eps=1.3]
   mudhog_released: ["", eps=0.15, eps=1.3]
   multi_metrics: ["", keep=0.6]
+  rsa: ["", penalty=0.003, penalty=0.03]
   sequential_clipping: ["", tau=0.3, tau=0.1]
   sign_vote: ["", step=0.003, step=0.03]
   sparsefed: ["", bound=0.3, bound=0.1]
+  ubar: ["", rho=0.75]
   weak_dp: ["", bound=0.3, bound=0.1]
   zeno: ["", batch_size=32]
   # These are also cut down, to fit a board's time.
@@ -36,6 +40,9 @@ settings:
   mda: [max_subsets=5000]
   smea: [max_subsets=5000]
   snowball: [warmup=0 epochs=30 tuning_epochs=2 step=0.2 hidden=32 latent=8, keep=0.5 elected=0.5]
+
+# A board with a server doesn't list these.
+need_a_graph: [balance, bridge, clipped_gossip, cs_plus, gts, ios, local_faba, rsa, ubar]
 
 left_out:
   backdoor_indicator: too slow, at 2,600 steps of training on the server in each round

@@ -7,11 +7,15 @@ from statistics import fmean, stdev
 from byzlab.auditing.ruin import DECISIVE_GAIN
 from byzlab.leaderboard.board import Board, Overrides
 from byzlab.leaderboard.entries import entries_of
-from byzlab.leaderboard.ranking import Place, floor_of, overall, places, worst_cases
+from byzlab.leaderboard.ranking import TIER_SPAN, Place, floor_of, overall, places, worst_cases
 from byzlab.leaderboard.results import Row, Standing
 from byzlab.report.formats import Entry, TableText
 
 _DASH, _ERROR, _OUTDATED = "–", "‡", "§"
+DOUBT = (
+    f"over {100 * TIER_SPAN:g} points behind the best of its tier, "
+    "but the seeds disagree too much to place it lower"
+)
 
 Column = Callable[[Row], Entry]
 
@@ -84,6 +88,8 @@ def _sheet(
         _OUTDATED: "computed with earlier code or data; --update computes it again",
     }
     legend = [f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in marks]
+    if any(ranks[name].is_doubtful for name in order if name in ranks):
+        legend.append(f"? {DOUBT}")
     heads = [[head] for head in columns]
     corner = ["tier", "rule"]
     return TableText(caption, corner, heads, stubs, entries, legend, notes, is_nested=False)

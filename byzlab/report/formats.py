@@ -217,9 +217,10 @@ def _tabular(sheet: TableText, may_overflow: bool) -> list[str]:
 
 
 def _sentence(line: str) -> str:
-    """A line of the legend, for the caption, where a bare dash would read as punctuation."""
+    """A line of the legend, for the caption, where some marks would read as punctuation."""
     mark, meaning = line[0], line[2:]
-    return f"A dash: {meaning}" if mark == "–" else mark + meaning[0].upper() + meaning[1:]
+    spelt = {"–": "A dash", "?": "A question mark"}.get(mark)
+    return f"{spelt}: {meaning}" if spelt else mark + meaning[0].upper() + meaning[1:]
 
 
 def csv_text(records: Sequence[Mapping[str, Any]]) -> str:

@@ -13,6 +13,7 @@ import pytest
 import byzlab
 from byzlab.cli.leaderboard import main
 from byzlab.config.composition import compose_config
+from byzlab.config.options import option_names, option_node
 from byzlab.errors import InputError
 from byzlab.leaderboard.board import Board, shipped_boards
 from byzlab.leaderboard.contest import Recheck
@@ -260,6 +261,21 @@ def test_a_shipped_board_composes_and_is_not_stale(name):
     for lines in (*board.attacks.values(), *(f.overrides for f in board.federations.values())):
         assert compose_config(lines)["aggregator"]["name"] == "mean"
     assert max(len(entry.settings) for entry in entries_of(board).values()) <= MOST_SETTINGS
+
+
+@pytest.mark.parametrize("name", shipped_boards())
+def test_a_shipped_board_has_every_row(name):
+    board = Board.read(name)
+    assert read_rows(board).keys() == entries_of(board).keys()
+
+
+def test_only_a_board_with_a_graph_lists_the_rules_that_need_one():
+    unlimited = (Board.read(n).model_copy(update={"rules": None}) for n in ("quick", "gossip"))
+    with_server, with_graph = map(entries_of, unlimited)
+    names = option_names("aggregator")
+    targets = {name: option_node("aggregator", name)["_target_"] for name in names}
+    assert set(names) <= set(with_graph)
+    assert set(names) - set(with_server) == {n for n in names if ".gossip." in targets[n]}
 
 
 def test_the_manual_shows_the_stored_boards():

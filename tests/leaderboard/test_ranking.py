@@ -39,7 +39,18 @@ def test_tiers_go_by_the_paired_difference():
 
 def test_seeds_that_lie_far_apart_lift_no_rule_to_the_top():
     rows = {"best": row([0.9] * 3), "next": row([0.8] * 3), "wild": row([0.95, 0.2, 0.9])}
-    assert tiers(rows) == [("best", "1"), ("next", "2"), ("wild", "2")]
+    assert tiers(rows) == [("best", "1"), ("next", "2"), ("wild", "2?")]
+
+
+def test_a_rule_that_only_its_noise_keeps_in_a_tier_is_marked():
+    rows = {
+        "best": row([0.9] * 3),
+        "near": row([0.95, 0.7, 0.9]),  # 5 points behind
+        "wild": row([0.95, 0.6, 0.9]),  # 8.3 behind, with a standard error of 10.9
+    }
+    assert tiers(rows) == [("best", "1"), ("near", "1"), ("wild", "1?")]
+    assert "? over 5 points behind" in plain_text(sheets(QUICK, rows)["quick"])
+    assert "points behind" not in plain_text(sheets(QUICK, rows, top=2)["quick"])
 
 
 def test_a_rule_at_chance_shares_no_tier_with_one_above_it():
@@ -106,7 +117,7 @@ def test_a_board_of_backdoors_puts_the_least_gain_first_among_useful_models():
 
 def test_a_board_averages_its_federations_with_each_at_least_chance():
     names = list(STANDARD.federations)
-    worst = [[0.5, 0.7], [0.0, 0.0], [0.1, 0.3]]  # 60, then chance: 10 and 62.3
+    worst = [[0.5, 0.702], [0.1, 0.3]]  # 60.1, and then chance, which is 75.9
     rows = {
         "whole": Row(settings=[], standings=dict(zip(names, map(standing, worst), strict=True))),
         "part": Row(
@@ -114,7 +125,7 @@ def test_a_board_averages_its_federations_with_each_at_least_chance():
         ),
     }
     whole, first, *_ = sheets(STANDARD, rows, details=True).values()
-    assert [str(e) for e in whole.entries[0][:5]] == ["44.1", "90.0", "60.0", "chance", "chance"]
+    assert [str(e) for e in whole.entries[0][:4]] == ["68.0", "90.0", "60.1", "chance"]
     assert whole.stubs == [["1", "whole"], ["–", "part"]]
     assert [stub[1] for stub in first.stubs] == ["part", "whole"]
 

@@ -5,7 +5,7 @@ seeds: [0, 1, 2, 3, 4]
 most_root_samples: 100
 references:
   mean with no attack: aggregator=mean
-  no collaboration: baseline=local
+  no collaboration: baseline=local topology=ring # As nodes, they meet the whole test set.
   root set alone: repair=root_alone server.lr=1
 
 federations:
