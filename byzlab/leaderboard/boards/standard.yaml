@@ -5,9 +5,8 @@ about: >-
   20 clients, 30 rounds.
 seeds: [0, 1, 2, 3, 4]
 most_root_samples: 100
-rules: [bulyan, caf, centered_clipping, clipped_clustering, flame, fltrust, geometric_median,
-        history_guard, history_trust, huber, krum, lfr, mean, median, multi_krum, oracle, signguard,
-        trimmed_mean]
+rules: [bulyan, caf, centered_clipping, clipped_clustering, fltrust, geometric_median, history_guard,
+        history_trust, krum, mean, median, multi_krum, oracle, signguard, trimmed_mean]
 references:
   mean with no attack: aggregator=mean
   no collaboration: baseline=local topology=ring # As nodes, they meet the whole test set.
