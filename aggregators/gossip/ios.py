@@ -41,7 +41,7 @@ def _survivors(stack: Neighbourhoods, weights: np.ndarray) -> np.ndarray:
     kept = np.ones(weights.shape, bool)
     if not stack.f:
         return kept
-    products = np.nan_to_num(stack.products(), nan=_HUGE).clip(-_HUGE, _HUGE)
+    products = np.maximum(np.fmin(stack.products(), _HUGE), -_HUGE)
     for _ in range(stack.f):
         shares = weights * kept / (weights * kept).sum(axis=1, keepdims=True)
         # The squared distance from the mean, less the mean's squared norm.

@@ -62,6 +62,9 @@ def mean_of_ranks(matrix: Tensor, ranks: range) -> Tensor:
 def stacked_mean_of_ranks(stack: Tensor, ranks: range) -> Tensor:
     """`mean_of_ranks` for each matrix of a `[k, n, d]` stack."""
     k, n, d = stack.shape
+    if suits_compiled(stack[0], even_small=True):
+        means = [_compiled_mean_of_ranks(matrix, ranks) for matrix in stack]
+        return torch.stack(means) if k > 1 else means[0][None]
     if n > _EXCHANGES_PAY_UP_TO or not stack.is_cpu:
         return mean_of_ranks(stack.transpose(0, 1).reshape(n, k * d), ranks).view(k, d)
     rows = list(stack.unbind(1))

@@ -11,6 +11,7 @@ from torch import Tensor
 from byzlab.core.layout import Layout
 from byzlab.core.randomness import normal_like
 
+from ...aggregators.kernels.order import sorted_rows
 from ..base import Forgery, View
 from ..support.vectors import unit
 
@@ -95,8 +96,8 @@ class Mixtures:
     @cached_property
     def _typical(self) -> list[Tensor]:
         """For each tensor, the honest updates' median value at each rank."""
-        ranked = (self._honest[:, part].sort(dim=1).values for part in self._tensors)
-        return [values.median(dim=0).values for values in ranked]
+        ranked = (sorted_rows(self._honest[:, part]) for part in self._tensors)
+        return [sorted_rows(values.T)[:, (len(values) - 1) // 2].contiguous() for values in ranked]
 
 
 def _in_box(push: Tensor, offsets: Tensor, deviation: Tensor) -> Tensor:

@@ -185,8 +185,7 @@ class Adversary(Lent):
             for group in wave:
                 prefix = f"{group.name}." if self._is_scenario else ""
                 shift = self._shift(group)
-                for view in self._views(group, round_number, updates):
-                    view = replace(view, _as_reported=as_reported, _understudy=understudy)
+                for view in self._views(group, round_number, updates, as_reported, understudy):
                     ids = view.ids[0], round_number, *view._addressee
                     self._keys.seed_global_generators(device, "global", *ids)
                     if (rows := group.attack.craft(view)) is not None:
@@ -243,20 +242,30 @@ class Adversary(Lent):
             for name, values in updates.payloads.items():
                 values[view._index] = payload[name]
 
-    def _views(self, group: Group, round_number: int, updates: Updates) -> Iterator[View]:
+    def _views(
+        self,
+        group: Group,
+        round_number: int,
+        updates: Updates,
+        as_reported: Reporting,
+        understudy: Callable[[], Understudy] | None,
+    ) -> Iterator[View]:
         ids, attackers = updates.ids.tolist(), self.attackers_in(round_number)
-        rows = np.flatnonzero([client in group.members for client in ids])
-        if not len(rows):
+        rows = [row for row, client in enumerate(ids) if client in group.members]
+        if not rows:
             return
-        is_honest = np.array([client not in attackers for client in ids])
-        honest = np.flatnonzero(is_honest) if is_honest.any() else rows
+        honest = np.array(
+            [row for row, client in enumerate(ids) if client not in attackers] or rows
+        )
         model = None if self._observed is None else self._observed[1]
         if model is not None and (shift := self._shift(group)) is not None:
             updates = replace(updates, deltas=updates.deltas + shift)
             model = ModelState(shift.new_zeros(shift.shape), model.buffers)
-        for part in rows[:, None] if group.attack.sees == Sees.OWN_DATA else [rows]:
-            shown = group.attack, updates, part, honest, model
-            yield View(round_number, self._keys, *shown, _receiver=self._receiver)
+        for part in [[row] for row in rows] if group.attack.sees == Sees.OWN_DATA else [rows]:
+            shown = group.attack, updates, np.array(part), honest, model
+            yield View(
+                round_number, self._keys, *shown, {}, understudy, as_reported, self._receiver
+            )
 
     def _shift(self, group: Group) -> Tensor | None:
         """What turns a receiver's rows into whole models, for an attack that works on those."""

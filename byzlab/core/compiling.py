@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 _FROM_ELEMENTS = 1 << 18  # in one matrix
+_SMALL_FROM_ELEMENTS = 1 << 14
 _UP_TO_ROWS = 1024  # A sorting network's work grows as n log² n.
 _FROM_ELEMENTS_IN_A_RUN = 1 << 29  # The kernels save about 5 ns on each.
 
-_is_allowed = ContextVar("compiling", default=True)
+_is_allowed: ContextVar[bool | None] = ContextVar("compiling", default=None)
 
 
 def matrices_repay_compiling(elements: int) -> bool:
@@ -32,9 +33,14 @@ def compiling(is_allowed: bool) -> Iterator[None]:
         _is_allowed.reset(token)
 
 
-def suits_compiled(matrix: Tensor) -> bool:
-    """Whether the kernels take it, and are worth loading for it."""
-    if matrix.numel() < _FROM_ELEMENTS or len(matrix) > _UP_TO_ROWS or not _is_allowed.get():
+def suits_compiled(matrix: Tensor, even_small: bool = False) -> bool:
+    """Whether the kernels take it, and are worth loading for it.
+
+    `even_small` is for a kernel that is quick to call, in a run that loads kernels anyway.
+    """
+    is_allowed = _is_allowed.get()
+    least = _SMALL_FROM_ELEMENTS if even_small and is_allowed else _FROM_ELEMENTS
+    if matrix.numel() < least or len(matrix) > _UP_TO_ROWS or is_allowed is False:
         return False
     is_plain = matrix.is_contiguous() and matrix.dtype == torch.float32 and not matrix.requires_grad
     return matrix.device.type == "cpu" and is_plain

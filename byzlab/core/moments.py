@@ -12,7 +12,7 @@ from byzlab.core.matrices import reduce_columns, run_on_column_blocks
 
 def column_moments(matrix: Tensor, rows: np.ndarray) -> tuple[Tensor, Tensor]:
     """Over the rows at these positions. The deviation is the sample's, and 0 for one row."""
-    if suits_compiled(matrix):
+    if suits_compiled(matrix, even_small=True):
         from byzlab.kernels.moments import moments
 
         both = matrix.new_empty(2, matrix.shape[1])

@@ -57,10 +57,7 @@ class Exchange:
             if is_attacked:
                 self._attack(inboxes, targets)
             steps = self._steps(inboxes, is_centred) if group.is_honest else _plain_steps(inboxes)
-            bases = (
-                self._trained.index_select(0, group.own_rows) if mixes_first else inboxes.origins
-            )
-            weights.index_copy_(0, group.own_rows, bases.add_(steps))
+            group.write_sums(self._trained if mixes_first else origins, steps, out=weights)
         return weights
 
     def _attack(self, inboxes: Inboxes, targets: set[int]) -> None:

@@ -77,7 +77,7 @@ class Forger:
         understudy: Callable[[], Understudy],
     ) -> None:
         """Overwrite the attackers' rows in one node's inbox."""
-        number, sizes, understudy = self._round, updates.sizes.copy(), cache(understudy)
+        number, sizes = self._round, updates.sizes.copy()
 
         def as_reported(sent: Updates) -> Updates:
             samples = sent.samples.copy()
@@ -96,6 +96,7 @@ class Forger:
             }
             facing = self._adversary.facing(number, receiver, attacks)
             if facing.rehearses:
+                understudy = cache(understudy)
                 stack.enter_context(understudy().checking_isolation(updates))
             facing.craft(number, updates, as_reported, understudy)
         if (updates.sizes != sizes).any():

@@ -29,7 +29,14 @@ class NodeGroup:
     f: int
     is_honest: bool
     rows: np.ndarray  # [k, m]: the senders' rows among all the nodes' models
-    own_rows: Tensor  # [k]
+    own_rows: Tensor | slice  # [k]; a slice where they are consecutive, which saves copying them
+
+    def write_sums(self, bases: Tensor, steps: Tensor, out: Tensor) -> None:
+        """Each node's row of `out` becomes its row of `bases`, plus its step."""
+        if isinstance(own := self.own_rows, slice):
+            torch.add(bases[own], steps, out=out[own])
+        else:
+            out.index_copy_(0, own, bases.index_select(0, own).add_(steps))
 
 
 def node_groups(network: Network, mixing: Mixing, like: Tensor) -> list[NodeGroup]:
@@ -48,11 +55,17 @@ def node_groups(network: Network, mixing: Mixing, like: Tensor) -> list[NodeGrou
                 senders = mixing.senders[entries]
                 own = (senders == nodes[:, None]).argmax(axis=1)
                 rows, own_rows = (np.searchsorted(network.present, v) for v in (senders, nodes))
-                index = torch.from_numpy(own_rows).to(like.device)
+                index = _as_index(own_rows, like.device)
                 weights = mixing.weights[entries]
                 yield NodeGroup(nodes, entries, senders, weights, own, f, is_honest, rows, index)
 
     return list(groups())
+
+
+def _as_index(rows: np.ndarray, device: torch.device) -> Tensor | slice:
+    first, last = int(rows[0]), int(rows[-1])
+    is_run = last - first == len(rows) - 1
+    return slice(first, last + 1) if is_run else torch.from_numpy(rows).to(device)
 
 
 class Inboxes:
@@ -67,13 +80,16 @@ class Inboxes:
         is_sound: np.ndarray,
     ) -> None:
         rows = group.rows
-        index = torch.from_numpy(rows.ravel()).to(models.device)
-        self.group, self.origins = group, origins.index_select(0, group.own_rows)
-        gathered = torch.index_select(models, 0, index, out=empty_matrix(rows.size, models))
+        index, own = torch.from_numpy(rows).to(models.device), group.own_rows
+        self.group = group
+        self.origins = origins[own] if isinstance(own, slice) else origins.index_select(0, own)
+        gathered = torch.index_select(
+            models, 0, index.view(-1), out=empty_matrix(rows.size, models)
+        )
         self.rows = gathered.view(*rows.shape, -1).sub_(self.origins[:, None])  # [k, m, d]
         self.sizes, self.losses = reported.sizes[rows], reported.losses[rows]
         self.samples = reported.samples[rows]
-        self.buffers = {n: b[index].unflatten(0, rows.shape) for n, b in reported.buffers.items()}
+        self.buffers = {name: values[index] for name, values in reported.buffers.items()}
         self.is_sound = is_sound[rows]  # [k, m]: whether a row is finite
 
     def check_again(self) -> None:

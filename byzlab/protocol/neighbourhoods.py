@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from byzlab.core.compiling import suits_compiled
 from byzlab.core.reach import Lent
 from byzlab.core.run_length import RunLength
 
@@ -69,10 +70,10 @@ class Neighbourhoods:
 
     def products(self) -> np.ndarray:
         """`[k, m, m]`: the offsets' inner products."""
-        products = self.offsets.bmm(self.offsets.mT).numpy(force=True).astype(float)
+        products = _upper_products(self.offsets)
         if not np.isfinite(products).all() and self._widen():
             return self.products()
-        return products / 2 + products.swapaxes(1, 2) / 2
+        return np.where(np.tri(products.shape[1], dtype=bool), products.mT, products)
 
     def mixed(self, shares: np.ndarray) -> Steps:
         """Each node's own row, moved by these `[k, m]` shares of the way to each neighbour's."""
@@ -94,3 +95,12 @@ class Neighbourhoods:
             return False
         self.offsets = self.rows.double() - self.own_rows[:, None].double()
         return True
+
+
+def _upper_products(stack: Tensor) -> np.ndarray:
+    if not suits_compiled(stack[0], even_small=True):
+        return stack.bmm(stack.mT).numpy(force=True).astype(float)
+    from byzlab.kernels.gram import upper_products
+
+    rows, width = np.arange(stack.shape[1]), stack.shape[2]
+    return np.stack([upper_products(matrix, rows, 0, width) for matrix in stack.numpy()])

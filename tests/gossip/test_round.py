@@ -156,6 +156,23 @@ def test_stacked_neighbourhoods_give_what_single_ones_do(rule, one_round, monkey
     close(together, one_round(*given)[2])
 
 
+@pytest.mark.parametrize("rule", ["median", "bridge", "geometric_median", "ios"])
+def test_a_long_runs_kernels_give_what_torch_does(rule, build, models):
+    graph = "topology=regular", "topology.degree=4", "num_byzantine=1", "attack=alie", "attack.z=1"
+    given = *graph, APART, f"aggregator={rule}", "model=mlp", "model.hidden=64"
+    short, long = (build(*given, f"rounds={rounds}") for rounds in (4, 100_000))
+    assert long.server.plan.compiles and not short.server.plan.compiles
+    short.step(), long.step()
+    close(models(long), models(short))
+
+
+def test_a_geometric_median_from_zero_starts_at_the_nodes_model(one_round):
+    given = "aggregator=geometric_median", "aggregator.start=zero", "aggregator.iterations=1"
+    start, trained, mixed = one_round("topology=ring", *given)
+    pulls = 1 / (trained[:3] - start[1]).norm(dim=1)
+    close(mixed[1], pulls @ trained[:3] / pulls.sum())
+
+
 def test_a_patched_rule_is_not_bypassed(one_round, monkeypatch):
     monkeypatch.setattr(type(create("median").rule), "aggregate", lambda s, u, c: u.deltas[0] * 0)
     start, _, mixed = one_round("topology=ring", "aggregator=median")
