@@ -15,14 +15,13 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override, OverrideType
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import ConfigAttributeError
 
 from byzlab.config.aliases import current_name, with_targets
 from byzlab.config.case_names import Claim, agreed_names, with_names
 from byzlab.config.departures import as_published, departures, has_published_numbers
 from byzlab.config.files import EXPERIMENT_KEYS, Folder, point_out_namesakes
 from byzlab.config.grid import Choice, Grid, Point, expand, is_under, parse, read_grid
-from byzlab.config.hydra_errors import explain, how_to_quote, plain_errors
+from byzlab.config.hydra_errors import MISSING_KEY, explain, how_to_quote, plain_errors
 from byzlab.config.layers import Layers, NotPlain, with_value
 from byzlab.config.limits import check_cells
 from byzlab.config.loader import config_loader
@@ -213,7 +212,7 @@ class Composer:
         for override in (choice[at] for at in last):
             try:
                 config = _with(config, override)
-            except ConfigAttributeError as error:
+            except MISSING_KEY as error:
                 if (which := (lines, override.input_line)) not in self._refusals:
                     self._refusals[which] = explain(error)
                 errors[override.key_or_group] = self._refusals[which]

@@ -11,10 +11,17 @@ from pathlib import Path
 import yaml
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf.errors import ConfigAttributeError, MissingMandatoryValue, OmegaConfBaseException
+from omegaconf.errors import (
+    ConfigAttributeError,
+    ConfigKeyError,
+    MissingMandatoryValue,
+    OmegaConfBaseException,
+)
 
-from byzlab.config.options import option_names, option_node
+from byzlab.config.options import CHAINED_GROUPS, option_names, option_node
 from byzlab.errors import InputError, unknown
+
+MISSING_KEY = ConfigAttributeError, ConfigKeyError  # a path's last key, and one before it
 
 _EXTRAS = {
     "hydra/launcher/ray": "ray",
@@ -52,18 +59,21 @@ def explain(error: BaseException) -> InputError:
         return InputError(f"cannot read {error.override!r} as key=value: {reason}")
     if isinstance(error, MissingMandatoryValue):
         return InputError(f"{error.full_key} has no default and must be set")
-    if isinstance(error, ConfigAttributeError) and error.parent_node is not None:
+    if isinstance(error, MISSING_KEY) and error.parent_node is not None:
         parent = str(error.full_key).rpartition(".")[0]
         is_users = not str(error.parent_node.get("_target_", "byzlab.")).startswith("byzlab.")
         options = option_names(parent) if parent and not is_users else []
-        if owners := [name for name in options if error.key in option_node(parent, name)]:
+        owners = [name for name in options if error.key in option_node(parent, name)]
+        if parent in CHAINED_GROUPS:  # A stage's parameters lie under its name.
+            owners = [name for name in options if name == error.key]
+        if owners:
             return InputError(f"{error.full_key} needs {parent}={' or '.join(owners)}")
         prefix = f"{parent}." if parent else ""
         siblings = [key for key in error.parent_node if key not in ("_target_", "hydra")]
         found = unknown("setting", str(error.full_key), (prefix + key for key in siblings))
         hint = f" (for a parameter that your YAML file lacks, type +{error.full_key}=VALUE)"
         return InputError(f"{found}{hint * is_users}")
-    if error.__cause__ and (isinstance(error.__cause__, ConfigAttributeError) or not str(error)):
+    if error.__cause__ and (isinstance(error.__cause__, MISSING_KEY) or not str(error)):
         return explain(error.__cause__)
     message = re.split(r"\n\s*(?:Config search path|See https?://|full_key:)", str(error))[0]
     return InputError(" ".join(message.split()))

@@ -104,6 +104,21 @@ def test_a_parameter_goes_only_to_the_options_that_have_it(cells):
     assert cells(command, "aggregator.name aggregator.tau") == expected
 
 
+def test_a_nested_parameter_goes_only_to_the_options_that_have_it(cells):
+    assert cells("pre=none,clip pre.clip.bound=1,3", "pre.name") == [("none",), *[("clip",)] * 2]
+    replaced = "experiment=ios_castles aggregator=mean pre=none attack=ipm"
+    assert cells(replaced, "pre.name") == [("none",)]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [("pre=nnm pre.clip.bound=1", "pre.clip needs pre=clip"), ("lcal.lr=1", "mean 'local'")],
+)
+def test_a_missing_section_is_named(cells, command, message):
+    with pytest.raises(InputError, match=message):
+        cells(command, "seed")
+
+
 def test_an_experiments_parameter_goes_with_the_option_it_was_for(cells):
     assert cells("experiment=alphas partition=iid", "partition.name") == [("iid",)]
 
