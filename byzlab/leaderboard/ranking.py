@@ -42,7 +42,7 @@ def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) ->
     lost = round(fmean(floor_of(board, name) for name in federations), _DIGITS)
     order, found = sorted(ranked, key=lambda name: (-means[name], -cleans[name], name)), {}
     for has_root in (False, True):
-        league = [name for name in order if _has_root(ranked[name]) == has_root]
+        league = [name for name in order if _has_root(board, ranked[name]) == has_root]
         # Holm's correction for a thousand pairs would leave a few seeds unable to show anything.
         ahead = clearly_better({n: by_seed[n] for n in league}, _RESOLUTION, ALPHA, True)
         tier, members = 1, list[str]()
@@ -57,8 +57,10 @@ def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) ->
     return {name: found[name] for name in order}
 
 
-def _has_root(row: Row) -> bool:
-    return any("root data" in standing.given for standing in row.ran.values())
+def _has_root(board: Board, row: Row) -> bool:
+    """A node's root set is its own samples, which are no advantage: every node has them."""
+    is_given = any("root data" in standing.given for standing in row.ran.values())
+    return is_given and not board.has_a_graph
 
 
 def floor_of(board: Board, federation: str) -> float:

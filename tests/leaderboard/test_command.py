@@ -12,12 +12,14 @@ import pytest
 
 import byzlab
 from byzlab.cli.leaderboard import main
+from byzlab.config.components import resolve
 from byzlab.config.composition import compose_config
 from byzlab.config.options import option_names, option_node
 from byzlab.errors import InputError
 from byzlab.leaderboard.board import Board, shipped_boards
 from byzlab.leaderboard.contest import Recheck
 from byzlab.leaderboard.entries import MOST_SETTINGS, entries_of
+from byzlab.leaderboard.ranking import places
 from byzlab.leaderboard.results import is_stale, read_rows
 from byzlab.sweeps.cells import run_in_turn
 
@@ -273,9 +275,16 @@ def test_only_a_board_with_a_graph_lists_the_rules_that_need_one():
     unlimited = (Board.read(n).model_copy(update={"rules": None}) for n in ("quick", "gossip"))
     with_server, with_graph = map(entries_of, unlimited)
     names = option_names("aggregator")
-    targets = {name: option_node("aggregator", name)["_target_"] for name in names}
+    classes = {name: resolve(option_node("aggregator", name)["_target_"]) for name in names}
     assert set(names) <= set(with_graph)
-    assert set(names) - set(with_server) == {n for n in names if ".gossip." in targets[n]}
+    assert set(names) - set(with_server) == {n for n in names if classes[n].needs_graph}
+
+
+def test_on_a_graph_a_rule_that_uses_the_nodes_samples_is_ranked_with_the_rest():
+    board = Board.read("gossip")
+    found = places(board, read_rows(board), list(board.federations))
+    assert not found["ubar"].has_root
+    assert found["ubar"].tier > found["bridge"].tier
 
 
 def test_the_manual_shows_the_stored_boards():
