@@ -5,7 +5,6 @@ import shutil
 import stat
 import zlib
 from collections.abc import Mapping, Sequence
-from hashlib import file_digest
 from pathlib import Path, PurePosixPath
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
@@ -13,7 +12,7 @@ from pydantic import ValidationError
 
 from byzlab.artifacts.manifest import FORMAT_VERSION, MANIFEST, Manifest, is_inside
 from byzlab.config.documents import reason_of
-from byzlab.core.files import replacing
+from byzlab.core.files import replacing, sha256_of
 from byzlab.errors import InputError
 
 MOST_BYTES = 2 << 30  # unpacked
@@ -21,11 +20,6 @@ MOST_BYTES_A_FILE = 256 << 20
 MOST_FILES = 200_000
 
 _UNREADABLE = BadZipFile, zlib.error, EOFError, ValueError, RuntimeError
-
-
-def sha256_of(file: Path) -> str:
-    with file.open("rb") as opened:
-        return file_digest(opened, "sha256").hexdigest()
 
 
 def write_artifact(folder: Path, manifest: Manifest, destination: Path) -> None:

@@ -5,8 +5,8 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
-from byzlab.artifacts.archive import sha256_of
 from byzlab.artifacts.manifest import Input
+from byzlab.core.files import sha256_of
 from byzlab.errors import InputError
 
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from zipfile import ZipFile, is_zipfile
 
-from byzlab.artifacts.archive import sha256_of
 from byzlab.artifacts.inputs import describe_input
 from byzlab.artifacts.manifest import MANIFEST
 from byzlab.artifacts.packing import Packed, pack
 from byzlab.config.own_code import own_folder
+from byzlab.core.files import sha256_of
 from byzlab.errors import InputError
 from byzlab.report.captions import counted
 from byzlab.report.packs import SUFFIX

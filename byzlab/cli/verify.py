@@ -12,13 +12,14 @@ from importlib.metadata import distributions
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from byzlab.artifacts.archive import sha256_of, unpack_artifact
+from byzlab.artifacts.archive import unpack_artifact
 from byzlab.artifacts.inputs import describe_input, match_inputs
 from byzlab.artifacts.manifest import RESULTS, TABLES, Manifest
 from byzlab.artifacts.reruns import furnish, rerun, sample
 from byzlab.artifacts.tables import is_shown
 from byzlab.artifacts.verification import Findings, examine
 from byzlab.cli.pack import conditions
+from byzlab.core.files import sha256_of
 from byzlab.errors import InputError
 from byzlab.report.captions import counted
 from byzlab.report.keys import select

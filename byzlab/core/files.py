@@ -1,10 +1,16 @@
-"""Writing files so that a kill at any moment loses nothing."""
+"""Hashing files, and writing them so that a kill at any moment loses nothing."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from hashlib import file_digest
 from pathlib import Path
 from typing import IO
+
+
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as opened:
+        return file_digest(opened, "sha256").hexdigest()
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """LIBSVM's format: a label and then `index:value` pairs on each line."""
 
-import hashlib
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path, PurePosixPath
@@ -11,6 +10,7 @@ from sklearn.datasets import load_svmlight_files
 from sklearn.preprocessing import normalize
 
 from byzlab.config.ranges import PositiveCount
+from byzlab.core.files import sha256_of
 from byzlab.data.dataset import Dataset
 from byzlab.data.download import download, find
 from byzlab.data.files import read_text
@@ -25,7 +25,7 @@ def published_libsvm_dataset(
     """Read a file of LIBSVM's collection from `data_dir/libsvm`, downloading it if missing."""
 
     def is_sound(file: Path) -> bool:
-        return hashlib.sha256(file.read_bytes()).hexdigest() == sha256
+        return sha256_of(file) == sha256
 
     path = (data_dir / "libsvm" / PurePosixPath(url).name).absolute()
     if not path.exists():

@@ -10,7 +10,6 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
-from hashlib import file_digest
 from itertools import islice
 from pathlib import Path
 from types import FrameType, ModuleType
@@ -18,7 +17,7 @@ from typing import Any
 
 from byzlab.config.aliases import ROOT
 from byzlab.config.settings import decisive, digest
-from byzlab.core.files import replacing
+from byzlab.core.files import replacing, sha256_of
 from byzlab.core.reach import Reach, is_code, is_installed, is_machinery, names_of, texts_of
 from byzlab.errors import Damaged
 from byzlab.store.folder import RunFolder
@@ -182,8 +181,7 @@ def _file_hash(path: Path) -> str:
             stamps = ((file, file.stat()) for file in files if file.is_file())
             return digest([[str(file), s.st_size, s.st_mtime_ns] for file, s in stamps])[:12]
         if path.is_file():
-            with path.open("rb") as file:
-                return file_digest(file, "sha256").hexdigest()[:12]
+            return sha256_of(path)[:12]
     return ""
 
 

@@ -1,10 +1,10 @@
 """Files that settings name, pinned by their hashes so that an edited one gives a new run."""
 
 from collections.abc import Mapping
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from byzlab.core.files import sha256_of
 from byzlab.errors import InputError
 from byzlab.store.folder import RunFolder
 
@@ -25,7 +25,7 @@ def pinned(node: Any) -> Any:
     if _KEY in node and node.get("path") is not None:
         file = named_file(str(node["path"]))
         try:
-            result[_KEY] = sha256(file.read_bytes()).hexdigest()[:12]
+            result[_KEY] = sha256_of(file)[:12]
         except OSError as error:
             raise InputError(f"cannot read {file}: {error.strerror}") from error
         if node[_KEY] not in (None, result[_KEY]):
