@@ -32,6 +32,7 @@ FEDERATION = (
     f"num_byzantine=4 aggregator=history_trust local.steps=20 rounds={ROUNDS} eval_every={ROUNDS} "
     "engine=compiled"
 )
+WITH_BATCH_NORM = "model=custom", "model._target_=benchmarks.normalised.lenet", "engine=auto"
 CHEQUERED = "attack=composed attack/trigger=chequered"
 ATTACKS = {
     "backdoor": "attack=backdoor",
@@ -124,23 +125,23 @@ class Seed:
             server.pool.load_state_dict(before["clients"])
             while server.round <= ROUNDS:
                 server.run_round()
-            return {"weights": server.model.weights, "attack": adversary.state_dict()}
+            return {**_stored(server.model), "attack": adversary.state_dict()}
 
         after = self._cached([attack, repair], play)
         adversary.load_state_dict(after["attack"])
-        return ModelState(after["weights"], {}), next(iter(adversary.success_sets().values()), None)
+        return _restored(after), next(iter(adversary.success_sets().values()), None)
 
     def _repaired(self, model: ModelState, repair: str) -> ModelState:
         def apply() -> dict[str, Any]:
             if repair not in self._stages:
                 self._stages[repair] = self._build([], repair).server.plan.repair
             stage = self._stages[repair]
-            return {"weights": stage.close(stage.after_round(model, ROUNDS)).weights}
+            return _stored(stage.close(stage.after_round(model, ROUNDS)))
 
         if repair == "none":
             return model
         source = None if repair == "root_alone" else model.sha256()  # It ignores the model.
-        return ModelState(self._cached([source, repair], apply)["weights"], {})
+        return _restored(self._cached([source, repair], apply))
 
     def _build(self, attack: list[str], repair: str) -> Simulation:
         chosen = f"repair={repair}".split()
@@ -159,6 +160,14 @@ class Seed:
         with replacing(path) as file:
             write_archive(file, made)
         return made
+
+
+def _stored(model: ModelState) -> dict[str, Any]:
+    return {"weights": model.weights, "buffers": dict(model.buffers)}
+
+
+def _restored(stored: dict[str, Any]) -> ModelState:
+    return ModelState(stored["weights"], stored["buffers"])
 
 
 def outside_samples(cache: Path) -> Path:
@@ -185,13 +194,15 @@ def main() -> None:
         "--repairs", nargs="*", default=REPAIRS, help="as in 'distil repair.keep=0'"
     )
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--batch-norm", action="store_true", help="after each convolution")
     parser.add_argument("--set", nargs="*", default=[], help="overrides for every run")
     parser.add_argument(
         "--cache", type=Path, default="results/repair_models", help="delete it after editing code"
     )
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
-    seeds = [Seed([*arguments.set, f"seed={seed}"], arguments.cache) for seed in arguments.seeds]
+    settings = [*WITH_BATCH_NORM * arguments.batch_norm, *arguments.set]
+    seeds = [Seed([*settings, f"seed={seed}"], arguments.cache) for seed in arguments.seeds]
     print("Each cell: accuracy; attack success; gain over never poisoned (on the worst seed)\n")
     print("| Attack |", " | ".join(["none", *arguments.repairs]), "| CPU s |")
     print("|---" * (len(arguments.repairs) + 3) + "|")
