@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Protocol
 
 import torch
@@ -22,11 +23,14 @@ from byzlab.protocol.optimizer import ServerOptimizer
 
 logger = logging.getLogger(__name__)
 
+_MOST_DELAY = 8  # rounds
 _UNREPEATABLE = "copies of the rule answer the same rows differently, so rehearsals may mislead"
 _REMEDY = "Keep its state in self.state, not in a file or a library, and draw from context.rng"
 
 
 class DefenceLike(Protocol):
+    def broadcast(self, weights: Tensor, context: Context) -> Tensor: ...
+
     def step(
         self, updates: Updates, context: Context, watcher: Watcher | None = None
     ) -> Outcome: ...
@@ -39,7 +43,7 @@ class Rehearsal:
     weights: Mapping[int, float] | None  # by client, if the rule says
 
 
-@dataclass(frozen=True)
+@dataclass
 class OpenRound:
     """The rest of the round in progress, which a rehearsal goes through as the server will."""
 
@@ -50,6 +54,7 @@ class OpenRound:
     optimizer: ServerOptimizer
     receive: Callable[[Updates], Updates]  # from what clients would send to what the server holds
     context: Callable[[int, int | None], Context]  # for so many rows, and a draw or the real one
+    delay: int | None = None  # the rounds until this one's rows move the model, once it is known
 
 
 @dataclass
@@ -79,22 +84,24 @@ class Understudy:
     def play(self, updates: Updates, watcher: Watcher | None = None) -> Rehearsal:
         """Close a round, after which the defence is a round older and the model is as it was.
 
-        With a `watcher`, the defence's stages run inside it and `delta` keeps its graph.
+        With a `watcher`, the defence's stages run inside it and `delta` keeps its graph. If the
+        rule holds its step back, the rehearsal is of the first model that the rows affect.
         """
-        start = self._open.start
-        if (outcome := self.judge(updates, watcher)) is None:
-            return Rehearsal(start, start.weights * 0, None)
-        weights = self._open.optimizer.preview(start.weights, outcome.delta.detach())
-        return Rehearsal(ModelState(weights, outcome.buffers), outcome.delta, outcome.weights)
+        if self._open.delay is None:
+            self._open.delay = self._delay(updates)
+        rehearsal = self._close(updates, self._open.start, watcher)
+        if not self._open.delay:
+            return rehearsal
+        later = self.fork(self._draw)._going_on(updates, rehearsal.model)
+        model = next(islice(later, self._open.delay - 1, None))
+        return Rehearsal(model, model.weights - self._open.start.weights, rehearsal.weights)
 
     def judge(self, updates: Updates, watcher: Watcher | None = None) -> Outcome | None:
         """The defence's answer alone; None if the round would be skipped."""
         if not self._is_fork:
             raise RuntimeError("this understudy is the real defence: play a fork of it")
         received = self._open.receive(updates.copy())  # The rule may write to its input.
-        context = self._open.context(len(received), self._draw)
-        keys = context.keys if self._draw is None else self._keys(self._draw)
-        context = replace(context, round=self._round, history=self._history, keys=keys, log={})
+        context = self._context(len(received))
         self._round += 1
 
         def step(rows: Updates, context: Context) -> Outcome:
@@ -131,6 +138,53 @@ class Understudy:
         yield
         if is_repeatable and not torch.allclose(before, answer(), rtol=1e-3):
             raise CannotCopy(f"rehearsals on copies of the rule changed the real one. {_REMEDY}")
+
+    def _close(
+        self, updates: Updates, start: ModelState, watcher: Watcher | None = None
+    ) -> Rehearsal:
+        if (outcome := self.judge(updates, watcher)) is None:
+            return Rehearsal(start, start.weights * 0, None)
+        weights = self._open.optimizer.preview(start.weights, outcome.delta.detach())
+        return Rehearsal(ModelState(weights, outcome.buffers), outcome.delta, outcome.weights)
+
+    def _going_on(self, updates: Updates, model: ModelState) -> Iterator[ModelState]:
+        """The model after each further round, in which the same rows are sent."""
+        updates = replace(updates, deltas=updates.deltas.detach())
+        while True:
+            with self._defence.acting() as defence:
+                sent = defence.broadcast(model.weights, self._context(len(updates)))
+            yield (model := self._close(updates, ModelState(sent, model.buffers)).model)
+
+    def _delay(self, updates: Updates) -> int:
+        """The rounds for which these rows and their opposites lead to the same model.
+
+        A rule may keep its step for a later round, or add it to the next broadcast. It is 0 if the
+        rows never matter, or if the rule fails on them, since attackers can't send these.
+        """
+
+        def models(sign: int) -> Iterator[ModelState]:
+            rows, fork = (
+                replace(updates, deltas=updates.deltas.detach() * sign),
+                self.fork(self._draw),
+            )
+            yield (first := fork._close(rows, self._open.start).model)
+            yield from islice(fork._going_on(rows, first), _MOST_DELAY)
+
+        both, device = (models(1), models(-1)), updates.deltas.device
+        with suppress(Exception):
+            for delay in range(1 + _MOST_DELAY):
+                pair = []
+                for side in both:
+                    with self._open.keys.global_generators(device, "delay", delay):
+                        pair.append(next(side).weights)
+                if not torch.equal(*pair):
+                    return delay
+        return 0
+
+    def _context(self, rows: int) -> Context:
+        context = self._open.context(rows, self._draw)
+        keys = context.keys if self._draw is None else self._keys(self._draw)
+        return replace(context, round=self._round, history=self._history, keys=keys, log={})
 
     def _keys(self, draw: int) -> Keys:
         return self._open.keys.branch("understudy", draw)

@@ -252,6 +252,40 @@ def test_a_rehearsal_foresees_the_real_step(settings):
     assert compared
 
 
+class InTheBroadcast(byzlab.Aggregator):
+    def broadcast(self, weights, context):
+        return weights + self.state.pop("step", 0)
+
+    def aggregate(self, updates, context):
+        self.state["step"] = updates.deltas.mean(dim=0)
+        return torch.zeros_like(self.state["step"])
+
+
+class TwoRoundsLate(byzlab.Aggregator):
+    def aggregate(self, updates, context):
+        mean = updates.deltas.mean(dim=0)
+        step, *self.state["queue"] = [*self.state.get("queue", [mean * 0] * 2), mean]
+        return step
+
+
+class Foreseeing(Attack):
+    sees, trains = Sees.DEFENCE, False
+
+    def craft(self, view):
+        self.models = []
+        for value in (0.0, 8.0):
+            with view.sending(Forgery(view.zeros() + value)) as updates:
+                self.models.append(view.understudy.fork(1).play(updates).model.weights)
+        return view.zeros()
+
+
+@pytest.mark.parametrize("name", ["InTheBroadcast", "TwoRoundsLate"])
+def test_a_rehearsal_sees_a_step_that_the_rule_holds_back(name):
+    simulation = play(*rule(name), f"+attack._target_={__name__}.Foreseeing")
+    calm, pushed = simulation.adversary.groups[0].attack.models
+    torch.testing.assert_close(pushed - calm, torch.full_like(calm, 2 * 8 / 8))
+
+
 class FollowingTheRoot(byzlab.Aggregator):
     root_size = 100
 

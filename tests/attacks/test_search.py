@@ -65,8 +65,9 @@ def test_it_keeps_to_its_budget_and_never_sees_a_real_draw(budget, play, monkeyp
     rows, _ = play(*against("Drawing"), f"attack.rehearsals={budget}")
     spent = [row["attack"]["rehearsals"] for row in rows]
     assert budget / 2 < max(spent) <= budget
-    # Each round has its real call, and three that check that the rehearsals left no trace.
-    assert len(Drawing.calls) == sum(spent) + 4 * len(rows)
+    # Each round has its real call, three that check that the rehearsals left no trace, and two
+    # that look for a step that is held back.
+    assert len(Drawing.calls) == sum(spent) + 6 * len(rows)
     for kind in range(4):
         real = [row["defence"]["draws"][kind] for row in rows]
         assert sum(call[kind] in real for call in Drawing.calls) == len(rows)
