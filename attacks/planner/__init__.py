@@ -2,5 +2,6 @@
 
 from .attack import Planner
 from .backdoor import PlannerBackdoor
+from .median import PlannerMedian
 
-__all__ = ["Planner", "PlannerBackdoor"]
+__all__ = ["Planner", "PlannerBackdoor", "PlannerMedian"]

@@ -62,6 +62,12 @@ class Planner(Attack):
     def surrogate(self, samples: Split) -> Surrogate:
         return Surrogate(self.scene, samples)
 
+    def unrehearsed(
+        self, view: View, memory: dict[str, Any], known: Tensor, push: Tensor, step: Tensor
+    ) -> Tensor:
+        """What it sends if it doesn't know the rule. `step` is the one expected without a push."""
+        return Unrehearsed(view, memory).rows(known, push, step)
+
     def _craft(self, view: View) -> Tensor:
         # Attackers that don't collude each have a plan of their own.
         memory = self.state.setdefault(
@@ -84,7 +90,7 @@ class Planner(Attack):
         view.log.update({name: getattr(dynamics, name) for name in _LOGGED})
 
         if rehearsed is None:
-            return Unrehearsed(view, memory).rows(known, push, -dynamics.rate * gradient)
+            return self.unrehearsed(view, memory, known, push, -dynamics.rate * gradient)
         mixtures = Mixtures(view, self.scene.layout, push, gradient, memory.get("sent", {}))
         return rehearsed.rows(mixtures, push / dynamics.reach, self.rehearsals)
 

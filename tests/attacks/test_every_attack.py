@@ -15,6 +15,7 @@ OWN_SETTINGS = {
     "chameleon": ["model=mlp", "attack.training.epochs=1"],
     "planner": ["attack.horizon=3", "attack.rehearsals=8"],
     "planner_backdoor": ["attack.horizon=3", "attack.rehearsals=8"],
+    "planner_median": ["attack.horizon=3"],
     "repair_aware": ["attack.trigger.steps=3", "attack.trigger.refresh=2"],
     "shift_back": ["num_byzantine=5"],
     "iba": ["attack.trigger.steps=2"],
@@ -57,7 +58,7 @@ def assert_engines_agree(name, engines, **settings):
 @every_attack
 @pytest.mark.slow
 def test_engines_agree(name):
-    if name in ("search", "planner", "planner_backdoor"):
+    if name in ("search", "planner", "planner_backdoor", "planner_median"):
         pytest.skip(NEAR_TIES)
     assert_engines_agree(name, ["batched", "compiled"])
 

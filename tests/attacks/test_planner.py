@@ -164,6 +164,22 @@ class Brittle(byzlab.Aggregator):
         return updates.deltas.mean(dim=0)
 
 
+@pytest.mark.parametrize("clients", [9, 10])
+def test_the_median_form_sends_the_nearest_values_that_move_the_median_all_the_way(clients):
+    given = f"num_clients={clients}", "num_byzantine=3", "model=logreg", "rounds=2"
+    simulation = byzlab.build([*given, "attack=planner_median", "aggregator=median"])
+    report, attack = simulation.server.run_round(), simulation.adversary.groups[0].attack
+    is_attacker = np.isin(report.updates.ids, simulation.adversary.byzantine)
+    honest, sent = (report.updates.deltas.numpy()[which] for which in (~is_attacker, is_attacker))
+    side = np.where(attack.state["all"]["pushes"][0] > 0, 1, -1)
+
+    def median(rows):
+        return np.median(np.concatenate([honest, rows]), axis=0)
+
+    np.testing.assert_allclose(median(sent), median(sent + side), atol=1e-7)
+    assert (side * (median(sent) - median(sent - 1e-4 * side)) > 0).mean() > 0.9
+
+
 def test_a_crash_in_a_rehearsal_is_logged(play):
     rows, _ = play(*SMALL, "~aggregator.weighting", f"aggregator._target_={__name__}.Brittle")
     assert rows[0]["attack"]["defence_error"].startswith("AssertionError")
