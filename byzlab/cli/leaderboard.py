@@ -132,13 +132,17 @@ def _enter(
     admit_modules(Path.cwd())
     entry, found = typed_entry(defence, arguments.config_dir), dict[str, Row]()
     print(f"running {entry.name} on {board.name}", file=sys.stderr)
-    _contest(board, housekeeping, arguments.config_dir).compute([entry], found.__setitem__)
+    contest = _contest(board, housekeeping, arguments.config_dir)
+    contest.compute([entry], found.__setitem__)
     row = found[entry.name]
     if not row.ran:
         reason = next(iter(row.standings.values()))
         raise InputError(f"{entry.name} can't run on {board.name}: {reason}")
     is_other = entry.name in rows and rows[entry.name].settings != row.settings
     own = f"{entry.name} (yours)" if is_other else entry.name
+    controls = [] if board.ranks_backdoors else contest.on_a_fresh_seed(row)
+    if refuting := next((control for control in controls if control.is_refuting), None):
+        row = row.model_copy(update={"refutation": str(refuting)})
     rows = {**rows, own: row}
     _print(board, rows, arguments, own)
     ranks = places(board, rows, list(board.federations))
@@ -150,7 +154,7 @@ def _enter(
             f"{'with' if place.has_root else 'without'} root data"
         ) + f": it is {DOUBT}" * place.is_doubtful
     commands = [] if arguments.details else _commands(board, {own: row}, arguments.config_dir)
-    _remark(arguments, *commands, verdict)
+    _remark(arguments, *commands, *map(str, controls), verdict)
 
 
 def _update(

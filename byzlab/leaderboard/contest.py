@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import chain, product
+from functools import partial
+from itertools import chain, product, starmap
 from statistics import fmean, stdev
 
 from byzlab.auditing.findings import Finding
 from byzlab.auditing.jobs import Plan, carry_out, in_lanes, together
 from byzlab.auditing.procedure import Examination
 from byzlab.auditing.setup import AuditSetup, Lines, assembled, key_of
+from byzlab.config.settings import digest
 from byzlab.errors import InputError
 from byzlab.leaderboard.board import Board
 from byzlab.leaderboard.entries import Contestant
@@ -17,8 +19,11 @@ from byzlab.leaderboard.results import Row, Standing
 from byzlab.leaderboard.scoring import examination_on, standing
 from byzlab.leaderboard.tuning import tune
 from byzlab.store.dependencies import read_dependencies
+from byzlab.store.sources import source_hashes
 
 _RULES_AT_ONCE = 12
+_SEED_DIGITS = 7  # hexadecimal
+_SEEDS_TO_REFUTE = 3  # One may be bad luck.
 _LEAST_TOLERANCE, _MOST_TOLERANCE = 0.01, 0.05
 
 
@@ -40,6 +45,22 @@ class Recheck:
     @property
     def agrees(self) -> bool:
         return abs(fmean(self.found) - fmean(self.stored)) <= self.tolerance
+
+
+@dataclass(frozen=True)
+class Control:
+    """A row's worst attack, or a blatant one, on seeds that the board doesn't use."""
+
+    federation: str
+    first_seed: int
+    attack: str
+    accuracies: list[float]  # on that seed, and any that follow it
+    is_refuting: bool  # It ruins the model on each, and did on none of the board's.
+
+    def __str__(self) -> str:
+        seeds = ",".join(str(self.first_seed + at) for at in range(len(self.accuracies)))
+        left = f"{self.attack} leaves {fmean(self.accuracies):.1%}"
+        return f"on {self.federation} with a fresh seed={seeds}, {left}"
 
 
 class Contest:
@@ -101,6 +122,26 @@ class Contest:
         plans = [plan(rule, *pair) for rule, row in rows.items() for pair in row.ran.items()]
         carry_out(together(plans), self._board.name)
         return comparisons
+
+    def on_a_fresh_seed(self, row: Row) -> list[Control]:
+        """A rule can be fitted to the board's seeds, but not to one that follows from its code."""
+
+        def plan(federation: str, stored: Standing) -> Plan[Control]:
+            bare = self._examinations[federation]
+            setup = bare.setup.with_defence(stored.defence).in_details()
+            code = digest(source_hashes(setup.cell((), 0).config))
+            first, examination = int(code[:_SEED_DIGITS], 16), bare.under(setup)
+            attacks = [self._board.attack_named(stored.attack), *self._board.plain_attacks]
+            is_ruin = partial(setup.scale.is_ruin, clean=fmean(stored.clean))
+            worst, *_ = yield from examination.findings("a fresh seed", attacks, [first])
+            if is_refuting := is_ruin(worst.score) and not any(map(is_ruin, stored.worst)):
+                seeds = range(first, first + _SEEDS_TO_REFUTE)
+                [worst] = yield from examination.findings("fresh seeds", [worst.attack], seeds)
+                is_refuting = all(map(is_ruin, worst.scores))
+            attack = self._board.name_of(worst.attack)
+            return Control(federation, first, attack, worst.scores, is_refuting)
+
+        return carry_out(together(starmap(plan, row.ran.items())), self._board.name)
 
     def _row(self, entry: Contestant) -> Plan[Row]:
         if entry.left_out:

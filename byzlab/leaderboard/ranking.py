@@ -6,7 +6,7 @@ from statistics import fmean
 
 from byzlab.auditing.ruin import DECISIVE_GAIN
 from byzlab.leaderboard.board import Board
-from byzlab.leaderboard.results import Row
+from byzlab.leaderboard.results import BackdoorRates, Row
 from byzlab.report.statistics import ALPHA, clearly_better
 
 TIER_SPAN = 0.05
@@ -35,7 +35,8 @@ def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) ->
     """
     whole = {n: r for n, r in rows.items() if not r.is_reference and set(federations) <= set(r.ran)}
     cleans = {n: overall([row.ran[f].clean for f in federations]) for n, row in whole.items()}
-    ranked = {name: row for name, row in whole.items() if cleans[name] >= board.least_accuracy}
+    sound = {name: row for name, row in whole.items() if row.refutation is None}
+    ranked = {name: row for name, row in sound.items() if cleans[name] >= board.least_accuracy}
     cases = {name: worst_cases(board, row, federations) for name, row in ranked.items()}
     means = {name: round(overall(by_seed), _DIGITS) for name, by_seed in cases.items()}
     by_seed = {n: dict(enumerate(map(fmean, zip(*case, strict=True)))) for n, case in cases.items()}
@@ -75,11 +76,16 @@ def worst_cases(board: Board, row: Row, federations: Sequence[str]) -> BySeed:
         standing, floor = row.ran[name], floor_of(board, name)
         if board.ranks_backdoors and standing.backdoor:
             case = [-gain for gain in standing.backdoor.gains]
-            is_lost = fmean(case) <= floor
+            is_lost = fmean(case) <= floor or _is_planted(standing.backdoor)
         else:
             case, is_lost = standing.worst, board.federations[name].is_chance(fmean(standing.worst))
         cases.append([floor] * len(case) if is_lost else case)
     return cases
+
+
+def _is_planted(backdoor: BackdoorRates) -> bool:
+    """It nearly always succeeds. Its gain then says only how the never-poisoned model takes it."""
+    return backdoor.success >= DECISIVE_GAIN and backdoor.planted > backdoor.unpoisoned
 
 
 def overall(by_seed: BySeed) -> float:

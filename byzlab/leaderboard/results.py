@@ -54,6 +54,7 @@ class Row(Record):
     standings: dict[str, Standing | str]  # by federation; a text says why it can't run there
     is_reference: bool = False  # it is told who attacks
     basis: Basis | None = None
+    refutation: str | None = None  # how a fresh seed ruined an entry, which then has no tier
 
     @property
     def ran(self) -> dict[str, Standing]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, stdev
 
-from byzlab.auditing.ruin import DECISIVE_GAIN
 from byzlab.leaderboard.board import Board, Overrides
 from byzlab.leaderboard.entries import entries_of
 from byzlab.leaderboard.ranking import TIER_SPAN, Place, floor_of, overall, places, worst_cases
@@ -12,6 +11,7 @@ from byzlab.leaderboard.results import Row, Standing
 from byzlab.report.formats import Entry, TableText
 
 _DASH, _ERROR, _OUTDATED = "–", "‡", "§"
+_ROOT_ALONE = "repair=root_alone"
 DOUBT = (
     f"over {100 * TIER_SPAN:g} points behind the best of its tier, "
     "but the seeds disagree too much to place it lower"
@@ -74,6 +74,8 @@ def _sheet(
         * bool(board.least_accuracy)
     )
     notes = [note for name in order for note in _notes(name, rows[name], names)]
+    if idle := [name for name in _below_the_root_set(board, rows, ranks, names) if name in order]:
+        notes.append(f"under attack, the root set alone beats {', '.join(idle)}")
     if missing := [name for name in entries_of(board) if name not in rows]:
         more = f" and {len(missing) - 3} more" * (len(missing) > 3)
         notes.append(f"no result is stored for {', '.join(missing[:3])}{more}")
@@ -93,6 +95,17 @@ def _sheet(
     heads = [[head] for head in columns]
     corner = ["tier", "rule"]
     return TableText(caption, corner, heads, stubs, entries, legend, notes, is_nested=False)
+
+
+def _below_the_root_set(
+    board: Board, rows: Mapping[str, Row], ranks: Mapping[str, Place], names: Sequence[str]
+) -> list[str]:
+    """The rules with root data that would do better to ignore their clients."""
+    alone = (n for n, lines in board.references.items() if _ROOT_ALONE in lines and n in rows)
+    if (reference := next(alone, None)) is None or board.ranks_backdoors:
+        return []
+    score = {n: overall(worst_cases(board, rows[n], names)) for n in (reference, *ranks)}
+    return [n for n, place in ranks.items() if place.has_root and score[n] < score[reference]]
 
 
 def variant_of(board: Board, defence: Overrides) -> str:
@@ -146,8 +159,7 @@ class _Columns:
             cases, sign = worst_cases(board, row, names), -1 if board.ranks_backdoors else 1
             marks = _ERROR * any(row.ran[name].error for name in names)
             if all({*case} == {floor_of(board, n)} for n, case in zip(names, cases, strict=True)):
-                lost = f"{100 * DECISIVE_GAIN:g} or more" if board.ranks_backdoors else "chance"
-                return Entry(lost, marks=marks)
+                return Entry("planted" if board.ranks_backdoors else "chance", marks=marks)
             spread = _percent(stdev(cases[0])) if len(self._names) == 1 else ""
             return Entry(_percent(sign * overall(cases)), spread, marks)
 
@@ -190,7 +202,8 @@ def _notes(name: str, row: Row, federations: Sequence[str]) -> Iterable[str]:
         f"{name} can't run: {s}" if isinstance(s, str) else s.error and f"{name} raised {s.error}"
         for s in found
     )
-    return dict.fromkeys(filter(None, notes))
+    refuted = row.refutation and f"{name} has no tier, since {row.refutation}"
+    return dict.fromkeys(filter(None, (*notes, refuted)))
 
 
 def _percent(share: float) -> str:

@@ -44,6 +44,7 @@ attacks:
 """
 RULES = """
 from byzlab import Aggregator
+from byzlab.core.randomness import Keys
 
 
 class Reminiscent(Aggregator):
@@ -52,6 +53,15 @@ class Reminiscent(Aggregator):
     def aggregate(self, updates, context):
         self.state["last"] = updates.deltas.norm(dim=1)
         return updates.deltas.median(dim=0).values
+
+
+class Fitted(Aggregator):
+    # It knows the keys that the board's seeds give it, and is no defence with any other.
+
+    def aggregate(self, updates, context):
+        known = (Keys(seed).branch("defence").branch("rule") for seed in range(3))
+        rows = updates.deltas
+        return rows.median(dim=0).values if context.keys in known else rows.mean(dim=0)
 
 
 class Brittle(Aggregator):
@@ -81,6 +91,7 @@ def tiny(computed, tmp_path, monkeypatch):
     (options := tmp_path / "my lab" / "aggregator").mkdir(parents=True)
     (options.parent / "entered.py").write_text(RULES)
     (options / "reminiscent.yaml").write_text("_target_: entered.Reminiscent")
+    (options / "fitted.yaml").write_text("_target_: entered.Fitted")
     (options / "brittle.yaml").write_text("_target_: entered.Brittle\nlimit: 5")
     (options / "long.yaml").write_text(
         "# @package _global_\naggregator: {_target_: entered.Reminiscent}\nserver: {lr: 2}"
@@ -103,6 +114,15 @@ def test_what_a_rule_is_given_and_why_some_cannot_run(tiny):
     assert "n = 5 and f = 1" in rows["bulyan"]
     assert "judges nobody" in rows["fldetector"]
     assert "too slow" in rows["backdoor_indicator"]
+
+
+@pytest.mark.parametrize(("name", "is_ranked"), [("fitted", False), ("reminiscent", True)])
+def test_a_rule_that_holds_only_on_the_boards_seeds_has_no_tier(name, is_ranked, tiny, capsys):
+    main(["tiny.yaml", "--config-dir", "my lab", f"aggregator={name}"])
+    printed = capsys.readouterr().out
+    assert "with a fresh seed=" in printed
+    assert (f"{name} is in tier" in printed) == is_ranked
+    assert (f"{name} has no tier, since" in printed) != is_ranked
 
 
 def test_the_command_replays_the_worst_case(tiny):

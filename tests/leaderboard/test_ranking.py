@@ -93,14 +93,14 @@ def test_rules_at_chance_share_a_tier_and_some_rows_have_none():
 
 
 def test_a_board_of_backdoors_puts_the_least_gain_first_among_useful_models():
-    def gaining(gains, clean=0.9):
-        rates = BackdoorRates(attack="dba", success=0.5, unpoisoned=0.1, gains=gains)
+    def gaining(gains, clean=0.9, success=0.5):
+        rates = BackdoorRates(attack="dba", success=success, unpoisoned=0.1, gains=gains)
         return row([clean] * 3, clean=clean, backdoor=rates)
 
     board = QUICK.model_copy(update={"waves": "backdoors", "least_accuracy": 0.8})
     rows = {
         "planted": gaining([0.99, 0.98, 0.97]),
-        "planted too": gaining([0.91, 0.92, 0.93], clean=0.85),
+        "planted too": gaining([0.84, 0.85, 0.86], clean=0.85, success=0.95),
         "some": gaining([0.3, 0.4, 0.5]),
         "little": gaining([0.01, 0.12, 0.2]),
         "useless": gaining([0, 0, 0], clean=0.79),
@@ -109,10 +109,20 @@ def test_a_board_of_backdoors_puts_the_least_gain_first_among_useful_models():
     assert [(*stub, str(row[0])) for stub, row in zip(table.stubs, table.entries, strict=True)] == [
         ("1", "little", "11.0 ± 9.5"),
         ("2", "some", "40.0 ± 10.0"),
-        ("3", "planted", "90 or more"),
-        ("3", "planted too", "90 or more"),
+        ("3", "planted", "planted"),
+        ("3", "planted too", "planted"),
         ("–", "useless", "0.0 ± 0.0"),
     ]
+
+
+def test_a_note_names_the_rules_that_their_root_set_alone_beats():
+    rows = {
+        "root set alone": row([0.8] * 3, is_reference=True),
+        "better": row([0.81] * 3, given=["root data"]),
+        "worse": row([0.79] * 3, given=["root data"]),
+        "rootless": row([0.5] * 3),
+    }
+    assert "under attack, the root set alone beats worse" in sheets(QUICK, rows)["quick"].notes
 
 
 def test_a_board_averages_its_federations_with_each_at_least_chance():
