@@ -44,6 +44,8 @@ def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) ->
     order, found = sorted(ranked, key=lambda name: (-means[name], -cleans[name], name)), {}
     for has_root in (False, True):
         league = [name for name in order if _has_root(board, ranked[name]) == has_root]
+        if all(means[name] == lost for name in league):  # A first tier would flatter them.
+            continue
         # Holm's correction for a thousand pairs would leave a few seeds unable to show anything.
         ahead = clearly_better({n: by_seed[n] for n in league}, _RESOLUTION, ALPHA, True)
         tier, members = 1, list[str]()
@@ -55,7 +57,7 @@ def places(board: Board, rows: Mapping[str, Row], federations: Sequence[str]) ->
             members.append(name)
             lag = round(means[members[0]] - means[name], _DIGITS)
             found[name] = Place(tier, has_root, lag > TIER_SPAN)
-    return {name: found[name] for name in order}
+    return {name: found[name] for name in order if name in found}
 
 
 def _has_root(board: Board, row: Row) -> bool:

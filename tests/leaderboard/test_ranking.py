@@ -115,6 +115,11 @@ def test_a_board_of_backdoors_puts_the_least_gain_first_among_useful_models():
     ]
 
 
+def test_no_rule_is_in_the_first_tier_for_want_of_a_better_one():
+    rows = {"lost": row([0.1] * 3), "rooted": row([0.5] * 3, given=["root data"])}
+    assert tiers(rows) == [("rooted", "R1")]
+
+
 def test_a_note_names_the_rules_that_their_root_set_alone_beats():
     rows = {
         "root set alone": row([0.8] * 3, is_reference=True),
