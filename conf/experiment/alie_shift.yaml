@@ -2,7 +2,7 @@
 # Every client shifts its gradient by z deviations: Table 1. Baruch, Baruch and Goldberg, NeurIPS 2019.
 # The set-up is that of the authors' code, moranant/attacking_distributed_learning (ed79e98).
 # Cost: 8 s a run
-# Verdict: 1 match, 3 miss
+# Verdict: 2 match, 2 miss
 defaults:
   - override /dataset: mnist
   - override /server: fedavgm

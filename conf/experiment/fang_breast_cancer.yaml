@@ -1,6 +1,6 @@
 # @package _global_
 # Local model poisoning on Breast Cancer Wisconsin: Table 2e. Fang et al., USENIX Security 2020.
-# Cost: 40 s a run
+# Cost: 30 s a run
 # Verdict: 9 match, 6 miss
 defaults:
   - override /dataset: breast_cancer

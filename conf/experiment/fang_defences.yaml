@@ -1,7 +1,7 @@
 # @package _global_
 # ERR, LFR and their union against local model poisoning: Table 6. Fang et al., USENIX Security 2020.
 # Cost: 25 s a run
-# Verdict: 24 match, 12 miss
+# Verdict: 25 match, 11 miss
 defaults:
   - fang_logistic
 

@@ -1,6 +1,6 @@
 # @package _global_
 # Local model poisoning of a logistic regression on MNIST: Tables 2a and 7b. Fang et al., USENIX Security 2020.
-# Cost: 12 s a run
+# Cost: 8 s a run
 # Verdict: 15 match, 3 miss
 defaults:
   - override /dataset: mnist

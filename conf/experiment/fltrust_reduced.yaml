@@ -1,7 +1,7 @@
 # @package _global_
 # Reduced: fltrust_mnist with a small MLP and a tenth of the rounds. Cao, Fang, Liu and Gong, NDSS 2021.
-# Cost: 10 s a run
-# Verdict: 14 match, 5 miss
+# Cost: 6 s a run
+# Verdict: 15 match, 4 miss
 defaults:
   - fltrust_mnist
   - override /model: mlp
