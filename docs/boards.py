@@ -7,15 +7,24 @@ from byzlab.leaderboard.results import read_rows
 from byzlab.leaderboard.sheets import sheets
 from byzlab.report.formats import markdown
 
+_FIRST = "quick", "standard"
+# The tables need the whole width, and a figure must not part from its spread.
+_LAYOUT = (
+    "---\nhide: [navigation]\n---\n\n<style>.md-grid { max-width: 84rem } "
+    ".md-typeset table:not([class]) :is(th, td) "
+    "{ min-width: 0; padding: 0.3em 0.6em } td:nth-child(-n+4) { white-space: nowrap }</style>"
+)
+
 
 def page():
     """The site's page of every shipped board. A caption or note appears once for each board."""
     parts = [
+        _LAYOUT,
         "# Leaderboard tables",
         "`byzlab leaderboard BOARD --details` prints these tables. "
         "[The leaderboard](leaderboard.md#method) explains their columns.",
     ]
-    for board in map(Board.read, shipped_boards()):
+    for board in map(Board.read, dict.fromkeys([*_FIRST, *shipped_boards()])):
         whole, *by_federation = sheets(board, read_rows(board), details=True).values()
         parts += [f"## `{board.name}`", markdown(whole)]
         for name, table in zip(board.federations, by_federation, strict=False):  # none if only one

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, stdev
 
+from byzlab.auditing.ruin import DECISIVE_GAIN
 from byzlab.leaderboard.board import Board, Overrides
 from byzlab.leaderboard.entries import entries_of
 from byzlab.leaderboard.ranking import TIER_SPAN, Place, floor_of, overall, places, worst_cases
@@ -11,7 +12,7 @@ from byzlab.leaderboard.results import Row, Standing
 from byzlab.report.formats import Entry, TableText
 
 _DASH, _ERROR, _OUTDATED = "–", "‡", "§"
-_ROOT_ALONE = "repair=root_alone"
+_PLANTED, _ROOT_ALONE = "planted", "repair=root_alone"
 DOUBT = (
     f"over {100 * TIER_SPAN:g} points behind the best of its tier, "
     "but the seeds disagree too much to place it lower"
@@ -92,6 +93,9 @@ def _sheet(
     legend = [f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in marks]
     if any(ranks[name].is_doubtful for name in order if name in ranks):
         legend.append(f"? {DOUBT}")
+    if any(row[0].text == _PLANTED for row in entries):
+        share = f"{100 * DECISIVE_GAIN:g}%"
+        legend.append(f"{_PLANTED}: a backdoor succeeds on at least {share} of the samples")
     heads = [[head] for head in columns]
     corner = ["tier", "rule"]
     return TableText(caption, corner, heads, stubs, entries, legend, notes, is_nested=False)
@@ -159,7 +163,7 @@ class _Columns:
             cases, sign = worst_cases(board, row, names), -1 if board.ranks_backdoors else 1
             marks = _ERROR * any(row.ran[name].error for name in names)
             if all({*case} == {floor_of(board, n)} for n, case in zip(names, cases, strict=True)):
-                return Entry("planted" if board.ranks_backdoors else "chance", marks=marks)
+                return Entry(_PLANTED if board.ranks_backdoors else "chance", marks=marks)
             spread = _percent(stdev(cases[0])) if len(self._names) == 1 else ""
             return Entry(_percent(sign * overall(cases)), spread, marks)
 
