@@ -9,14 +9,12 @@ from byzlab.algorithms.base import PrivateAlgorithm
 from byzlab.algorithms.budget import Exposure, Stage
 from byzlab.config.composition import Config
 from byzlab.core.tasks import Task
-from byzlab.errors import InputError
 from byzlab.measures.base import Fields, Measure, Rows, RunView
 from byzlab.measures.privacy_leaks import leaks
+from byzlab.measures.starting_run import has_same_data, starting_run
 from byzlab.protocol import messages
 from byzlab.protocol.plan import RoundReport
 from byzlab.protocol.validation import AskClassLosses
-from byzlab.store.folder import RunFolder
-from byzlab.store.pinning import named_file
 
 logger = logging.getLogger(__name__)
 
@@ -102,15 +100,10 @@ class PrivacyAccount(Measure):
         run, start = self.run, self.run.settings.start_from
         if start.get("path") is None:
             return [[]]
-        folder = RunFolder(named_file(str(start["path"])).parent)
-        summary = folder.read_summary() or {}
-        is_its_model = summary.get("model_sha256") == run.server.model.sha256()
-        config = folder.read_config() if is_its_model else {}
+        summary, config = starting_run(run, run.server.model) or ({}, {})
         if start.get("public"):
-            if is_its_model and _has_same_data(summary, config, run):
-                raise InputError("start_from.public is untrue: that run trained on this run's data")
             return [[]]
-        if not (is_its_model and "privacy_steps" in summary):
+        if "privacy_steps" not in summary:
             reason = "has no guarantee (if it never saw these samples, set start_from.public=true)"
         elif summary["privacy_unit"] != self._unit:
             reason = f"protects a {summary['privacy_unit']}, not a {self._unit}"
@@ -122,15 +115,9 @@ class PrivacyAccount(Measure):
         return [[]]
 
 
-def _has_same_data(summary: Mapping[str, Any], config: Config, run: RunView) -> bool:
-    if fingerprint := run.workload.data.dataset.fingerprint:
-        return bool(summary["sources"].get("data") == fingerprint)
-    return bool(config["dataset"] == run.config["dataset"])
-
-
 def _has_same_clients(summary: Mapping[str, Any], config: Config, run: RunView) -> bool:
     is_set_alike = all(config[key] == run.config[key] for key in _DECIDE_CLIENTS)
-    return is_set_alike and _has_same_data(summary, config, run)
+    return is_set_alike and has_same_data(summary, config, run)
 
 
 def without_fills(description: dict[str, Any]) -> dict[str, Any]:

@@ -11,14 +11,22 @@ from byzlab.report.tables import SEVERAL_METRICS, Table, build_table
 CERTIFIED = "certified_by_attackers"
 
 _MOST_COLUMNS = 8
-_TITLE = "Certified accuracy (%) against each number of attackers"
+_TITLE = "Certified accuracy (%) against each number of {}"
 
 
 def certified_runs(runs: Sequence[Run]) -> list[Run]:
     """Those with a certificate, and with no attack if any has none: it covers every attack."""
     certified = [run for run in runs if CERTIFIED in run.summary]
-    peaceful = [r for r in certified if label_of(r, "attack") == label_of(r, "scenario") == "none"]
-    return peaceful or certified
+    return list(filter(_is_peaceful, certified)) or certified
+
+
+def counted(runs: Sequence[Run]) -> str:
+    """Under an attack, a certificate is against those who might join it."""
+    return "attackers" if all(map(_is_peaceful, runs)) else "further attackers"
+
+
+def _is_peaceful(run: Run) -> bool:
+    return label_of(run, "attack") == label_of(run, "scenario") == "none"
 
 
 def attacker_counts(runs: Sequence[Run]) -> range:
@@ -31,5 +39,5 @@ def certificate_table(runs: Sequence[Run], asked: TableSpec) -> Table:
     metrics = {f"{CERTIFIED}.{m}": str(m) for m in counts[:: -(-len(counts) // _MOST_COLUMNS)]}
     layout = {"rows": differing(runs) or ["aggregator"], "cols": ["metric"], "metric": [*metrics]}
     plain = {"worst_case": "hide", "against": None, "ranks": False}
-    labels = {SEVERAL_METRICS: _TITLE} | metrics | asked.labels
+    labels = {SEVERAL_METRICS: _TITLE.format(counted(runs))} | metrics | asked.labels
     return build_table(runs, asked.model_copy(update={**layout, **plain, "labels": labels}))

@@ -83,7 +83,8 @@ def closing_summary(result: Result) -> str:
     if "certified_accuracy" in summary:
         lines["certified"] = f"{summary['certified_accuracy']:.2%}"
     if (count := summary.get("certified_attackers")) is not None:
-        lines["certified"] += f" against any {count} attackers, with {summary['num_groups']} groups"
+        whom = f"{count} {'further ' * bool(summary['byzantine'])}attacker{'s' * (count != 1)}"
+        lines["certified"] += f" against any {whom}, with {summary['num_groups']} groups"
     if summary.get("epsilon") is not None:
         lines["epsilon"] = "{epsilon:.3g} for a {privacy_unit}, at delta = {delta:g}".format(
             **summary

@@ -156,6 +156,17 @@ def test_by_default_there_are_as_many_groups_as_the_base_allows(overrides, group
     assert len(byzlab.build([*SMALL, *overrides]).server.groups) == groups
 
 
+def test_a_stored_model_leaves_a_certificate_only_if_no_client_shaped_it(run, tmp_path):
+    stored = run("model=logreg", "rounds=1").path
+    summary = run(*THREE, f"start_from.path={stored}").summary
+    assert "start_from" in summary["certificate_void"][0] and "certified_accuracy" not in summary
+    with pytest.raises(InputError, match="public is untrue"):
+        run(*THREE, f"start_from.path={stored}", "start_from.public=true")
+    torch.save({"1.weight": torch.zeros(10, 64), "1.bias": torch.zeros(10)}, tmp_path / "blank.pt")
+    public = f"start_from.path={tmp_path / 'blank.pt'}", "start_from.public=true"
+    assert "certified_accuracy" in run(*THREE, *public).summary
+
+
 def test_statistics_of_all_the_clients_data_leave_no_certificate(run, caplog):
     summary = run(*THREE, "dataset=breast_cancer").summary
     assert summary["accuracy"] > 0.7 and not any(name.startswith("certified") for name in summary)

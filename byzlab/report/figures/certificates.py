@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from byzlab.report.certificates import CERTIFIED, attacker_counts, certified_runs
+from byzlab.report.certificates import CERTIFIED, attacker_counts, certified_runs, counted
 from byzlab.report.figures.lines import Chart, Line, plot_chart, runs_and_keys
 from byzlab.report.grouping import seeds_of_one_setup, split
 from byzlab.report.keys import Where
@@ -36,6 +36,6 @@ def certificate_chart(runs: Sequence[Run], keys: Sequence[str]) -> Chart:
         curves = 100 * np.array([run.summary[CERTIFIED] for run in seeds_of_one_setup(members)])
         deviation = curves.std(axis=0, ddof=int(len(curves) > 1))
         lines[series] = Line(counts, curves.mean(axis=0)[counts], deviation[counts])
-    titles = "Attackers", "Certified accuracy (%)"
+    titles = counted(runs).capitalize(), "Certified accuracy (%)"
     is_sparse = all(len(line.x) <= 25 for line in lines.values())
     return Chart(lines, *titles, True, 1, is_sparse, needs="no run has a certificate by attackers")
