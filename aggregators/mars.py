@@ -20,6 +20,7 @@ from .kernels.clusters import two_means
 from .kernels.means import weighted_mean
 
 _BATCH_NORM_EPSILON = 1e-5
+_AMPLE_ROWS, _CONFIDENCE = 20, 0.995
 
 
 class Mars(Aggregator):
@@ -57,9 +58,20 @@ class Mars(Aggregator):
             middles = np.array([ordered[labels == side].mean(axis=0) for side in (0, 1)])
             radius = float(scale * np.abs(ordered - middles[labels]).mean())
             context.log.update(gap=gap, radius=radius)
-            if gap > (self.separation * radius if self.threshold is None else self.threshold):
+            if gap > self._threshold(radius, len(updates)):
                 kept = labels != centres.sum(axis=1).argmax()
         return Aggregate(weighted_mean(updates.deltas, kept), kept, outlier_verdicts(kept))
+
+    def _threshold(self, radius: float, n: int) -> float:
+        """Few rows often lie close by chance, so their radius is widened as Student's t is."""
+        from scipy.special import stdtrit
+
+        if self.threshold is not None:
+            return self.threshold
+        if n <= 2:
+            return np.inf
+        own, ample = stdtrit([n - 2, _AMPLE_ROWS - 2], _CONFIDENCE)
+        return self.separation * radius * max(1.0, float(own / ample))
 
     def _energies(self, updates: Updates, context: Context) -> np.ndarray:
         """`[n, k]`: each layer's largest, in the order of its channels."""

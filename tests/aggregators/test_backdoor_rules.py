@@ -40,6 +40,16 @@ def test_mars_drops_the_stronger_cluster_even_if_it_is_the_majority(scale):
     assert defence.outcome.excluded == []
 
 
+@pytest.mark.parametrize(
+    ("values", "excluded"), [([1, 9], []), ([1, 1.2, 3], []), ([1, 1.2, 30], [2])]
+)
+def test_mars_asks_more_of_a_small_cohort(values, excluded):
+    # Three rows have a radius of 0.2 / 3, and need 6 * 63.66 / 2.878 of those: a gap of 8.85.
+    defence = create("mars")
+    defence(torch.tensor(values, dtype=torch.float32)[:, None])
+    assert defence.outcome.excluded == excluded
+
+
 @pytest.mark.parametrize(("threshold", "excluded"), [(0.9, [2]), (1.1, [])])
 def test_mars_takes_an_absolute_threshold(threshold, excluded):
     defence = create("mars", threshold=threshold)
