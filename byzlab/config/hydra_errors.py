@@ -18,7 +18,7 @@ from omegaconf.errors import (
     OmegaConfBaseException,
 )
 
-from byzlab.config.options import CHAINED_GROUPS, option_names, option_node
+from byzlab.config.options import CHAINED_GROUPS, INNER_OPTIONS, option_names, option_node
 from byzlab.errors import InputError, unknown
 
 MISSING_KEY = ConfigAttributeError, ConfigKeyError  # a path's last key, and one before it
@@ -61,6 +61,9 @@ def explain(error: BaseException) -> InputError:
         return InputError(f"{error.full_key} has no default and must be set")
     if isinstance(error, MISSING_KEY) and error.parent_node is not None:
         parent = str(error.full_key).rpartition(".")[0]
+        if not error.parent_node and tuple(parent.split(".")) in INNER_OPTIONS.items():
+            form = shlex.quote(f"{parent}={{name:NAME,{error.key!s}:VALUE}}")
+            return InputError(f"{parent} takes its parameters with its name, as in {form}")
         is_users = not str(error.parent_node.get("_target_", "byzlab.")).startswith("byzlab.")
         options = option_names(parent) if parent and not is_users else []
         owners = [name for name in options if error.key in option_node(parent, name)]

@@ -112,7 +112,11 @@ def test_a_nested_parameter_goes_only_to_the_options_that_have_it(cells):
 
 @pytest.mark.parametrize(
     ("command", "message"),
-    [("pre=nnm pre.clip.bound=1", "pre.clip needs pre=clip"), ("lcal.lr=1", "mean 'local'")],
+    [
+        ("pre=nnm pre.clip.bound=1", "pre.clip needs pre=clip"),
+        ("lcal.lr=1", "mean 'local'"),
+        ("aggregator=flcert aggregator.base.root_size=9", "name:NAME,root_size:VALUE"),
+    ],
 )
 def test_a_missing_section_is_named(cells, command, message):
     with pytest.raises(InputError, match=message):
