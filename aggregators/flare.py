@@ -14,6 +14,7 @@ from torch import Tensor
 from byzlab.config.ranges import Positive
 from byzlab.core.layout import ModelState
 from byzlab.core.updates import Updates
+from byzlab.engines.copies import layer_of
 from byzlab.protocol.judgement import Aggregate, Context
 
 from .base import ModelRunner, by_client
@@ -57,7 +58,7 @@ class Flare(ModelRunner):
         (model, start), inputs = self.model_of(context), self.root_of(context).inputs
         module, given, features = model.module(start), list[Tensor](), []
         if (layer := find_output_layer(context, "FLARE compares the outputs")) is not None:
-            head = module.get_submodule(layer.module)
+            head = layer_of(module, layer.module)
             head.register_forward_pre_hook(lambda _, arguments: given.extend(arguments[:1]))
         for row in updates.deltas:
             model.layout.write(module, ModelState(start + row, model.buffers))

@@ -1,10 +1,12 @@
-"""Copies of the run's model, which itself is only a template."""
+"""Copies of the run's model, which itself is only a template, and their layers."""
 
 from copy import deepcopy
 
+import torch
 from torch import nn
 
 from byzlab.core.threads import PerThread
+from byzlab.errors import InputError
 
 
 def copy_of(model: nn.Module, training: bool | None = None) -> nn.Module:
@@ -20,6 +22,13 @@ def copy_of(model: nn.Module, training: bool | None = None) -> nn.Module:
     if training is not None:
         copy.train(training)  # A user's own `train` often returns nothing.
     return copy
+
+
+def layer_of(model: nn.Module, name: str) -> nn.Module:
+    """For code that watches or changes it."""
+    if isinstance(model, torch.jit.ScriptModule):
+        raise InputError(f"this needs the layer {name}, which TorchScript hides: use an nn.Module")
+    return model.get_submodule(name)
 
 
 def replicas(model: nn.Module, training: bool) -> PerThread[nn.Module]:

@@ -18,7 +18,7 @@ from byzlab.data.dataset import Split
 from byzlab.engines.compiled.gradients import KernelGradients
 from byzlab.engines.compiled.machine import Machine
 from byzlab.engines.compiled.program import Program
-from byzlab.engines.copies import copy_of, replicas
+from byzlab.engines.copies import copy_of, layer_of, replicas
 from byzlab.engines.dense import dense_outputs
 from byzlab.engines.dense_backward import DensePass
 from byzlab.engines.plain import PlainForward
@@ -147,7 +147,7 @@ class ModelFunction(Lent):
             return self._headless_kernels.of_weights(weights, inputs, labels, loss)
         module, features = self._featured.mine(), []
         self.layout.write(module, ModelState(weights, self.buffers))
-        hook = module.get_submodule(head).register_forward_pre_hook(lambda _, x: features.extend(x))
+        hook = layer_of(module, head).register_forward_pre_hook(lambda _, x: features.extend(x))
         with torch.enable_grad(), hook:
             module(self._own(inputs))
             if not features:

@@ -130,7 +130,8 @@ def _refuse_shared_weights(template: nn.Module) -> None:
 def _constants(model: nn.Module, training: SideEffects) -> frozenset[str]:
     """A model that counts its steps may write to any buffer later, so only its masks are safe."""
     untouched = frozenset(name for name, _ in model.named_buffers()) - training.written
-    owners = (model.get_submodule(name.rpartition(".")[0]) for name in training.written)
+    layers = dict(model.named_modules(remove_duplicate=False))
+    owners = (layers[name.rpartition(".")[0]] for name in training.written)
     may_count = training.keeps or not all(map(is_stock, owners))
     return untouched & masks_of(model) if may_count else untouched
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from byzlab.config.settings import FinetuneSettings, LocalSettings
 from byzlab.core.layout import Layout
@@ -51,6 +51,7 @@ class Workload(Lent):
     payload_size: int = 0  # the most numbers that the local algorithm sends either way
     precision: str = "float32"
     with_private: WholeModel | None = None  # if so, the private layers are frozen in `model`
+    untrained: Mapping[str, Tensor] | None = None  # what `start_from` replaced in `model`
 
     def whole(self) -> "Workload":
         """What the engines train."""

@@ -95,6 +95,10 @@ class Distil(RootAlone):
     cap: AtLeastOne = 2.0
     label_weight: Share = 0.0
 
+    def prepare(self, model: nn.Module, context: RepairContext) -> None:
+        super().prepare(model, context)
+        Project().prepare(model, context)
+
     def repair(self, model: nn.Module, context: RepairContext) -> None:
         teacher = self._teacher(model, context)
         Project(floor=self.floor).repair(model, context)

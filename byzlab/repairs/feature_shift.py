@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from byzlab.config.ranges import NonNegative, Positive, PositiveCount
+from byzlab.engines.copies import layer_of
 from byzlab.repairs.base import RepairContext
 from byzlab.repairs.fine_tune import FineTune
 
@@ -43,7 +44,7 @@ class FeatureShift(FineTune):
 
 def _output_layer(model: nn.Module, context: RepairContext) -> nn.Linear:
     names = context.model.output_weights or ()
-    layer = model.get_submodule(names[0].rpartition(".")[0]) if len(names) == 1 else None
+    layer = layer_of(model, names[0].rpartition(".")[0]) if len(names) == 1 else None
     if not (isinstance(layer, nn.Linear) and all(p.requires_grad for p in layer.parameters())):
         raise ValueError("it needs a model that ends in a trainable nn.Linear")
     if sum(p.numel() for p in layer.parameters()) == context.model.layout.size:

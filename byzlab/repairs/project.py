@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import unfold
+from torch.nn.functional import pad
 
 from byzlab.config.ranges import Count, Positive, PositiveCount
 from byzlab.repairs.base import Repair, RepairContext
 from byzlab.repairs.variations import refuse_text, variations_of
 
-Projectable = nn.Linear | nn.Conv2d
+Convolution = nn.Conv1d | nn.Conv2d | nn.Conv3d
+Projectable = nn.Linear | Convolution
 
 _MOST_ROWS = 4096  # of a layer's inputs, where a convolution has one for each position
 _AT_ONCE = 64
@@ -31,8 +32,11 @@ class Project(Repair):
 
     def prepare(self, model: nn.Module, context: RepairContext) -> None:
         refuse_text(context)
-        if not _layers(model):
-            raise ValueError("it changes nn.Linear and nn.Conv2d layers, and none is trained")
+        if not (layers := _layers(model)):
+            raise ValueError("it changes torch's linear and convolutional layers, and finds none")
+        for name, layer in layers.items():
+            if not isinstance(layer.weight, nn.Parameter):
+                raise ValueError(f"it can't set {name}.weight, which other parameters compute")
 
     @torch.no_grad()
     def repair(self, model: nn.Module, context: RepairContext) -> None:
@@ -44,23 +48,45 @@ class Project(Repair):
                 self._project(layer, rows.double())
 
     def _project(self, layer: Projectable, rows: Tensor) -> None:
+        """Each group of a convolution's channels is a layer of its own."""
+        groups = 1 if isinstance(layer, nn.Linear) else layer.groups
+        rows = rows.unflatten(1, (groups, -1)).transpose(0, 1)
         # With no bias to take up the mean, the mean must be among the directions that stay.
         has_bias = layer.bias is not None and layer.bias.requires_grad
-        mean, variance = rows.mean(dim=0) * has_bias, rows.var(dim=0, correction=0).mean()
+        mean = rows.mean(dim=1, keepdim=True) * has_bias
+        variance = rows.var(dim=1, correction=0).mean(dim=1, keepdim=True)
         _, lengths, directions = torch.linalg.svd(rows - mean, full_matrices=False)
-        cubes = (lengths.square() / len(rows)) ** 3
+        cubes = (lengths.square() / rows.shape[1]) ** 3
         kept = (cubes / (cubes + (self.floor * variance) ** 3)).nan_to_num()
-        before = layer.weight.double().flatten(1)
-        after = (before @ directions.T * kept) @ directions
+        before = layer.weight.double().flatten(1).unflatten(0, (groups, -1))
+        after = (before @ directions.mT * kept[:, None]) @ directions
         if layer.bias is not None and has_bias:
-            layer.bias.add_((before - after) @ mean)
+            layer.bias.add_(((before - after) @ mean.mT).flatten())
         layer.weight.copy_(after.view(layer.weight.shape))
 
 
-def _layers(model: nn.Module) -> list[Projectable]:
-    found = (layer for layer in model.modules() if isinstance(layer, Projectable))
-    whole = (layer for layer in found if isinstance(layer, nn.Linear) or layer.groups == 1)
-    return [layer for layer in whole if layer.weight.requires_grad]
+def _layers(model: nn.Module) -> dict[str, Projectable]:
+    """Those whose weights are trained."""
+    return {
+        name: layer
+        for name, layer in model.named_modules()
+        if isinstance(layer, Projectable)
+        and any(p.requires_grad for own, p in layer.named_parameters() if own != "bias")
+    }
+
+
+def _patches(layer: Convolution, inputs: Tensor) -> Tensor:
+    """`[samples, *positions, inputs]`: what a filter meets, in the order of its weights."""
+    spans = [d * (k - 1) for k, d in zip(layer.kernel_size, layer.dilation, strict=True)]
+    if isinstance(layer.padding, str):
+        borders = spans if layer.padding == "same" else [0] * len(spans)
+    else:
+        borders = [2 * side for side in layer.padding]
+    sides = [side for both in reversed(borders) for side in (both // 2, both - both // 2)]
+    inputs = pad(inputs, sides, layer.padding_mode.replace("zeros", "constant"))
+    for axis, span in enumerate(spans):
+        inputs = inputs.unfold(2 + axis, span + 1, layer.stride[axis])[..., :: layer.dilation[axis]]
+    return inputs.movedim(1, 1 + len(spans)).flatten(1 + len(spans))
 
 
 def _inputs_of_layers(model: nn.Module, inputs: Tensor) -> dict[Projectable, Tensor]:
@@ -69,14 +95,11 @@ def _inputs_of_layers(model: nn.Module, inputs: Tensor) -> dict[Projectable, Ten
     batches = inputs.split(_AT_ONCE)
 
     def note(layer: Projectable, arguments: tuple[Tensor, ...]) -> None:
-        rows = arguments[0]
-        if isinstance(layer, nn.Conv2d):
-            padding = 0 if isinstance(layer.padding, str) else layer.padding
-            rows = unfold(rows, layer.kernel_size, layer.dilation, padding, layer.stride).mT
+        rows = arguments[0] if isinstance(layer, nn.Linear) else _patches(layer, arguments[0])
         rows, most = rows.reshape(-1, rows.shape[-1]), max(_AT_ONCE, _MOST_ROWS // len(batches))
         seen.setdefault(layer, []).append(rows[torch.randperm(len(rows))[:most]])
 
-    hooks = [layer.register_forward_pre_hook(note) for layer in _layers(model)]
+    hooks = [layer.register_forward_pre_hook(note) for layer in _layers(model).values()]
     for batch in batches:
         model(batch)
     for hook in hooks:

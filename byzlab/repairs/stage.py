@@ -182,8 +182,12 @@ class _Repairing(RepairStage):
         )
 
     def _new_model(self) -> nn.Module:
-        """The template is no untrained model under `start_from`, so its layers are drawn anew."""
-        model = copy_of(self._workload.model, training=False)
+        """The template may be pretrained or stored, so its layers are drawn anew."""
+        workload = self._workload
+        model, trained = copy_of(workload.model, training=False), workload.layout
+        if workload.untrained is not None:  # Not every layer can draw its own parameters.
+            names = {*trained.shapes, *trained.buffer_names} & workload.untrained.keys()
+            model.load_state_dict({name: workload.untrained[name] for name in names}, strict=False)
         for layer in model.modules():
             own = [parameter.requires_grad for parameter in layer.parameters(recurse=False)]
             if own and all(own) and callable(reset := getattr(layer, "reset_parameters", None)):
@@ -199,11 +203,24 @@ class _Repairing(RepairStage):
         for name in sorted(found.keys() | wanted.keys()):
             if not (name in found and name in wanted and found[name].shape == wanted[name].shape):
                 raise InputError(f"{author} must keep the architecture, but it changed {name}")
+        layers = dict(module.named_modules())
+        for name, original in reversed(list(template.named_modules())):
+            if name not in layers or _behaviour(layers[name]) != _behaviour(original):
+                raise InputError(
+                    f"{author} must keep the architecture, but it changed {name or 'the model'} "
+                    "or left a hook on it: only parameters and buffers reach the global model"
+                )
         frozen = (name for name, p in template.named_parameters() if not p.requires_grad)
         for name in (*frozen, *layout.constant_names):
             if not found[name].equal(wanted[name]):
                 raise InputError(f"{author} changed {name}, which is frozen")
         return layout.read(module)
+
+
+def _behaviour(layer: nn.Module) -> tuple[object, ...]:
+    """What decides its outputs, beside its tensors."""
+    hooks = len(layer._forward_hooks), len(layer._forward_pre_hooks)
+    return type(layer).__name__, layer.extra_repr(), hooks, [*dict(layer.named_children())]
 
 
 def _tensors(model: nn.Module) -> dict[str, Tensor]:

@@ -1,5 +1,6 @@
 """From settings to the data, its partition and the initial model."""
 
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
@@ -56,6 +57,7 @@ def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
     if settings.precision == "float64":
         model, dataset = model.double(), dataset.doubled()
     size_lazy_layers(model, trial_samples(dataset.train).inputs)
+    untrained = deepcopy(model.state_dict()) if settings.start_from.get("path") else None
     call(partial(load_stored_model, model), parameters_of(settings.start_from), "start_from")
     data = _partition(settings, dataset, keys)
     traits = inspect_model(model, dataset.train, objective)
@@ -73,7 +75,7 @@ def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
     whole = Workload(
         model, layout, objective, traits, data, local, finetune, keys, program, payload, precision
     )
-    return shared_part(settings, whole)
+    return shared_part(settings, replace(whole, untrained=untrained))
 
 
 def _payload_size(settings: Settings, weights: torch.Tensor) -> int:

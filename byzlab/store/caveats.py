@@ -87,9 +87,15 @@ CAVEATS = (
     Caveat(
         "certificate_void",
         "ᶻ",
-        "preprocessing was fitted to all clients' samples, so there is no certificate",
+        "all clients shaped the preprocessing or the first model, so there is no certificate",
         "there is no certificate, since every client's samples decide {count}",
         "certified",
+    ),
+    Caveat(
+        "repair_diverged",
+        "ʳ",
+        "the repair made the model diverge",
+        "the model was sound until its repair made it diverge: check the repair's settings",
     ),
     Caveat(
         "length_changed",

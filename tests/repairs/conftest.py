@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pytest
@@ -60,6 +61,43 @@ class Narrow(Repair):
         model[-1] = torch.nn.Linear(64, 9)
 
 
+class Swap(Repair):
+    def repair(self, model, context):
+        model[0] = torch.nn.Flatten(-3)
+
+
+class Hook(Repair):
+    def repair(self, model, context):
+        model[-1].register_forward_hook(lambda layer, inputs, outputs: outputs * 0)
+
+
+class Fresh(Repair):
+    def repair(self, model, context):
+        return context.new_model()
+
+
+class Bare(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(64, 10))
+
+    def forward(self, inputs):
+        return inputs.flatten(1) @ self.weight
+
+
+def _hidden(wrap=lambda layer: layer):
+    first, last = wrap(torch.nn.Linear(64, 8)), torch.nn.Linear(8, 10)
+    return torch.nn.Sequential(torch.nn.Flatten(), first, torch.nn.BatchNorm1d(8), last)
+
+
+def normed():
+    return _hidden(torch.nn.utils.parametrizations.weight_norm)
+
+
+def scripted():
+    return torch.jit.script(_hidden())
+
+
 class Rootless(Repair):
     def repair(self, model, context):
         context.root_data
@@ -76,7 +114,7 @@ def mine(tmp_path, monkeypatch):
     folder = tmp_path / "mine"
     (folder / "repair").mkdir(parents=True)
     (folder / "my_repairs.py").write_text(OWN)
-    for name in ("Halve", "Silence", "Restless", "Spy", "Narrow", "Rootless", "Empty"):
+    for name in re.findall(r"class (\w+)\(Repair\)", OWN):
         option = f"_target_: my_repairs.{name}\nevery: null\n"
         (folder / "repair" / f"{name.lower()}.yaml").write_text(option)
     monkeypatch.setattr(sys, "path", list(sys.path))

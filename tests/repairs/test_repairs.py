@@ -102,6 +102,25 @@ def test_a_projected_convolution_ignores_an_unused_channel_and_keeps_clean_outpu
     torch.testing.assert_close(model(marked), before, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize(
+    ("make", "size"),
+    [
+        (lambda: nn.Conv1d(4, 2, 3, stride=2, dilation=2), (9,)),
+        (lambda: nn.Conv2d(4, 6, (3, 2), padding=(1, 2), groups=2, padding_mode="reflect"), (5, 4)),
+        (lambda: nn.Conv2d(4, 2, 3, padding="same"), (2, 2)),
+        (lambda: nn.Conv3d(4, 2, 2, padding="valid"), (3, 3, 3)),
+    ],
+)
+def test_every_kind_of_convolution_is_projected(make, size):
+    torch.manual_seed(0)
+    model, marked = nn.Sequential(make()), torch.randn(80, 4, *size)
+    clean = marked.clone()
+    clean[:, 3] = 0
+    before = model(clean)
+    Project(floor=0.001, variations=0).repair(model, context_of(model, clean))
+    torch.testing.assert_close(model(marked), before, atol=1e-4, rtol=0)
+
+
 def test_the_teacher_may_not_stray_from_its_answers_on_clean_samples():
     model = nn.Sequential(nn.Linear(1, 2, bias=False))
     model[0].weight.data = torch.tensor([[np.log(9)], [0]]).float()  # (0.9, 0.1) at x = 1

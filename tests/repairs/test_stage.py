@@ -11,6 +11,7 @@ from byzlab.report.tables import table
 
 SMALL = "model=logreg", "num_clients=5", "local.steps=3"
 BACKDOOR = "attack=backdoor", "num_byzantine=2", "attack.target=3"
+MY_MODEL = "model=custom model._target_=my_repairs."
 
 
 def weights(simulation):
@@ -62,6 +63,23 @@ def test_a_run_that_stops_early_is_repaired(play):
 def test_a_diverged_model_is_not_repaired_into_a_sound_one(play):
     *_, summary = play("repair=silence", "rounds=1", "local.lr=1e38")
     assert summary["status"] == "diverged"
+
+
+def test_a_repair_that_diverges_is_named_and_the_scores_before_it_are_kept(play):
+    *_, summary = play("repair=fine_tune", "repair.lr=1e30")
+    assert summary["status"] == "diverged" and summary["repair_diverged"]
+    assert summary["unrepaired_accuracy"] > 0.2
+    assert "repair_diverged" not in play("repair=fine_tune", "local.lr=1e38")[2]
+
+
+def test_a_new_model_owes_nothing_to_a_stored_one_whatever_its_layers(play, tmp_path):
+    torch.save({"weight": torch.ones(64, 10)}, tmp_path / "stored.pt")
+    given = f"{MY_MODEL}Bare repair=fresh start_from.path={tmp_path / 'stored.pt'}"
+    assert not weights(play(*given.split())[0]).any()
+
+
+def test_a_torchscript_model_can_be_repaired(play):
+    assert play(*f"{MY_MODEL}scripted repair=halve".split())[2]["status"] == "finished"
 
 
 def test_it_survives_a_checkpoint_and_a_fork(resumes, mine):
@@ -145,6 +163,12 @@ def test_only_a_repair_with_a_root_set_voids_epsilon(play):
         ("repair=spy +repair.root_size=-1", "whole number"),
         ("repair=rootless", "if it sets root_size"),
         ("repair=narrow", "keep the architecture"),
+        ("repair=swap", "it changed 0"),
+        ("repair=hook", "left a hook on it"),
+        (f"repair=project {MY_MODEL}normed", "can't set 1.weight"),
+        (f"repair=distil {MY_MODEL}normed", "can't set 1.weight"),
+        (f"repair=distil {MY_MODEL}scripted", "finds none"),
+        (f"aggregator=flare {MY_MODEL}scripted", "TorchScript hides"),
     ],
 )
 def test_what_is_refused(play, overrides, cause):
