@@ -61,7 +61,7 @@ def explain(error: BaseException) -> InputError:
         return InputError(f"{error.full_key} has no default and must be set")
     if isinstance(error, MISSING_KEY) and error.parent_node is not None:
         parent = str(error.full_key).rpartition(".")[0]
-        if not error.parent_node and tuple(parent.split(".")) in INNER_OPTIONS.items():
+        if not error.parent_node and parent in map(".".join, INNER_OPTIONS.items()):
             form = shlex.quote(f"{parent}={{name:NAME,{error.key!s}:VALUE}}")
             return InputError(f"{parent} takes its parameters with its name, as in {form}")
         is_users = not str(error.parent_node.get("_target_", "byzlab.")).startswith("byzlab.")
