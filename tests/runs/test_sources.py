@@ -1,13 +1,17 @@
+import ast
 import importlib
 import os
 import sys
 import types
+from pathlib import Path
 
 import pytest
 
 from byzlab.config.composition import compose_config
+from byzlab.core import idle_threads
 from byzlab.store import sources
 from byzlab.store.identity import identify
+from byzlab.store.loaded_code import was_loaded_from
 from byzlab.store.sources import source_hashes
 
 RULE = '''\
@@ -183,3 +187,11 @@ def test_a_run_depends_on_its_own_parts_only(monkeypatch, caplog):
         name for name in sources._seen if name.removeprefix("byzlab.").startswith(unrelated)
     ]
     assert not caplog.messages
+
+
+def test_the_state_of_byzlabs_own_threads_is_no_edit(monkeypatch):
+    tree = ast.parse(Path(idle_threads.__file__).read_text())
+    monkeypatch.setattr(idle_threads, "_last_use", 12.5)
+    assert was_loaded_from(idle_threads, tree)
+    monkeypatch.setattr(idle_threads, "_LINGER", 12.5)
+    assert not was_loaded_from(idle_threads, tree)
