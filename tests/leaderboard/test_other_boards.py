@@ -61,7 +61,8 @@ def test_rows_with_and_without_a_repair_are_ranked_by_the_gain(computed, capsys)
     rows = computed(BACKDOORS)
     assert min(rows["mean"].backdoor.gains) > 0.2
     assert rows["mean+root_alone"].backdoor.gains == [0, 0], "it never sees the poisoned model"
-    assert re.search(r"worst gain.* 1 +mean .* R1 +mean\+root_alone", capsys.readouterr().out, re.S)
+    table = capsys.readouterr().out
+    assert re.search(r"worst gain.* R1 +mean\+root_alone .* – +mean +planted", table, re.S)
 
     main(["own.yaml", "aggregator=median", "repair=clp", "hydra/launcher=basic"])
     assert "median+clp is in tier" in capsys.readouterr().out
