@@ -75,8 +75,8 @@ def reduce_columns(matrix: Tensor, reduce: Callable[[Tensor], Tensor]) -> Tensor
 
 def fill_rows(matrix: Tensor, rows: np.ndarray, values: Tensor) -> None:
     """`matrix[rows] = values`, which copies element by element and waits for a GPU."""
-    for at, row in enumerate(rows.tolist()):
-        matrix[row].copy_(values[at] if values.ndim == 2 else values)
+    for row, value in zip(rows.tolist(), values.expand(len(rows), matrix.shape[1]), strict=True):
+        matrix[row].copy_(value)
 
 
 def finite_rows(matrix: Tensor) -> np.ndarray:

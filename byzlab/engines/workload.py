@@ -51,7 +51,7 @@ class Workload(Lent):
     payload_size: int = 0  # the most numbers that the local algorithm sends either way
     precision: str = "float32"
     with_private: WholeModel | None = None  # if so, the private layers are frozen in `model`
-    untrained: Mapping[str, Tensor] | None = None  # what `start_from` replaced in `model`
+    untrained: Mapping[str, Tensor] | None = None  # what `start_from` replaced, for a repair
 
     def whole(self) -> "Workload":
         """What the engines train."""

@@ -57,7 +57,8 @@ def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
     if settings.precision == "float64":
         model, dataset = model.double(), dataset.doubled()
     size_lazy_layers(model, trial_samples(dataset.train).inputs)
-    untrained = deepcopy(model.state_dict()) if settings.start_from.get("path") else None
+    is_kept = settings.start_from.get("path") and "_target_" in settings.repair
+    untrained = deepcopy(model.state_dict()) if is_kept else None
     call(partial(load_stored_model, model), parameters_of(settings.start_from), "start_from")
     data = _partition(settings, dataset, keys)
     traits = inspect_model(model, dataset.train, objective)
