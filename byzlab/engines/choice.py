@@ -33,9 +33,10 @@ class _Costs(NamedTuple):
 
 
 _DENSE = _Costs(compiling=8, step=2e-4, weight=2e-9, flop=0)
+_SMALL_AND_DENSE = _Costs(compiling=8, step=8e-6, weight=0, flop=0)  # against a batched stack
 _CONVOLUTIONAL = _Costs(compiling=15, step=1.5e-3, weight=2e-9, flop=2e-11)
 _STEPS_IN_SETTING_UP = 2  # Loading a client's model and reading its delta cost as much.
-_AS_QUICK_BATCHED_BELOW = 1 << 14  # weights, of a model that has only dense layers
+_SMALL_BELOW = 1 << 14  # weights
 
 
 def choose_program(
@@ -61,10 +62,10 @@ def _repays_compiling(
     settings: Settings, weights: int, traits: Traits, data: FederatedData
 ) -> bool:
     """Whether a first run, which compiles, should still end sooner than plain torch's."""
-    if traits.dense is not None and weights < _AS_QUICK_BATCHED_BELOW:
-        return False
     work = instruction_of(settings.local).work(round(fmean(map(len, data.shards))))
     costs = _CONVOLUTIONAL if traits.convolutional else _DENSE
+    if traits.dense is not None and weights < _SMALL_BELOW:
+        costs = _SMALL_AND_DENSE
     saved = (work.steps + _STEPS_IN_SETTING_UP) * (costs.step + weights * costs.weight)
     saved += work.samples * traits.training_flops * costs.flop
     return settings.rounds * (settings.per_round or data.num_clients) >= costs.compiling / saved
