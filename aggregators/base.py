@@ -15,7 +15,7 @@ from byzlab.data.dataset import Split
 from byzlab.engines.function import ModelFunction
 from byzlab.errors import InputError, TooFewRows
 from byzlab.protocol.judgement import Aggregate, Context, Verdict
-from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from .support.needs import Needs
 
@@ -97,7 +97,7 @@ class Aggregator(Stage, ABC):
         """`[n, d]`: what the pre-aggregators, and then `aggregate`, get in place of the deltas."""
         return updates.deltas
 
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined:
         """What `aggregate` gives, for several nodes of a graph at once, from any origin."""
         raise NotImplementedError
 

@@ -12,7 +12,7 @@ import numpy as np
 from byzlab.config.ranges import NonNegative, Positive, PositiveCount
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context
-from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from .base import Aggregator, HonestMajority
 from .kernels.distances import centred_gram, distances_from_gram, row_norms
@@ -54,7 +54,7 @@ class GeometricMedian(HonestMajority, Aggregator):
         weights = self._weiszfeld(products, pulls, steps)
         return Aggregate(weighted_mean(updates.deltas, weights), weights)
 
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined:
         products = stack.products()
         pulls = _central_majority(products)
         return stack.averaged(self._weiszfeld(products, pulls, self.iterations))

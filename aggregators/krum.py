@@ -9,7 +9,7 @@ import numpy as np
 from byzlab.config.ranges import Positive, PositiveCount
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context
-from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from .base import Aggregator
 from .kernels.distances import distances_from_gram, squared_distances
@@ -48,7 +48,7 @@ class Krum(Aggregator):
         kept = self.choose(squared_distances(updates.deltas), context.f)
         return Aggregate(weighted_mean(updates.deltas, kept), kept)
 
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined:
         return stack.averaged(self.choose(distances_from_gram(stack.products()), stack.f))
 
     def choose(self, squared: np.ndarray, f: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Aggregate, Context
-from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from .base import Aggregator
 from .kernels.means import weighted_mean
@@ -44,7 +44,7 @@ class Mean(Aggregator):
         weights = self._weights(updates, context)
         return Aggregate(weighted_mean(updates.deltas, weights), weights)
 
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined:
         return stack.averaged(stack.weights * (stack.sizes if self.weighting == "size" else 1))
 
     def _weights(self, updates: Updates, context: Context) -> np.ndarray:

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Context
-from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from .base import Aggregator, HonestMajority
 from .kernels.order import coordinate_median, stacked_mean_of_ranks
@@ -22,6 +22,6 @@ class Median(HonestMajority, Aggregator):
     def aggregate(self, updates: Updates, context: Context) -> Tensor:
         return coordinate_median(updates.deltas)
 
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
-        n = stack.rows.shape[1]
-        return Steps(stacked_mean_of_ranks(stack.rows, range((n - 1) // 2, n // 2 + 1)))
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined:
+        ranks = range((stack.size - 1) // 2, stack.size // 2 + 1)
+        return Combined(stacked_mean_of_ranks(stack.table, stack.index, ranks))

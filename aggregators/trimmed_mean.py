@@ -4,7 +4,7 @@ from torch import Tensor
 
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Context
-from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from .base import Aggregator, HonestMajority
 from .kernels.order import stacked_mean_of_ranks, trimmed_mean
@@ -22,6 +22,6 @@ class TrimmedMean(HonestMajority, Aggregator):
     def aggregate(self, updates: Updates, context: Context) -> Tensor:
         return trimmed_mean(updates.deltas, context.f)
 
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
-        ranks = range(stack.f, stack.rows.shape[1] - stack.f)
-        return Steps(stacked_mean_of_ranks(stack.rows, ranks))
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined:
+        ranks = range(stack.f, stack.size - stack.f)
+        return Combined(stacked_mean_of_ranks(stack.table, stack.index, ranks))

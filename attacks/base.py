@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from byzlab.core.layout import Layout, ModelState, Payload
-from byzlab.core.matrices import empty_matrix, fill_rows, reduce_columns
+from byzlab.core.matrices import fill_rows, reduce_columns, take_rows
 from byzlab.core.moments import column_moments
 from byzlab.core.randomness import Keys, normal_like
 from byzlab.core.reach import Lent
@@ -160,7 +160,7 @@ class View(Lent):
     @property
     def ids(self) -> list[int]:
         """The attackers to craft updates for."""
-        return [int(client) for client in self._updates.ids[self._rows]]
+        return self._updates.ids[self._rows].tolist()
 
     @cached_property
     def own(self) -> Tensor:
@@ -184,14 +184,12 @@ class View(Lent):
     def honest(self) -> Tensor:
         """A copy of the honest updates, or of the attackers' own if no client is honest."""
         self._require(Sees.ALL_UPDATES, "honest")
-        deltas = self._updates.deltas
-        rows = torch.as_tensor(self._honest_rows, device=deltas.device)
-        return torch.index_select(deltas, 0, rows, out=empty_matrix(len(rows), deltas))
+        return take_rows(self._updates.deltas, self._honest_rows)
 
     @property
     def honest_ids(self) -> list[int]:
         self._require(Sees.ALL_UPDATES, "honest_ids")
-        return [int(client) for client in self._updates.ids[self._honest_rows]]
+        return self._updates.ids[self._honest_rows].tolist()
 
     @property
     def receiver(self) -> int:

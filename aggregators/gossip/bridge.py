@@ -4,10 +4,7 @@ Fang, Yang and Bajwa, "BRIDGE: Byzantine-resilient Decentralized Gradient Descen
 arXiv:1908.08098, 2019.
 """
 
-import numpy as np
-import torch
-
-from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from ..kernels.order import stacked_mean_of_ranks
 from ..support.at_a_node import NodeRule
@@ -27,13 +24,10 @@ class Bridge(NodeRule):
     def check(self, n: int, f: int) -> None:
         self.require(not f or n > 2 * f + 1, "n > 2f + 1", n, f)
 
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
-        k, m, d = stack.rows.shape
-        if m == 1:
-            return Steps(stack.own_rows)
-        index = torch.from_numpy(np.flatnonzero(stack.is_neighbour)).to(stack.rows.device)
-        others = stack.rows.reshape(-1, d).index_select(0, index).view(k, m - 1, d)
-        ranks = range(stack.f, m - 1 - stack.f)
-        return Steps(
-            stacked_mean_of_ranks(others, ranks).lerp(stack.own_rows, 1 / (len(ranks) + 1))
-        )
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined:
+        if stack.size == 1:
+            return Combined(stack.own_rows)
+        others = stack.index[stack.is_neighbour].reshape(-1, stack.size - 1)
+        ranks = range(stack.f, stack.size - 1 - stack.f)
+        means = stacked_mean_of_ranks(stack.table, others, ranks)
+        return Combined(means.lerp(stack.own_rows, 1 / (len(ranks) + 1)))

@@ -7,7 +7,7 @@ arXiv:2202.01545, 2022.
 import numpy as np
 
 from byzlab.config.ranges import Positive
-from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from ..support.at_a_node import NodeRule, attackers_weight, clipped_at, without_farthest
 
@@ -27,7 +27,7 @@ class ClippedGossip(NodeRule):
     def check(self, n: int, f: int) -> None:
         self.require(self.tau is not None or not f or n > f + 1, "n > f + 1", n, f)
 
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined:
         distances = stack.distances()
         if self.tau is not None or not stack.f:
             return clipped_at(stack, distances, self.tau or np.inf)

@@ -4,7 +4,7 @@ Gaucher, Dieuleveut and Hendrikx, "Unified Breakdown Analysis for Byzantine Robu
 ICML 2025.
 """
 
-from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from ..support.at_a_node import NodeRule, attackers_weight, clipped_at, without_farthest
 
@@ -20,7 +20,7 @@ class CsPlus(NodeRule):
     def check(self, n: int, f: int) -> None:
         self.require(not f or n > 2 * f + 1, "n > 2f + 1", n, f)
 
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined:
         distances = stack.distances()
         is_left = without_farthest(stack, distances, 2 * attackers_weight(stack)) > 0
         return clipped_at(stack, distances, (distances * is_left).max(axis=1, keepdims=True))

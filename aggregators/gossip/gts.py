@@ -4,7 +4,7 @@ Gaucher, Dieuleveut and Hendrikx, "Unified Breakdown Analysis for Byzantine Robu
 ICML 2025.
 """
 
-from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from ..support.at_a_node import NodeRule, attackers_weight, without_farthest
 
@@ -17,5 +17,5 @@ class GeometricTrimmedSum(NodeRule):
     def check(self, n: int, f: int) -> None:
         self.require(n > f, "n > f", n, f)
 
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined:
         return stack.mixed(without_farthest(stack, stack.distances(), attackers_weight(stack)))

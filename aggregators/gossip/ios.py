@@ -6,7 +6,7 @@ Aggregation Rules", arXiv:2206.04568, 2022.
 
 import numpy as np
 
-from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from ..support.at_a_node import NodeRule
 
@@ -24,7 +24,7 @@ class Ios(NodeRule):
     def check(self, n: int, f: int) -> None:
         self.require(n > f, "n > f", n, f)
 
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined:
         return _mean_of(stack, stack.weights * _survivors(stack, stack.weights))
 
 
@@ -33,7 +33,7 @@ class LocalFaba(Ios):
 
     stacks = True
 
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined:
         return _mean_of(stack, _survivors(stack, stack.is_neighbour).astype(float))
 
 
@@ -51,7 +51,7 @@ def _survivors(stack: Neighbourhoods, weights: np.ndarray) -> np.ndarray:
     return kept
 
 
-def _mean_of(stack: Neighbourhoods, weights: np.ndarray) -> Steps:
+def _mean_of(stack: Neighbourhoods, weights: np.ndarray) -> Combined:
     """A node that has neither a neighbour left nor any weight of its own stays where it is."""
     return stack.averaged(
         np.where(weights.any(axis=1, keepdims=True), weights, ~stack.is_neighbour)

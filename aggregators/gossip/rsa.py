@@ -4,8 +4,10 @@ Peng, Li and Ling, "Byzantine-Robust Decentralized Stochastic Optimization over 
 Time-Varying Networks", Signal Processing, 2021.
 """
 
+import numpy as np
+
 from byzlab.config.ranges import Positive
-from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from ..support.at_a_node import NodeRule
 
@@ -21,7 +23,6 @@ class DecentralisedRsa(NodeRule):
     def __init__(self, penalty: Positive = 0.01) -> None:
         self.penalty = penalty
 
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps:
-        rates = [[node.lr] for node in stack.nodes] if stack.nodes else [[1.0]]
-        votes = stack.offsets.sign().sum(dim=1)
-        return Steps(stack.own_rows + self.penalty * votes.new_tensor(rates) * votes)
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined:
+        rates = np.array([[node.lr] for node in stack.nodes] if stack.nodes else [[1.0]])
+        return Combined(stack.moved(self.penalty * rates * stack.is_neighbour, takes_signs=True))

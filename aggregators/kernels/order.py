@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.core.compiling import suits_compiled
-from byzlab.core.matrices import reduce_columns, run_on_column_blocks
+from byzlab.core.compiling import is_read_in_place, suits_compiled
+from byzlab.core.matrices import empty_matrix, reduce_columns, run_on_column_blocks, take_rows
 
 _EXCHANGES_PAY_UP_TO = 16  # rows
 
@@ -59,15 +59,18 @@ def mean_of_ranks(matrix: Tensor, ranks: range) -> Tensor:
     return reduce_sorted(matrix, lambda columns: columns[:, ranks.start : ranks.stop] @ shares)
 
 
-def stacked_mean_of_ranks(stack: Tensor, ranks: range) -> Tensor:
-    """`mean_of_ranks` for each matrix of a `[k, n, d]` stack."""
-    k, n, d = stack.shape
-    if suits_compiled(stack[0], even_small=True):
-        means = [_compiled_mean_of_ranks(matrix, ranks) for matrix in stack]
-        return torch.stack(means) if k > 1 else means[0][None]
+def stacked_mean_of_ranks(table: Tensor, index: np.ndarray, ranks: range) -> Tensor:
+    """`mean_of_ranks` for each matrix of `table[index]`, for a `[k, n]` index."""
+    (k, n), d = index.shape, table.shape[1]
+    if is_read_in_place(table):
+        means = empty_matrix(k, table)
+        for rows, out in zip(index, means, strict=True):
+            _compiled_mean_of_ranks(table, ranks, rows, out)
+        return means
+    stack = take_rows(table, index.T)
     if n > _EXCHANGES_PAY_UP_TO or not stack.is_cpu:
-        return mean_of_ranks(stack.transpose(0, 1).reshape(n, k * d), ranks).view(k, d)
-    rows = list(stack.unbind(1))
+        return mean_of_ranks(stack.view(n, k * d), ranks).view(k, d)
+    rows = list(stack)
     for phase in range(n if len(ranks) < n else 0):  # an odd-even transposition sort
         for at in range(phase % 2, n - 1, 2):
             one, other = rows[at : at + 2]
@@ -97,11 +100,13 @@ def sign_sums(matrix: Tensor) -> Tensor:
     return reduce_columns(matrix, lambda block: block.sign().sum(dim=0, dtype=torch.float32))
 
 
-def _compiled_mean_of_ranks(matrix: Tensor, ranks: range, rows: np.ndarray | None = None) -> Tensor:
+def _compiled_mean_of_ranks(
+    matrix: Tensor, ranks: range, rows: np.ndarray | None = None, out: Tensor | None = None
+) -> Tensor:
     from byzlab.kernels.ranks import mean_of_ranks
 
     positions = np.arange(len(matrix))[slice(None) if rows is None else rows]
-    means = matrix.new_empty(matrix.shape[1])
+    means = matrix.new_empty(matrix.shape[1]) if out is None else out
     kernel = partial(mean_of_ranks, matrix.numpy(), positions, ranks, means.numpy())
-    run_on_column_blocks(matrix, kernel)
+    run_on_column_blocks(matrix[: len(positions)], kernel)
     return means

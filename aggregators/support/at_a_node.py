@@ -8,7 +8,7 @@ import numpy as np
 from byzlab.core.updates import Updates
 from byzlab.errors import TooFewRows
 from byzlab.protocol.judgement import Aggregate, Context
-from byzlab.protocol.neighbourhoods import Neighbourhoods, Steps
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from ..base import Aggregator
 
@@ -22,7 +22,7 @@ class NodeRule(Aggregator):
     needs_graph = follows_clients = True
 
     @abstractmethod
-    def aggregate_stack(self, stack: Neighbourhoods) -> Steps: ...
+    def aggregate_stack(self, stack: Neighbourhoods) -> Combined: ...
 
     def aggregate(self, updates: Updates, context: Context) -> Aggregate:
         deltas, weights = self.aggregate_stack(alone(updates, context))
@@ -40,13 +40,14 @@ def alone(updates: Updates, context: Context) -> Neighbourhoods:
         own = int(np.flatnonzero(updates.ids == node.id)[0])
         weights[own] += max(0, 1 - weights.sum())
     return Neighbourhoods(
-        updates.deltas[None],
+        updates.deltas,
+        np.arange(len(updates))[None],
         np.array([own]),
         weights[None],
         updates.sizes[None],
         context.f,
         context.round,
-        None if context.weights is None else context.weights[None],
+        context.weights,
         None if node is None else [node],
     )
 
@@ -72,7 +73,7 @@ def without_farthest(
     return kept
 
 
-def clipped_at(stack: Neighbourhoods, distances: np.ndarray, radii: np.ndarray | float) -> Steps:
+def clipped_at(stack: Neighbourhoods, distances: np.ndarray, radii: np.ndarray | float) -> Combined:
     """A gossip step in which no neighbour counts as farther away than the node's radius."""
     scales = np.divide(radii, distances, out=np.ones_like(distances), where=distances > radii)
     return stack.mixed(stack.weights * scales)

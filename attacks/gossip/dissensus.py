@@ -9,6 +9,7 @@ from torch import Tensor
 from byzlab.config.ranges import NonNegative
 
 from ..base import Sees, View
+from ..support.receivers import Receivers
 from .scaled import PushesReceiver
 
 
@@ -24,6 +25,7 @@ class Dissensus(PushesReceiver):
     def __init__(self, epsilon: NonNegative | None = 1.5) -> None:
         super().__init__(epsilon)
 
-    def direction(self, view: View, own: Tensor) -> Tensor:
-        honest, ours = view.mixing_weights
-        return own.new_tensor(-honest / ours.sum()) @ (view.honest - own)
+    def pushed(self, view: View, scale: float) -> Tensor:
+        nodes = Receivers.of(view)
+        ours = nodes.attackers_weights.sum(axis=1, keepdims=True)
+        return nodes.moved(-scale * nodes.honest.weights / ours)

@@ -6,13 +6,11 @@ Aggregation Rules", arXiv:2206.04568, 2022.
 
 from statistics import NormalDist
 
-import numpy as np
 from torch import Tensor
-
-from byzlab.core.moments import column_moments
 
 from ..base import View
 from ..support.knowledge import FullKnowledge
+from ..support.receivers import Receivers
 
 
 class Duplicate(FullKnowledge):
@@ -21,7 +19,8 @@ class Duplicate(FullKnowledge):
     needs_graph = True
 
     def craft(self, view: View) -> Tensor:
-        return view.honest_row(view.rng(view.ids[0]).choice(_neighbours(view)))
+        nodes = Receivers.of(view)
+        return nodes.drawn_from(nodes.neighbours)
 
 
 class LocalAlie(FullKnowledge):
@@ -33,14 +32,8 @@ class LocalAlie(FullKnowledge):
     needs_graph = True
 
     def craft(self, view: View) -> Tensor:
-        degree = view.n - 1
+        nodes, degree = Receivers.of(view), view.n - 1
         others = degree - ((degree + 1) // 2 - len(view.ids))
         z = NormalDist().inv_cdf(min(max(others, 0.5), degree - 0.5) / degree)
-        mean, deviation = column_moments(view.honest, _neighbours(view))
+        mean, deviation = nodes.honest_moments(nodes.neighbours)
         return mean + z * deviation
-
-
-def _neighbours(view: View) -> np.ndarray:
-    """Their positions among the honest rows; the receiver's own, if it has none."""
-    is_other = np.array(view.honest_ids) != view.receiver
-    return np.flatnonzero(is_other) if is_other.any() else np.zeros(1, int)

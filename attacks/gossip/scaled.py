@@ -1,6 +1,7 @@
 """Attacks that send the receiver its own model, moved along one direction."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 
 from torch import Tensor
 
@@ -19,13 +20,10 @@ class PushesReceiver(ScaleSearch, ABC):
         self.sees = Sees.DEFENCE if scale is None else Sees.ALL_UPDATES
 
     @abstractmethod
-    def direction(self, view: View, own: Tensor) -> Tensor: ...
+    def pushed(self, view: View, scale: float) -> Tensor: ...
 
     def craft(self, view: View) -> Tensor:
-        own = view.honest_row(view.honest_ids.index(view.receiver))
-        direction, scale = self.direction(view, own), self.scale
-        if scale is None:
-            mean = view.honest_moments()[0]
-            scale = self._best_scale(view, mean, lambda by: own + by * direction, (1,))
-            view.log["scale"] = scale
-        return own.add(direction, alpha=scale)
+        if (scale := self.scale) is None:
+            mean, row_at = view.honest_moments()[0], partial(self.pushed, view)
+            scale = view.log["scale"] = self._best_scale(view, mean, row_at, (1,))
+        return self.pushed(view, scale)

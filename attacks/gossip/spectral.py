@@ -23,5 +23,6 @@ class Spectral(PushesReceiver):
     def __init__(self, zeta: NonNegative | None = None) -> None:
         super().__init__(zeta)
 
-    def direction(self, view: View, own: Tensor) -> Tensor:
-        return view.disagreement
+    def pushed(self, view: View, scale: float) -> Tensor:
+        own = view.honest_row(view.honest_ids.index(view.receiver))
+        return own.add_(view.disagreement, alpha=scale)

@@ -18,16 +18,19 @@ from byzlab.core.randomness import Keys
 from byzlab.core.reach import Lent
 from byzlab.core.run_length import RunLength
 from byzlab.core.tasks import Task
-from byzlab.core.updates import Updates
+from byzlab.core.updates import Crafted, Updates
 from byzlab.data.dataset import Split
 from byzlab.engines.workload import Workload
 from byzlab.errors import Illegal, InputError
+from byzlab.protocol.neighbourhoods import Neighbourhoods
 from byzlab.protocol.understudy import Understudy
 from byzlab.topology.receivers import Receiver
 
 from ..base import Attack, Repairing, Reporting, Scene, Sees, View, unchanged
 from .memories import Memories
+from .receivers import Receivers
 from .scenario import Group, read_groups
+from .shortcuts import takes_receivers
 
 
 class Adversary(Lent):
@@ -174,12 +177,12 @@ class Adversary(Lent):
         updates: Updates,
         as_reported: Reporting = unchanged,
         understudy: Callable[[], Understudy] | None = None,
-    ) -> None:
+    ) -> Crafted:
         """Overwrite the attackers' rows, in the order of `_wave`. Ties are written together.
 
         `as_reported` applies the false reports, for attacks that simulate the defence.
         """
-        self.log, device = {}, updates.deltas.device
+        self.log, device, written = {}, updates.deltas.device, []
         for _, wave in groupby(sorted(self._active(round_number), key=_wave), key=_wave):
             crafted = []
             for group in wave:
@@ -195,6 +198,33 @@ class Adversary(Lent):
                     self.log |= {prefix + key: value for key, value in view.log.items()}
             for positions, rows in crafted:
                 fill_rows(updates.deltas, positions, rows)
+            written += crafted
+        return written
+
+    @cached_property
+    def crafts_together(self) -> bool:
+        """On a graph, whether `craft_together` gives what `craft` would for each receiver."""
+        return len(self.groups) == 1 and takes_receivers(self.groups[0].attack)
+
+    def craft_together(
+        self,
+        honest: Neighbourhoods,
+        nodes: list[int],
+        attackers: tuple[np.ndarray, np.ndarray, np.ndarray],
+        starts: Callable[[], Tensor],
+    ) -> Tensor:
+        """The models that k nodes get from a attackers: `[k, a, d]`, or `[k, 1, d]` for all.
+
+        `attackers` are their `[k, a]` ids, rows and weights, and `starts` gives the nodes' models.
+        """
+        [group] = self.groups
+        origins = None if group.aim.reference == "origin" else starts()[:, None]
+        view: Any = Receivers(honest, nodes, *attackers, self._keys, origins)
+        rows = group.attack.craft(view)
+        assert rows is not None
+        prefix = f"{group.name}." if self._is_scenario else ""
+        self.log = {prefix + key: value for key, value in view.log.items()}
+        return rows if origins is None else rows.add_(origins)
 
     def reported_size(self, round_number: int, client: int, size: float) -> float:
         if client in self._data.fakes:  # It claims to be a typical client.

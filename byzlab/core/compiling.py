@@ -33,6 +33,11 @@ def compiling(is_allowed: bool) -> Iterator[None]:
         _is_allowed.reset(token)
 
 
+def is_read_in_place(table: Tensor) -> bool:
+    """Whether kernels serve those who each need a few of its rows, or each gets a copy."""
+    return suits_compiled(table[:_UP_TO_ROWS] if table.shape[0] > _UP_TO_ROWS else table, True)
+
+
 def suits_compiled(matrix: Tensor, even_small: bool = False) -> bool:
     """Whether the kernels take it, and are worth loading for it.
 
@@ -40,7 +45,7 @@ def suits_compiled(matrix: Tensor, even_small: bool = False) -> bool:
     """
     is_allowed = _is_allowed.get()
     least = _SMALL_FROM_ELEMENTS if even_small and is_allowed else _FROM_ELEMENTS
-    if matrix.numel() < least or len(matrix) > _UP_TO_ROWS or is_allowed is False:
+    if matrix.numel() < least or matrix.shape[0] > _UP_TO_ROWS or is_allowed is False:
         return False
     is_plain = matrix.is_contiguous() and matrix.dtype == torch.float32 and not matrix.requires_grad
-    return matrix.device.type == "cpu" and is_plain
+    return matrix.is_cpu and is_plain

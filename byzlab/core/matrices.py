@@ -30,7 +30,7 @@ def empty_matrix(rows: int, like: Tensor) -> Tensor:
     """
     columns = like.shape[-1]
     size = rows * columns * like.element_size()
-    if like.device.type != "cpu" or size < _RECYCLED_FROM_BYTES:
+    if not like.is_cpu or size < _RECYCLED_FROM_BYTES:
         return like.new_empty(rows, columns)
     memory = _take_spare(size + _ALIGNMENT)
     start = -memory.ctypes.data % _ALIGNMENT
@@ -73,8 +73,19 @@ def reduce_columns(matrix: Tensor, reduce: Callable[[Tensor], Tensor]) -> Tensor
     return torch.cat(map_column_blocks(matrix, lambda block: reduce(matrix[:, block])), dim=-1)
 
 
+def take_rows(matrix: Tensor, rows: np.ndarray) -> Tensor:
+    """A copy of `matrix[rows]`, in recycled memory, and without waiting for a GPU."""
+    index = torch.from_numpy(rows.ravel()).to(matrix.device, torch.long, non_blocking=True)
+    out = None if matrix.requires_grad else empty_matrix(rows.size, matrix)
+    taken = torch.index_select(matrix, 0, index, out=out)
+    return taken if rows.ndim == 1 else taken.view(*rows.shape, -1)
+
+
 def fill_rows(matrix: Tensor, rows: np.ndarray, values: Tensor) -> None:
     """`matrix[rows] = values`, which copies element by element and waits for a GPU."""
+    if all(t.is_cpu and t.dtype == torch.float32 and not t.requires_grad for t in (matrix, values)):
+        matrix.numpy()[rows] = values.expand(len(rows), matrix.shape[1]).numpy()
+        return
     for row, value in zip(rows.tolist(), values.expand(len(rows), matrix.shape[1]), strict=True):
         matrix[row].copy_(value)
 

@@ -54,6 +54,8 @@ def kernel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
 
     With pieces of under a millisecond, waking threads and waiting for each piece undoes the gain.
     """
+    if len(items) < 2 or _is_alone():
+        return list(map(work, items))
     results: dict[int, Result] = {}
     positions = iter(range(len(items)))
 
@@ -61,8 +63,7 @@ def kernel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
         for position in positions:
             results[position] = work(items[position])
 
-    count = 0 if _is_alone() else min(_cores(), len(items)) - 1
-    helpers = [_workers().submit(drain) for _ in range(count)]
+    helpers = [_workers().submit(drain) for _ in range(min(_cores(), len(items)) - 1)]
     try:
         drain()
     finally:

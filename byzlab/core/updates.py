@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from byzlab.core.layout import Models, ModelState, model_of
-from byzlab.core.matrices import empty_matrix, finite_rows
+from byzlab.core.matrices import empty_matrix, finite_rows, take_rows
 from byzlab.errors import InputError
+
+Crafted = list[tuple[np.ndarray, Tensor]]  # positions, with a row for each, or one for all
 
 _PER_ROW_DEFAULTS = {
     "sizes": np.array([1.0]),
@@ -84,10 +86,9 @@ class Updates:
         """These rows, by position. The matrix is copied unless they are all of it, in order."""
         if np.array_equal(rows, np.arange(len(self))):
             return self
-        out = None if self.deltas.requires_grad else empty_matrix(len(rows), self.deltas)
         index = torch.as_tensor(rows, dtype=torch.long, device=self.deltas.device)
         return Updates(
-            torch.index_select(self.deltas, 0, index, out=out),
+            take_rows(self.deltas, np.asarray(rows, int)),
             buffers={name: values[index] for name, values in self.buffers.items()},
             payloads={name: values[index] for name, values in self.payloads.items()},
             **{name: getattr(self, name)[rows] for name in ("ids", *_PER_ROW_DEFAULTS)},

@@ -1,11 +1,10 @@
 """The run's defence at each honest node."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from byzlab.core.doubles import Double
@@ -92,47 +91,31 @@ class NodeDefences:
         with self._double(node).acting() as defence:
             return defence.broadcast(turn.task.start.weights, context)
 
-    def step_together(
-        self, inboxes: Inboxes, tasks: list[Task], is_centred: bool, judgements: Judgements
-    ) -> Tensor:
-        """`[k, d]` steps, from one call."""
+    def step_together(self, inboxes: Inboxes, tasks: list[Task], judgements: Judgements) -> Tensor:
+        """`[k, d]` models, from one call."""
         group, nodes = inboxes.group, list(map(self._node, tasks))
-        shown = inboxes.rows, group.own, group.weights, inboxes.sizes, group.f, tasks[0].round
-        stack = Neighbourhoods(*shown, inboxes.origins, nodes, is_centred)
-        deltas, weights = self._defence.rule.aggregate_stack(stack)
+        shown = inboxes.table, inboxes.index, group.own, group.weights, inboxes.sizes
+        stack = Neighbourhoods(*shown, group.f, tasks[0].round, nodes=nodes)
+        models, weights = self._defence.rule.aggregate_stack(stack)
         if weights is not None:
             judgements.weights[group.entries] = weights
-        return deltas
+        return models
 
-    def step_each(
-        self,
-        inboxes: Inboxes,
-        turns: Iterable[NodeRound],
-        judgements: Judgements,
-        buffers: Mapping[str, Tensor],
-    ) -> Tensor:
-        """`[k, d]` steps, from a call at each node, which also writes its row of `buffers`.
-
-        A node with too few valid rows for the defence keeps its own model.
-        """
-        group, steps = inboxes.group, []
-        for at, turn in enumerate(turns):
-            own = group.own[at]
-            judgements.dropped.update(group.senders[at][~inboxes.is_sound[at]].tolist())
-            if (outcome := self._step(inboxes.of(at), turn, judgements)) is None:
-                steps.append(inboxes.rows[at, own].nan_to_num(0.0, 0.0, 0.0))
-                continue
-            steps.append(outcome.delta)
-            for name, values in outcome.buffers.items():
-                buffers[name][group.rows[at, own]] = values
-            senders, entries = group.senders[at].tolist(), group.entries[at]
-            if outcome.weights is not None:
-                judgements.weights[entries] = [outcome.weights[sender] for sender in senders]
-            if outcome.verdicts is not None:
-                judgements.verdicts.update(
-                    zip(entries.tolist(), map(outcome.verdicts.__getitem__, senders), strict=True)
-                )
-        return torch.stack(steps)
+    def step(
+        self, updates: Updates, turn: NodeRound, entries: np.ndarray, judgements: Judgements
+    ) -> tuple[Tensor, Mapping[str, Tensor]]:
+        """One node's step and buffers. With too few valid rows, it keeps its own model."""
+        senders = updates.ids.tolist()
+        if (outcome := self._outcome(updates, turn, judgements)) is None:
+            judgements.dropped.update(updates.ids[~updates.well_formed()].tolist())
+            return updates.deltas[senders.index(turn.task.client)].nan_to_num(0.0, 0.0, 0.0), {}
+        judgements.dropped.update(outcome.dropped)
+        if outcome.weights is not None:
+            judgements.weights[entries] = [outcome.weights[sender] for sender in senders]
+        if outcome.verdicts is not None:
+            verdicts = map(outcome.verdicts.__getitem__, senders)
+            judgements.verdicts.update(zip(entries.tolist(), verdicts, strict=True))
+        return outcome.delta, outcome.buffers
 
     def understudy(self, turn: NodeRound) -> Callable[[], Understudy]:
         """For an attack to rehearse this node's round on."""
@@ -161,7 +144,7 @@ class NodeDefences:
                 replica.load_state_dict(own)
                 self._histories[node].load_state_dict(own["history"])
 
-    def _step(self, updates: Updates, turn: NodeRound, judgements: Judgements) -> Outcome | None:
+    def _outcome(self, updates: Updates, turn: NodeRound, judgements: Judgements) -> Outcome | None:
         node = turn.task.client
         context = self._context(turn, judgements.logs.setdefault(node, {}))
         if self._original.has_users_code:

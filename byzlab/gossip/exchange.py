@@ -1,25 +1,27 @@
 """The second half of a round: models are sent, attackers replace theirs, and each node combines."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from byzlab.core.matrices import empty_matrix
+from byzlab.core.matrices import empty_matrix, fill_rows, take_rows
 from byzlab.core.tasks import Task
-from byzlab.core.updates import Updates
+from byzlab.core.updates import Crafted, Updates
 from byzlab.gossip.defences import Judgements, NodeDefences, NodeRound
 from byzlab.gossip.forging import Forger
 from byzlab.gossip.inboxes import Inboxes, NodeGroup
 from byzlab.protocol.costs import finished_at
+from byzlab.protocol.neighbourhoods import Neighbourhoods
 from byzlab.topology.mixing import Mixing
 from byzlab.topology.network import Network
 from byzlab.topology.receivers import Receiver, SentModels
 
 
 class Exchange:
-    """`starts` and `updates` have a row for each node that is present."""
+    """`starts` and `updates` have a row for each node that is present; `table` has spares too."""
 
     def __init__(
         self,
@@ -29,65 +31,86 @@ class Exchange:
         tasks: Mapping[int, Task],
         starts: Tensor,
         updates: Updates,
+        table: Tensor,
         judgements: Judgements,
     ) -> None:
         self._defences, self._forger, self._judgements = defences, forger, judgements
         self._tasks, self._starts, self._deltas = tasks, starts, updates.deltas
-        self._trained = torch.add(starts, updates.deltas, out=empty_matrix(len(starts), starts))
-        self._sent = SentModels(network, starts if defences.mixes_first else self._trained)
+        self._table, models = table, torch.add(starts, updates.deltas, out=table[: len(starts)])
+        self.is_sound = replace(updates, deltas=models).well_formed()
+        self._sent = SentModels(network, models.copy_(starts) if defences.mixes_first else models)
         self._reported = forger.as_reported(updates, tasks)
-        self.is_sound = replace(updates, deltas=self._trained).well_formed()
         self.buffers = {name: values.clone() for name, values in updates.buffers.items()}
         self.seconds = 0.0  # that the rules have taken
 
     def mix(self, mixing: Mixing, groups: Iterable[NodeGroup]) -> Tensor:
         """Every node's next weights."""
-        targets, mixes_first = self._forger.targets(mixing), self._defences.mixes_first
+        targets = self._forger.targets(mixing)
         weights = empty_matrix(len(self._starts), self._starts)
         for group in groups:
-            is_attacked = not targets.isdisjoint(group.nodes.tolist())
-            # Stacked rules need no particular origin, and save a pass if it is the node's own row.
-            is_centred = (
-                not is_attacked
-                and self._defences.stacks(group)
-                and bool(self.is_sound[group.rows].all())
-            )
-            origins = self._sent.models if is_centred else self._starts
-            inboxes = Inboxes(group, self._sent.models, origins, self._reported, self.is_sound)
-            if is_attacked:
-                self._attack(inboxes, targets)
-            steps = self._steps(inboxes, is_centred) if group.is_honest else _plain_steps(inboxes)
-            group.write_sums(self._trained if mixes_first else origins, steps, out=weights)
-        return weights
+            inboxes = Inboxes(group, self._table, self._starts, self._reported, self.is_sound)
+            waiting = targets.intersection(group.nodes.tolist())
+            if waiting and self._forger.forges_together:
+                self._forger.forge_together(inboxes, waiting)
+                waiting = set()
+            if not group.is_honest:
+                models = self._follow(inboxes)
+            elif self._defences.stacks(group):
+                models = self._together(inboxes, waiting)
+            else:
+                models = self._one_by_one(inboxes, waiting)
+            fill_rows(weights, group.own_rows, models)
+        return weights.add_(self._deltas) if self._defences.mixes_first else weights
 
-    def _attack(self, inboxes: Inboxes, targets: set[int]) -> None:
-        for at, node in enumerate(inboxes.group.nodes.tolist()):
+    def _together(self, inboxes: Inboxes, targets: set[int]) -> Tensor:
+        nodes = inboxes.group.nodes.tolist()
+        for at, node in enumerate(nodes):
             if node in targets:
-                turn = self._turn(inboxes.group, at)
-                receiver, understudy = (
-                    Receiver(node, turn.task.start, self._sent),
-                    self._defences.understudy(turn),
-                )
-                self._forger.forge(inboxes.of(at), receiver, self._tasks, understudy)
-        inboxes.check_again()
+                updates, turn = inboxes.of(at), self._turn(inboxes.group, at)
+                for senders, rows in self._attack(updates, turn):
+                    inboxes.replace(at, senders, rows + turn.task.start.weights)
+                inboxes.sizes[at] = updates.sizes
+        if not inboxes.are_sound():
+            return self._one_by_one(inboxes, set())
+        tasks = [self._tasks[node] for node in nodes]
+        with self._timed():
+            return self._defences.step_together(inboxes, tasks, self._judgements)
 
-    def _steps(self, inboxes: Inboxes, is_centred: bool) -> Tensor:
-        group, started = inboxes.group, finished_at(inboxes.rows)
-        tasks = [self._tasks[node] for node in group.nodes.tolist()]
-        if self._defences.stacks(group) and inboxes.is_sound.all():
-            steps = self._defences.step_together(inboxes, tasks, is_centred, self._judgements)
-        else:
-            turns = (self._turn(group, at) for at in range(len(tasks)))
-            steps = self._defences.step_each(inboxes, turns, self._judgements, self.buffers)
-        self.seconds += finished_at(steps) - started
-        return steps
+    def _one_by_one(self, inboxes: Inboxes, targets: set[int]) -> Tensor:
+        group, models = inboxes.group, []
+        for at, node in enumerate(group.nodes.tolist()):
+            updates, turn = inboxes.of(at), self._turn(group, at)
+            if node in targets:
+                self._attack(updates, turn)
+            with self._timed():
+                step, buffers = self._defences.step(
+                    updates, turn, group.entries[at], self._judgements
+                )
+            models.append(turn.task.start.weights + step)
+            for name, values in buffers.items():
+                self.buffers[name][group.own_rows[at]] = values
+        return torch.stack(models)
+
+    def _follow(self, inboxes: Inboxes) -> Tensor:
+        """Attackers' nodes follow their neighbours by ordinary gossip, so that they can train."""
+        group = inboxes.group
+        if inboxes.are_sound():
+            shown = inboxes.table, inboxes.index, group.own, group.weights, inboxes.sizes
+            return Neighbourhoods(*shown, f=0, round=0).moved(group.weights)
+        rows = (inboxes.of(at).deltas.nan_to_num_(0.0, 0.0, 0.0) for at in range(len(group.own)))
+        steps = [own.new_tensor(w) @ own for w, own in zip(group.weights, rows, strict=True)]
+        return take_rows(self._starts, group.own_rows) + torch.stack(steps)
+
+    def _attack(self, updates: Updates, turn: NodeRound) -> Crafted:
+        receiver = Receiver(turn.task.client, turn.task.start, self._sent)
+        return self._forger.forge(updates, receiver, self._tasks, self._defences.understudy(turn))
 
     def _turn(self, group: NodeGroup, at: int) -> NodeRound:
-        delta = self._deltas[int(group.rows[at, group.own[at]])]
+        delta = self._deltas[int(group.own_rows[at])]
         return NodeRound(self._tasks[int(group.nodes[at])], group.f, delta)
 
-
-def _plain_steps(inboxes: Inboxes) -> Tensor:
-    """Attackers' nodes follow their neighbours by ordinary gossip, so that they can train."""
-    rows = inboxes.rows if inboxes.is_sound.all() else inboxes.rows.nan_to_num(0.0, 0.0, 0.0)
-    return rows.new_tensor(inboxes.group.weights)[:, None].bmm(rows)[:, 0]
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        started = finished_at(self._table)
+        yield
+        self.seconds += finished_at(self._table) - started

@@ -1,19 +1,22 @@
 """The attackers' messages, which are crafted for each receiver."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from byzlab.core.doubles import Double
 from byzlab.core.tasks import Task
-from byzlab.core.updates import Updates
+from byzlab.core.updates import Crafted, Updates
 from byzlab.engines.workload import Workload
 from byzlab.errors import Illegal, InputError
+from byzlab.gossip.inboxes import Inboxes
 from byzlab.gossip.replicas import Replica
+from byzlab.protocol.neighbourhoods import Neighbourhoods
 from byzlab.protocol.reports import expected_samples
 from byzlab.protocol.understudy import Understudy
 from byzlab.topology.mixing import Mixing
@@ -29,13 +32,16 @@ if TYPE_CHECKING:
 class Forger:
     def __init__(self, adversary: "Adversary", network: Network, workload: Workload) -> None:
         self._adversary, self._network, self._workload = adversary, network, workload
-        # By receiver and group: the attack's copy, or None if it is not `per_receiver`.
+        # By receiver and group: the attack's copy, or None if the receiver needs none.
         self._attacks: dict[int, dict[str, Replica[Attack] | None]] = {}
         for group in adversary.groups:
-            original = Double(group.attack) if group.attack.per_receiver else None
+            is_copied = group.attack.per_receiver and not adversary.crafts_together
+            original = Double(group.attack) if is_copied else None
             for node in self._receivers_of(group):
                 replica = None if original is None else Replica(original)
                 self._attacks.setdefault(node, {})[group.name] = replica
+        self.forges_together = adversary.crafts_together
+        self._is_member = np.isin(np.arange(network.size), list(adversary.roles))
         self._originals = {group.name: group.attack for group in adversary.groups}
         self._before_crafting: dict[str, Double[Attack]] = {}
         self._round = 0  # the latest that it has observed
@@ -69,13 +75,39 @@ class Forger:
             )
         return self._attacks.keys() & mixing.receivers[is_active[mixing.senders]].tolist()
 
+    def most_rows(self, senders: np.ndarray) -> int:
+        """How many of these senders' messages it may replace."""
+        return int(self._is_member[senders].sum())
+
+    def forge_together(self, inboxes: Inboxes, targets: set[int]) -> None:
+        """Replace the attackers' rows at all of a group's targets, if it `forges_together`."""
+        group, alike = inboxes.group, defaultdict(list)
+        is_ours, nodes = self._is_member[group.senders], group.nodes.tolist()
+        for at, count in enumerate(is_ours.sum(axis=1).tolist()):
+            if nodes[at] in targets:
+                alike[count].append(at)
+        for count, members in alike.items():
+            ats = np.array(members)[:, None]
+            honest, ours = np.split(is_ours[members].argsort(kind="stable"), [-count], axis=1)
+            own = (honest < group.own[ats]).sum(axis=1)
+            index, weights = group.rows[ats, honest], group.weights[ats, honest]
+            shown = index, own, weights, inboxes.sizes[ats, honest]
+            stack = Neighbourhoods(inboxes.table, *shown, f=0, round=self._round)
+            attackers = group.senders[ats, ours], group.rows[ats, ours], group.weights[ats, ours]
+            models = self._adversary.craft_together(
+                stack, [nodes[at] for at in members], attackers, partial(inboxes.starts, members)
+            )
+            inboxes.replace(ats, ours, models)
+            if self._adversary.log:
+                self._adversary.log["receiver"] = nodes[members[-1]]
+
     def forge(
         self,
         updates: Updates,
         receiver: Receiver,
         tasks: Mapping[int, Task],
         understudy: Callable[[], Understudy],
-    ) -> None:
+    ) -> Crafted:
         """Overwrite the attackers' rows in one node's inbox."""
         number, sizes = self._round, updates.sizes.copy()
 
@@ -98,11 +130,12 @@ class Forger:
             if facing.rehearses:
                 understudy = cache(understudy)
                 stack.enter_context(understudy().checking_isolation(updates))
-            facing.craft(number, updates, as_reported, understudy)
+            crafted = facing.craft(number, updates, as_reported, understudy)
         if (updates.sizes != sizes).any():
             updates.samples[:] = as_reported(updates).samples
         if facing.log:
             self._adversary.log |= facing.log | {"receiver": receiver.node}
+        return crafted
 
     def state_dict(self) -> dict[str, Any]:
         return {key: replica.state_dict() for key, replica in self._replicas().items()}

@@ -1,19 +1,20 @@
-"""The messages of a round, for a few nodes at a time, so that no matrix has a row for each edge."""
+"""The messages of a round. Only forged ones are held for each edge, for a few nodes at a time."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from byzlab.core.matrices import empty_matrix
+from byzlab.core.compiling import is_read_in_place
+from byzlab.core.matrices import finite_rows, take_rows
 from byzlab.core.updates import Updates
 from byzlab.topology.mixing import Mixing
 from byzlab.topology.network import Network
 
-_CPU_ELEMENTS = 1 << 19  # A group's rows stay in cache.
+_COPIED_ELEMENTS = 1 << 19  # The copy of a group's rows stays in cache.
+_IN_PLACE_ELEMENTS = 1 << 23
 _GPU_ELEMENTS = 1 << 27
 
 
@@ -29,86 +30,76 @@ class NodeGroup:
     f: int
     is_honest: bool
     rows: np.ndarray  # [k, m]: the senders' rows among all the nodes' models
-    own_rows: Tensor | slice  # [k]; a slice where they are consecutive, which saves copying them
-
-    def write_sums(self, bases: Tensor, steps: Tensor, out: Tensor) -> None:
-        """Each node's row of `out` becomes its row of `bases`, plus its step."""
-        if isinstance(own := self.own_rows, slice):
-            torch.add(bases[own], steps, out=out[own])
-        else:
-            out.index_copy_(0, own, bases.index_select(0, own).add_(steps))
+    own_rows: np.ndarray  # [k]
 
 
-def node_groups(network: Network, mixing: Mixing, like: Tensor) -> list[NodeGroup]:
-    """Set by sizes alone, so that results repeat. `like` is one model."""
+def node_groups(network: Network, mixing: Mixing, models: Tensor) -> list[NodeGroup]:
+    """Set by sizes alone, so that results repeat."""
     alike = defaultdict(list)
     degrees, declared = mixing.degrees.tolist(), network.declared_f(mixing).tolist()
     for node in network.present.tolist():
         alike[degrees[node], declared[node], bool(network.is_honest[node])].append(node)
 
     def groups() -> Iterator[NodeGroup]:
-        budget = _CPU_ELEMENTS if like.is_cpu else _GPU_ELEMENTS
+        budget = _COPIED_ELEMENTS if models.is_cpu else _GPU_ELEMENTS
+        budget = _IN_PLACE_ELEMENTS if is_read_in_place(models) else budget
         for (degree, f, is_honest), members in alike.items():
-            height = max(1, budget // ((degree + 1) * len(like)))
+            height = max(1, budget // ((degree + 1) * models.shape[1]))
             for nodes in np.array_split(np.array(members), -(-len(members) // height)):
                 entries = mixing.entries_of(nodes)
                 senders = mixing.senders[entries]
                 own = (senders == nodes[:, None]).argmax(axis=1)
                 rows, own_rows = (np.searchsorted(network.present, v) for v in (senders, nodes))
-                index = _as_index(own_rows, like.device)
                 weights = mixing.weights[entries]
-                yield NodeGroup(nodes, entries, senders, weights, own, f, is_honest, rows, index)
+                yield NodeGroup(nodes, entries, senders, weights, own, f, is_honest, rows, own_rows)
 
     return list(groups())
 
 
-def _as_index(rows: np.ndarray, device: torch.device) -> Tensor | slice:
-    first, last = int(rows[0]), int(rows[-1])
-    is_run = last - first == len(rows) - 1
-    return slice(first, last + 1) if is_run else torch.from_numpy(rows).to(device)
-
-
 class Inboxes:
-    """What a group's nodes receive, less each node's origin. Attackers write into it."""
+    """What a group's nodes receive: rows of `table`, which begins with every node's model."""
 
     def __init__(
         self,
         group: NodeGroup,
-        models: Tensor,
-        origins: Tensor,
+        table: Tensor,
+        starts: Tensor,
         reported: Updates,
         is_sound: np.ndarray,
     ) -> None:
-        rows = group.rows
-        index, own = torch.from_numpy(rows).to(models.device), group.own_rows
-        self.group = group
-        self.origins = origins[own] if isinstance(own, slice) else origins.index_select(0, own)
-        gathered = torch.index_select(
-            models, 0, index.view(-1), out=empty_matrix(rows.size, models)
-        )
-        self.rows = gathered.view(*rows.shape, -1).sub_(self.origins[:, None])  # [k, m, d]
-        self.sizes, self.losses = reported.sizes[rows], reported.losses[rows]
-        self.samples = reported.samples[rows]
-        self.buffers = {name: values[index] for name, values in reported.buffers.items()}
-        self.is_sound = is_sound[rows]  # [k, m]: whether a row is finite
-
-    def check_again(self) -> None:
-        """After attackers have written."""
-        buffers = {name: values.flatten(0, 1) for name, values in self.buffers.items()}
-        every = Updates.of(self.rows.flatten(0, 1), buffers=buffers, sizes=self.sizes.ravel())
-        self.is_sound = every.well_formed().reshape(self.sizes.shape)
+        self.group, self.table, self._starts, self._reported = group, table, starts, reported
+        self.index, self.sizes = group.rows.copy(), reported.sizes[group.rows]
+        self._is_sound, self._used = is_sound, len(starts)
 
     def of(self, at: int) -> Updates:
-        """One node's, as a view."""
-        senders = self.group.senders[at]
+        """A copy of one node's, less its model as the round began."""
+        group, reported = self.group, self._reported
+        rows, count = group.rows[at], group.rows.shape[1]
         return Updates(
-            self.rows[at],
-            senders.copy(),
-            self.sizes[at],
-            self.group.weights[at].copy(),
-            staleness=np.zeros_like(senders),
-            losses=self.losses[at],
-            samples=self.samples[at],
-            unreported=np.zeros_like(senders),
-            buffers={name: values[at] for name, values in self.buffers.items()},
+            take_rows(self.table, self.index[at]).sub_(self._starts[int(group.own_rows[at])]),
+            group.senders[at].copy(),
+            self.sizes[at].copy(),
+            group.weights[at].copy(),
+            staleness=np.zeros(count, int),
+            losses=reported.losses[rows],
+            samples=reported.samples[rows],
+            unreported=np.zeros(count, int),
+            buffers={name: values[rows] for name, values in reported.buffers.items()},
         )
+
+    def starts(self, positions: list[int]) -> Tensor:
+        """A copy of the models that these nodes began the round with."""
+        return take_rows(self._starts, self.group.own_rows[positions])
+
+    def replace(self, nodes: np.ndarray | int, senders: np.ndarray, models: Tensor) -> None:
+        """The table's spare rows take forged `[..., d]` models, for the inboxes' positions."""
+        first, self._used = self._used, self._used + models.shape[:-1].numel()
+        self.table[first : self._used].view_as(models).copy_(models)
+        self.index[nodes, senders] = np.arange(first, self._used).reshape(models.shape[:-1])
+
+    def are_sound(self) -> bool:
+        """Whether every row is finite, with a size that is finite and not negative."""
+        is_sound, forged = self._is_sound, self.table[len(self._starts) : self._used]
+        if len(forged):
+            is_sound = np.append(is_sound, finite_rows(forged))
+        return bool((is_sound[self.index] & (self.sizes >= 0) & (self.sizes < np.inf)).all())

@@ -13,7 +13,7 @@ from torch import Tensor
 from byzlab.core.compiling import compiling
 from byzlab.core.doubles import Double
 from byzlab.core.layout import ModelState
-from byzlab.core.matrices import finite_rows
+from byzlab.core.matrices import empty_matrix, finite_rows
 from byzlab.core.randomness import normal_like
 from byzlab.core.reach import Lent
 from byzlab.core.snapshots import snapshot
@@ -77,6 +77,7 @@ class Gossip(Lent):
         buffers = {name: b.expand(count, *b.shape).clone() for name, b in model.buffers.items()}
         self._hold(torch.stack([self._initial(model, node) for node in self.participants]), buffers)
         self._grouped: tuple[Mixing, list[NodeGroup]] | None = None
+        self._table = self._weights[:0]  # room for one round's messages
         if network.fixed is not None or not network.settings.true_f:  # or f varies by round
             for group in self._groups(network.mixing_in(1)):
                 if group.is_honest:
@@ -116,9 +117,9 @@ class Gossip(Lent):
             if self.defence.rule.changes_start:
                 tasks = self._broadcast(mixing, tasks, judgements)
             updates = self._train(tasks)
-            parties = self.network, self._defences, self._forger
-            exchange = Exchange(*parties, tasks, self._weights, updates, judgements)
-            self._hold(exchange.mix(mixing, self._groups(mixing)), exchange.buffers)
+            parties, groups = (self.network, self._defences, self._forger), self._groups(mixing)
+            exchange = Exchange(*parties, tasks, self._weights, updates, self._table, judgements)
+            self._hold(exchange.mix(mixing, groups), exchange.buffers)
         dropped = updates.ids[~exchange.is_sound].tolist()
         f = int(self.network.declared_f(mixing)[self.network.honest].max())
         skipped = next((f"at node {n}, {why}" for n, why in judgements.skipped.items()), None)
@@ -187,7 +188,12 @@ class Gossip(Lent):
 
     def _groups(self, mixing: Mixing) -> list[NodeGroup]:
         if self._grouped is None or self._grouped[0] is not mixing:
-            self._grouped = mixing, node_groups(self.network, mixing, self._weights[0])
+            with compiling(self.plan.compiles):
+                self._grouped = mixing, node_groups(self.network, mixing, self._weights)
+            honest = (group for group in self._grouped[1] if group.is_honest)
+            forged = max(self._forger.most_rows(group.senders) for group in honest)
+            if len(self._table) < len(self._weights) + forged:
+                self._table = empty_matrix(len(self._weights) + forged, self._weights)
         return self._grouped[1]
 
     def _instruct(self, policy: Policy) -> Mapping[int, Instruction]:

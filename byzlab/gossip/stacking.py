@@ -30,12 +30,11 @@ def can_stack(defence: "Defence") -> bool:
     weights, sizes = rng.dirichlet(np.ones(_ROWS)), rng.uniform(1, 9, _ROWS)
     start, node = torch.ones(_WIDTH, dtype=rows.dtype), GraphNode(_OWN, 0.5, RunLength(2))
     context = Context(1, _F, History(keep=()), Keys(0), start, drawn_by_size=True, node=node)
-    stack = Neighbourhoods(
-        rows[None], np.array([_OWN]), weights[None], sizes[None], _F, 1, start[None], [node]
-    )
+    shown = np.arange(_ROWS)[None], np.array([_OWN]), weights[None], sizes[None], _F, 1
+    stack = Neighbourhoods(rows + start, *shown, nodes=[node])
     try:
         alone = rule.aggregate(Updates.of(rows.clone(), sizes=sizes, multipliers=weights), context)
-        together = rule.aggregate_stack(stack).deltas[0]
+        together = rule.aggregate_stack(stack).rows[0] - start
     except Exception:  # Each node's own call will report it, if it is the rule's fault.
         return False
     delta = alone if isinstance(alone, torch.Tensor) else alone.delta

@@ -1,16 +1,24 @@
 """What a rule is told at a node of a graph: alone, or stacked with nodes like it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from byzlab.core.compiling import suits_compiled
+from byzlab.core.compiling import is_read_in_place
+from byzlab.core.matrices import empty_matrix, take_rows
 from byzlab.core.reach import Lent
 from byzlab.core.run_length import RunLength
+from byzlab.core.threads import kernel_map
+
+Result = TypeVar("Result")
+
+_LEAST_IN_A_STRIPE, _MOST_STRIPES = 1 << 20, 8  # elements of all the nodes' rows
 
 
 @dataclass(frozen=True)
@@ -27,8 +35,8 @@ class GraphNode(Lent):
         return self._length.read_by("the rule")
 
 
-class Steps(NamedTuple):
-    deltas: Tensor  # [k, d]
+class Combined(NamedTuple):
+    rows: Tensor  # [k, d]: each node's new row, from the same origin as those it was given
     weights: np.ndarray | None = None  # [k, m]: each row's share; 0 excludes it
 
 
@@ -36,71 +44,93 @@ class Steps(NamedTuple):
 class Neighbourhoods:
     """k nodes that each hold m finite rows, in order of id, and are told the same f."""
 
-    rows: Tensor  # [k, m, d]: models, less the node's origin
-    own: np.ndarray  # [k]: the position of the node's own row
+    table: Tensor  # [n, d]: models, less the origin; a row is here once, however many hold it
+    index: np.ndarray  # [k, m]: each node's rows
+    own: np.ndarray  # [k]: the position of the node's own among them
     weights: np.ndarray  # [k, m]: mixing weights, which sum to 1
     sizes: np.ndarray  # [k, m]
     f: int
     round: int
-    origins: Tensor | None = None  # [k, d]
+    origin: Tensor | None = None  # [d]
     nodes: list[GraphNode] | None = None  # None outside a run
-    is_centred: bool = False  # each node's own row is known to be zero
 
-    @cached_property
-    def is_neighbour(self) -> np.ndarray:
-        return np.arange(self.rows.shape[1]) != self.own[:, None]
+    def __post_init__(self) -> None:
+        self.size = self.index.shape[1]
+        self.is_neighbour = np.arange(self.size) != self.own[:, None]
+        self._centres = self.index[~self.is_neighbour]
+        self._is_in_place = is_read_in_place(self.table)
 
     @cached_property
     def own_rows(self) -> Tensor:
-        k, m, d = self.rows.shape
-        index = torch.from_numpy(np.arange(k) * m + self.own).to(self.rows.device)
-        return self.rows.reshape(-1, d).index_select(0, index)
-
-    @cached_property
-    def offsets(self) -> Tensor:
-        """`[k, m, d]`: each row less the node's own."""
-        return self.rows if self.is_centred else self.rows - self.own_rows[:, None]
+        return take_rows(self.table, self._centres)
 
     def distances(self) -> np.ndarray:
         """`[k, m]`: from the node's own row."""
-        norms = torch.linalg.vector_norm(self.offsets, dim=2).numpy(force=True)
-        if not np.isfinite(norms).all() and self._widen():
-            return self.distances()
-        return np.nan_to_num(norms.astype(float))
+        if self._is_in_place:
+            from byzlab.kernels.neighbours import squared_offsets
+
+            norms = np.sqrt(self._summed(squared_offsets))
+        else:
+            norms = torch.linalg.vector_norm(self._offsets, dim=2).numpy(force=True).astype(float)
+        if np.isfinite(norms).all():
+            return norms
+        return self.distances() if self._widen() else np.nan_to_num(norms)
 
     def products(self) -> np.ndarray:
-        """`[k, m, m]`: the offsets' inner products."""
-        products = _upper_products(self.offsets)
-        if not np.isfinite(products).all() and self._widen():
-            return self.products()
-        return np.where(np.tri(products.shape[1], dtype=bool), products.mT, products)
+        """`[k, m, m]`: the inner products of the rows, less the node's own."""
+        if self._is_in_place:
+            from byzlab.kernels.neighbours import offset_products
 
-    def mixed(self, shares: np.ndarray) -> Steps:
-        """Each node's own row, moved by these `[k, m]` shares of the way to each neighbour's."""
+            products = self._summed(offset_products)
+        else:
+            products = self._offsets.bmm(self._offsets.mT).numpy(force=True).astype(float)
+            products = np.maximum(products, products.mT)  # Equal distances must stay equal.
+        return products if np.isfinite(products).all() or not self._widen() else self.products()
+
+    def moved(self, shares: np.ndarray, takes_signs: bool = False) -> Tensor:
+        """Each node's own row, plus these `[k, m]` shares of the offsets, or of their signs."""
+        if not self._is_in_place:
+            offsets = self._offsets.sign() if takes_signs else self._offsets
+            pulls = offsets.new_tensor(shares)[:, None].bmm(offsets)[:, 0]
+            return pulls.add_(self.own_rows).to(self.table.dtype)
+        from byzlab.kernels.neighbours import move
+
+        rows = empty_matrix(len(shares), self.table)
+        self._by_stripe(move, shares.astype(np.float32), takes_signs, rows.numpy())
+        return rows
+
+    def mixed(self, shares: np.ndarray) -> Combined:
+        """A gossip step with these `[k, m]` weights. The node keeps what its neighbours leave."""
         shares = shares * self.is_neighbour
-        pulls = self.offsets.new_tensor(shares)[:, None].bmm(self.offsets)[:, 0]
-        kept = (1 - shares.sum(axis=1, keepdims=True)).clip(min=0)
-        deltas = (pulls if self.is_centred else pulls.add_(self.own_rows)).to(self.rows.dtype)
-        return Steps(deltas, np.where(self.is_neighbour, shares, kept))
+        kept = np.maximum(1 - shares.sum(axis=1, keepdims=True), 0)
+        return Combined(self.moved(shares), np.where(self.is_neighbour, shares, kept))
 
-    def averaged(self, weights: np.ndarray) -> Steps:
-        """The rows' mean under these `[k, m]` weights; zero where every weight is."""
-        scaled = weights / weights.max(axis=1, keepdims=True).clip(min=1e-300)
-        shares = scaled / scaled.sum(axis=1, keepdims=True).clip(min=1)
-        return Steps(self.rows.new_tensor(shares)[:, None].bmm(self.rows)[:, 0], shares)
+    def averaged(self, weights: np.ndarray) -> Combined:
+        """The rows' mean under these `[k, m]` weights; the node's own where all of them are 0."""
+        scaled = weights / np.maximum(weights.max(axis=1, keepdims=True), 1e-300)
+        shares = scaled / np.maximum(scaled.sum(axis=1, keepdims=True), 1)
+        return Combined(self.moved(shares * self.is_neighbour), shares)
+
+    @cached_property
+    def _offsets(self) -> Tensor:
+        return take_rows(self.table, self.index).sub_(self.own_rows[:, None])
 
     def _widen(self) -> bool:
         """Go on in float64, since an attacker's row has overflowed. False if it is already."""
-        if self.offsets.dtype == torch.float64:
+        if not self._is_in_place and self._offsets.dtype == torch.float64:
             return False
-        self.offsets = self.rows.double() - self.own_rows[:, None].double()
+        self._offsets = take_rows(self.table, self.index).double().sub_(self.own_rows[:, None])
+        self._is_in_place = False
         return True
 
+    def _by_stripe(self, kernel: Callable[..., Result], *more: object) -> list[Result]:
+        width = self.table.shape[1]
+        count = min(_MOST_STRIPES, 1 + self.index.size * width // _LEAST_IN_A_STRIPE)
+        work = partial(kernel, self.table.numpy(), self.index, self._centres, *more)
+        bounds = [at * width // count for at in range(count + 1)]
+        return kernel_map(lambda ends: work(*ends), [*pairwise(bounds)])
 
-def _upper_products(stack: Tensor) -> np.ndarray:
-    if not suits_compiled(stack[0], even_small=True):
-        return stack.bmm(stack.mT).numpy(force=True).astype(float)
-    from byzlab.kernels.gram import upper_products
-
-    rows, width = np.arange(stack.shape[1]), stack.shape[2]
-    return np.stack([upper_products(matrix, rows, 0, width) for matrix in stack.numpy()])
+    def _summed(self, kernel: Callable[..., np.ndarray]) -> np.ndarray:
+        first, *others = self._by_stripe(kernel)
+        with np.errstate(invalid="ignore"):  # The caller then tries float64.
+            return sum(others, first)

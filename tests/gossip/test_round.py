@@ -1,6 +1,7 @@
 """What nodes send and receive, against the definitions."""
 
 import sys
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 
 import byzlab
 from aggregators import create
+from attacks.support.shortcuts import AS_SHIPPED, digest_of
 from byzlab.config.options import option_names
 
 RING = (np.eye(8) + np.roll(np.eye(8), 1, 0) + np.roll(np.eye(8), -1, 0)) / 3
@@ -150,13 +152,57 @@ def test_stacked_neighbourhoods_give_what_single_ones_do(rule, one_round, monkey
     if "krum" in rule:
         given += ("aggregator.neighbours=2",)
     with monkeypatch.context() as patch:
-        patch.setattr("byzlab.gossip.defences.NodeDefences.step_each", None)
+        patch.setattr("byzlab.gossip.defences.NodeDefences.step", None)
         together = one_round(*given)[2]
     monkeypatch.setattr("byzlab.gossip.defences.can_stack", lambda _: False)
     close(together, one_round(*given)[2])
 
 
-@pytest.mark.parametrize("rule", ["median", "bridge", "geometric_median", "ios"])
+def test_the_attacks_that_craft_together_are_as_shipped():
+    assert {name: digest_of(resolve_name(name)) for name in AS_SHIPPED} == AS_SHIPPED
+
+
+@pytest.mark.parametrize(
+    "attack",
+    [
+        "additive_noise",
+        "alie",
+        "alie attack.victim=2 aggregator=centered_clipping",
+        "dissensus",
+        "dissensus attack.reference=origin aggregator=rsa",
+        "duplicate",
+        "gaussian",
+        "gaussian attack.std=0",
+        "ipm attack.reference=origin",
+        "local_alie",
+        "sign_flip topology=pull topology.peers=4",
+    ],
+)
+def test_receivers_get_together_what_each_does_alone(attack, one_round, monkeypatch):
+    graph = "num_clients=12", "topology=torus", "topology.attackers=[1,5,6]"
+    given = *graph, *f"attack={attack}".split()
+    with monkeypatch.context() as patch:
+        patch.setattr("byzlab.gossip.forging.Forger.forge", None)
+        together = one_round(*given)[2]
+    monkeypatch.setattr("attacks.support.adversary.takes_receivers", lambda _: False)
+    close(together, one_round(*given)[2])
+
+
+def test_a_patched_attack_crafts_for_each_receiver(messages, monkeypatch):
+    monkeypatch.setattr("attacks.ipm.Ipm.craft", lambda _, view: view.zeros() + view.receiver)
+    start, _, to_1, to_7 = messages("attack=ipm")
+    close(torch.stack([to_1, to_7]), torch.stack([start[1] + 1, start[7] + 7]))
+
+
+@pytest.mark.parametrize("rule", ["cs_plus", "ios", "krum", "median"])
+def test_kernels_withstand_the_largest_finite_rows(rule, build, models):
+    given = "topology=complete", "topology.attackers=[0]", "attack=gaussian", "attack.std=3e37"
+    simulation = build(*given, f"aggregator={rule}", "model=mlp", "rounds=100000")
+    simulation.step()
+    assert simulation.server.plan.compiles and models(simulation)[1:].abs().max() < 1
+
+
+@pytest.mark.parametrize("rule", ["median", "bridge", "geometric_median", "ios", "cs_plus", "rsa"])
 def test_a_long_runs_kernels_give_what_torch_does(rule, build, models):
     graph = "topology=regular", "topology.degree=4", "num_byzantine=1", "attack=alie", "attack.z=1"
     given = *graph, APART, f"aggregator={rule}", "model=mlp", "model.hidden=64"
