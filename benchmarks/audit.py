@@ -21,7 +21,7 @@ def main() -> None:
         for name in arguments.rules:
             defence, tailored = rules[name]
             common = [*FEDERATION, *defence, f"results_dir={folder}", "progress=false"]
-            audit = byzlab.audit([*common, f"seed={arguments.seeds}"])
+            audit = byzlab.audit([*common, f"seed={arguments.seeds}"], quick=True)
             runs = [byzlab.run([*common, *tailored, f"seed={s}"]) for s in audit.setup.seeds]
             known = sum(run.summary["accuracy"] for run in runs) / len(runs)
             table = audit.table

@@ -26,9 +26,11 @@ if TYPE_CHECKING:
 _CONFORMANCE_ROUNDS = 6  # after any in which the rule judges nobody
 
 
-def audit(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> "Audit":
+def audit(
+    overrides: Sequence[str] = (), config_dir: str | Path | None = None, *, quick: bool = False
+) -> "Audit":
     """Find the worst case of the defence that these overrides name. See docs/audit.md."""
-    found = Audit(AuditSetup.read(overrides, config_dir))
+    found = Audit(AuditSetup.read(overrides, config_dir), quick)
     write_record(found)
     return found
 
@@ -36,9 +38,10 @@ def audit(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -
 class Audit:
     """Each property runs what it needs when it is first read."""
 
-    def __init__(self, setup: AuditSetup, label: str = "") -> None:
-        self.setup = setup
-        self._examination = Examination(setup, lineup.full_lineup(setup), label)
+    def __init__(self, setup: AuditSetup, is_quick: bool = False, label: str = "") -> None:
+        self.setup, self.is_quick = setup, is_quick
+        attacks = lineup.quick_lineup(setup) if is_quick else lineup.full_lineup(setup)
+        self._examination = Examination(setup, attacks, label)
 
     def __repr__(self) -> str:
         scores = f"{self.clean_score:.4g} clean, {self.worst_score:.4g} under {self.attack}"
@@ -96,6 +99,10 @@ class Audit:
     def attack(self) -> str:
         """The one behind the worst case, with any settings that aren't its defaults."""
         return self.worst.name
+
+    @property
+    def attacks_tried(self) -> int:
+        return len({finding.attack for finding in (*self.screened, *self.confirmed)})
 
     @property
     def account(self) -> str:
@@ -227,7 +234,9 @@ class Audit:
         """The same audit of those of a few strong rules that accept this federation."""
         usual = lineup.GOSSIP_BASELINES if self.setup.is_gossip else lineup.BASELINES
         others = (lines for lines in usual if lines != self.setup.defence)
-        audits = [Audit(self.setup.with_defence(o), f"{' '.join(o)}: ") for o in others]
+        audits = [
+            Audit(self.setup.with_defence(o), self.is_quick, f"{' '.join(o)}: ") for o in others
+        ]
         return [a for a in audits if isinstance(carry_out(a._examination.clean()), Finding)]
 
     @cached_property
@@ -237,6 +246,7 @@ class Audit:
         adaptive = next((f for f in self.confirmed if f.is_adaptive), None)
         if not scale.is_ruin(worst.score, self.clean_score):
             found += audit_warnings.about_convergence(self.clean)
+            found += audit_warnings.about_budget(self.confirmed, self.clean_score)
             if adaptive and adaptive.attack[:1] == SEARCH and not adaptive.error:
                 for run in adaptive.runs:
                     found += audit_warnings.about_search(run, self.clean_score)

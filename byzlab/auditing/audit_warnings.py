@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from byzlab.auditing.findings import SEARCH, Finding, as_trained
+from byzlab.auditing.findings import LONG_PLANNER, PLANNER, SEARCH, Finding, as_trained
 from byzlab.auditing.jobs import Attempt
 
 _LAST_SHARE = 0.25
@@ -41,6 +41,17 @@ def about_search(search: Attempt, clean: float) -> Iterator[str]:
         yield (
             "the search was still improving when the run ended: try more rounds, or replay with "
             "a larger attack.rehearsals"
+        )
+
+
+def about_budget(confirmed: Sequence[Finding], clean: float) -> Iterator[str]:
+    """`confirmed` is worst first."""
+    usual = next((finding for finding in confirmed if finding.attack == PLANNER), None)
+    is_longer_worst = confirmed[0].attack == LONG_PLANNER
+    if usual and is_longer_worst and usual.merit - confirmed[0].merit > _STILL_FALLING * abs(clean):
+        yield (
+            "the planner did more harm with more rehearsals, and may do more yet: replay with a "
+            "larger attack.rehearsals"
         )
 
 

@@ -10,6 +10,7 @@ from byzlab.auditing.setup import Lines
 
 SEARCH: Lines = ("attack=search",)
 PLANNER: Lines = ("attack=planner",)
+LONG_PLANNER: Lines = (*PLANNER, "attack.rehearsals=160")
 
 
 def as_trained(fields: Mapping[str, Any], name: str) -> Any:

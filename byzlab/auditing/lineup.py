@@ -1,6 +1,8 @@
 """The attacks that an audit tries, and the baselines that it sets beside a defence."""
 
-from byzlab.auditing.findings import PLANNER, SEARCH
+from dataclasses import replace
+
+from byzlab.auditing.findings import LONG_PLANNER, PLANNER, SEARCH
 from byzlab.auditing.procedure import Lineup
 from byzlab.auditing.setup import AuditSetup, Lines
 from byzlab.config.composition import Composer
@@ -53,7 +55,8 @@ LESS_INFORMED = [(*PLANNER, f"attack.sees={level}") for level in ("colluders", "
 _CONFIRMED = 5
 
 
-def full_lineup(setup: AuditSetup) -> Lineup:
+def quick_lineup(setup: AuditSetup) -> Lineup:
+    """A board's too, so that every rule on it meets the same budget."""
     quick, costly = options(setup)
     backdoors = [(*attack, "success.unpoisoned=true") for attack in costly]
     attacks = [*adaptive_attacks(setup), *quick]
@@ -61,8 +64,12 @@ def full_lineup(setup: AuditSetup) -> Lineup:
     return Lineup(*waves, LESS_INFORMED, is_thorough=True, stops_early=False, skips_unfit=True)
 
 
+def full_lineup(setup: AuditSetup) -> Lineup:
+    return replace(quick_lineup(setup), costly=[LONG_PLANNER])
+
+
 def cheapest_first(setup: AuditSetup) -> list[list[Lines]]:
-    """The attacks of `full_lineup` in waves, for a board, which stops at chance."""
+    """The attacks of `quick_lineup` in waves, for a board, which stops at chance."""
     planner, *searches = adaptive_attacks(setup)
     return [[*_BLATANT], [planner], [a for a in options(setup)[0] if a not in _BLATANT], searches]
 

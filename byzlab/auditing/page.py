@@ -13,7 +13,7 @@ def worst_case(audit: Audit) -> str:
     beside = [f"{name} {_score(audit, finding.score)}" for name, finding in references.items()]
     scores = ", ".join(_score(audit, score) for score in audit.worst.scores)
     by_seed = f" (by seed: {scores})" * (len(audit.worst.runs) > 1)
-    count = len(audit.screened)
+    count = audit.attacks_tried
     extreme, bound = ("lowest", "an upper") if clean.runs[0].sign > 0 else ("highest", "a lower")
     title = f"Audit of {audit.defence}: {setup.describe()}"
     late, node = audit.late_score, audit.worst_node
@@ -29,7 +29,9 @@ def worst_case(audit: Audit) -> str:
         (
             "",
             f"This is the {extreme} {audit.metric} found, in {count} attacks, and so {bound} "
-            "bound. Another attack may do more harm.",
+            "bound. Another attack may do more harm."
+            + " Without --quick, the planner searches for longer."
+            * audit.is_quick,
         ),
         ("Certified", _certificate(audit)),
         *(("Warning", warning) for warning in audit.warnings),

@@ -5,7 +5,8 @@
 3. `breakdown_point`: bisection over the number of attackers.
 4. `backdoors`: as the second step, but by success among those that leave the model useful.
 
-An audit is a board of one rule, whose `Lineup` has every attack and never stops early.
+An audit is a board of one rule, whose `Lineup` has every attack, ends with a costlier one, and
+never stops early.
 """
 
 from collections.abc import Iterable, Sequence
@@ -36,6 +37,7 @@ class Lineup:
     breakdown: Waves = ()
     backdoors: Waves = ()
     less_informed: Sequence[Lines] = ()  # run only for the worst case at each level of knowledge
+    costly: Sequence[Lines] = ()  # run last, on every seed, unless the model is at chance by then
     # An audit's. It confirms the strongest at each level of knowledge and the close rivals, and
     # takes the screened attacks into the later steps.
     is_thorough: bool = False
@@ -85,6 +87,8 @@ class Examination:
             rivals = self._rivals(screened, _worst_first(confirmed)[0], clean)
             rivals = [attack for attack in rivals if attack not in leaders]
             confirmed += yield from self.findings("confirming close rivals", rivals, seeds)
+        if confirmed and not is_chance(_worst_first(confirmed)[0].score):
+            confirmed += yield from self.findings("trying harder", lineup.costly, seeds)
         return Ranking(screened, _worst_first(confirmed))
 
     def worst_node(self, ranking: Ranking) -> Plan[Finding | None]:

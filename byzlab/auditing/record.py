@@ -1,8 +1,11 @@
 """An audit's worst case as a file beside its runs, for `report.html` to lead with."""
 
+import json
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from byzlab.auditing.findings import LONG_PLANNER
 from byzlab.core.files import replacing
 from byzlab.store.folder import json_line
 from byzlab.store.migrations import FORMAT_VERSION
@@ -21,7 +24,7 @@ def write_record(audit: "Audit") -> None:
         "worst": audit.worst_score,
         "attack": audit.attack,
         "account": audit.account,
-        "attacks_tried": len(audit.screened),
+        "attacks_tried": audit.attacks_tried,
         "seeds": audit.setup.seeds,
         "command": audit.command,
         "warnings": audit.warnings,
@@ -33,5 +36,16 @@ def write_record(audit: "Audit") -> None:
     folder = audit.clean.runs[0].folder
     assert folder is not None
     path = folder.path.with_name(f"audit-{folder.path.name.rpartition('-')[0]}.json")
+    if audit.is_quick and _has_worse_case(path, record):
+        return
     with suppress(OSError), replacing(path) as file:  # Stored results may be read-only.
         file.write(json_line(record))
+
+
+def _has_worse_case(path: Path, record: dict[str, Any]) -> bool:
+    """Whether a whole audit of the same runs has stored one that a quick audit can't find."""
+    with suppress(OSError, ValueError, KeyError):
+        stored, new = json.loads(path.read_bytes()), json.loads(json_line(record))
+        is_same = all(stored[name] == new[name] for name in ("source_hash", "seeds", "clean"))
+        return is_same and stored["attack"].endswith(LONG_PLANNER[-1])
+    return False

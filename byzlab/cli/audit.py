@@ -25,7 +25,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument(
         "--quick",
         action="store_true",
-        help="stop after the worst case; for an attack, take the five best defences",
+        help="only a shorter search for the worst case; for an attack, the five best defences",
     )
     arguments = parser.parse_intermixed_args(argv)
     show_messages()
@@ -37,9 +37,8 @@ def main(argv: Sequence[str]) -> None:
 def _sections(overrides: Sequence[str], config_dir: str | None, is_quick: bool) -> Iterable[str]:
     with quick_imports():
         from byzlab.auditing import page
-        from byzlab.auditing.audit import Audit
-        from byzlab.auditing.record import write_record
-        from byzlab.auditing.setup import AuditSetup, key_of
+        from byzlab.auditing.audit import audit
+        from byzlab.auditing.setup import key_of
         from byzlab.config.hydra_errors import plain_errors
         from byzlab.leaderboard import attack_page
         from byzlab.leaderboard.attack_audit import AttackAudit
@@ -50,5 +49,5 @@ def _sections(overrides: Sequence[str], config_dir: str | None, is_quick: bool) 
         of_attack = AttackAudit(overrides, config_dir, is_quick)
         of_attack.run()
         return attack_page.sections(of_attack)
-    write_record(audit := Audit(AuditSetup.read(overrides, config_dir)))
-    return [page.worst_case(audit)] if is_quick else page.sections(audit)
+    found = audit(overrides, config_dir, quick=is_quick)
+    return [page.worst_case(found)] if is_quick else page.sections(found)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from byzlab.auditing.findings import Finding
 from byzlab.auditing.jobs import Plan, together
-from byzlab.auditing.lineup import cheapest_first, full_lineup
+from byzlab.auditing.lineup import cheapest_first, quick_lineup
 from byzlab.auditing.procedure import Examination, Lineup
 from byzlab.auditing.setup import AuditSetup, assembled
 from byzlab.leaderboard.board import Board, Federation
@@ -22,7 +22,7 @@ def examination_on(board: Board, federation: Federation, setup: AuditSetup) -> E
     breakdown = board.lines_of([attack] for attack in federation.breakdown)
     if board.waves == "audit":  # A user's own attacks are no part of the threat model.
         shipped = replace(setup, config_dir=None)
-        lineup = replace(full_lineup(shipped), attacks=cheapest_first(shipped), stops_early=True)
+        lineup = replace(quick_lineup(shipped), attacks=cheapest_first(shipped), stops_early=True)
         lineup = replace(lineup, breakdown=breakdown, backdoors=backdoors)
     else:
         lineup = Lineup(attacks, board.confirmed or 1, breakdown, backdoors)

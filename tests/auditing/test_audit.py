@@ -85,7 +85,7 @@ def audit(mine, monkeypatch):
     monkeypatch.setattr(lineup, "adaptive_attacks", lambda _: [(*SEARCH, "attack.rehearsals=32")])
     monkeypatch.setattr(lineup, "LESS_INFORMED", [])
     small = ["model=logreg", "num_clients=10", "rounds=4", "progress=false"]
-    return lambda *overrides: byzlab.audit([*small, *overrides], mine)
+    return lambda *overrides, quick=True: byzlab.audit([*small, *overrides], mine, quick=quick)
 
 
 def test_it_finds_what_no_fixed_attack_does_and_the_command_replays_it(audit, mine, command):
@@ -109,6 +109,15 @@ def test_the_worst_case_is_the_lowest_mean_over_three_seeds(audit, run):
     ]
     assert found.worst_accuracy == pytest.approx(sum(scores) / 3)
     assert found.worst_accuracy == found.table.accuracy[found.table.seeds == 3].min()
+
+
+def test_a_quick_audit_keeps_the_worse_case_that_a_whole_one_stored(audit, monkeypatch):
+    monkeypatch.setattr(lineup, "options", lambda _: ([("attack=free_rider",)], []))
+    monkeypatch.setattr(lineup, "adaptive_attacks", lambda _: [])
+    whole, quick = (audit("aggregator=median", "seed=0", quick=quick) for quick in (False, True))
+    assert (whole.attack, quick.attack) == ("planner attack.rehearsals=160", "free_rider")
+    assert (whole.attacks_tried, quick.attacks_tried) == (2, 1)
+    assert leads()[0].command == whole.command
 
 
 def test_the_oracle_is_unmoved(audit):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from byzlab.auditing.findings import PLANNER, SEARCH
+from byzlab.auditing.audit_warnings import about_budget
+from byzlab.auditing.findings import LONG_PLANNER, PLANNER, SEARCH
 from byzlab.auditing.procedure import Examination, Lineup
 from byzlab.auditing.setup import AuditSetup
 from tests.auditing.made_up import play
@@ -22,7 +23,7 @@ def lines(*names):
     return [(f"attack={name}",) for name in names]
 
 
-def examine(setup, result_of, step=None):
+def examine(setup, result_of, step=None, costly=()):
     """`result_of(name, seed, attackers)` is an accuracy, a summary, a crash's text, or None."""
 
     def summary_of(job):
@@ -35,7 +36,7 @@ def examine(setup, result_of, step=None):
 
     attacks = [PLANNER, SEARCH, LATE, *lines(*FIXED)]
     steps = [attacks], 2, [lines("sign_flip")], [lines(*DOORS)]
-    lineup = Lineup(*steps, is_thorough=True, stops_early=False)
+    lineup = Lineup(*steps, costly=costly, is_thorough=True, stops_early=False)
     examination = Examination(setup, lineup)
     clean, _ = play(examination.clean(), summary_of)
     ranking, jobs = play(examination.worst_case(clean), summary_of)
@@ -81,6 +82,17 @@ def test_a_search_is_confirmed_after_the_planners_lucky_first_seed(setup):
     scores = {"planner": [0.3, 0.8, 0.85], "search": [0.6] * 3}
     ranking, _ = examine(setup, lambda name, seed, _: scores.get(name, [None] * 3)[seed])
     assert ranking.confirmed[0].name == "search"
+
+
+@pytest.mark.parametrize(
+    ("usual", "longer", "worst", "is_warned"),
+    [(0.6, 0.4, 0.4, True), (0.6, 0.59, 0.59, False), (0.6, 0.7, 0.6, False), (0.1, 0, 0.1, False)],
+)
+def test_the_planner_gets_more_rehearsals_short_of_chance(setup, usual, longer, worst, is_warned):
+    scores = {"planner": usual, "planner attack.rehearsals=160": longer}
+    ranking, _ = examine(setup, lambda name, *_: scores.get(name), costly=[LONG_PLANNER])
+    assert ranking.confirmed[0].scores == pytest.approx([worst] * 3)
+    assert any(about_budget(ranking.confirmed, 0.9)) == is_warned
 
 
 def test_a_crash_on_one_seed_destroys_the_model_on_all(setup):

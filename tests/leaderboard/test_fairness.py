@@ -6,7 +6,7 @@ from statistics import fmean
 
 import pytest
 
-from byzlab.auditing.lineup import full_lineup
+from byzlab.auditing.lineup import quick_lineup
 from byzlab.auditing.setup import AuditSetup
 from byzlab.cli.leaderboard import main
 from byzlab.leaderboard.board import Board
@@ -69,7 +69,7 @@ def test_a_row_can_meet_every_attack_of_an_audit_and_name_it():
     board = Board.read("quick")
     [federation] = board.federations.values()
     setup = AuditSetup.read(federation.overrides, None)
-    ours, audits = examination_on(board, federation, setup).lineup, full_lineup(setup)
+    ours, audits = examination_on(board, federation, setup).lineup, quick_lineup(setup)
     attacks = sorted(chain(*ours.attacks))
     assert (attacks, ours.confirmed, ours.is_thorough) == (sorted(*audits.attacks), 5, True)
     assert all(board.attack_named(board.name_of(attack)) == attack for attack in attacks)
