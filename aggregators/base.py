@@ -41,12 +41,14 @@ class Stage(Stateful):
     claims: Collection[str] = CLAIMS  # a pre-aggregator claims what it preserves in the rule
     root_size = 0  # samples that the server takes for itself: `context.root_data` and `root_delta`
     trains_root = True  # False spares the server the training that gives `root_delta`
+    stacks = False  # it has a form for a stack of nodes, and no state; not inherited
 
     @property
     def needs(self) -> Needs:
         """The class attributes, gathered. A run reads only this."""
         trains_root = bool(self.root_size and self.trains_root)
-        return Needs(frozenset(self.histories), self.root_size, trains_root)
+        stacks = vars(type(self)).get("stacks", False) and not patches(type(self))
+        return Needs(frozenset(self.histories), self.root_size, trains_root, stacks=stacks)
 
     def check(self, n: int, f: int) -> None:
         """Call `self.require` with the stage's condition on n rows and f attackers."""
@@ -76,14 +78,12 @@ class Aggregator(Stage, ABC):
     needs_graph = False  # it is centred on `context.node`, so a run with a server refuses it
     mixes_first = False  # on a graph, it combines the models from before the local step
     sees_everyone = False  # absent clients get rows too: zeros, with a `staleness` above 0
-    stacks = False  # it has `aggregate_stack`, and no state. A subclass doesn't inherit this.
 
     @property
     def needs(self) -> Needs:
         declared = {name: getattr(self, name) for name in _OF_A_RULE}
-        stacks = vars(type(self)).get("stacks", False) and not patches(type(self))
         prepares = type(self).prepare_rows is not Aggregator.prepare_rows
-        return replace(super().needs, stacks=stacks, prepares_rows=prepares, **declared)
+        return replace(super().needs, prepares_rows=prepares, **declared)
 
     @property
     def changes_start(self) -> bool:
@@ -141,6 +141,10 @@ class PreAggregator(Stage, ABC):
     @abstractmethod
     def transform(self, updates: Updates, context: Context) -> tuple[Updates, np.ndarray | None]:
         """New rows, and the `[new, old]` share of each old row in them (None if one to one)."""
+
+    def transform_stack(self, stack: Neighbourhoods) -> tuple[Tensor, np.ndarray | None]:
+        """A new table, and `[k, m, m]` shares. This table has each node's own deltas in turn."""
+        raise NotImplementedError
 
 
 def by_client(updates: Updates, values: np.ndarray | Tensor) -> dict[int, Any]:

@@ -30,6 +30,7 @@ from byzlab.errors import InputError, TooFewRows
 from byzlab.objectives import Objective
 from byzlab.protocol.collection import Collection
 from byzlab.protocol.judgement import Aggregate, Context, Outcome, Verdict, Watcher
+from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 from byzlab.protocol.optimizer import ServerOptimizer
 from byzlab.protocol.understudy import OpenRound, Understudy
 
@@ -77,7 +78,9 @@ class Defence:
                 )
         self.rule, self.pre, self.f = rule, list(pre), int(f)
         self.needs = reduce(
-            or_, (stage.needs for stage in self._stages), Needs(has_outer_stage=bool(pre))
+            or_,
+            (stage.needs for stage in self._stages),
+            Needs(has_outer_stage=bool(pre), stacks=True),
         )
         self._standalone = model, root_data, objective
         self.outcome: Outcome | None = None
@@ -192,6 +195,18 @@ class Defence:
                 outcome, verdicts=verdicts | dict.fromkeys(dropped, Verdict.NONFINITE)
             )
         return outcome
+
+    def step_stack(self, stack: Neighbourhoods) -> Combined:
+        """What `step` gives at each node, if `needs.stacks`. Pre-aggregators need deltas."""
+        mixings = []
+        for stage in self.pre:
+            table, mixing = stage.transform_stack(stack)
+            stack, mixings = replace(stack, table=table), [mixing, *mixings]
+        rows, weights = self.rule.aggregate_stack(stack)
+        for mixing in mixings:
+            if weights is not None and mixing is not None:
+                weights = (weights[:, None] @ mixing)[:, 0]
+        return Combined(rows, weights)
 
     def understudy(self, form: Form, weights: Tensor, root_delta: Any = None) -> Understudy:
         """For an attack to rehearse the next call on, outside a run."""

@@ -59,10 +59,7 @@ def gram(matrix: Tensor) -> np.ndarray:
     """`[n, n]` inner products."""
     if matrix.numel() >= _ALWAYS_EXACT_BELOW and matrix.dtype == torch.float32:
         products = _gram(matrix, torch.float32)
-        if (
-            np.isfinite(products).all()
-            and np.median(products.diagonal()) > _SMALLEST_TRUSTED_SQUARE
-        ):
+        if np.isfinite(products).all() and _median(products.diagonal()) > _SMALLEST_TRUSTED_SQUARE:
             return products
     return _gram(matrix, torch.float64)
 
@@ -82,7 +79,7 @@ def centred_gram(matrix: Tensor) -> np.ndarray:
     """
     if matrix.numel() >= _ALWAYS_CENTRED_BELOW:
         products = gram(matrix)
-        spreads = np.median(distances_from_gram(products), axis=1)
+        spreads = _median(distances_from_gram(products))
         central = int(spreads.argmin())
         if products[central, central] <= _TOLERATED_OFFSET * spreads[central]:
             return products
@@ -189,4 +186,11 @@ def _gram(matrix: Tensor, dtype: torch.dtype, centred: bool = False) -> np.ndarr
 
 
 def _mirrored(upper: np.ndarray) -> np.ndarray:
-    return np.triu(upper) + np.triu(upper, 1).T
+    rows = np.arange(len(upper))
+    return np.where(rows[:, None] <= rows, upper, upper.T)
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    """Along the last axis. NumPy's own takes ten times as long on so few values."""
+    ordered, n = np.sort(values), values.shape[-1]
+    return ordered[..., (n - 1) // 2] / 2 + ordered[..., n // 2] / 2

@@ -70,7 +70,7 @@ def scaled_rows(matrix: Tensor, scales: np.ndarray) -> Iterator[Tensor]:
         yield (row * factor).to(matrix.dtype)
 
 
-def clipping_scales(norms: np.ndarray, bound: float) -> np.ndarray:
+def clipping_scales(norms: np.ndarray, bound: np.ndarray | float) -> np.ndarray:
     """min(1, bound / norm), and 1 for a zero row."""
     return np.divide(bound, norms, out=np.ones_like(norms), where=norms > bound)
 

@@ -1,9 +1,13 @@
 """Adaptive robust clipping."""
 
+from dataclasses import replace
+
 import numpy as np
+from torch import Tensor
 
 from byzlab.core.updates import Updates
 from byzlab.protocol.judgement import Context
+from byzlab.protocol.neighbourhoods import Neighbourhoods
 
 from ..base import HonestMajority, PreAggregator
 from ..kernels.distances import row_norms
@@ -17,7 +21,16 @@ class AdaptiveRobustClipping(HonestMajority, PreAggregator):
     """
 
     claims = ("anonymous", "robust", "size_free", "unanimous")
+    stacks = True
 
     def transform(self, updates: Updates, context: Context) -> tuple[Updates, None]:
-        n, f, norms = len(updates), context.f, row_norms(updates.deltas)
-        return clipped(updates, norms, np.sort(norms)[n - 1 - 2 * f * (n - f) // n]), None
+        return replace(updates, deltas=_clipped(updates.deltas, len(updates), context.f)), None
+
+    def transform_stack(self, stack: Neighbourhoods) -> tuple[Tensor, None]:
+        return _clipped(stack.table, stack.size, stack.f), None
+
+
+def _clipped(rows: Tensor, n: int, f: int) -> Tensor:
+    """Each n rows in turn are clipped together."""
+    norms = row_norms(rows).reshape(-1, n)
+    return clipped(rows, norms, np.sort(norms)[:, n - 1 - 2 * f * (n - f) // n, None])

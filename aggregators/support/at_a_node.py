@@ -11,6 +11,7 @@ from byzlab.protocol.judgement import Aggregate, Context
 from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 
 from ..base import Aggregator
+from ..kernels.means import clipping_scales
 
 _ROUNDING = 1e-9  # of a sum of weights
 
@@ -75,5 +76,4 @@ def without_farthest(
 
 def clipped_at(stack: Neighbourhoods, distances: np.ndarray, radii: np.ndarray | float) -> Combined:
     """A gossip step in which no neighbour counts as farther away than the node's radius."""
-    scales = np.divide(radii, distances, out=np.ones_like(distances), where=distances > radii)
-    return stack.mixed(stack.weights * scales)
+    return stack.mixed(stack.weights * clipping_scales(distances, radii))

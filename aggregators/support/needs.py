@@ -44,7 +44,7 @@ class Needs:
     mixes_first: bool = False  # nodes exchange their models from before the local step
     sees_everyone: bool = False  # it gets a row for each participant, and not only the cohort's
     prepares_rows: bool = False  # it changes the rows before the pre-aggregators get them
-    stacks: bool = False  # the rule's `aggregate_stack` stands for its `aggregate`
+    stacks: bool = False  # every stage's form for a stack of nodes stands for its usual one
     budget: Budget | None = None  # set if its noise gives client-level differential privacy
     smoothing: Smoothing | None = None  # a run ends with a vote of noisy copies of the model
     grouping: Grouping | None = None
@@ -67,4 +67,4 @@ class Needs:
                 merged[field.name] = (
                     ours | theirs if field.name == "histories" else max(ours, theirs)
                 )
-        return Needs(**merged)
+        return Needs(**merged | {"stacks": self.stacks and inner.stacks})

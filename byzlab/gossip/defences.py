@@ -10,6 +10,7 @@ from torch import Tensor
 from byzlab.core.doubles import Double
 from byzlab.core.history import History
 from byzlab.core.layout import ModelState
+from byzlab.core.matrices import take_rows
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.engines.workload import Workload
@@ -56,7 +57,7 @@ class NodeDefences:
     ) -> None:
         self._defence, self._plan, self._data = defence, plan, workload.data
         self._original, self._is_stacked = Double(defence), can_stack(defence)
-        self.mixes_first = defence.needs.mixes_first
+        self.mixes_first, self.copies_rows = defence.needs.mixes_first, bool(defence.pre)
         # A rule that stacks has no state, so its nodes share it.
         own = [] if self._is_stacked else nodes
         self._replicas = {node: Replica(self._original) for node in own}
@@ -94,12 +95,15 @@ class NodeDefences:
     def step_together(self, inboxes: Inboxes, tasks: list[Task], judgements: Judgements) -> Tensor:
         """`[k, d]` models, from one call."""
         group, nodes = inboxes.group, list(map(self._node, tasks))
-        shown = inboxes.table, inboxes.index, group.own, group.weights, inboxes.sizes
-        stack = Neighbourhoods(*shown, group.f, tasks[0].round, nodes=nodes)
-        models, weights = self._defence.rule.aggregate_stack(stack)
+        table, index, starts = inboxes.table, inboxes.index, None
+        if self.copies_rows:
+            starts, index = inboxes.starts(), np.arange(index.size).reshape(index.shape)
+            table = take_rows(table, inboxes.index).sub_(starts[:, None]).flatten(0, 1)
+        shown = table, index, group.own, group.weights, inboxes.sizes, group.f, tasks[0].round
+        rows, weights = self._defence.step_stack(Neighbourhoods(*shown, starts, nodes))
         if weights is not None:
             judgements.weights[group.entries] = weights
-        return models
+        return rows if starts is None else starts.add_(rows)
 
     def step(
         self, updates: Updates, turn: NodeRound, entries: np.ndarray, judgements: Judgements

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import EllipsisType
 
 import numpy as np
 from torch import Tensor
@@ -33,7 +34,9 @@ class NodeGroup:
     own_rows: np.ndarray  # [k]
 
 
-def node_groups(network: Network, mixing: Mixing, models: Tensor) -> list[NodeGroup]:
+def node_groups(
+    network: Network, mixing: Mixing, models: Tensor, is_copied: bool
+) -> list[NodeGroup]:
     """Set by sizes alone, so that results repeat."""
     alike = defaultdict(list)
     degrees, declared = mixing.degrees.tolist(), network.declared_f(mixing).tolist()
@@ -42,7 +45,7 @@ def node_groups(network: Network, mixing: Mixing, models: Tensor) -> list[NodeGr
 
     def groups() -> Iterator[NodeGroup]:
         budget = _COPIED_ELEMENTS if models.is_cpu else _GPU_ELEMENTS
-        budget = _IN_PLACE_ELEMENTS if is_read_in_place(models) else budget
+        budget = _IN_PLACE_ELEMENTS if is_read_in_place(models) and not is_copied else budget
         for (degree, f, is_honest), members in alike.items():
             height = max(1, budget // ((degree + 1) * models.shape[1]))
             for nodes in np.array_split(np.array(members), -(-len(members) // height)):
@@ -87,7 +90,7 @@ class Inboxes:
             buffers={name: values[rows] for name, values in reported.buffers.items()},
         )
 
-    def starts(self, positions: list[int]) -> Tensor:
+    def starts(self, positions: list[int] | EllipsisType = ...) -> Tensor:
         """A copy of the models that these nodes began the round with."""
         return take_rows(self._starts, self.group.own_rows[positions])
 

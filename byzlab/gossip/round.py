@@ -189,7 +189,8 @@ class Gossip(Lent):
     def _groups(self, mixing: Mixing) -> list[NodeGroup]:
         if self._grouped is None or self._grouped[0] is not mixing:
             with compiling(self.plan.compiles):
-                self._grouped = mixing, node_groups(self.network, mixing, self._weights)
+                is_copied = self._defences.copies_rows
+                self._grouped = mixing, node_groups(self.network, mixing, self._weights, is_copied)
             honest = (group for group in self._grouped[1] if group.is_honest)
             forged = max(self._forger.most_rows(group.senders) for group in honest)
             if len(self._table) < len(self._weights) + forged:

@@ -20,10 +20,10 @@ _ROWS, _WIDTH, _F, _OWN = 12, 8, 2, 3
 
 
 def can_stack(defence: "Defence") -> bool:
-    """The rule says so, and its two forms agree, which an edit of just one of them would end."""
-    if not defence.needs.stacks or defence.needs.has_outer_stage:
+    """Its stages say so, and their two forms agree, which an edit of just one of them would end."""
+    if not defence.needs.stacks:
         return False
-    rule, rng = deepcopy(defence.rule), np.random.default_rng(0)
+    defence, rng = deepcopy(defence), np.random.default_rng(0)
     rows = torch.from_numpy(
         rng.normal(size=(_ROWS, _WIDTH)) * np.geomspace(0.01, 1e3, _ROWS)[:, None]
     )
@@ -31,12 +31,14 @@ def can_stack(defence: "Defence") -> bool:
     start, node = torch.ones(_WIDTH, dtype=rows.dtype), GraphNode(_OWN, 0.5, RunLength(2))
     context = Context(1, _F, History(keep=()), Keys(0), start, drawn_by_size=True, node=node)
     shown = np.arange(_ROWS)[None], np.array([_OWN]), weights[None], sizes[None], _F, 1
-    stack = Neighbourhoods(rows + start, *shown, nodes=[node])
+    # Pre-aggregators get deltas, but a rule alone gets whole models.
+    origin = start * bool(defence.pre)
+    stack = Neighbourhoods(rows + start - origin, *shown, origin, [node])
     try:
-        alone = rule.aggregate(Updates.of(rows.clone(), sizes=sizes, multipliers=weights), context)
-        together = rule.aggregate_stack(stack).rows[0] - start
+        updates = Updates.of(rows.clone(), sizes=sizes, multipliers=weights)
+        alone, together = defence.step(updates, context), defence.step_stack(stack).rows[0]
     except Exception:  # Each node's own call will report it, if it is the rule's fault.
         return False
-    delta = alone if isinstance(alone, torch.Tensor) else alone.delta
-    is_same = delta.shape == together.shape and torch.allclose(delta.to(together), together)
-    return is_same and not (rule.state_dict() or context.log)
+    together = together + origin - start
+    is_same = alone.delta.shape == together.shape and torch.allclose(alone.delta, together)
+    return is_same and not (any(defence.state_dict()["stages"]) or alone.log)

@@ -51,7 +51,7 @@ class Neighbourhoods:
     sizes: np.ndarray  # [k, m]
     f: int
     round: int
-    origin: Tensor | None = None  # [d]
+    origin: Tensor | None = None  # [d] or [k, d]
     nodes: list[GraphNode] | None = None  # None outside a run
 
     def __post_init__(self) -> None:

@@ -48,7 +48,9 @@ def messages(one_round, mine):
 
 
 def close(found, expected):
-    torch.testing.assert_close(found, expected, atol=2e-5, rtol=1e-4)
+    torch.testing.assert_close(
+        found, expected, atol=2e-5, rtol=1e-4, equal_nan=isinstance(found, np.ndarray)
+    )
 
 
 def test_the_mean_is_the_mixing_matrix_whatever_the_sizes(one_round):
@@ -145,17 +147,21 @@ STACKED = [
 ]
 
 
-@pytest.mark.parametrize("rule", STACKED)
-def test_stacked_neighbourhoods_give_what_single_ones_do(rule, one_round, monkeypatch):
+PREPARED = "mean pre=nnm", "trimmed_mean pre=[arc,nnm]", "balance pre=clip pre.clip.bound=0.1"
+
+
+@pytest.mark.parametrize("rule", [*STACKED, *PREPARED])
+def test_stacked_neighbourhoods_give_what_single_ones_do(rule, build, models, monkeypatch):
     graph = "num_clients=12", "topology=small_world", "topology.attackers=[0]", "attack=alie"
-    given = *graph, f"aggregator={rule}", "topology.initial_spread=0.01"
+    given = *graph, *f"aggregator={rule}".split(), "topology.initial_spread=0.01"
     if "krum" in rule:
         given += ("aggregator.neighbours=2",)
     with monkeypatch.context() as patch:
         patch.setattr("byzlab.gossip.defences.NodeDefences.step", None)
-        together = one_round(*given)[2]
+        shares = (together := build(*given)).server.run_round().judgements.weights
     monkeypatch.setattr("byzlab.gossip.defences.can_stack", lambda _: False)
-    close(together, one_round(*given)[2])
+    close(shares, (alone := build(*given)).server.run_round().judgements.weights)
+    close(models(together), models(alone))
 
 
 def test_the_attacks_that_craft_together_are_as_shipped():
