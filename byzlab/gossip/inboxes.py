@@ -37,7 +37,7 @@ class NodeGroup:
 def node_groups(
     network: Network, mixing: Mixing, models: Tensor, is_copied: bool
 ) -> list[NodeGroup]:
-    """Set by sizes alone, so that results repeat."""
+    """Set by sizes alone, so that results repeat. With `is_copied`, no rule reads rows in place."""
     alike = defaultdict(list)
     degrees, declared = mixing.degrees.tolist(), network.declared_f(mixing).tolist()
     for node in network.present.tolist():
