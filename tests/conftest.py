@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -127,3 +128,18 @@ def cuda(request):
     elif not torch.cuda.is_available():
         pytest.skip("needs a CUDA device, or --stand-in")
     return torch.device("cuda")
+
+
+@pytest.fixture(scope="session")
+def no_network():
+    if any(name != "lo" for _, name in socket.if_nameindex()) and _has_routes():
+        pytest.skip("needs a machine without a network: run `make test-flower test-trackers`")
+
+
+def _has_routes():
+    """A new network namespace may list tunnel devices, but has no route at all."""
+    try:
+        with open("/proc/net/route") as four, open("/proc/net/ipv6_route") as six:  # noqa: PTH123
+            return len(four.readlines()) > 1 or any(line.split()[-1] != "lo" for line in six)
+    except OSError:
+        return True

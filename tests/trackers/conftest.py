@@ -1,5 +1,4 @@
 import os
-import socket
 
 import pytest
 
@@ -9,10 +8,8 @@ from byzlab.runs.runner import execute
 
 
 @pytest.fixture(autouse=True)
-def _offline(tmp_path, monkeypatch):
+def _offline(no_network, tmp_path, monkeypatch):
     """The libraries are imported only after this."""
-    if any(name != "lo" for _, name in socket.if_nameindex()) and _has_routes():
-        pytest.skip("needs a machine without a network: run `make test-trackers`")
     for name in [name for name in os.environ if name.startswith(("WANDB_", "MLFLOW_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("WANDB_MODE", "offline")
@@ -22,15 +19,6 @@ def _offline(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / 'mlflow.db'}")
     monkeypatch.chdir(tmp_path)
-
-
-def _has_routes():
-    """A new network namespace may list tunnel devices, but has no route at all."""
-    try:
-        with open("/proc/net/route") as four, open("/proc/net/ipv6_route") as six:  # noqa: PTH123
-            return len(four.readlines()) > 1 or any(line.split()[-1] != "lo" for line in six)
-    except OSError:
-        return True
 
 
 @pytest.fixture
