@@ -1,8 +1,8 @@
 # @package _global_
 # Ten rules on two castles, with one class at each node. Wu, Chen and Ling,
 # "Byzantine-Resilient Decentralized Stochastic Optimization with Robust Aggregation Rules", arXiv:2206.04568.
-# Cost: 3 to 8 min a run
-# Verdict: 19 match, 2 miss
+# Cost: 3 to 6 min a run
+# Verdict: 47 match, 13 miss
 defaults:
   - override /dataset: mnist
   - override /partition: by_class
