@@ -198,7 +198,7 @@ class Defence:
 
     def step_stack(self, stack: Neighbourhoods) -> Combined:
         """What `step` gives at each node, if `needs.stacks`. Pre-aggregators need deltas."""
-        mixings = []
+        mixings: list[np.ndarray | None] = []
         for stage in self.pre:
             table, mixing = stage.transform_stack(stack)
             stack, mixings = replace(stack, table=table), [mixing, *mixings]

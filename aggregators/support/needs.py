@@ -67,4 +67,5 @@ class Needs:
                 merged[field.name] = (
                     ours | theirs if field.name == "histories" else max(ours, theirs)
                 )
-        return Needs(**merged | {"stacks": self.stacks and inner.stacks})
+        merged["stacks"] = self.stacks and inner.stacks
+        return Needs(**merged)
