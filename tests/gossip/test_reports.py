@@ -54,7 +54,8 @@ def test_an_audit_gives_the_worst_node_and_the_floor(small, tmp_path, monkeypatc
     monkeypatch.setattr(lineup, "adaptive_attacks", lambda _: [])
     given = "topology=ring", "topology.attackers=[0]", "seed=0", "hydra/launcher=basic"
     audit = byzlab.audit([*small[:4], *given, f"results_dir={tmp_path}", "progress=false"])
-    lowest = min(f.runs[0].summary["worst_node_accuracy"] for f in audit.screened)
+    tried = *audit.screened, *audit.confirmed
+    lowest = min(f.runs[0].summary["worst_node_accuracy"] for f in tried)
     assert audit.worst_node.worst_node_score == lowest < audit.worst_score
     assert audit.references["no communication"].runs[0].summary["bytes_read"] == 0
     assert f"{lowest:.1%} under {audit.worst_node.name}" in page.worst_case(audit)
