@@ -72,7 +72,8 @@ def contenders(workload: str, device: str) -> Contenders:
     if workload == "evaluation":
         return {"torch": baselines.plain_evaluation(run := build(LENET)), "byzlab": run.evaluate}
     if workload == "digits":
-        return {"bare loop": baselines.bare_round(run := build("eval_every=1")), "byzlab": run.step}
+        run = build("eval_every=1 engine=batched")  # as in the default run, which is short
+        return {"bare loop": baselines.bare_round(run), "byzlab": run.step}
     run = build(settings := AGAINST_PLAIN_LOOP[workload])
     found: Contenders = {"plain loop": baselines.plain_loop_round(run), "byzlab": run.step}
     if workload.startswith("resnet"):
