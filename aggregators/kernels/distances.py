@@ -191,6 +191,6 @@ def _mirrored(upper: np.ndarray) -> np.ndarray:
 
 
 def _median(values: np.ndarray) -> np.ndarray:
-    """Along the last axis. NumPy's own takes ten times as long on so few values."""
+    """Along the last axis. On so few values, NumPy's own is mostly overhead."""
     ordered, n = np.sort(values), values.shape[-1]
     return ordered[..., (n - 1) // 2] / 2 + ordered[..., n // 2] / 2

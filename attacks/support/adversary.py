@@ -186,7 +186,6 @@ class Adversary(Lent):
         for _, wave in groupby(sorted(self._active(round_number), key=_wave), key=_wave):
             crafted = []
             for group in wave:
-                prefix = f"{group.name}." if self._is_scenario else ""
                 shift = self._shift(group)
                 for view in self._views(group, round_number, updates, as_reported, understudy):
                     ids = view.ids[0], round_number, *view._addressee
@@ -195,7 +194,7 @@ class Adversary(Lent):
                         rows = view._checked(rows)
                         crafted.append((view._rows, rows if shift is None else rows - shift))
                     self._craft_payload(group.attack, view, updates)
-                    self.log |= {prefix + key: value for key, value in view.log.items()}
+                    self.log |= self._named(group, view.log)
             for positions, rows in crafted:
                 fill_rows(updates.deltas, positions, rows)
             written += crafted
@@ -222,8 +221,7 @@ class Adversary(Lent):
         view: Any = Receivers(honest, nodes, *attackers, self._keys, origins)
         rows = group.attack.craft(view)
         assert rows is not None
-        prefix = f"{group.name}." if self._is_scenario else ""
-        self.log = {prefix + key: value for key, value in view.log.items()}
+        self.log = self._named(group, view.log)
         return rows if origins is None else rows.add_(origins)
 
     def reported_size(self, round_number: int, client: int, size: float) -> float:
@@ -296,6 +294,10 @@ class Adversary(Lent):
             yield View(
                 round_number, self._keys, *shown, {}, understudy, as_reported, self._receiver
             )
+
+    def _named(self, group: Group, log: Mapping[str, Any]) -> dict[str, Any]:
+        prefix = f"{group.name}." if self._is_scenario else ""
+        return {prefix + key: value for key, value in log.items()}
 
     def _shift(self, group: Group) -> Tensor | None:
         """What turns a receiver's rows into whole models, for an attack that works on those."""
