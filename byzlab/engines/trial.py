@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from itertools import starmap
 
 import torch
 from torch import Tensor, nn
@@ -14,27 +16,43 @@ from byzlab.errors import first_line
 Tensors = dict[str, Tensor]
 
 _OWN_SHARE, _OVERALL_SHARE = 1e-3, 1e-4  # of a tensor's norm, and of the largest of its kind
+_KINK_SLACK = 50  # times those, where rounding has put a ReLU on its other side
 
 
 def mismatch(model: nn.Module, inputs: Tensor, arrange: Callable[[Tensor], Tensor]) -> str | None:
     """Where two clients, with their own weights and batches, would differ from plain torch."""
     if len({parameter.dtype for parameter in model.parameters() if parameter.requires_grad}) > 1:
         return "its weights are of several types"
-    batches = [inputs, inputs.flip(0)]
-    starts = [_shaken(model) for _ in batches]
     try:
-        with warnings.catch_warnings():
-            # Without a batching rule, vmap loops over rows and is slower than the loop engine.
-            warnings.filterwarnings("error", "There is a performance drop")
-            plain = [_plain(model, *client) for client in zip(starts, batches, strict=True)]
-            stacked = {name: torch.stack([start[name] for start in starts]) for name in starts[0]}
-            together = _functional(model, stacked, torch.stack(batches), vmap)
-            alone = _functional(model, starts[0], arrange(inputs), lambda forward: forward)
+        pairs = _found_and_expected(model, inputs, arrange)
     except Exception as error:  # A user's module can fail in any way under a transform.
         return first_line(error)
+    if (name := next(filter(None, starmap(_difference, pairs)), None)) is None:
+        return None
+    # Among a large model's activations some lie within rounding of a kink, but not in float64.
+    if not any(_difference(*pair, _KINK_SLACK) for pair in pairs):
+        with suppress(Exception):
+            exact = inputs.double() if inputs.is_floating_point() else inputs
+            pairs = _found_and_expected(copy_of(model).double(), exact, arrange)
+            if not any(_difference(*pair, slack=1e-3) for pair in pairs):
+                return None
+    return f"{name} would differ from plain torch's"
+
+
+def _found_and_expected(
+    model: nn.Module, inputs: Tensor, arrange: Callable[[Tensor], Tensor]
+) -> list[tuple[Tensors, Tensors]]:
+    batches = [inputs, inputs.flip(0)]
+    starts = [_shaken(model) for _ in batches]
+    with warnings.catch_warnings():
+        # Without a batching rule, vmap loops over rows and is slower than the loop engine.
+        warnings.filterwarnings("error", "There is a performance drop")
+        plain = [_plain(model, *client) for client in zip(starts, batches, strict=True)]
+        stacked = {name: torch.stack([start[name] for start in starts]) for name in starts[0]}
+        together = _functional(model, stacked, torch.stack(batches), vmap)
+        alone = _functional(model, starts[0], arrange(inputs), lambda forward: forward)
     rows = [{name: values[row] for name, values in together.items()} for row in range(len(plain))]
-    differences = map(_difference, [*rows, alone], [*plain, plain[0]])
-    return next((f"{name} would differ from plain torch's" for name in differences if name), None)
+    return list(zip([*rows, alone], [*plain, plain[0]], strict=True))
 
 
 def _shaken(model: nn.Module) -> Tensors:
@@ -78,7 +96,7 @@ def _results(outputs: Tensor, tensors: Tensors) -> Tensors:
     return found
 
 
-def _difference(found: Tensors, expected: Tensors) -> str | None:
+def _difference(found: Tensors, expected: Tensors, slack: float = 1) -> str | None:
     if odd := found.keys() ^ expected.keys():
         return min(odd)
     slopes = [float(v.double().norm()) for n, v in expected.items() if n.startswith("the gradient")]
@@ -91,6 +109,6 @@ def _difference(found: Tensors, expected: Tensors) -> str | None:
         if name.startswith("the gradient"):  # One that should be zero is all rounding.
             allowed += _OVERALL_SHARE * max(slopes)
         gap = float((found[name].double() - wanted.double()).norm())
-        if not (wanted.is_floating_point() and gap <= allowed):
+        if not (wanted.is_floating_point() and gap <= slack * allowed):
             return name
     return None
