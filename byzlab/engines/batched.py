@@ -35,7 +35,7 @@ class BatchedEngine(KeepsVelocities):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
         self._is_dense = workload.traits.dense is not None and not workload.is_mixed
-        self._alone = PerThread(workload.trainable_copy)
+        self._alone = PerThread(lambda: workload.traits.hasten(workload.trainable_copy()))
         self._stacked = PerThread(
             lambda: with_precision(for_stacking(workload.model), workload.precision)
         )

@@ -17,6 +17,7 @@ from byzlab.engines.compiled.translation import Untranslatable, translate
 from byzlab.engines.loop import ClientLike, LoopEngine
 from byzlab.engines.optimizers import is_torchs_own
 from byzlab.engines.traits import Traits
+from byzlab.engines.winograd_layers import fits_winograd
 from byzlab.engines.workload import Engine, Workload, instruction_of
 from byzlab.errors import InputError
 
@@ -37,6 +38,7 @@ _SMALL_AND_DENSE = _Costs(compiling=8, step=8e-6, weight=0, flop=0)  # against a
 _CONVOLUTIONAL = _Costs(compiling=15, step=1.5e-3, weight=2e-9, flop=2e-11)
 _STEPS_IN_SETTING_UP = 2  # Loading a client's model and reading its delta cost as much.
 _SMALL_BELOW = 1 << 14  # weights
+_WINOGRAD_FROM = 1 << 24  # FLOPs for one sample's outputs
 
 
 def choose_program(
@@ -56,6 +58,16 @@ def choose_program(
         if wanted == "compiled":
             raise InputError(_impossible(wanted, str(obstacle), "auto")) from None
         return None
+
+
+def wants_winograd(settings: Settings, model: nn.Module, traits: Traits) -> bool:
+    """Whether to compile that kernel, which a model this large repays within a round or two."""
+    return (
+        settings.engine != "loop"
+        and traits.channels_last
+        and traits.forward_flops >= _WINOGRAD_FROM
+        and any(fits_winograd(layer) and layer.weight.is_cpu for layer in model.modules())
+    )
 
 
 def _repays_compiling(

@@ -59,6 +59,9 @@ class ModelFunction(Lent):
         self._dense = None if traits is None else traits.dense
         self._replicas = replicas(model, training=False)
         self._featured = replicas(model, training=False)  # Their own weights are written to.
+        self._fast = self._replicas
+        if traits is not None and traits.by_winograd:
+            self._fast = PerThread(lambda: traits.hasten(copy_of(model, training=False)))
         self._plain = None
         if traits is None or traits.unbatchable:
             self._plain = PlainForward(model, is_stateful=traits is not None and traits.stateful)
@@ -237,7 +240,7 @@ class ModelFunction(Lent):
                 if machines is not None:
                     own = [machines.mine().logits(row, inputs[part]) for row in group]
                     return finish(_joined([outputs[None] for outputs in own], 0), part)
-                forward = partial(self._forward, inputs=self._own(inputs[part]))
+                forward = partial(self._forward, inputs=self._own(inputs[part]), tracks=tracks)
                 if len(group) == 1 or self._dense is not None:
                     own = [forward(self.layout.unflatten(row)) for row in group]
                     return finish(_joined([outputs[None] for outputs in own], 0), part)
@@ -248,13 +251,18 @@ class ModelFunction(Lent):
         done = list(map(run, pieces)) if tracks else self._map(run, pieces)
         return [done[start : start + len(parts)] for start in range(0, len(done), len(parts))]
 
-    def _forward(self, parameters: dict[str, Tensor], inputs: Tensor) -> Tensor:
+    def _forward(
+        self, parameters: dict[str, Tensor], inputs: Tensor, tracks: bool = False
+    ) -> Tensor:
+        """`tracks`: the caller gets the graph, and may differentiate it twice."""
         if self._dense is not None:
             return dense_outputs(self._dense, parameters, inputs)
         tensors = {**parameters, **self.buffers}
         if self._plain is not None:
             return self._plain(tensors, inputs)
-        return functional_call(self._replicas.mine(), tensors, (inputs,))
+        return functional_call(
+            (self._replicas if tracks else self._fast).mine(), tensors, (inputs,)
+        )
 
     def _map(self, work: Callable[[Any], Tensor], pieces: Iterable[Any]) -> list[Tensor]:
         if self._traits is not None and self._traits.draws_in_evaluation:

@@ -17,6 +17,7 @@ from byzlab.engines.last_matrix import output_weights
 from byzlab.engines.side_effects import SideEffects, is_stock, tampering, watch
 from byzlab.engines.trial import mismatch
 from byzlab.engines.user_models import first_copy, unfit
+from byzlab.engines.winograd_layers import with_winograd
 from byzlab.errors import InputError, unknown
 from byzlab.objectives import Objective
 
@@ -37,6 +38,7 @@ class Traits:
     draws_in_evaluation: bool
     constants: frozenset[str]  # the buffers that training leaves alone
     unbatchable: str | None  # why only plain torch may run it
+    by_winograd: bool = False  # its 3x3 convolutions go through that kernel
     output_weights: tuple[str, ...] | None = None  # its output layer's matrix, if that was traced
     input_shape: tuple[int, ...] | None = None  # of one sample, if its values are real numbers
     dense: tuple[Dense, ...] | None = None  # its layers, if it has no others
@@ -44,6 +46,10 @@ class Traits:
     def arrange(self, inputs: Tensor) -> Tensor:
         """A batch in the memory format that the model runs fastest on."""
         return _channels_last(inputs) if self.channels_last else inputs
+
+    def hasten(self, copy: nn.Module) -> nn.Module:
+        """A copy of the model, changed to have the layers that it runs fastest with."""
+        return with_winograd(copy) if self.by_winograd else copy
 
 
 def trial_samples(samples: Split) -> Split:

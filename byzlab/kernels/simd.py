@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -202,3 +204,43 @@ def where_above(_: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> A
         return _each(builder, select, *vectors)
 
     return _emits(left(left, right, chosen, otherwise), emit)
+
+
+def transform_by(matrix: np.ndarray) -> Callable[..., Any]:
+    """An operation that reads a square X of registers, and writes `matrix @ X @ matrix.T`.
+
+    Its arguments are `source, places, target, places, outside`. Places are a stride, or a table of
+    offsets in which a negative one stands for the register at `outside`.
+    """
+    rows, columns = matrix.shape
+
+    def combined(builder: Any, factors: np.ndarray, registers: Sequence[Any]) -> Any:
+        terms = [(float(f), register) for f, register in zip(factors, registers, strict=True) if f]
+        (first, total), *others = sorted(terms, key=lambda term: term[0] != 1)
+        total = builder.fmul(total, _REGISTER([first] * LANES))
+        for factor, register in others:
+            total = _call(builder, "fmuladd", _REGISTER([factor] * LANES), register, total)
+        return total
+
+    def slot(builder: Any, base: Any, places: Any, outside: Any, number: int) -> Any:
+        if isinstance(places.type, ir.IntType):
+            return _slot(builder, base, builder.mul(places, places.type(number)))
+        at = builder.load(builder.gep(places, [_INT(number)]))
+        is_outside = builder.icmp_signed("<", at, at.type(0))
+        return _slot(builder, builder.select(is_outside, outside, builder.gep(base, [at])), _INT(0))
+
+    def emit(builder: Any, source: Any, read: Any, target: Any, written: Any, outside: Any) -> None:
+        halfway = []
+        for y in range(columns):
+            slots = (slot(builder, source, read, outside, y * columns + x) for x in range(columns))
+            line = [builder.load(each, align=4) for each in slots]
+            halfway.append([combined(builder, factors, line) for factors in matrix])
+        for x, y in product(range(rows), repeat=2):
+            value = combined(builder, matrix[y], [line[x] for line in halfway])
+            builder.store(value, slot(builder, target, written, outside, y * rows + x), align=4)
+
+    @intrinsic
+    def transform(_: Any, source: Any, read: Any, target: Any, written: Any, outside: Any) -> Any:
+        return _emits(types.void(source, read, target, written, outside), emit)
+
+    return transform

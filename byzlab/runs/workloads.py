@@ -17,7 +17,7 @@ from byzlab.data.download import resolve_data_dir
 from byzlab.data.federated import FederatedData, divide
 from byzlab.data.loading import load_dataset
 from byzlab.data.partitions import NAMED_CLIENTS
-from byzlab.engines.choice import choose_program
+from byzlab.engines.choice import choose_program, wants_winograd
 from byzlab.engines.traits import inspect_model, trial_samples
 from byzlab.engines.user_models import prepare_model, size_lazy_layers
 from byzlab.engines.workload import Workload
@@ -66,6 +66,7 @@ def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
         traits = replace(traits, constants=traits.constants & masks_of(model))  # It may write any.
     if not traits.takes_one_sample:
         _refuse_batches_of_one(settings, data)
+    traits = replace(traits, by_winograd=wants_winograd(settings, model, traits))
     layout = Layout(model, traits.constants)
     program = choose_program(settings, model, layout, traits, data)
     weights, precision = layout.read(model).weights, settings.precision

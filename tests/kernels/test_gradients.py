@@ -70,7 +70,8 @@ def test_adam_through_the_kernels_is_torchs(resumes):
     torch.backends.cpu.get_cpu_capability() != "AVX512", reason="The other tests have that width."
 )
 def test_the_kernels_with_eight_floats_in_a_register():
-    files = [str(Path(__file__).with_name(name)) for name in ("test_passes.py", "test_columns.py")]
+    names = "test_passes.py", "test_columns.py", "test_winograd.py"
+    files = [str(Path(__file__).with_name(name)) for name in names]
     environment = os.environ | {"ATEN_CPU_CAPABILITY": "avx2"}
     words = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files]
     ended = subprocess.run(words, env=environment, capture_output=True, text=True)
