@@ -14,7 +14,7 @@ ROOT_MODULES = ("aggregators", "attacks", "clients", "conf", "server")
 # The package reaches these by name, since an import statement might find a user's module.
 ADVERSARY = "byzlab.attacks.support.adversary.Adversary"
 DEFENCE = "byzlab.aggregators.defence.from_config"
-POPULATION = "byzlab.clients.Population"
+CLIENT, CUSTOMISATION = "byzlab.clients.Client", "byzlab.clients.customisation"
 
 
 def own_name(name: str) -> str:

@@ -26,6 +26,7 @@ from byzlab.gossip.exchange import Exchange
 from byzlab.gossip.forging import Forger
 from byzlab.gossip.inboxes import NodeGroup, node_groups
 from byzlab.instructions.base import Briefing, Policy
+from byzlab.population import Population
 from byzlab.protocol.costs import COST_NAMES, Costs
 from byzlab.protocol.judgement import Outcome
 from byzlab.protocol.plan import Plan, RoundReport
@@ -36,7 +37,6 @@ from byzlab.topology.network import Network
 if TYPE_CHECKING:
     from aggregators import Defence
     from attacks.support.adversary import Adversary
-    from clients import Population
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Gossip(Lent):
         plan: Plan,
         model: ModelState,
         network: Network,
-        population: "Population",
+        population: Population,
         pool: Pool,
         defence: "Defence",
         adversary: "Adversary",

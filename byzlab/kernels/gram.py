@@ -3,19 +3,18 @@
 import numpy as np
 
 from byzlab.kernels.jit import entry
-from byzlab.kernels.layers import CACHE_LINE, aligned_floats
-from byzlab.kernels.products import STRETCH, add_row_products
+from byzlab.kernels.layers import aligned_floats
+from byzlab.kernels.products import PACKED_STRIDE, STRETCH, add_row_products
 from byzlab.kernels.simd import address, shift
 from byzlab.kernels.tables import copy
 
 _SAMPLED_COLUMNS = 16
-_STRIDE = STRETCH + CACHE_LINE  # Rows a power of two apart would evict each other.
 
 
 def upper_products(matrix: np.ndarray, rows: np.ndarray, start: int, stop: int) -> np.ndarray:
     """Of these rows over these columns, added up in float64. Only the upper triangle is whole."""
     products = np.zeros((len(rows), len(rows)))
-    _add_products(matrix, rows, start, stop, products, aligned_floats(len(rows) * _STRIDE))
+    _add_products(matrix, rows, start, stop, products, aligned_floats(len(rows) * PACKED_STRIDE))
     return products
 
 
@@ -38,5 +37,5 @@ def _add_products(
     for first in range(start, stop, STRETCH):
         count, columns = min(STRETCH, stop - first), shift(address(matrix), first)
         for k in range(n):  # Each row is read n / 4 times, which is quicker if it is aligned.
-            copy(shift(columns, rows[k] * width), count, shift(packed, k * _STRIDE))
-        add_row_products(packed, n, packed, n, count, _STRIDE, address(out), True)
+            copy(shift(columns, rows[k] * width), count, shift(packed, k * PACKED_STRIDE))
+        add_row_products(packed, n, packed, n, count, PACKED_STRIDE, address(out), True)

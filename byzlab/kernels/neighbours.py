@@ -7,11 +7,9 @@ takes the columns `start:stop` a stretch at a time, so that nodes find shared ro
 import numpy as np
 
 from byzlab.kernels.jit import entry
-from byzlab.kernels.layers import CACHE_LINE, LANES, aligned_floats
-from byzlab.kernels.products import STRETCH, add_row_products
+from byzlab.kernels.layers import LANES, aligned_floats
+from byzlab.kernels.products import PACKED_STRIDE, STRETCH, add_row_products
 from byzlab.kernels.simd import address, fma, load, load_first, shift, sums, zeros
-
-_STRIDE = STRETCH + CACHE_LINE  # Rows a power of two apart would evict each other.
 
 
 def squared_offsets(
@@ -29,7 +27,7 @@ def offset_products(
     """`[k, m, m]` inner products, added up in float64."""
     k, m = index.shape
     products = np.zeros((k, m, m))
-    _add_products(table, index, centres, start, stop, products, aligned_floats(m * _STRIDE))
+    _add_products(table, index, centres, start, stop, products, aligned_floats(m * PACKED_STRIDE))
     return products
 
 
@@ -108,11 +106,11 @@ def _add_products(
         for k in range(len(index)):
             centre = shift(columns, centres[k] * width)
             for j in range(m):
-                row, offset = shift(columns, index[k, j] * width), shift(offsets, j * _STRIDE)
+                row, offset = shift(columns, index[k, j] * width), shift(offsets, j * PACKED_STRIDE)
                 for at in range(count):
                     offset[at] = row[at] - centre[at]
             products = shift(address(out), k * m * m)
-            add_row_products(offsets, m, offsets, m, count, _STRIDE, products, True)
+            add_row_products(offsets, m, offsets, m, count, PACKED_STRIDE, products, True)
     for k in range(len(index)):
         for i in range(m):
             for j in range(i):

@@ -1,11 +1,12 @@
 """Matrix products for few rows and many columns, which general BLAS kernels serve poorly."""
 
 from byzlab.kernels.jit import kernel
-from byzlab.kernels.layers import LANES, TILE
+from byzlab.kernels.layers import CACHE_LINE, LANES, TILE
 from byzlab.kernels.simd import Pointer, fma, load, load_first, load_three, shift, sums, zeros
 from byzlab.kernels.tiles import copy_tile, store_first
 
 STRETCH = 64 * LANES  # Four rows this long stay in the first-level cache.
+PACKED_STRIDE = STRETCH + CACHE_LINE  # Rows a power of two apart would evict each other.
 
 
 @kernel

@@ -14,13 +14,13 @@ from byzlab.core.state import Checkpointed
 from byzlab.errors import InputError
 from byzlab.evaluation.model import success_fields
 from byzlab.measures.base import Fields, Measure, Rows
+from byzlab.population import Population
 from byzlab.protocol.messages import AskSuccess
 from byzlab.protocol.pool import column
 from byzlab.topology.settings import is_gossip
 
 if TYPE_CHECKING:
     from attacks.support.adversary import Adversary
-    from clients import Population
     from server import Server
 
 
@@ -69,7 +69,7 @@ class Unpoisoned:
     """The server of the same run without any attack. It plays its rounds when asked for a model."""
 
     def __init__(
-        self, server: "Server", population: "Population", attributes: Attributes, apart: Double[Any]
+        self, server: "Server", population: Population, attributes: Attributes, apart: Double[Any]
     ) -> None:
         self.server, self.population = server, population
         self._attributes, self._apart = attributes, apart

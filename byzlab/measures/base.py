@@ -14,12 +14,12 @@ from byzlab.core.reach import Lent
 from byzlab.core.state import Stateful
 from byzlab.engines.workload import Workload
 from byzlab.errors import InputError
+from byzlab.population import Population
 from byzlab.protocol.plan import RoundReport
 from byzlab.protocol.transport import InProcess
 
 if TYPE_CHECKING:
     from attacks.support.adversary import Adversary
-    from clients import Population
     from server import Server
 
 Fields = dict[str, Any]
@@ -35,7 +35,7 @@ class RunView(Lent):
     workload: Workload
     server: "Server"
     adversary: "Adversary"
-    population: "Population"
+    population: Population
     unseen: list[int]  # the clients that never train
     methods: tuple[object, ...] = ()  # the parts that a user may have written
     has_diverged: bool = False

@@ -4,18 +4,16 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from byzlab.core.edits import is_still
 from byzlab.core.layout import ModelState
 from byzlab.core.updates import Updates
+from byzlab.population import Population
 from byzlab.protocol import messages, shares
 from byzlab.protocol.handlers import Handlers, Rehearsals
 from byzlab.protocol.resources import Resources
 from byzlab.protocol.validation import AskClassLosses
-
-if TYPE_CHECKING:
-    from clients import Population
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +24,7 @@ class Host(Handlers):
     What a handler returns is the reply. A subclass registers its own in `set_up`.
     """
 
-    def __init__(self, population: "Population", resources: Resources) -> None:
+    def __init__(self, population: Population, resources: Resources) -> None:
         super().__init__()
         self.population = population
         self.ids: list[int] = []

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from torch import Tensor
 
 from byzlab.algorithms.base import PrivateAlgorithm, payload_sizes
-from byzlab.config.aliases import ADVERSARY, DEFENCE, POPULATION
+from byzlab.config.aliases import ADVERSARY, CLIENT, DEFENCE
 from byzlab.config.components import Node, build, call, parameters_of, resolve
 from byzlab.config.composition import Config
 from byzlab.config.settings import Settings
@@ -41,6 +41,7 @@ from byzlab.measures.progress import Costs, Norms, TestScores
 from byzlab.measures.training import TrainingObjective
 from byzlab.measures.vote_certificate import VoteCertificate
 from byzlab.network.host import Host
+from byzlab.population import Population
 from byzlab.protocol.plan import Plan, Root
 from byzlab.protocol.pool import Pool
 from byzlab.protocol.resources import Resources
@@ -65,7 +66,6 @@ from byzlab.topology.settings import is_gossip, split_topology
 if TYPE_CHECKING:
     from aggregators import Defence
     from attacks.support.adversary import Adversary
-    from clients import Population
     from server import Server
 
 _REHEARSALS = 32  # about as many as an attack that knows the defence holds in a round
@@ -379,9 +379,7 @@ def _root(
         return None
     keys = workload.keys.branch("root")
     data = FederatedData(workload.data.dataset, [workload.data.withdraw(size, among)], keys)
-    own = _population(
-        settings, replace(workload, data=data, keys=keys), {"_target_": "byzlab.clients.Client"}
-    )
+    own = _population(settings, replace(workload, data=data, keys=keys), {"_target_": CLIENT})
 
     def train(round_number: int, start: ModelState, instruction: Instruction) -> Tensor:
         return own.train(round_number, start, {0: instruction}).deltas[0]
@@ -392,6 +390,6 @@ def _root(
 
 def _population(
     settings: Settings, workload: Workload, client: Node, adversary: "Adversary | None" = None
-) -> "Population":
-    population: Population = resolve(POPULATION)(workload, client, settings.engine, adversary)
+) -> Population:
+    population = Population(workload, client, settings.engine, adversary)
     return population

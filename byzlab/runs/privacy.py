@@ -14,17 +14,17 @@ from byzlab.errors import InputError
 from byzlab.instructions.base import Policy
 from byzlab.instructions.schedules import Cosine, InverseSqrt, StepDecay
 from byzlab.instructions.table import InstructionTable
+from byzlab.population import Population
 from byzlab.protocol.collection import Collection
 from byzlab.selection.poisson import Poisson
 from byzlab.selection.sampling import DataSize, Uniform
 
 if TYPE_CHECKING:
-    from clients import Population
     from server import Server
 
 
 def prepare_clients(
-    algorithm: Algorithm, settings: Settings, population: "Population", has_own_data: bool
+    algorithm: Algorithm, settings: Settings, population: Population, has_own_data: bool
 ) -> None:
     """Give a private algorithm its noise. Every process that trains works it out alike."""
     if not isinstance(algorithm, PrivateAlgorithm):

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from byzlab.algorithms.base import build_algorithm, payload_sizes
+from byzlab.config.aliases import CLIENT
 from byzlab.config.components import build, call, locate, parameters_of, resolve
 from byzlab.config.settings import Settings
 from byzlab.core.layout import Layout, masks_of
@@ -62,7 +63,7 @@ def _load(settings: Settings, keys: Keys, device: torch.device) -> Workload:
     call(partial(load_stored_model, model), parameters_of(settings.start_from), "start_from")
     data = _partition(settings, dataset, keys)
     traits = inspect_model(model, dataset.train, objective)
-    if locate(settings.client, "client") is not resolve("byzlab.clients.Client"):
+    if locate(settings.client, "client") is not resolve(CLIENT):
         traits = replace(traits, constants=traits.constants & masks_of(model))  # It may write any.
     if not traits.takes_one_sample:
         _refuse_batches_of_one(settings, data)

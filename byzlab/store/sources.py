@@ -16,8 +16,8 @@ from typing import Any
 
 from byzlab.config.aliases import (
     ADVERSARY,
+    CLIENT,
     DEFENCE,
-    POPULATION,
     ROOT_MODULES,
     current_name,
     own_name,
@@ -146,7 +146,7 @@ def _variables(part: Any) -> str:
 def _gather(config: Mapping[str, Any]) -> Iterator[tuple[str, list[str], dict[str, _Source]]]:
     """Each key that names code, with hashes of what is only in memory, and with its files."""
     targets = {key: list(targets_of(node)) for key, node in config.items()}
-    targets["wiring"] += "byzlab.runs.assembly.assemble", ADVERSARY, DEFENCE, POPULATION
+    targets["wiring"] += "byzlab.runs.assembly.assemble", ADVERSARY, DEFENCE, CLIENT
     read = cache(_source)  # Most parts import the same modules.
     if not all(_is_current(name, source) for name, source in _in_closures.items()):
         _own_closures.clear()
