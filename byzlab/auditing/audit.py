@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from byzlab.auditing import audit_warnings, lineup
 from byzlab.auditing.explanation import explanation_of
 from byzlab.auditing.findings import SEARCH, Finding
-from byzlab.auditing.jobs import carry_out
+from byzlab.auditing.jobs import Plan, carry_out, together
 from byzlab.auditing.procedure import Examination, Ranking
 from byzlab.auditing.record import write_record
 from byzlab.auditing.robustness import largest_coefficient
@@ -33,6 +33,11 @@ def audit(
     found = Audit(AuditSetup.read(overrides, config_dir), quick)
     write_record(found)
     return found
+
+
+def measure_together(audits: Sequence["Audit"]) -> None:
+    """Run what their costly properties need in shared batches, so that few cores wait."""
+    carry_out(together(each._measurements() for each in audits))
 
 
 class Audit:
@@ -168,8 +173,7 @@ class Audit:
     @cached_property
     def backdoors(self) -> list[Finding]:
         """Attacks with a target that leave the model useful, the most successful first."""
-        found = carry_out(self._examination.backdoors(self.clean, self.screened))
-        return sorted(found, key=lambda finding: -finding.success)
+        return carry_out(self._backdoors())
 
     @property
     def false_alarm_rate(self) -> float | None:
@@ -266,11 +270,27 @@ class Audit:
 
     @cached_property
     def _ranking(self) -> Ranking:
-        ranking = carry_out(self._examination.worst_case(self.clean))
+        return carry_out(self._worst_case())
+
+    def _worst_case(self) -> Plan[Ranking]:
+        ranking = yield from self._examination.worst_case(self.clean)
         if not ranking.confirmed:
             *_, last = self._examination.attempted.values()
             raise InputError(f"no attack could be run: {last.ending.error}")
         return ranking
+
+    def _backdoors(self) -> Plan[list[Finding]]:
+        found = yield from self._examination.backdoors(self.clean, self.screened)
+        return sorted(found, key=lambda finding: -finding.success)
+
+    def _measurements(self) -> Plan[None]:
+        self._ranking = ranking = yield from self._worst_case()
+        plans: list[Plan[Any]] = [
+            self._examination.breakdown_point(self.clean, ranking),
+            self._examination.by_knowledge(ranking),
+            self._backdoors(),
+        ]
+        self.breakdown_point, self.by_knowledge, self.backdoors = yield from together(plans)
 
     def _reference(self, rule: Lines, attack: Lines, seeds: Sequence[int]) -> Finding | None:
         other = self._examination.under(self.setup.with_defence(rule).in_details())

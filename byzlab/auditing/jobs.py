@@ -107,11 +107,12 @@ def in_lanes(plans: Iterable[Plan[None]], at_once: int) -> Plan[object]:
 
 
 def carry_out(plan: Plan[Result], label: str | None = None) -> Result:
-    """Without a `label`, the progress bar names each batch's stage."""
+    """Without a `label`, the progress bar names each batch's first stage."""
     try:
         jobs = next(plan)
         while True:
-            jobs = plan.send(run_jobs(label or jobs[0].stage, jobs))
+            more = ", and more" * any(job.stage != jobs[0].stage for job in jobs)
+            jobs = plan.send(run_jobs(label or jobs[0].stage + more, jobs))
     except StopIteration as end:
         result: Result = end.value
         return result

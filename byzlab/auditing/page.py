@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from textwrap import fill
 
-from byzlab.auditing.audit import Audit
+from byzlab.auditing.audit import Audit, measure_together
 from byzlab.auditing.findings import Finding
 from byzlab.auditing.text import KNOWLEDGE, WIDTH, in_columns, labelled, score_text, share_text
 
@@ -41,10 +41,12 @@ def worst_case(audit: Audit) -> str:
 
 def sections(audit: Audit) -> Iterator[str]:
     yield worst_case(audit)
+    measure_together([audit])
     levels = audit.by_knowledge.items()
     rows = [(KNOWLEDGE[level], _score(audit, f.score), f.name) for level, f in levels]
     yield in_columns([("An attacker that sees", "Worst case", "Attack"), *rows])
     yield labelled(list(_details(audit)))
+    measure_together(audit.baselines)
     audits = [audit, *audit.baselines]
     columns = [("", *_COMPARED), *((a.defence, *_compared(a)) for a in audits)]
     yield in_columns(list(zip(*columns, strict=True)))

@@ -94,6 +94,6 @@ def finite_rows(matrix: Tensor) -> np.ndarray:
     """Whether each row is free of NaN and infinity."""
     finite = np.isfinite(matrix.detach().sum(dim=1).double().cpu().numpy())
     if not finite.all():  # A sum of huge finite values overflows too.
-        doubtful = np.flatnonzero(~finite).tolist()
-        finite[doubtful] = torch.stack([matrix[row].isfinite().all() for row in doubtful]).tolist()
+        extremes = torch.stack([matrix.detach().amin(dim=1), matrix.detach().amax(dim=1)])
+        return extremes.isfinite().all(dim=0).cpu().numpy()
     return finite
