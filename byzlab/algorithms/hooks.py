@@ -31,7 +31,8 @@ class StepHooks:
         self.shapes = {k: tuple(s) for k, s in algorithm.reply_shapes(workload.layout.size).items()}
         self._private, self._states = private, states
         hooks = workload.data.dataset.augment, workload.objective
-        self._has_only_own_code = not workload.traits.unbatchable and all(
+        may_draw = workload.traits.unbatchable or workload.data.dataset.is_lazy
+        self._has_only_own_code = not may_draw and all(
             hook is None or is_machinery(hook.__module__) for hook in hooks
         )
 

@@ -28,13 +28,14 @@ _Stack = tuple[Sequence[int], Sequence[Batches]]  # rows, and their clients
 
 
 class BatchedEngine(KeepsVelocities):
-    """For any model that `vmap` accepts."""
+    """For any model that `vmap` accepts, and some that it doesn't, in stacks of one."""
 
     name = "batched"
 
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
-        self._is_dense = workload.traits.dense is not None and not workload.is_mixed
+        self._is_lazy = workload.data.dataset.is_lazy  # Its batches may differ in shape.
+        self._is_dense = bool(workload.traits.dense) and not (workload.is_mixed or self._is_lazy)
         self._alone = PerThread(lambda: workload.traits.hasten(workload.trainable_copy()))
         self._stacked = PerThread(
             lambda: with_precision(for_stacking(workload.model), workload.precision)
@@ -69,6 +70,8 @@ class BatchedEngine(KeepsVelocities):
     def _stack_height(self, clients: Sequence[Batches]) -> int:
         """Set by sizes alone, never by a timing or the number of cores, so that results repeat."""
         traits, on_cpu = self._workload.traits, self._workload.device.type == "cpu"
+        if self._is_lazy or traits.trains_alone:
+            return 1
         if on_cpu and traits.convolutional:
             return 1  # On a CPU, grouped convolutions lose to one client per thread.
         activations = traits.activation_bytes * max(batches.batch_size for batches in clients)

@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 
 import numpy as np
@@ -55,8 +55,14 @@ class Batches:
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         for samples in self._next_epoch():
-            batch = self._workload.data.dataset.train.take(samples)
-            yield self.alter(batch.inputs, batch.labels)
+            yield self.take(samples)
+
+    def take(self, samples: np.ndarray) -> Batch:
+        """These samples as they are to be trained on."""
+        dataset = self._workload.data.dataset
+        with self.hook("read") if dataset.is_lazy else nullcontext():  # Transforms may draw.
+            batch = dataset.train.take(samples)
+        return self.alter(batch.inputs, batch.labels)
 
     @cached_property
     def steps(self) -> list[np.ndarray]:
@@ -85,9 +91,10 @@ class Batches:
 
     @property
     def alters(self) -> bool:
-        """Whether each batch must pass through `alter`."""
-        task, augment = self.task, self._workload.data.dataset.augment
-        return not (augment is task.poison is task.extra_loss is task.correction is None)
+        """Whether each batch must come from `take`, or pass through `alter`."""
+        task, dataset = self.task, self._workload.data.dataset
+        hooks = dataset.augment, task.poison, task.extra_loss, task.correction
+        return hooks != (None,) * len(hooks) or dataset.is_lazy
 
     def alter(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Augment, then poison."""

@@ -93,11 +93,11 @@ def choose_engine(
     obstacle = None
     if customised is not None:
         obstacle = customised
-    elif workload.data.dataset.is_lazy:  # Its transforms draw from the global generators.
+    elif workload.data.dataset.is_lazy and workload.device.type != "cpu":
         obstacle = "dataset.lazy is set"
     elif workload.local.optimizer is not None and not is_torchs_own(workload.local):
         obstacle = "local.optimizer is not one of torch's"
-    elif workload.traits.unbatchable is not None:
+    elif workload.traits.unbatchable is not None and not workload.traits.trains_alone:
         obstacle = f"the model can't be batched ({workload.traits.unbatchable})"
 
     if obstacle is None and wanted != "loop":

@@ -98,6 +98,10 @@ class Lockstep:
     def _batch(self, step: int, rows: slice) -> tuple[Tensor, Tensor, Tensor]:
         train = self._workload.data.dataset.train
         width = self._width(self._lengths[step, rows])
+        if self._workload.data.dataset.is_lazy:
+            [batches] = self._clients
+            inputs, labels = batches.take(batches.steps[step])
+            return inputs[None], labels[None], self._sample_weights[step, rows, :width]
         samples = self._samples[step, rows, :width]
         inputs = train.inputs.index_select(0, samples.reshape(-1)).unflatten(0, samples.shape)
         labels = train.labels[samples]

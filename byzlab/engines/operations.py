@@ -25,6 +25,17 @@ _MAKERS = (
 _KNOWN = frozenset(
     f"{_PRODUCTS} {_NORMS} {_POOLS} {_ACTIVATIONS} {_REDUCTIONS} {_MOVES} {_MAKERS}".split()
 )
+# `vmap` has no rule for these, or a wrong one, but they do nothing beside computing their outputs.
+_RECURRENT = "mkldnn_rnn_layer transpose_ unsafe_split"
+_ATTENTION = "_safe_softmax _scaled_dot_product_flash_attention_for_cpu"
+_LOOKUPS = "_embedding_bag _embedding_bag_forward_only embedding"
+_UNSTACKED = frozenset(f"{_RECURRENT} {_ATTENTION} {_LOOKUPS}".split())
+
+
+def is_known_alone(operation: Any, arguments: Mapping[str, Any]) -> bool:
+    """Whether it is known for one client at a time, on a CPU."""
+    is_listed = operation.namespace == "aten" and operation.overloadpacket.__name__ in _UNSTACKED
+    return (is_listed and not arguments.get("sparse")) or is_known(operation, arguments)
 
 
 def is_known(operation: Any, arguments: Mapping[str, Any]) -> bool:

@@ -14,7 +14,7 @@ from byzlab.core.randomness import global_states
 from byzlab.engines.copies import copy_of
 from byzlab.engines.dispatch import Watcher
 from byzlab.engines.dropout import KeyedDropout
-from byzlab.engines.operations import is_known
+from byzlab.engines.operations import is_known, is_known_alone
 
 _MODULE_FIELDS = frozenset(vars(nn.Module()))
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
@@ -34,6 +34,7 @@ class SideEffects:
     keeps: str | None  # something that it changes, and that does not travel with its weights
     draws: bool  # from a global generator
     unknown: str | None  # an operation that isn't known to stack
+    runs_alone: bool  # it has no other obstacle than operations that are known for one client
 
     @property
     def obstacle(self) -> str | None:
@@ -66,7 +67,8 @@ def watch(template: nn.Module, inputs: Tensor, training: bool) -> SideEffects:
     moved = [name for name, _ in template.named_parameters() if name in written]
     unknown = tricks.found or operations.unknown or (f"{moved[0]} as a store" if moved else None)
     draws = generators != global_states(inputs.device)
-    return SideEffects(frozenset(written), min(kept, default=None), draws, unknown)
+    runs_alone = operations.runs_alone and not (kept or draws or tricks.found or moved)
+    return SideEffects(frozenset(written), min(kept, default=None), draws, unknown, runs_alone)
 
 
 def tampering(model: nn.Module) -> str | None:
@@ -151,6 +153,7 @@ class _Operations(Watcher):
     def __init__(self) -> None:
         super().__init__()
         self.unknown: str | None = None
+        self.runs_alone = True
         self.written: set[int] = set()  # addresses
 
     def __torch_dispatch__(
@@ -163,6 +166,7 @@ class _Operations(Watcher):
                 target = given.get(argument.name)
                 targets = target if isinstance(target, list | tuple) else [target]
                 self.written |= {a for t in targets if torch.is_tensor(t) and (a := _address(t))}
-        if self.unknown is None and not is_known(func, given):
+        if self.runs_alone and not is_known(func, given):
+            self.runs_alone = is_known_alone(func, given)
             self.unknown = f"{func.overloadpacket.__name__} in a way that isn't known to stack"
         return func(*args, **(kwargs or {}))

@@ -37,7 +37,8 @@ class Traits:
     stateful: bool  # running it changes something that doesn't travel with its weights
     draws_in_evaluation: bool
     constants: frozenset[str]  # the buffers that training leaves alone
-    unbatchable: str | None  # why only plain torch may run it
+    unbatchable: str | None  # why it can't run for several clients at once
+    trains_alone: bool = False  # it is `unbatchable`, but each thread can train a client of its own
     by_winograd: bool = False  # its 3x3 convolutions go through that kernel
     output_weights: tuple[str, ...] | None = None  # its output layer's matrix, if that was traced
     input_shape: tuple[int, ...] | None = None  # of one sample, if its values are real numbers
@@ -82,6 +83,14 @@ def inspect_model(model: nn.Module, samples: Split, objective: Objective) -> Tra
         )
         arrange: Callable[[Tensor], Tensor] = _channels_last if channels_last else torch.clone
         obstacle = obstacle or mismatch(model, inputs, arrange)
+        trains_alone = (
+            bool(training.unknown or testing.unknown)
+            and training.runs_alone
+            and testing.runs_alone
+            and inputs.is_cpu
+            and not (tampering(model) or loss_mixes_samples)
+            and mismatch(model, inputs, torch.clone, stacks=False) is None
+        )
         mixes_samples = _mixes_samples(model, inputs)
         return Traits(
             forward_flops // len(inputs),
@@ -96,6 +105,7 @@ def inspect_model(model: nn.Module, samples: Split, objective: Objective) -> Tra
             draws_in_evaluation=testing.draws,
             constants=_constants(model, training),
             unbatchable=obstacle,
+            trains_alone=trains_alone,
             input_shape=tuple(inputs.shape[1:]) if inputs.is_floating_point() else None,
             output_weights=output_weights(copy_of(model, training=False), inputs),
         )

@@ -19,12 +19,14 @@ _OWN_SHARE, _OVERALL_SHARE = 1e-3, 1e-4  # of a tensor's norm, and of the larges
 _KINK_SLACK = 50  # times those, where rounding has put a ReLU on its other side
 
 
-def mismatch(model: nn.Module, inputs: Tensor, arrange: Callable[[Tensor], Tensor]) -> str | None:
+def mismatch(
+    model: nn.Module, inputs: Tensor, arrange: Callable[[Tensor], Tensor], stacks: bool = True
+) -> str | None:
     """Where two clients, with their own weights and batches, would differ from plain torch."""
     if len({parameter.dtype for parameter in model.parameters() if parameter.requires_grad}) > 1:
         return "its weights are of several types"
     try:
-        pairs = _found_and_expected(model, inputs, arrange)
+        pairs = _found_and_expected(model, inputs, arrange, stacks)
     except Exception as error:  # A user's module can fail in any way under a transform.
         return first_line(error)
     if (name := next(filter(None, starmap(_difference, pairs)), None)) is None:
@@ -33,14 +35,14 @@ def mismatch(model: nn.Module, inputs: Tensor, arrange: Callable[[Tensor], Tenso
     if not any(_difference(*pair, _KINK_SLACK) for pair in pairs):
         with suppress(Exception):
             exact = inputs.double() if inputs.is_floating_point() else inputs
-            pairs = _found_and_expected(copy_of(model).double(), exact, arrange)
+            pairs = _found_and_expected(copy_of(model).double(), exact, arrange, stacks)
             if not any(_difference(*pair, slack=1e-3) for pair in pairs):
                 return None
     return f"{name} would differ from plain torch's"
 
 
 def _found_and_expected(
-    model: nn.Module, inputs: Tensor, arrange: Callable[[Tensor], Tensor]
+    model: nn.Module, inputs: Tensor, arrange: Callable[[Tensor], Tensor], stacks: bool
 ) -> list[tuple[Tensors, Tensors]]:
     batches = [inputs, inputs.flip(0)]
     starts = [_shaken(model) for _ in batches]
@@ -48,9 +50,11 @@ def _found_and_expected(
         # Without a batching rule, vmap loops over rows and is slower than the loop engine.
         warnings.filterwarnings("error", "There is a performance drop")
         plain = [_plain(model, *client) for client in zip(starts, batches, strict=True)]
+        alone = _functional(model, starts[0], arrange(inputs), lambda forward: forward)
+        if not stacks:
+            return [(alone, plain[0])]
         stacked = {name: torch.stack([start[name] for start in starts]) for name in starts[0]}
         together = _functional(model, stacked, torch.stack(batches), vmap)
-        alone = _functional(model, starts[0], arrange(inputs), lambda forward: forward)
     rows = [{name: values[row] for name, values in together.items()} for row in range(len(plain))]
     return list(zip([*rows, alone], [*plain, plain[0]], strict=True))
 

@@ -85,6 +85,18 @@ def test_a_transform_is_drawn_for_each_epoch_and_resumes_to_the_bit(resumes, mon
     resumes(*noisy, "rounds=3", after=1)
 
 
+@pytest.mark.parametrize("engine", ["batched", "compiled"])
+def test_the_fast_engines_see_the_loop_engines_transforms(engine):
+    noisy = given(
+        "Pictures", "dataset.lazy=true", "+dataset.train.noisy=true", "local.batch_size=6"
+    )
+    found, expected = (
+        byzlab.build([*noisy, f"engine={name}"]).server.run_round().updates.deltas
+        for name in (engine, "loop")
+    )
+    torch.testing.assert_close(found, expected)
+
+
 def test_ten_times_the_samples_take_about_the_same_memory():
     def peak(count):
         sizes = f"+dataset.train.count={count}", "+dataset.train.side=128", "local.steps=2"

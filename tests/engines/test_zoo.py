@@ -23,11 +23,15 @@ SETTINGS = [
     f"local.lr={RATE}",
     f"local.weight_decay={DECAY}",
 ]
+ALONE = "lstm", "gru", "attention", "transformer", "padding row", "scaled by frequency", "bag"
 
 
 @pytest.fixture(autouse=True)
 def _stack_convolutions_as_a_gpu_does(monkeypatch):
-    monkeypatch.setattr(BatchedEngine, "_stack_height", lambda *_: CLIENTS)
+    def height(engine, _):
+        return 1 if engine._workload.traits.trains_alone else CLIENTS
+
+    monkeypatch.setattr(BatchedEngine, "_stack_height", height)
 
 
 def build(part, *overrides):
@@ -57,6 +61,7 @@ def test_training_and_evaluation_are_plain_torchs(part):
     workload, start = simulation.workload, simulation.server.model
     if part in zoo.STACKABLE:
         assert workload.traits.unbatchable is None
+    if part in zoo.STACKABLE or part in ALONE:
         assert simulation.population.engine.name != "loop"
     trained, function = train(simulation), workload.function()
     for client, state in trained.items():

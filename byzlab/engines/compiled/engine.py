@@ -34,8 +34,9 @@ class CompiledEngine(KeepsVelocities):
         self._machines = PerThread(lambda: Machine(program, self._loss))
         size, has_momentum = workload.layout.size, workload.local.momentum > 0
         self._vectors = PerThread(lambda: (floats(size), floats(size if has_momentum else 0)))
-        train = workload.data.dataset.train
-        self._data = self._machines.mine().checked(train.inputs, train.labels)
+        if not workload.data.dataset.is_lazy:  # If it is, each batch is read and checked in turn.
+            train = workload.data.dataset.train
+            self._data = self._machines.mine().checked(train.inputs, train.labels)
 
     def train(self, tasks: Mapping[int, Task], into: Updates) -> None:
         workload, deltas = self._workload, into.deltas.numpy()
@@ -77,11 +78,11 @@ class CompiledEngine(KeepsVelocities):
         dropouts = range(self._program.dropouts)
         seed, losses = self._workload.dropout_seed(task), 0.0
         for step, samples in enumerate(batches.steps):
-            data = self._data
             if batches.alters:
-                batch = self._workload.data.dataset.train.take(samples)
-                data = machine.checked(*batches.alter(batch.inputs, batch.labels))
+                data = machine.checked(*batches.take(samples))
                 samples = np.arange(len(data[0]))
+            else:
+                data = self._data
             keys = np.array([layer_key(seed, layer, step) for layer in dropouts], np.int64)
             losses += machine.differentiate(weights, data, samples, keys, gradient)
             if is_corrected(local, task):
