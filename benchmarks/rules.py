@@ -39,7 +39,7 @@ def byzlab_rule(name: str, f: int) -> Callable[[Tensor], object]:
     """The whole defence, its check for non-finite rows included."""
     if name != "nnm":
         return aggregators.create(name, f=f)
-    (stage,) = aggregators.create("mean", pre=name).pre
+    (stage,) = aggregators.create("mean", pre=name, f=f).pre
     context = aggregators.Context(1, f, History(), Keys(0))
 
     def mix(matrix: Tensor) -> object:

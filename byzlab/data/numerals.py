@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 
 _OTHER_MARK = {".": ",", ",": "."}
 # Patterns that reveal the decimal mark, as 1,234 and 1.234 don't.
@@ -28,6 +27,8 @@ def shows_mark(cells: Iterable[str], mark: str) -> bool:
 
 def as_numbers(texts: np.ndarray, mark: str | None) -> np.ndarray:
     """Non-numeric text is NaN. Without `mark`, decimals use a point and 1,234 is NaN."""
+    import pandas as pd  # It takes a tenth of a short run.
+
     decimal = mark or "."
     between = _SPACES + (_OTHER_MARK[mark] if mark else "")
     grouped = re.compile(rf"{_GROUPS.format(between)}([{decimal}]\d*)?")
