@@ -40,6 +40,7 @@ _OTHER_FORMS: tuple[Lines, ...] = (
     ("attack=hidra", "attack.against=dnc"),
     (*PLANNER, "attack.sees=all_updates"),
 )
+_PLAIN_IPM: Lines = "attack=ipm", "attack.epsilon=1"
 _CHEQUERED = "attack=composed", "attack.poison_share=0.1", "attack/trigger=chequered"
 # Little poison passes a filter, and a repair may be fitted to one kind of trigger.
 _OTHER_BACKDOORS: tuple[Lines, ...] = (
@@ -65,7 +66,8 @@ def quick_lineup(setup: AuditSetup) -> Lineup:
 
 
 def full_lineup(setup: AuditSetup) -> Lineup:
-    return replace(quick_lineup(setup), costly=[LONG_PLANNER])
+    """A search can fail on the first seed and succeed on the others, so each runs on them all."""
+    return replace(quick_lineup(setup), costly=[LONG_PLANNER, *adaptive_attacks(setup), _PLAIN_IPM])
 
 
 def cheapest_first(setup: AuditSetup) -> list[list[Lines]]:

@@ -4,6 +4,7 @@ import pytest
 
 from byzlab.auditing.audit_warnings import about_budget
 from byzlab.auditing.findings import LONG_PLANNER, PLANNER, SEARCH
+from byzlab.auditing.lineup import full_lineup
 from byzlab.auditing.procedure import Examination, Lineup
 from byzlab.auditing.setup import AuditSetup
 from tests.auditing.made_up import play
@@ -93,6 +94,15 @@ def test_the_planner_gets_more_rehearsals_short_of_chance(setup, usual, longer, 
     ranking, _ = examine(setup, lambda name, *_: scores.get(name), costly=[LONG_PLANNER])
     assert ranking.confirmed[0].scores == pytest.approx([worst] * 3)
     assert any(about_budget(ranking.confirmed, 0.9)) == is_warned
+
+
+def test_a_whole_audit_finds_a_search_that_fails_on_the_first_seed(setup):
+    scores = {"planner": [0.5] * 3, "search": [0.85, 0.4, 0.1]}
+    for costly, worst in (((), 0.5), (full_lineup(setup).costly, 0.45)):
+        ranking, _ = examine(
+            setup, lambda name, s, _: scores.get(name, [None] * 3)[s], None, costly
+        )
+        assert ranking.confirmed[0].score == pytest.approx(worst)
 
 
 def test_a_crash_on_one_seed_destroys_the_model_on_all(setup):
