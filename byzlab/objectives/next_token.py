@@ -15,6 +15,8 @@ from byzlab.objectives.base import Objective
 
 _LARGEST_LOSS = 700  # whose exponential is still a float
 
+_BLOCK = 256  # samples
+
 
 class NextToken(Objective):
     """Cross-entropy of `[samples, length, tokens]` logits. A negative label is padding.
@@ -40,7 +42,7 @@ class NextToken(Objective):
         if dataset.vocabulary is not None:
             self._tokens = dataset.vocabulary.size
         else:
-            last = [max(int(split.inputs.max()), int(split.labels.max())) for split in splits]
+            last = [max(_largest(split.inputs), int(split.labels.max())) for split in splits]
             self._tokens = 1 + max(last)
             if last[0] > last[1]:
                 dataset = dataset.fitting("the number of tokens", "give the test set the last id")
@@ -79,3 +81,8 @@ def _surprise(outputs: Tensor, labels: Tensor) -> Tensor:
         logits, labels.flatten(), ignore_index=NO_TOKEN, reduction="none"
     )
     return losses.view_as(labels)
+
+
+def _largest(tokens: Tensor) -> int:
+    """A block at a time, since the inputs may be lazy."""
+    return max(int(tokens[at : at + _BLOCK].max()) for at in range(0, len(tokens), _BLOCK))
