@@ -89,6 +89,7 @@ class Dataset:
     vocabulary: Vocabulary | None = None  # if the inputs were text
     # Each statistic that preprocessing fitted to the training set, and how to avoid fitting it.
     fitted: Mapping[str, str] = field(default_factory=dict)
+    irregular: str | None = None  # why only the loop engine may read its lazy batches
 
     @property
     def input_shape(self) -> tuple[int, ...]:

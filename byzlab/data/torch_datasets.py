@@ -20,6 +20,7 @@ from byzlab.data.samples import TestShare, as_inputs, dataset_of, preprocessing_
 from byzlab.errors import InputError, unknown
 
 _CHECKED_EVERY = 256  # items
+_TRIED_TWICE = 32  # items
 _PAIR_BYTES = 100  # Python's own, for each item that is held
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -89,7 +90,14 @@ def _read_lazily(numbered: Dataset, parts: Sequence[Any], form: "_Form") -> Data
         for split in (numbered.train, numbered.test)
     )
     steps = preprocessing_of(form.batch([items[0]]))
-    return replace(numbered, train=train, test=test, preprocessing=steps)
+    irregular = None
+    if form.collate is not None:
+        irregular = "dataset.collate may give batches any shape"
+    else:  # Indexing keys the global generators alike each time.
+        tried = np.linspace(0, len(train) - 1, _TRIED_TWICE, dtype=int)
+        if not torch.allclose(train.inputs[tried], train.inputs[tried], 0, 0, equal_nan=True):
+            irregular = "what the dataset gives depends on the order in which it is read"
+    return replace(numbered, train=train, test=test, preprocessing=steps, irregular=irregular)
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class BatchedEngine(KeepsVelocities):
 
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
-        self._is_lazy = workload.data.dataset.is_lazy  # Its batches may differ in shape.
+        self._is_lazy = workload.data.dataset.is_lazy  # Each client reads its own batches.
         self._is_dense = bool(workload.traits.dense) and not (workload.is_mixed or self._is_lazy)
         self._alone = PerThread(lambda: workload.traits.hasten(workload.trainable_copy()))
         self._stacked = PerThread(

@@ -50,7 +50,7 @@ def choose_program(
         raise InputError(_impossible(wanted, "it computes in float32 only", "auto"))
     is_open = wanted == "auto" and settings.precision != "float64"
     is_long = is_open and _repays_compiling(settings, layout.size, traits, data)
-    if not (is_long or wanted == "compiled"):
+    if data.dataset.irregular or not (is_long or wanted == "compiled"):
         return None
     try:
         return translate(model, layout, inputs)
@@ -93,6 +93,8 @@ def choose_engine(
     obstacle = None
     if customised is not None:
         obstacle = customised
+    elif workload.data.dataset.irregular is not None:
+        obstacle = workload.data.dataset.irregular
     elif workload.data.dataset.is_lazy and workload.device.type != "cpu":
         obstacle = "dataset.lazy is set"
     elif workload.local.optimizer is not None and not is_torchs_own(workload.local):

@@ -11,6 +11,8 @@ from byzlab.core.layout import Layout, ModelState
 from byzlab.core.tasks import Task
 from byzlab.core.updates import Updates
 from byzlab.engines.copies import copy_of
+from byzlab.engines.memory_format import crashes_channels_last
+from byzlab.engines.traits import trial_samples
 from byzlab.engines.workload import Engine, WholeModel, Workload
 from byzlab.errors import InputError
 
@@ -26,6 +28,10 @@ def without_private(workload: Workload, names: Collection[str]) -> Workload:
         model.get_parameter(name).requires_grad_(False)
     outputs = traits.output_weights and tuple(n for n in traits.output_weights if n not in names)
     shared = replace(traits, constants=traits.constants | set(names), output_weights=outputs)
+    if traits.channels_last:
+        inputs = trial_samples(workload.data.dataset.train).inputs
+        if crashes_channels_last(model, inputs):
+            shared = replace(shared, channels_last=False, by_winograd=False)
     return replace(
         workload,
         model=model,

@@ -4,10 +4,12 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from inspect import isbuiltin
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from byzlab.core.randomness import global_states
@@ -18,6 +20,8 @@ from byzlab.engines.operations import is_known, is_known_alone
 
 _MODULE_FIELDS = frozenset(vars(nn.Module()))
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+# The fast engines compute these without calling them.
+_METHODS, _FUNCTIONS = ("forward", "_conv_forward"), ("conv2d", "linear", "max_pool2d", "relu")
 # `vmap` runs these without complaint, and with another meaning.
 _AUTOGRAD_TRICKS = {
     Tensor.register_hook: "a tensor hook",
@@ -75,17 +79,30 @@ def tampering(model: nn.Module) -> str | None:
     """Code that hangs on the model from outside its `forward` methods."""
     if any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS):
         return "all modules have a hook"
+    for function in _FUNCTIONS:
+        if _is_replaced(functional, function):
+            return f"torch.nn.functional.{function} has been patched"
     for name, layer in model.named_modules():
         if isinstance(layer, torch.jit.ScriptModule):
             return f"{name or 'it'} is TorchScript"
-        if "forward" in vars(layer) or any(getattr(layer, hooks) for hooks in _HOOKS):
+        if any(name in vars(layer) for name in _METHODS) or any(
+            getattr(layer, hooks) for hooks in _HOOKS
+        ):
             return f"{name or 'it'} has a hook, or has been given another forward"
-        if _is_torchs(type(layer)) and not _is_torchs(type(layer).forward.__globals__):
-            return f"{type(layer).__name__}.forward has been patched"
+        for method in _METHODS if _is_torchs(type(layer)) else ():
+            if _is_replaced(type(layer), method):
+                return f"{type(layer).__name__}.{method} has been patched"
     for name, parameter in model.named_parameters():
         if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:
             return f"{name} has a hook"
     return None
+
+
+def _is_replaced(owner: object, name: str) -> bool:
+    """By its globals, since a wrapper may copy the name and the module of what it wraps."""
+    if (found := getattr(owner, name, None)) is None or isbuiltin(found):
+        return False
+    return not getattr(found, "__globals__", {}).get("__name__", "").startswith("torch.")
 
 
 def is_stock(model: nn.Module) -> bool:
@@ -95,9 +112,8 @@ def is_stock(model: nn.Module) -> bool:
     )
 
 
-def _is_torchs(owner: type | dict[str, Any]) -> bool:
-    module = owner.__module__ if isinstance(owner, type) else owner.get("__name__", "")
-    return module.startswith(("torch.nn.modules.", "torch.nn.parallel."))
+def _is_torchs(owner: type) -> bool:
+    return owner.__module__.startswith(("torch.nn.modules.", "torch.nn.parallel."))
 
 
 def _accounted_for(template: nn.Module, after: dict[str, Tensor], training: bool) -> set[str]:
@@ -149,11 +165,16 @@ class _Tricks(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+def _attention_backends() -> tuple[bool, bool]:
+    """All threads share these switches, which `sdpa_kernel` sets. They govern the CPU too."""
+    return torch.backends.cuda.flash_sdp_enabled(), torch.backends.cuda.math_sdp_enabled()
+
+
 class _Operations(Watcher):
     def __init__(self) -> None:
         super().__init__()
         self.unknown: str | None = None
-        self.runs_alone = True
+        self.runs_alone, self._backends = True, _attention_backends()
         self.written: set[int] = set()  # addresses
 
     def __torch_dispatch__(
@@ -167,6 +188,8 @@ class _Operations(Watcher):
                 targets = target if isinstance(target, list | tuple) else [target]
                 self.written |= {a for t in targets if torch.is_tensor(t) and (a := _address(t))}
         if self.runs_alone and not is_known(func, given):
-            self.runs_alone = is_known_alone(func, given)
+            self.runs_alone = (
+                is_known_alone(func, given) and self._backends == _attention_backends()
+            )
             self.unknown = f"{func.overloadpacket.__name__} in a way that isn't known to stack"
         return func(*args, **(kwargs or {}))

@@ -14,6 +14,11 @@ from byzlab.engines.copies import copy_of
 from byzlab.engines.dense import Dense, dense_layers, dense_outputs
 from byzlab.engines.dispatch import FlopCounter
 from byzlab.engines.last_matrix import output_weights
+from byzlab.engines.memory_format import (
+    channels_last_copy,
+    crashes_channels_last,
+    with_filters_last,
+)
 from byzlab.engines.side_effects import SideEffects, is_stock, tampering, watch
 from byzlab.engines.trial import mismatch
 from byzlab.engines.user_models import first_copy, unfit
@@ -46,7 +51,7 @@ class Traits:
 
     def arrange(self, inputs: Tensor) -> Tensor:
         """A batch in the memory format that the model runs fastest on."""
-        return _channels_last(inputs) if self.channels_last else inputs
+        return channels_last_copy(inputs) if self.channels_last else inputs
 
     def hasten(self, copy: nn.Module) -> nn.Module:
         """A copy of the model, changed to have the layers that it runs fastest with."""
@@ -78,10 +83,10 @@ def inspect_model(model: nn.Module, samples: Split, objective: Objective) -> Tra
         channels_last = (
             convolutional
             and inputs.ndim == 4
-            and not any(map(_crashes_channels_last, model.modules()))
-            and _accepts(_with_filters_last(model), _channels_last(inputs), outputs.shape)
+            and not crashes_channels_last(model, inputs)
+            and _accepts(with_filters_last(model), channels_last_copy(inputs), outputs.shape)
         )
-        arrange: Callable[[Tensor], Tensor] = _channels_last if channels_last else torch.clone
+        arrange: Callable[[Tensor], Tensor] = channels_last_copy if channels_last else torch.clone
         obstacle = obstacle or mismatch(model, inputs, arrange)
         trains_alone = (
             bool(training.unknown or testing.unknown)
@@ -159,28 +164,6 @@ def _accepts(template: nn.Module, inputs: Tensor, shape: tuple[int, ...]) -> boo
     except Exception:  # A user's module can fail in any way.
         return False
     return bool(outputs.shape == shape)
-
-
-def _channels_last(inputs: Tensor) -> Tensor:
-    # Unlike `contiguous`, this restrides one-channel images too.
-    return torch.empty_like(inputs, memory_format=torch.channels_last).copy_(inputs)
-
-
-def _with_filters_last(template: nn.Module) -> nn.Module:
-    model = copy_of(template)
-    for parameter in (p for p in model.parameters() if p.ndim == 4):
-        parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
-    return model
-
-
-def _crashes_channels_last(layer: nn.Module) -> bool:
-    """torch 2.13 corrupts memory in the CPU backward pass of a narrow, strided 1x1 convolution."""
-    return (
-        isinstance(layer, nn.Conv2d)
-        and layer.kernel_size == (1, 1)
-        and layer.stride != (1, 1)
-        and layer.in_channels < 16
-    )
 
 
 def _measure(model: nn.Module, inputs: Tensor) -> tuple[Tensor, int, int, int]:

@@ -34,8 +34,12 @@ def with_winograd(model: nn.Module) -> nn.Module:
 
 class _WinogradConv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
+        if torch._C._are_functorch_transforms_active():  # The model calls `vmap` itself.
+            return super().forward(input)
         padding, filters = int(self.padding in ("same", (1, 1))), self.weight
-        if not _is_faster(input, filters, padding):
+        # With a bias of 0, a blank region gives exactly 0, and rounding would switch its ReLUs on.
+        has_zeros = self.bias is not None and not self.bias.detach().all()
+        if has_zeros or not _is_faster(input, filters, padding):
             return super().forward(input)
         images, filters = (
             v.contiguous(memory_format=torch.channels_last) for v in (input, filters)

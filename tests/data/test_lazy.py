@@ -97,6 +97,37 @@ def test_the_fast_engines_see_the_loop_engines_transforms(engine):
     torch.testing.assert_close(found, expected)
 
 
+class OwnGenerator(Pictures):
+    def __init__(self):
+        super().__init__()
+        self.rng = np.random.default_rng(0)
+
+    def __getitem__(self, at):
+        pixels, label = super().__getitem__(at)
+        return pixels + np.uint8(self.rng.random() < 0.2), label
+
+
+def test_batches_that_depend_on_their_order_or_a_collate_function_are_read_in_turn():
+    padded = (
+        "model=text_bag",
+        "+model.vocabulary_size=3",
+        f"dataset.collate={{_target_:{__name__}.pad}}",
+    )
+    for settings in (given("OwnGenerator"), given("sentences", *padded)):
+        simulation = byzlab.build([*settings, "dataset.lazy=true", "rounds=1000000"])
+        assert simulation.population.engine.name == "loop" and not simulation.workload.program
+
+
+def sequences():
+    return [(torch.arange(4) + at % 3, torch.arange(4) + at % 3 + 1) for at in range(30)]
+
+
+def test_the_next_token_is_learnt_from_lazy_data_as_from_held_data():
+    common = given("sequences", "objective=next_token", "model=lstm", "+model.vocabulary_size=7")
+    held, lazy = (byzlab.build([*common, f"dataset.lazy={lazy}"]).step() for lazy in (False, True))
+    assert lazy["loss"] == pytest.approx(held["loss"])
+
+
 def test_ten_times_the_samples_take_about_the_same_memory():
     def peak(count):
         sizes = f"+dataset.train.count={count}", "+dataset.train.side=128", "local.steps=2"

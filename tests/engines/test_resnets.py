@@ -1,11 +1,14 @@
 """A ResNet trains in the batched engine, with Winograd's kernel, as in plain torch."""
 
+from functools import wraps
+
 import pytest
 import torch
 from torch import nn
 
 import byzlab
 from byzlab.engines import winograd_layers
+from byzlab.engines.private_layers import without_private
 from byzlab.engines.trial import mismatch
 
 IMAGES = "dataset._target_=benchmarks.synthetic.images"
@@ -54,6 +57,29 @@ def test_an_attack_can_still_differentiate_the_loss_twice():
     [slope] = torch.autograd.grad(function.loss(weights, batch), weights, create_graph=True)
     assert (function.gradient(weights, batch) - slope).norm() < 0.02 * slope.norm()
     assert torch.autograd.grad(slope.square().sum(), weights)[0].norm() > 0
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"), [(nn.Conv2d, "_conv_forward"), (nn.functional, "conv2d")]
+)
+def test_a_patch_of_torchs_convolution_is_not_bypassed(owner, name, monkeypatch):
+    original = getattr(owner, name)
+    monkeypatch.setattr(owner, name, wraps(original)(lambda *given: 2 * original(*given)))
+    simulation = byzlab.build(["model=resnet20", "num_clients=2"])
+    assert f"{name} has been patched" in simulation.workload.traits.unbatchable
+
+
+def frozen_stem():
+    stem = nn.Conv2d(1, 16, 3).requires_grad_(False)
+    return nn.Sequential(stem, nn.GroupNorm(2, 16), nn.Flatten(), nn.LazyLinear(10))
+
+
+def test_group_norm_after_frozen_layers_avoids_the_format_that_crashes_torch():
+    simulation = byzlab.build(["model=custom", f"model._target_={__name__}.frozen_stem"])
+    assert not simulation.workload.traits.channels_last and simulation.step()["loss"] > 0
+    whole = byzlab.build(["model=resnet20", "model.width=4"]).workload
+    assert whole.traits.channels_last
+    assert not without_private(whole, ["0.0.weight"]).traits.channels_last
 
 
 class Skewed(nn.Linear):

@@ -59,6 +59,18 @@ def test_other_convolutions_stay_torchs_own(case):
     assert torch.equal(with_winograd(deepcopy(layer))(images), layer(images))
 
 
+def test_a_blank_region_stays_exactly_zero_before_a_relu():
+    layer, images = layer_and_images(*TAKEN["ragged tiles"])
+    nn.init.zeros_(layer.bias)
+    images[..., 1:] = 0
+    assert not with_winograd(layer)(images)[..., 2:].any()
+
+
+def test_a_model_may_call_vmap_itself():
+    layer, images = layer_and_images(*TAKEN["ragged tiles"])
+    torch.testing.assert_close(torch.vmap(with_winograd(layer))(images[None])[0], layer(images))
+
+
 def test_an_overflow_stays_within_its_sample():
     layer, images = layer_and_images(*TAKEN["ragged tiles"])
     before = with_winograd(layer)(images)
