@@ -75,7 +75,7 @@ _ADDED_WITHIN_IN_2: dict[str, Fields] = {
 }
 _NO_START = {"path": None, "public": None, "file_sha256": None}
 _FIXED_IN_2 = {
-    "population": "byzlab.clients.Population",
+    "population": "byzlab.population.Population",
     "defence": "byzlab.aggregators.defence.from_config",
     "adversary": "byzlab.attacks.support.adversary.Adversary",
 }
@@ -107,6 +107,7 @@ _MOVED_IN_2 = {
     "attacks.own_update.NonFinite": "attacks.nonfinite",
     "attacks.own_update.SignFlip": "attacks.sign_flip",
     "attacks.semantic": "attacks.backdoors.semantic",
+    "clients.Population": "population",
     "hosting.host": "network.host",
     "protocol.host": "network.host",
     "hosting": "protocol",

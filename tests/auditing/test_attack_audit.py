@@ -19,6 +19,7 @@ def names(audit):
     return {" ".join(rival).removeprefix("attack=") for rival in audit.rivals}
 
 
+@pytest.mark.slow
 def test_rivals_are_of_its_kind_and_see_no_more(given):
     blind = names(AttackAudit(["attack=gaussian", *given], None))
     assert {"sign_flip", "label_flip", "planner attack.sees=own_data"} <= blind

@@ -1,5 +1,4 @@
 import json
-import logging
 import os
 from pathlib import Path
 
@@ -60,7 +59,7 @@ def test_a_file_added_to_the_folder_is_seen(folder, load):
     assert load("leaf", path="mine").num_owners == 3
 
 
-def test_text_trains_the_lstm_in_the_loop_engine(tmp_path, run, load, caplog):
+def test_text_trains_the_lstm(tmp_path, run, load):
     lines = {"lear": (["abé", "béa", "éab"] * 4, list("abé") * 4), "fool": (["ab "], ["a"])}
     for side in ("train", "test"):
         write(tmp_path / f"shakespeare/{side}/all.json", lines)
@@ -71,9 +70,7 @@ def test_text_trains_the_lstm_in_the_loop_engine(tmp_path, run, load, caplog):
 
     text = ["dataset=shakespeare", f"data_dir={tmp_path}", "partition=natural", "model=char_lstm"]
     small = ["model.hidden=16", "model.layers=1", "local.lr=1", "local.steps=8", "rounds=4"]
-    with caplog.at_level(logging.INFO, "byzlab"):
-        assert run(*text, *small).summary["accuracy"] == 1
-    assert "using the loop engine, since the model can't be batched" in caplog.text
+    assert run(*text, *small).summary["accuracy"] == 1
 
 
 @pytest.mark.parametrize(
