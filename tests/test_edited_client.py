@@ -53,7 +53,7 @@ def test_an_edit_to_the_file_takes_effect(tmp_path):
         ("from torch.nn import functional", "from mine import functional", True),
         ("the moving average's window", "reworded", False),
         ("The number of training samples.", "Reworded.", False),
-        ("_TUNED_AT_ONCE = 32", "_TUNED_AT_ONCE = 16", False),
+        ("Client has been edited", "Client was edited", False),
     ],
 )
 def test_which_edits_count(old, new, counts, tmp_path):

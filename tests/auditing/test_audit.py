@@ -116,7 +116,7 @@ def test_a_quick_audit_keeps_the_worse_case_that_a_whole_one_stored(audit, monke
     monkeypatch.setattr(lineup, "adaptive_attacks", lambda _: [])
     whole, quick = (audit("aggregator=median", "seed=0", quick=quick) for quick in (False, True))
     assert (whole.attack, quick.attack) == ("planner attack.rehearsals=160", "free_rider")
-    assert (whole.attacks_tried, quick.attacks_tried) == (2, 1)
+    assert (whole.attacks_tried, quick.attacks_tried) == (3, 1)  # with the plain IPM
     assert leads()[0].command == whole.command
 
 
