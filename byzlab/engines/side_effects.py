@@ -22,6 +22,8 @@ _MODULE_FIELDS = frozenset(vars(nn.Module()))
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 # The fast engines compute these without calling them.
 _METHODS, _FUNCTIONS = ("forward", "_conv_forward"), ("conv2d", "linear", "max_pool2d", "relu")
+_TORCHS_LAYERS = "torch.nn.modules.", "torch.nn.parallel."
+_TORCHS_FUNCTIONS = "torch.nn.functional", "torch._jit_internal"
 # `vmap` runs these without complaint, and with another meaning.
 _AUTOGRAD_TRICKS = {
     Tensor.register_hook: "a tensor hook",
@@ -80,17 +82,16 @@ def tampering(model: nn.Module) -> str | None:
     if any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS):
         return "all modules have a hook"
     for function in _FUNCTIONS:
-        if _is_replaced(functional, function):
+        if not _is_torchs_function(function):
             return f"torch.nn.functional.{function} has been patched"
     for name, layer in model.named_modules():
         if isinstance(layer, torch.jit.ScriptModule):
             return f"{name or 'it'} is TorchScript"
-        if any(name in vars(layer) for name in _METHODS) or any(
-            getattr(layer, hooks) for hooks in _HOOKS
-        ):
+        if vars(layer).keys() & _METHODS or any(getattr(layer, hooks) for hooks in _HOOKS):
             return f"{name or 'it'} has a hook, or has been given another forward"
         for method in _METHODS if _is_torchs(type(layer)) else ():
-            if _is_replaced(type(layer), method):
+            found = getattr(type(layer), method, None)
+            if found is not None and not _home_of(found).startswith(_TORCHS_LAYERS):
                 return f"{type(layer).__name__}.{method} has been patched"
     for name, parameter in model.named_parameters():
         if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:
@@ -98,11 +99,15 @@ def tampering(model: nn.Module) -> str | None:
     return None
 
 
-def _is_replaced(owner: object, name: str) -> bool:
+def _is_torchs_function(name: str) -> bool:
+    found = getattr(functional, name)
+    is_torchs = isbuiltin(found) or _home_of(found).startswith(_TORCHS_FUNCTIONS)
+    return is_torchs and found.__name__ == name
+
+
+def _home_of(function: object) -> str:
     """By its globals, since a wrapper may copy the name and the module of what it wraps."""
-    if (found := getattr(owner, name, None)) is None or isbuiltin(found):
-        return False
-    return not getattr(found, "__globals__", {}).get("__name__", "").startswith("torch.")
+    return str(getattr(function, "__globals__", {}).get("__name__", ""))
 
 
 def is_stock(model: nn.Module) -> bool:
@@ -113,7 +118,7 @@ def is_stock(model: nn.Module) -> bool:
 
 
 def _is_torchs(owner: type) -> bool:
-    return owner.__module__.startswith(("torch.nn.modules.", "torch.nn.parallel."))
+    return owner.__module__.startswith(_TORCHS_LAYERS)
 
 
 def _accounted_for(template: nn.Module, after: dict[str, Tensor], training: bool) -> set[str]:

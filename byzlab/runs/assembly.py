@@ -391,5 +391,4 @@ def _root(
 def _population(
     settings: Settings, workload: Workload, client: Node, adversary: "Adversary | None" = None
 ) -> Population:
-    population = Population(workload, client, settings.engine, adversary)
-    return population
+    return Population(workload, client, settings.engine, adversary)

@@ -9,6 +9,7 @@ from torch import nn
 import byzlab
 from byzlab.engines import winograd_layers
 from byzlab.engines.private_layers import without_private
+from byzlab.engines.side_effects import tampering
 from byzlab.engines.trial import mismatch
 
 IMAGES = "dataset._target_=benchmarks.synthetic.images"
@@ -67,6 +68,16 @@ def test_a_patch_of_torchs_convolution_is_not_bypassed(owner, name, monkeypatch)
     monkeypatch.setattr(owner, name, wraps(original)(lambda *given: 2 * original(*given)))
     simulation = byzlab.build(["model=resnet20", "num_clients=2"])
     assert f"{name} has been patched" in simulation.workload.traits.unbatchable
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "patch"),
+    [(nn.ReLU, "forward", torch.no_grad()(nn.ReLU.forward)), (nn.functional, "relu", torch.tanh)],
+)
+def test_a_patch_that_is_made_of_torchs_own_code_counts_too(owner, name, patch, monkeypatch):
+    assert tampering(nn.ReLU()) is None
+    monkeypatch.setattr(owner, name, patch)
+    assert f"{name} has been patched" in tampering(nn.ReLU())
 
 
 def frozen_stem():
