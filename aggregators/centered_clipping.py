@@ -31,6 +31,6 @@ class CenteredClipping(HonestMajority, Aggregator):
         centre: Tensor = self.state.get("centre", rows.new_zeros(rows.shape[1]))
         for _ in range(self.iterations):
             pulls = clipping_scales(row_norms(rows, centre), self.tau) / len(rows)
-            centre = centre * (1 - float(pulls.sum())) + combine(rows, pulls)
+            centre = centre * (1 - pulls.sum()) + combine(rows, pulls)
         self.state["centre"] = centre
         return centre

@@ -33,6 +33,7 @@ from byzlab.protocol.judgement import Aggregate, Context, Outcome, Verdict, Watc
 from byzlab.protocol.neighbourhoods import Combined, Neighbourhoods
 from byzlab.protocol.optimizer import ServerOptimizer
 from byzlab.protocol.understudy import OpenRound, Understudy
+from byzlab.tracing import Tracing
 
 from .base import Aggregator, PreAggregator, Stage
 from .kernels.means import normalised, weighted_mean
@@ -158,7 +159,8 @@ class Defence:
         except TooFewRows as error:
             note = f", after {len(dropped)} non-finite rows were dropped" if dropped else ""
             raise TooFewRows(f"{error}{note}") from None
-        context.history.record(valid.ids, valid.deltas)
+        if not isinstance(watcher, Tracing):
+            context.history.record(valid.ids, valid.deltas)
         context = context.with_own_inputs()
         if self.needs.runs_model and context.model is None:
             context = with_model(
@@ -171,6 +173,9 @@ class Defence:
             with torch.enable_grad():
                 rows = replace(valid, deltas=tracked.deltas[by_id[is_valid[by_id]]])
                 with watcher:
+                    if isinstance(watcher, Tracing):  # It also follows the rows into later rounds.
+                        watcher.follow(*self._stages)
+                        context.history.record(rows.ids, rows.deltas)
                     result, weights = self._aggregate(rows, replace(context, f=f))
 
         ids = valid.ids.tolist()

@@ -36,6 +36,6 @@ class FLTrust(Aggregator):
         rows, root = updates.deltas, context.root_delta
         alignment = cosines(rows, root)
         trusted = alignment > 0
-        trust, scales = np.where(trusted, alignment, 0), np.zeros(len(rows))
+        trust, scales = np.where(trusted, alignment, 0), np.zeros_like(alignment)
         scales[trusted] = row_norms(root[None])[0] / row_norms(rows)[trusted]
         return Aggregate(combine(rows, normalised(trust) * scales), trust, outlier_verdicts(trust))

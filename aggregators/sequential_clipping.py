@@ -34,9 +34,9 @@ class SequentialClipping(HonestMajority, Aggregator):
         centre: Tensor = self.state.get("centre", rows.new_zeros(rows.shape[1]))
         for bucket in self._buckets(rows, context.rng):
             members = rows[bucket]
-            distances[bucket] = row_norms(members, centre)
-            pulls = clipping_scales(distances[bucket], self.tau) / len(bucket)
-            centre = centre * (1 - float(pulls.sum())) + combine(members, pulls)
+            norms = distances[bucket] = row_norms(members, centre)
+            pulls = clipping_scales(norms, self.tau) / len(bucket)
+            centre = centre * (1 - pulls.sum()) + combine(members, pulls)
         context.log["scores"] = by_client(updates, distances)
         self.state["centre"] = centre
         return centre

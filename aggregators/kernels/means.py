@@ -17,7 +17,9 @@ from byzlab.core.matrices import (
 
 def normalised(weights: ArrayLike | Tensor) -> np.ndarray:
     """Weights that sum to 1, or all zeros."""
-    values = np.asarray(weights.cpu().double() if isinstance(weights, Tensor) else weights, float)
+    values = np.asanyarray(
+        weights.cpu().double() if isinstance(weights, Tensor) else weights, float
+    )
     if not values.any():
         return values
     scaled = values / values.max()  # The sum of inflated sizes could overflow.

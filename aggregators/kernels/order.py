@@ -27,9 +27,9 @@ def reduce_sorted(
 def sorted_rows(values: Tensor) -> Tensor:
     if values.device.type != "cpu" or values.dtype == torch.bfloat16:
         return values.contiguous().sort(dim=1).values
-    copy = np.array(values.numpy(), order="C")
+    copy = values.numpy().copy()
     copy.sort(axis=1)  # NumPy's vectorised sort is several times faster than torch's.
-    return torch.from_numpy(copy)
+    return torch.as_tensor(copy)
 
 
 def middle(columns: Tensor) -> Tensor:
