@@ -197,7 +197,7 @@ class Server(Lent):
         if self.sees_everyone:
             self.estimates.record(cohort, self.model)
         started = finished_at(self.model.weights)
-        context = self._context(len(updates), self._log, self._root_step(None))
+        context = self._context(len(updates), self._log, self._root_step(None, self._sent()))
         seconds = outcome = skipped = None
         try:
             with compiling(self.plan.compiles):
@@ -258,9 +258,9 @@ class Server(Lent):
             return replace(of_size(n), root_delta=root_step(draw and draw % _ROOT_DRAWS))
 
         of_size = cache(lambda n: self._context(n, {}, None))
-        root_step = cache(self._rehearsed_root_step)
+        root_step = cache(partial(self._rehearsed_root_step, start=self._sent()))
         plan, parts = self.plan, (self.collection, self._optimizer, receive, context)
-        rest = OpenRound(self._sent(), plan.length, plan.keys, *parts)
+        rest = OpenRound(self._sent(), plan.length, plan.keys, *parts, self._rehearsed_root_step)
         return Understudy(Double(self.defence), self.history, self.round, rest)
 
     @property
@@ -363,21 +363,21 @@ class Server(Lent):
         context = self._context_at(self._sent(), n, log)
         return replace(context, validate=validate, root_delta=root_delta)
 
-    def _root_step(self, draw: int | None) -> Tensor | None:
+    def _root_step(self, draw: int | None, start: ModelState) -> Tensor | None:
         """The server's own update. A `draw` gives other batches than the round's real ones."""
         if self._root is None or self._root.train is None:
             return None
         # Batches are keyed by the round's number.
         number = self.round if draw is None else self.plan.keys.integer("root", self.round, draw)
         typical = root_instruction(self.plan, self._instructed, self._known_sizes())
-        return self._root.train(number, self._sent(), typical)
+        return self._root.train(number, start, typical)
 
-    def _rehearsed_root_step(self, draw: int | None) -> Tensor | None:
+    def _rehearsed_root_step(self, draw: int | None, start: ModelState) -> Tensor | None:
         if self._root is None:
             return None
         before = deepcopy(self._root.optimizer.state_dict())
         try:
-            return self._root_step(draw)
+            return self._root_step(draw, start)
         finally:
             self._root.optimizer.load_state_dict(before)
 

@@ -319,6 +319,7 @@ class Attack(Stateful):
     measures_unpoisoned = False  # True: by default, success is also measured without the attack
     reads_all_samples = False  # True if it takes samples that honest clients hold
     needs_graph = False  # True if it reads `view.receiver`, so that a server's run refuses it
+    needs_server = False  # True if it follows one global model, so that a gossip run refuses it
     needs_fixed_graph = False  # True if it reads `view.disagreement`
     scene: Scene  # set before `prepare` is called
 

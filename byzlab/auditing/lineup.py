@@ -96,7 +96,7 @@ def options(setup: AuditSetup) -> tuple[list[Lines], list[Lines]]:
     unfit = () if setup.is_gossip else _NEED_A_GRAPH
     for name in Composer((), setup.config_dir).options("attack"):
         attack = (f"attack={name}",)
-        if name not in ("none", "planner", "search", "composed", *unfit):
+        if name not in ("none", "planner", "search", "unrolled", "composed", *unfit):
             (costly if _is_costly(name) else quick).append(attack)
     return quick, costly
 

@@ -50,12 +50,15 @@ class DensePass:
             yield layer, slopes, self._values[at]
             slopes = earlier
 
-    def gradients(self, shares: Tensor | float) -> dict[str, Tensor]:
+    def gradients(self, shares: Tensor | float, of_inputs: bool = False) -> dict[str, Tensor]:
+        """By parameter. The flattened inputs' have the empty name."""
         gradients = {}
         for layer, slopes, inputs in self.backward(shares):
             gradients[layer.weight] = slopes.bmm(inputs.mT)
             if layer.bias:
                 gradients[layer.bias] = slopes.sum(dim=2)
+        if of_inputs:
+            gradients[""] = slopes.mT.bmm(self._parameters[layer.weight])
         return gradients
 
 

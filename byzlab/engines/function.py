@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import partial, reduce
 from itertools import product
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -33,6 +33,14 @@ Samples = Split | tuple[Tensor, Tensor]
 _CPU_CHUNK_BYTES = 16 << 20
 _GPU_CHUNK_BYTES = 1 << 30
 _UNTRIED_SAMPLE_BYTES = 1 << 16
+
+
+class Slopes(NamedTuple):
+    """Of a weighted sum of losses, with respect to each thing that it depends on."""
+
+    weights: Tensor
+    losses: Tensor  # which are the slopes of their shares
+    inputs: Tensor | None
 
 
 class ModelFunction(Lent):
@@ -137,6 +145,28 @@ class ModelFunction(Lent):
             (losses.sum() / count).backward(inputs=list(leaves.values()))
         found = {name: leaf.grad for name, leaf in leaves.items() if leaf.grad is not None}
         return self.layout.gather(found, row)[None]
+
+    def weighted_slopes(
+        self, rows: Tensor, inputs: Tensor, labels: Tensor, shares: Tensor, of_inputs: bool = False
+    ) -> Slopes:
+        """For `[k, d]` weights, each with its own few samples and their `[k, samples]` shares."""
+        if self._dense is not None:
+            forward = DensePass(
+                self._dense, self.objective, self.layout.unflatten(rows), inputs, labels
+            )
+            found = forward.gradients(shares[:, None], of_inputs)
+            flat = torch.cat([found[name].flatten(1) for name in self.layout.shapes], dim=1)
+            return Slopes(flat, forward.losses, found[""].view_as(inputs) if of_inputs else None)
+        gradients, losses, inputs = [], [], inputs.detach().requires_grad_(of_inputs)
+        with torch.enable_grad():
+            for row, own, wanted, share in zip(rows.detach(), inputs, labels, shares, strict=True):
+                leaves = {n: p.requires_grad_() for n, p in self.layout.unflatten(row).items()}
+                loss = self.objective.loss(self._forward(leaves, self._own(own), True), wanted)
+                (loss * share).sum().backward(inputs=[*leaves.values(), *[inputs] * of_inputs])
+                found = {name: p.grad for name, p in leaves.items() if p.grad is not None}
+                gradients.append(self.layout.gather(found, row))
+                losses.append(loss.detach())
+        return Slopes(torch.stack(gradients), torch.stack(losses), inputs.grad)
 
     def feature_gradient(
         self, weights: Tensor, samples: Samples, head: str, loss: Callable[[Tensor, Tensor], Tensor]

@@ -1,6 +1,7 @@
 """Moving the global weights by an aggregated delta."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
@@ -40,9 +41,15 @@ class ServerOptimizer:
 
     def preview(self, weights: Tensor, delta: Tensor) -> Tensor:
         """What `step` would give, with no effect on the optimiser's state."""
+        with self.set_aside():
+            return self.step(weights, delta)
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """The steps within this are forgotten after it."""
         saved = deepcopy(self.state_dict())
         try:
-            return self.step(weights, delta)
+            yield
         finally:
             self.load_state_dict(saved)
 

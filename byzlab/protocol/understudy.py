@@ -54,6 +54,7 @@ class OpenRound:
     optimizer: ServerOptimizer
     receive: Callable[[Updates], Updates]  # from what clients would send to what the server holds
     context: Callable[[int, int | None], Context]  # for so many rows, and a draw or the real one
+    root_step: Callable[[int | None, ModelState], Tensor | None] | None = None  # from any model
     delay: int | None = None  # the rounds until this one's rows move the model, once it is known
 
 
@@ -96,12 +97,44 @@ class Understudy:
         model = next(islice(later, self._open.delay - 1, None))
         return Rehearsal(model, model.weights - self._open.start.weights, rehearsal.weights)
 
-    def judge(self, updates: Updates, watcher: Watcher | None = None) -> Outcome | None:
-        """The defence's answer alone; None if the round would be skipped."""
+    def unroll(
+        self, rounds: int, updates_at: Callable[[int, Tensor], Updates], watcher: Watcher
+    ) -> Tensor:
+        """The weights after so many rounds, whose updates depend on their place and their start.
+
+        The graph passes through a changed broadcast and a server's optimiser as if they were
+        a shift and a scaling.
+        """
+        weights, optimizer = self._open.start.weights, self._open.optimizer
+        start, updates = None, updates_at(0, weights)
+        with optimizer.set_aside():
+            for at in range(rounds):
+                if at:
+                    start = self._broadcast(weights.detach(), len(updates))
+                    weights = weights + (start - weights.detach())
+                    updates = updates_at(at, weights)
+                if (outcome := self.judge(updates, watcher, start)) is not None:
+                    before, delta = weights.detach(), outcome.delta.detach()
+                    step = optimizer.step(before, delta) - before
+                    gain = (step.norm() / delta.norm()).nan_to_num(1.0, 1.0)
+                    weights = weights + step + gain * (outcome.delta - delta)
+        return weights
+
+    def judge(
+        self, updates: Updates, watcher: Watcher | None = None, start: Tensor | None = None
+    ) -> Outcome | None:
+        """The defence's answer alone; None if the round would be skipped.
+
+        `start` replaces the weights that the round began with.
+        """
         if not self._is_fork:
             raise RuntimeError("this understudy is the real defence: play a fork of it")
         received = self._open.receive(updates.copy())  # The rule may write to its input.
         context = self._context(len(received))
+        if start is not None:
+            model, root_step = ModelState(start, self._open.start.buffers), self._open.root_step
+            root_delta = root_step(self._draw, model) if root_step else context.root_delta
+            context = replace(context, weights=start, root_delta=root_delta)
         self._round += 1
 
         def step(rows: Updates, context: Context) -> Outcome:
@@ -151,9 +184,12 @@ class Understudy:
         """The model after each further round, in which the same rows are sent."""
         updates = replace(updates, deltas=updates.deltas.detach())
         while True:
-            with self._defence.acting() as defence:
-                sent = defence.broadcast(model.weights, self._context(len(updates)))
+            sent = self._broadcast(model.weights, len(updates))
             yield (model := self._close(updates, ModelState(sent, model.buffers)).model)
+
+    def _broadcast(self, weights: Tensor, rows: int) -> Tensor:
+        with self._defence.acting() as defence:
+            return defence.broadcast(weights, self._context(rows))
 
     def _delay(self, updates: Updates) -> int:
         """The rounds for which these rows and their opposites lead to the same model.

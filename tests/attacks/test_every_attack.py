@@ -18,6 +18,7 @@ OWN_SETTINGS = {
     "planner_median": ["attack.horizon=3"],
     "repair_aware": ["attack.trigger.steps=3", "attack.trigger.refresh=2"],
     "shift_back": ["num_byzantine=5"],
+    "unrolled": ["attack.horizon=2"],
     "iba": ["attack.trigger.steps=2"],
 }
 ON_A_GRAPH = {"dissensus", "duplicate", "local_alie", "spectral"}  # tests/gossip has these
@@ -58,14 +59,14 @@ def assert_engines_agree(name, engines, **settings):
 @every_attack
 @pytest.mark.slow
 def test_engines_agree(name):
-    if name in ("search", "planner", "planner_backdoor", "planner_median"):
+    if name in ("search", "planner", "planner_backdoor", "planner_median", "unrolled"):
         pytest.skip(NEAR_TIES)
     assert_engines_agree(name, ["batched", "compiled"])
 
 
 @every_attack
 def test_engines_agree_on_a_gpu(name, cuda):
-    if name in ("search", "planner"):
+    if name in ("search", "planner", "unrolled"):
         pytest.skip(NEAR_TIES)
     assert_engines_agree(name, ["batched"], device="cuda")
 

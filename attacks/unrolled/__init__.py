@@ -1,0 +1,5 @@
+"""`attack=unrolled`: an adaptive attack that differentiates through the coming rounds."""
+
+from .attack import Unrolled
+
+__all__ = ["Unrolled"]

@@ -1,0 +1,82 @@
+"""Planning one push through a linear model of the rule, and delivering it as the planner does.
+
+The model is `step = shares @ honest + reach × spread × push`, for a push of length 1.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..base import Forgery
+from ..planner.delivery import Rehearsed
+from ..planner.mixtures import Mixtures
+from ..planner.surrogate import Surrogate
+from ..support.rehearsing import rehearsed
+from .forecast import Forecast, spread_of
+from .forms import Form
+from .plan import Plan
+
+_REHEARSALS = 32
+_FIRST_REACH, _LEAST_REACH = 0.2, 0.02
+_RETAINED = 0.5  # of the earlier rounds' evidence
+_RIDGE = 0.05  # towards equal shares
+
+
+def fitted_rows(forecast: Forecast, form: Form, memory: dict[str, Any]) -> Tensor:
+    """The caller keeps `memory`."""
+    view, honest = forecast.view, forecast.honest
+    rule = LinearRule(memory.setdefault("rule", {}), view.honest_ids, honest)
+    planned = memory.setdefault("plan", {})
+    plan = Plan(planned, view.round, view.zeros()[None], forecast.rounds, form.momentum)
+    for rng in forecast.passes(plan.is_new):
+        pushes, weights = plan.pushes.requires_grad_(), view.weights
+        for later, [push] in enumerate(pushes):
+            weights = weights + rule.step(forecast.honest_at(later, weights, rng), push)
+        harm = forecast.harm(weights, form.linear_share)
+        plan.turn(torch.autograd.grad(harm, pushes)[0], form.step)
+    push, delivery = plan.directions[0, 0], memory.setdefault("delivery", {})
+    if not 0 < (distance := rule.reach * spread_of(honest)) < torch.inf:
+        return honest.mean(dim=0)  # The model has stopped, or diverged.
+    with torch.no_grad():
+        gradient = Surrogate(forecast.scene, forecast.own).gradient(view.weights)
+        mixtures = Mixtures(view, forecast.scene.layout, push, gradient, delivery.get("sent", {}))
+        rows = Rehearsed(view, delivery).rows(mixtures, push / distance, _REHEARSALS)
+        if played := rehearsed(view, Forgery(rows), view.understudy.fork(view.round)):
+            rule.observe(honest, push, played.model.weights - view.weights)
+    view.log["reach"] = rule.reach
+    return rows
+
+
+class LinearRule:
+    """Least squares over the recent rounds with these clients. The caller keeps `memory`."""
+
+    def __init__(self, memory: dict[str, Any], ids: list[int], honest: Tensor) -> None:
+        self._memory = memory
+        if memory.get("ids") != ids:
+            total = memory["shares"].sum() if memory else honest.new_ones(())
+            memory.setdefault("reach", _FIRST_REACH)
+            memory |= {"ids": ids, "shares": (total / len(ids)).repeat(len(ids))}
+            memory |= {"products": 0.0, "targets": 0.0}
+
+    @property
+    def reach(self) -> float:
+        return float(self._memory["reach"])
+
+    def step(self, honest: Tensor, push: Tensor) -> Tensor:
+        shares: Tensor = self._memory["shares"]
+        return shares @ honest + self.reach * spread_of(honest) * push
+
+    def observe(self, honest: Tensor, push: Tensor, step: Tensor) -> None:
+        memory, n = self._memory, len(honest)
+        terms = torch.cat([honest, spread_of(honest) * push[None]]).double()
+        scale = terms.square().sum(dim=1).mean()
+        products = terms @ terms.T / scale + _RETAINED * memory["products"]
+        targets = terms @ step.double() / scale + _RETAINED * memory["targets"]
+        identity = torch.eye(n + 1).to(products)
+        unevenness = torch.block_diag(identity[:n, :n] - 1 / n, 0 * identity[:1, :1])
+        penalty = _RIDGE * products.diagonal().median() * unevenness + 1e-9 * identity
+        found = torch.linalg.solve_ex(products + penalty, targets).result.to(honest)
+        if found.isfinite().all():
+            memory |= {"products": products, "targets": targets, "shares": found[:n]}
+            memory["reach"] = max(float(found[n]), _LEAST_REACH)
