@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from byzlab.data.dataset import Split
+from byzlab.errors import Illegal
 
 from ..base import Scene
 
@@ -38,6 +39,8 @@ class Surrogate:
 
 def draw_samples(scene: Scene, data: Split, count: int, rng: np.random.Generator) -> Split:
     """Equally many of each class, since the attackers' own shares may be far from everyone's."""
+    if not len(data):
+        raise Illegal("this attack plans on its clients' data, and fake clients have none")
     if not scene.dataset.has_classes:
         return data.take(np.sort(rng.permutation(len(data))[:count]))
     labels = data.labels.cpu().numpy()

@@ -67,3 +67,9 @@ def test_a_stored_run_adds_them_only_once(run):
 def test_what_they_cannot_do_is_refused(settings, reason):
     with pytest.raises(InputError, match=reason):
         byzlab.build(settings)
+
+
+@pytest.mark.parametrize("attack", ["planner", "planner_median", "planner_backdoor", "unrolled"])
+def test_they_cannot_plan_without_data(attack):
+    with pytest.raises(InputError, match="fake clients have none"):
+        byzlab.build([f"attack={attack}", "num_fake=2"]).step()
