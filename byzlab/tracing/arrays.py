@@ -132,4 +132,5 @@ def _is_real(value: Any) -> bool:
 
 
 def _as_operand(value: Any, like: Tensor) -> Tensor:
-    return value if _is_real(value) else torch.as_tensor(value, dtype=like.dtype)
+    with torch.no_grad():  # A list is a constant, even if it holds traced numbers.
+        return value if _is_real(value) else torch.as_tensor(value, dtype=like.dtype)

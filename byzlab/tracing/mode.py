@@ -16,6 +16,7 @@ from byzlab.core.state import Stateful
 from .arrays import Traced
 
 _LEAVES_TORCH = Tensor.numpy, Tensor.__array__, Tensor.item
+_GIVES_A_CONSTANT = Tensor.__float__, Tensor.__int__
 _CONVERTS = torch.tensor, torch.as_tensor, torch.asarray
 
 
@@ -51,6 +52,8 @@ class Tracing(TorchFunctionMode):
     ) -> Any:
         if func in _LEAVES_TORCH and args[0].requires_grad:
             return Traced.of(args[0].cpu())
+        if func in _GIVES_A_CONSTANT:
+            return func(args[0].detach())
         if func is torch._C._set_grad_enabled:  # `no_grad`, which many rules wear
             return None
         if func is Tensor.detach and args[0].requires_grad:

@@ -15,7 +15,7 @@ UNCITED = {
     "pre": {"clip"},
     "repair": {"distil", "fine_tune", "project", "root_alone"},
     "attack": {"free_rider", "gaussian", "inflate_loss", "inflate_size", "label_flip", "nonfinite"}
-    | {"planner", "planner_backdoor", "planner_median", "search", "search_backdoor"},
+    | {"planner", "planner_backdoor", "planner_median", "search", "search_backdoor", "unrolled"},
     "attack/sending": {"plain"},
     "attack/training": {"plain"},
     "attack/trigger": {"blended", "chequered", "columns", "repair_aware"},
