@@ -251,6 +251,8 @@ class Audit:
         if not scale.is_ruin(worst.score, self.clean_score):
             found += audit_warnings.about_convergence(self.clean)
             found += audit_warnings.about_budget(self.confirmed, self.clean_score)
+            if not (self.is_quick or self.setup.is_small or self.setup.is_gossip):
+                found.append(audit_warnings.NOT_UNROLLED)
             if adaptive and adaptive.attack[:1] == SEARCH and not adaptive.error:
                 for run in adaptive.runs:
                     found += audit_warnings.about_search(run, self.clean_score)

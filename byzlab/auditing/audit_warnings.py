@@ -5,6 +5,11 @@ from collections.abc import Iterator, Sequence
 from byzlab.auditing.findings import LONG_PLANNER, PLANNER, SEARCH, Finding, as_trained
 from byzlab.auditing.jobs import Attempt
 
+NOT_UNROLLED = (
+    "attack=unrolled, which often does the most harm to a rule that holds, was left out as too "
+    "slow for this model: run it yourself, or audit with a small dense model too"
+)
+
 _LAST_SHARE = 0.25
 _STILL_LEARNING, _STILL_FALLING, _SEEDS_DISAGREE = 0.01, 0.03, 0.25  # as shares of the clean score
 

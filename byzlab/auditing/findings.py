@@ -11,6 +11,11 @@ from byzlab.auditing.setup import Lines
 SEARCH: Lines = ("attack=search",)
 PLANNER: Lines = ("attack=planner",)
 LONG_PLANNER: Lines = (*PLANNER, "attack.rehearsals=160")
+UNROLLED: Lines = ("attack=unrolled",)
+
+
+def name_of(attack: Lines) -> str:
+    return " ".join(attack).removeprefix("attack=") or "none"
 
 
 def as_trained(fields: Mapping[str, Any], name: str) -> Any:
@@ -30,12 +35,12 @@ class Finding:
 
     @property
     def name(self) -> str:
-        return " ".join(self.attack).removeprefix("attack=") or "none"
+        return name_of(self.attack)
 
     @property
     def is_adaptive(self) -> bool:
-        """It is the search, or the planner when it knows the defence."""
-        return self.attack[:1] in (SEARCH, PLANNER) and self.sees == "DEFENCE"
+        """It is one of the general attacks, in a form that knows the defence."""
+        return self.attack[:1] in (SEARCH, PLANNER, UNROLLED) and self.sees == "DEFENCE"
 
     @property
     def sees(self) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from byzlab.auditing.findings import LONG_PLANNER, PLANNER, SEARCH
+from byzlab.auditing.findings import LONG_PLANNER, PLANNER, SEARCH, UNROLLED
 from byzlab.auditing.procedure import Lineup
 from byzlab.auditing.setup import AuditSetup, Lines
 from byzlab.config.composition import Composer
@@ -67,7 +67,8 @@ def quick_lineup(setup: AuditSetup) -> Lineup:
 
 def full_lineup(setup: AuditSetup) -> Lineup:
     """A search can fail on the first seed and succeed on the others, so each runs on them all."""
-    return replace(quick_lineup(setup), costly=[LONG_PLANNER, *adaptive_attacks(setup), _PLAIN_IPM])
+    costly = [*unrolled_forms(setup), LONG_PLANNER, *adaptive_attacks(setup), _PLAIN_IPM]
+    return replace(quick_lineup(setup), costly=costly)
 
 
 def cheapest_first(setup: AuditSetup) -> list[list[Lines]]:
@@ -87,6 +88,12 @@ def adaptive_attacks(setup: AuditSetup) -> list[Lines]:
     if config["selection"]["name"] != "uniform":  # so that the attackers get themselves selected
         forms.append((*SEARCH, "attack.size_factor=1e3", "attack.loss_factor=1e3"))
     return forms
+
+
+def unrolled_forms(setup: AuditSetup) -> list[Lines]:
+    """None where they would take far longer than all other attacks, or have no server to follow."""
+    forms = [UNROLLED, (*UNROLLED, "attack.form=final"), (*UNROLLED, "attack.form=fitted")]
+    return forms if setup.is_small and not setup.is_gossip else []
 
 
 def options(setup: AuditSetup) -> tuple[list[Lines], list[Lines]]:

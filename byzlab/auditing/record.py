@@ -5,7 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from byzlab.auditing.findings import LONG_PLANNER
+from byzlab.auditing.findings import name_of
+from byzlab.auditing.lineup import full_lineup
+from byzlab.auditing.setup import AuditSetup
 from byzlab.core.files import replacing
 from byzlab.store.folder import json_line
 from byzlab.store.migrations import FORMAT_VERSION
@@ -36,16 +38,17 @@ def write_record(audit: "Audit") -> None:
     folder = audit.clean.runs[0].folder
     assert folder is not None
     path = folder.path.with_name(f"audit-{folder.path.name.rpartition('-')[0]}.json")
-    if audit.is_quick and _has_worse_case(path, record):
+    if audit.is_quick and _has_worse_case(path, record, audit.setup):
         return
     with suppress(OSError), replacing(path) as file:  # Stored results may be read-only.
         file.write(json_line(record))
 
 
-def _has_worse_case(path: Path, record: dict[str, Any]) -> bool:
+def _has_worse_case(path: Path, record: dict[str, Any], setup: AuditSetup) -> bool:
     """Whether a whole audit of the same runs has stored one that a quick audit can't find."""
-    with suppress(OSError, ValueError, KeyError):
+    with suppress(OSError, ValueError, KeyError, TypeError):
         stored, new = json.loads(path.read_bytes()), json.loads(json_line(record))
         is_same = all(stored[name] == new[name] for name in ("source_hash", "seeds", "clean"))
-        return is_same and stored["attack"].endswith(LONG_PLANNER[-1])
+        is_worse = setup.scale.sign * (new["worst"] - stored["worst"]) > 0
+        return is_same and is_worse and stored["attack"] in map(name_of, full_lineup(setup).costly)
     return False

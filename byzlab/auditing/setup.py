@@ -29,6 +29,7 @@ Lines = tuple[str, ...]
 
 _SEEDS = (0, 1, 2)
 _ATTACKERS_SHARE = 0.2
+_SMALL_ROUND = 250_000  # numbers in its updates
 _RESULTS_DIR = "results/audit"
 _EXPERIMENT = {"name": "audited", "report": {"cols": [*DEFENCE_GROUPS]}}
 # What a description has already said, or has no need to.
@@ -61,6 +62,7 @@ class AuditSetup:
     clients: int
     attackers: int
     scale: Scale
+    is_small: bool  # The model is a plain stack of dense layers, and a round has few numbers.
     _compose: Callable[[Lines], Config] = field(repr=False, compare=False)
     _hydra: Callable[[Lines], DictConfig] = field(repr=False, compare=False)
     details: Path | None = None
@@ -92,7 +94,7 @@ class AuditSetup:
         if config["attack"]["name"] != "none" or config["scenario"]["name"] != "none":
             raise InputError("an audit chooses the attacks itself, but this experiment names one")
         with assembled(config) as simulation:
-            derived, scale = simulation.config, _scale(simulation)
+            derived, scale, is_small = simulation.config, _scale(simulation), _is_small(simulation)
         clients, attackers = derived["num_clients"], derived["num_byzantine"]
         if not attackers and under("num_byzantine"):
             raise InputError("an audit needs attackers: set num_byzantine above 0, or leave it out")
@@ -106,7 +108,7 @@ class AuditSetup:
         storage = () if under("results_dir") else (f"results_dir={_RESULTS_DIR}",)
         compose = cache(partial(compose_config, config_dir=config_dir))
         hydra = cache(partial(_hydra_settings, config_dir=config_dir))
-        known = tuple(seeds), config_dir, clients, attackers, scale, compose, hydra
+        known = tuple(seeds), config_dir, clients, attackers, scale, is_small, compose, hydra
         setting = cls(defence, federation, storage, launcher, *known)
         # Where a seed's attackers cut the graph, every attack would be passed over as unfit.
         for seed in seeds if setting.is_gossip else ():
@@ -195,6 +197,13 @@ def _scale(simulation: Simulation) -> Scale:
     chance = objective.at_chance(workload.data.dataset.test.labels)
     metric = "personal_" * is_beside + objective.headline
     return Scale(metric, sign, -sign * math.inf if destroyed is None else destroyed, chance)
+
+
+def _is_small(simulation: Simulation) -> bool:
+    workload, config = simulation.workload, simulation.config
+    weights = sum(p.numel() for p in workload.model.parameters() if p.requires_grad)
+    cohort = config["per_round"] or config["num_clients"]
+    return workload.traits.dense is not None and cohort * weights <= _SMALL_ROUND
 
 
 def _hydra_settings(launcher: Lines, config_dir: str | Path | None) -> DictConfig:

@@ -92,7 +92,7 @@ class AttackAudit:
         others = [line for line in overrides if line not in (*self.attack, *typed)]
         board = Board.read(_BOARD)
         self.setup = AuditSetup.read(_federation(board, others), config_dir)
-        self.kind = self._kind_of(self.attack)
+        self.kind, self._is_quick = self._kind_of(self.attack), is_quick
         tuned = _defences(board, typed, config_dir, BEST_FEW if is_quick else None)
         self.defences = {name: _without(lines, _keys(others)) for name, lines in tuned.items()}
         self.comparisons: dict[str, Comparison | str] = {}
@@ -105,6 +105,7 @@ class AttackAudit:
         """The shipped attacks of its kind that suit the data, and see no more than it does."""
         quick, costly = lineup.options(self.setup)
         every = [*quick, *costly, *lineup.LESS_INFORMED, *lineup.adaptive_attacks(self.setup)]
+        every += [] if self._is_quick else lineup.unrolled_forms(self.setup)
         shipped = {f"attack={name}" for name in option_names("attack")}
         return [a for a in every if a[0] in shipped and a != self.attack and self._is_rival(a)]
 
@@ -211,7 +212,7 @@ def _bring_forward(run: Path) -> None:
 
 
 def _rehearses(attack: Lines) -> bool:
-    return attack[0].removeprefix("attack=").startswith(("planner", "search"))
+    return attack[0].removeprefix("attack=").startswith(("planner", "search", "unrolled"))
 
 
 def _harms(finding: Finding) -> dict[int, float]:

@@ -114,6 +114,7 @@ def test_the_worst_case_is_the_lowest_mean_over_three_seeds(audit, run):
 def test_a_quick_audit_keeps_the_worse_case_that_a_whole_one_stored(audit, monkeypatch):
     monkeypatch.setattr(lineup, "options", lambda _: ([("attack=free_rider",)], []))
     monkeypatch.setattr(lineup, "adaptive_attacks", lambda _: [])
+    monkeypatch.setattr(lineup, "unrolled_forms", lambda _: [])
     whole, quick = (audit("aggregator=median", "seed=0", quick=quick) for quick in (False, True))
     assert (whole.attack, quick.attack) == ("planner attack.rehearsals=160", "free_rider")
     assert (whole.attacks_tried, quick.attacks_tried) == (3, 1)  # with the plain IPM

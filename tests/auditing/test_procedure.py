@@ -3,8 +3,8 @@
 import pytest
 
 from byzlab.auditing.audit_warnings import about_budget
-from byzlab.auditing.findings import LONG_PLANNER, PLANNER, SEARCH
-from byzlab.auditing.lineup import full_lineup
+from byzlab.auditing.findings import LONG_PLANNER, PLANNER, SEARCH, UNROLLED
+from byzlab.auditing.lineup import full_lineup, quick_lineup
 from byzlab.auditing.procedure import Examination, Lineup
 from byzlab.auditing.setup import AuditSetup
 from tests.auditing.made_up import play
@@ -103,6 +103,22 @@ def test_a_whole_audit_finds_a_search_that_fails_on_the_first_seed(setup):
             setup, lambda name, s, _: scores.get(name, [None] * 3)[s], None, costly
         )
         assert ranking.confirmed[0].score == pytest.approx(worst)
+
+
+@pytest.mark.parametrize(
+    ("settings", "forms"),
+    [
+        ([], 3),
+        (["model.batch_norm=true"], 0),
+        (["model.hidden=200"], 0),  # 20 updates of 15,010 weights
+        (["model.hidden=200", "per_round=16"], 3),
+        (["topology=complete"], 0),
+    ],
+)
+def test_a_whole_audit_unrolls_where_that_is_cheap(settings, forms):
+    setup = AuditSetup.read(["aggregator=median", *settings], None)
+    assert sum(attack[:1] == UNROLLED for attack in full_lineup(setup).costly) == forms
+    assert UNROLLED not in quick_lineup(setup).attacks[0]
 
 
 def test_a_crash_on_one_seed_destroys_the_model_on_all(setup):
