@@ -42,6 +42,7 @@ class Federation(Record):
     chance: Annotated[float, Field(ge=0, lt=1)]  # the accuracy of the best constant answer
     backdoors: list[Wave] = []
     breakdown: list[str] = []  # the attacks for other numbers of attackers
+    costly: list[str] = []  # as in `Lineup`
 
     def is_chance(self, accuracy: float) -> bool:
         return accuracy <= self.chance + NEAR_CHANCE
@@ -101,16 +102,19 @@ class Board(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        extras = (wave for f in self.federations.values() for wave in (*f.backdoors, f.breakdown))
+        federations = self.federations.values()
+        extras = (wave for f in federations for wave in (*f.backdoors, f.breakdown, f.costly))
         if (self.confirmed is None) != isinstance(self.waves, str):
             raise ValueError("`confirmed` goes with a list of waves, and only with one")
         for name, federation in self.federations.items() if self.ranks_backdoors else ():
-            if not federation.backdoors or federation.breakdown:
-                raise ValueError(f"with `waves: backdoors`, {name} has backdoors and no breakdown")
+            if not federation.backdoors or federation.breakdown or federation.costly:
+                raise ValueError(
+                    f"with `waves: backdoors`, {name} has backdoors, and no breakdown or costly"
+                )
         for wave in (*self.listed_waves, *self.tuning.probes, *extras):
             for attack in set(wave) - set(self.attacks):
                 raise unknown("attack", attack, self.attacks)
-        for federation in self.federations.values():
+        for federation in federations:
             for attack in chain(*federation.backdoors):
                 if _UNPOISONED not in map(str.lower, self.attacks[attack]):
                     raise ValueError(f"{attack} is listed as a backdoor, so it needs {_UNPOISONED}")
@@ -152,6 +156,9 @@ class Board(Record):
         fields = self.model_dump(mode="json", exclude=_NO_PART_OF_A_ROW)
         if not self.tuning.steps:
             del fields["tuning"]["steps"]
+        for federation in fields["federations"].values():
+            if not federation["costly"]:
+                del federation["costly"]
         return digest(fields)[:12]
 
     def lines_of(self, waves: Iterable[Iterable[str]]) -> list[list[Overrides]]:

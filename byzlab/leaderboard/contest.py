@@ -177,7 +177,8 @@ def _noting_dependencies(plan: Plan[Row], read: dict[str, str]) -> Plan[Row]:
 def _refuse_unfit_attacks(board: Board, name: str, setup: AuditSetup) -> None:
     """One that can't start would pass for an error of every rule's, and so for chance."""
     federation = board.federations[name]
-    attacks = chain(*board.tuning.probes, *board.listed_waves, *federation.backdoors)
+    own = *federation.backdoors, federation.costly
+    attacks = chain(*board.tuning.probes, *board.listed_waves, *own)
     extremes = [setup.with_attackers(count, f=0) for count in (1, setup.clients - 1)]
     pairs = [*product([setup], dict.fromkeys(attacks)), *product(extremes, federation.breakdown)]
     for where, attack in pairs:

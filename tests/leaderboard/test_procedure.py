@@ -162,3 +162,15 @@ def test_a_board_of_backdoors_keeps_each_seeds_gain_and_runs_no_other_attack():
     assert (found.attack, found.worst, found.backdoor.gains) == ("dba", [0.85] * 3, [0.4, 0.2, 0.3])
     assert found.given == ["root data"] and tuned == [("none", 3)]
     assert {attack for attack, _ in asked} == {"none", *chain(*federation.backdoors)}
+
+
+@pytest.mark.parametrize(("others", "worst", "seeds"), [(0.8, "dba", [0, 1, 2]), (0.1, None, [])])
+def test_a_costly_attack_runs_on_every_seed_short_of_chance(bare, others, worst, seeds):
+    federation = BOARD.federations["digits"].model_copy(update={"costly": ["dba"], "backdoors": []})
+    board = BOARD.model_copy(update={"federations": {"digits": federation}})
+    found, asked = scored(
+        examination_on(board, federation, bare.setup),
+        lambda attack, seed, _: [0.9, 0.5, 0.4][seed] if attack == "dba" else others,
+    )
+    assert found.attack == (worst or "sign_flip_100")
+    assert [seed for attack, seed in asked if attack == "dba"] == seeds

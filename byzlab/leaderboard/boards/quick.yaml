@@ -1,5 +1,5 @@
 # A change to anything that the rows rest on makes them stale: raise the version with it.
-version: 2
+version: 3
 about: Digits, an MLP, Dirichlet 0.5, 4 attackers among 20 clients, 30 rounds of 3 epochs.
 seeds: [0, 1, 2, 3, 4]
 most_root_samples: 100
@@ -15,6 +15,7 @@ federations:
       num_clients=20 num_byzantine=4 rounds=30 eval_every=30 local.lr=0.3 local.epochs=3
       evaluation.validation=0.1
     chance: 0.1
+    costly: [unrolled, unrolled_fitted]
     backdoors:
       - [backdoor, model_replacement, search_backdoor]
       - [dba, neurotoxin, pgd, constrain_and_scale, layerwise, three_d_fed, blended, planner_backdoor]
@@ -43,6 +44,8 @@ attacks:
   planner_all_updates: attack=planner attack.sees=all_updates
   search_5: attack=search attack.horizon=5
   late_search: attack=search attack.start=16
+  unrolled: attack=unrolled
+  unrolled_fitted: attack=unrolled attack.form=fitted
   backdoor: attack=backdoor success.unpoisoned=true
   model_replacement: attack=model_replacement success.unpoisoned=true
   search_backdoor: attack=search_backdoor attack.rehearsals=8 success.unpoisoned=true

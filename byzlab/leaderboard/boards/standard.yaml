@@ -1,5 +1,5 @@
 # A change to anything that the rows rest on makes them stale: raise the version with it.
-version: 2
+version: 3
 about: >-
   Fashion-MNIST with a CNN (Dirichlet 0.5) and Adult with an MLP (Dirichlet 1), 4 attackers among
   20 clients, 30 rounds.
@@ -26,6 +26,7 @@ federations:
       dataset=a9a model=mlp model.hidden=16 partition=dirichlet partition.alpha=1 num_clients=20
       num_byzantine=4 rounds=30 eval_every=30 local.lr=0.2 local.steps=10 evaluation.validation=0.05
     chance: 0.759
+    costly: [unrolled, unrolled_fitted]
 
 tuning:
   seed: [10, 11]
@@ -49,3 +50,5 @@ attacks:
   planner_all_updates: attack=planner attack.sees=all_updates
   search_5: attack=search attack.horizon=5
   late_search: attack=search attack.start=16
+  unrolled: attack=unrolled
+  unrolled_fitted: attack=unrolled attack.form=fitted
