@@ -43,6 +43,7 @@ nav:
   - How to:
       - audit.md
       - planner.md
+      - unrolled.md
       - flcert.md
       - leaderboard.md
       - running.md

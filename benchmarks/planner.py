@@ -1,6 +1,7 @@
 """The planner beside the one-round search: the harm that each does, and what it costs.
 
 python -m benchmarks.planner rules [--seeds 9,10,11]
+python -m benchmarks.planner unrolled [--seeds 9,10,11]     (beside the forms of attack=unrolled)
 python -m benchmarks.planner tasks     (needs MNIST, imdb_5000.csv and housing.csv in BYZLAB_DATA)
 """
 
@@ -21,6 +22,9 @@ RULES = {
     "centered_clipping": "aggregator.tau=0.3",
     "trimmed_mean": "",
 }
+HARDEST_RULES = {name: RULES[name] for name in ("history_trust", "fltrust", "lfr")}
+HARDEST_RULES |= {"geometric_median": "", "huber": "", "caf": ""}
+HARDEST_RULES |= {"sequential_clipping": "aggregator.tau=0.3"}
 SKEWED = "partition=dirichlet partition.alpha=0.5"
 TASKS = {
     "150 rounds": f"{SKEWED} aggregator=clipped_clustering rounds=150",
@@ -32,7 +36,13 @@ TASKS = {
     "Housing": "aggregator=median dataset=csv dataset.path=tables/housing.csv objective=regression "
     "dataset.label_column=median_house_value local.lr=0.01 local.steps=5",
 }
-ATTACKS = "attack=none", "attack=search attack.horizon=5", "attack=planner"
+ATTACKS = {
+    "No attack": "attack=none",
+    "Search": "attack=search attack.horizon=5",
+    "Planner": "attack=planner",
+}
+UNROLLED = {"Planner": ATTACKS["Planner"]}
+UNROLLED |= {f"`{f}`": f"attack=unrolled attack.form={f}" for f in ("steady", "final", "fitted")}
 
 
 def play(overrides: list[str]) -> tuple[float, float]:
@@ -46,13 +56,13 @@ def play(overrides: list[str]) -> tuple[float, float]:
     return summary[summary["headline"]], times[-2] - times[0]
 
 
-def rules(seeds: list[str]) -> None:
-    print("| Rule | No attack | Search | Planner |\n|---|--:|--:|--:|")
-    for name, tuned in RULES.items():
+def compare(rules: dict[str, str], attacks: dict[str, str], seeds: list[str]) -> None:
+    print(f"| Rule | {' | '.join(attacks)} |\n|---|{'--:|' * len(attacks)}")
+    for name, tuned in rules.items():
         given = f"{SKEWED} num_byzantine=4 evaluation.validation=0.1 aggregator={name} {tuned}"
         scores = (
             fmean(play(f"{given} {attack} seed={seed}".split())[0] for seed in seeds)
-            for attack in ATTACKS
+            for attack in attacks.values()
         )
         print(f"| `{name}` |", " | ".join(f"{100 * s:.1f}" for s in scores), "|", flush=True)
 
@@ -61,9 +71,8 @@ def tasks() -> None:
     print("| Task | No attack | Search | Planner | Search's time | Planner's time |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, given in TASKS.items():
-        scores, seconds = zip(
-            *(play(f"{given} num_byzantine=4 {attack}".split()) for attack in ATTACKS), strict=True
-        )
+        runs = (play(f"{given} num_byzantine=4 {attack}".split()) for attack in ATTACKS.values())
+        scores, seconds = zip(*runs, strict=True)
         shown = [f"{100 * s:.1f}" if s <= 1 else f"{s:,.0f}" for s in scores]
         ratios = [f"{spent / seconds[0]:.0f}×" for spent in seconds[1:]]
         print("|", " | ".join([name, *shown, *ratios]), "|", flush=True)
@@ -71,7 +80,11 @@ def tasks() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["rules", "tasks"])
+    parser.add_argument("table", choices=["rules", "unrolled", "tasks"])
     parser.add_argument("--seeds", default="9,10,11")
     arguments = parser.parse_args()
-    rules(arguments.seeds.split(",")) if arguments.table == "rules" else tasks()
+    if arguments.table == "tasks":
+        tasks()
+    else:
+        sides = (RULES, ATTACKS) if arguments.table == "rules" else (HARDEST_RULES, UNROLLED)
+        compare(*sides, arguments.seeds.split(","))
