@@ -27,6 +27,7 @@ LEVELS = ("OWN_DATA", "COLLUDERS", "ALL_UPDATES", "DEFENCE")
 
 _CONFIRMED_BY_LEVEL = _CONFIRMED_BACKDOORS = 2
 _CLOSE = 0.06  # of the clean score: an adaptive attack that near the worst case is confirmed too
+_HOPELESS = 0.25  # and a long shot that far from it is not
 _USEFUL = 0.8  # of the clean score: a ruined model gives the target for any input
 
 
@@ -38,6 +39,9 @@ class Lineup:
     backdoors: Waves = ()
     less_informed: Sequence[Lines] = ()  # run only for the worst case at each level of knowledge
     costly: Sequence[Lines] = ()  # run last, on every seed, unless the model is at chance by then
+    long_shots: Sequence[
+        Lines
+    ] = ()  # run after those, and past the first seed only if it goes well
     # An audit's. It confirms the strongest at each level of knowledge and the close rivals, and
     # takes the screened attacks into the later steps.
     is_thorough: bool = False
@@ -89,6 +93,11 @@ class Examination:
             confirmed += yield from self.findings("confirming close rivals", rivals, seeds)
         if confirmed and not is_chance(_worst_first(confirmed)[0].score):
             confirmed += yield from self.findings("trying harder", lineup.costly, seeds)
+            tried = yield from self.findings("trying long shots", lineup.long_shots, seeds[:1])
+            within = _worst_first(confirmed)[0].merit + _HOPELESS * abs(clean.score)
+            hopeful = [finding.attack for finding in tried if finding.merit < within]
+            confirmed += yield from self.findings("confirming long shots", hopeful, seeds)
+            screened = _worst_first([*screened, *(f for f in tried if f.attack not in hopeful)])
         return Ranking(screened, _worst_first(confirmed))
 
     def worst_node(self, ranking: Ranking) -> Plan[Finding | None]:

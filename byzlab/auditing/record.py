@@ -50,5 +50,7 @@ def _has_worse_case(path: Path, record: dict[str, Any], setup: AuditSetup) -> bo
         stored, new = json.loads(path.read_bytes()), json.loads(json_line(record))
         is_same = all(stored[name] == new[name] for name in ("source_hash", "seeds", "clean"))
         is_worse = setup.scale.sign * (new["worst"] - stored["worst"]) > 0
-        return is_same and is_worse and stored["attack"] in map(name_of, full_lineup(setup).costly)
+        whole = full_lineup(setup)
+        is_beyond = stored["attack"] in map(name_of, [*whole.costly, *whole.long_shots])
+        return is_same and is_worse and is_beyond
     return False

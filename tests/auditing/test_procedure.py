@@ -1,5 +1,7 @@
 """An audit's steps, against runs whose results are made up, so that the right answer is known."""
 
+from dataclasses import replace
+
 import pytest
 
 from byzlab.auditing.audit_warnings import about_budget
@@ -24,7 +26,7 @@ def lines(*names):
     return [(f"attack={name}",) for name in names]
 
 
-def examine(setup, result_of, step=None, costly=()):
+def examine(setup, result_of, step=None, costly=(), long_shots=()):
     """`result_of(name, seed, attackers)` is an accuracy, a summary, a crash's text, or None."""
 
     def summary_of(job):
@@ -38,7 +40,7 @@ def examine(setup, result_of, step=None, costly=()):
     attacks = [PLANNER, SEARCH, LATE, *lines(*FIXED)]
     steps = [attacks], 2, [lines("sign_flip")], [lines(*DOORS)]
     lineup = Lineup(*steps, costly=costly, is_thorough=True, stops_early=False)
-    examination = Examination(setup, lineup)
+    examination = Examination(setup, replace(lineup, long_shots=long_shots))
     clean, _ = play(examination.clean(), summary_of)
     ranking, jobs = play(examination.worst_case(clean), summary_of)
     if step is None:
@@ -117,8 +119,20 @@ def test_a_whole_audit_finds_a_search_that_fails_on_the_first_seed(setup):
 )
 def test_a_whole_audit_unrolls_where_that_is_cheap(settings, forms):
     setup = AuditSetup.read(["aggregator=median", *settings], None)
-    assert sum(attack[:1] == UNROLLED for attack in full_lineup(setup).costly) == forms
+    whole = full_lineup(setup)
+    assert sum(attack[:1] == UNROLLED for attack in (*whole.costly, *whole.long_shots)) == forms
     assert UNROLLED not in quick_lineup(setup).attacks[0]
+
+
+@pytest.mark.parametrize(("first", "worst", "seeds"), [(0.7, 0.3, [0, 1, 2]), (0.75, 0.5, [0])])
+def test_a_long_shot_is_confirmed_within_a_quarter_of_the_clean_score(setup, first, worst, seeds):
+    scores = {"planner": [0.5] * 3, "unrolled": [first, 0.1, 0.1]}
+    ranking, jobs = examine(
+        setup, lambda name, s, _: scores.get(name, [None] * 3)[s], long_shots=[UNROLLED]
+    )
+    assert ranking.confirmed[0].score == pytest.approx(worst)
+    assert [job.seed for job in jobs if job.attack == UNROLLED] == seeds
+    assert UNROLLED in [finding.attack for finding in (*ranking.screened, *ranking.confirmed)]
 
 
 def test_a_crash_on_one_seed_destroys_the_model_on_all(setup):
