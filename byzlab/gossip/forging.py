@@ -168,7 +168,9 @@ class Forger:
         """The honest nodes that it may ever craft for."""
         network, attack, victim = self._network, group.attack, group.aim.victim
         if attack.needs_server:
-            raise Illegal(f"{group.name} follows a server's model, and a graph has none")
+            raise Illegal(
+                f"{group.name} can't run at a node: it needs a server, and a graph has none"
+            )
         if attack.needs_fixed_graph and network.fixed is None:
             raise Illegal(f"{group.name} needs a fixed graph, and topology=pull has none")
         if group.aim.reference == "origin" and attack.sees.name == "DEFENCE":
