@@ -34,7 +34,7 @@ def restore(simulation: Simulation, folder: RunFolder, identity: Identity) -> Pr
     progress = Progress(named_for, data)
     if folder.checkpoint.exists():
         saved = migrated_checkpoint(read_archive(folder.checkpoint), simulation.workload)
-        state = saved.pop("simulation")
+        state, outputs = saved.pop("simulation"), saved.pop("outputs", ())
         progress, played = replace(progress, **saved), state["server"]["round"] - 1
         logged = [row.get("round") for row in islice(folder.read_rounds(), played)]
         if logged != list(range(1, played + 1)):
@@ -44,7 +44,7 @@ def restore(simulation: Simulation, folder: RunFolder, identity: Identity) -> Pr
         if state["server"]["weights"].shape != simulation.server.model.weights.shape:
             raise InputError(f"{folder.path} began with a model of another size than today's")
         simulation.load_state_dict(state)
-        if changed := simulation.dependencies.take_over(folder):
+        if changed := simulation.dependencies.take_over(folder, outputs):
             progress.code_changed.append({"round": simulation.server.round, "inputs": changed})
         logger.info("resuming %s at round %d", folder.path, simulation.server.round)
     if progress.source_hash != identity.source_hash:
@@ -67,8 +67,9 @@ def save(simulation: Simulation, folder: RunFolder, log: IO[bytes], progress: Pr
     flush_to_disk(log)
     simulation.dependencies.write(folder, simulation.methods)
     with replacing(folder.checkpoint) as file:
-        write_archive(file, saved_form(state, progress))
+        write_archive(file, saved_form(simulation, state, progress))
 
 
-def saved_form(state: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, **asdict(progress), "simulation": state}
+def saved_form(simulation: Simulation, state: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    story = asdict(progress) | {"outputs": sorted(simulation.dependencies.outputs)}
+    return {"format_version": FORMAT_VERSION, **story, "simulation": state}

@@ -23,7 +23,8 @@ def keep(simulation: Simulation, folder: RunFolder, progress: Progress) -> None:
         return
     # No run fails for the sake of this: without it, a longer run starts over.
     with suppress(Exception), without_copying():
-        saved = saved_form(simulation.state_dict(), progress) | {"kernels": _kernels(simulation)}
+        saved = saved_form(simulation, simulation.state_dict(), progress)
+        saved["kernels"] = _kernels(simulation)
         if archive_bytes(saved) <= most:
             with replacing(folder.continuation) as file:
                 write_archive(file, saved)

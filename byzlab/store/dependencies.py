@@ -7,7 +7,7 @@ again only while they are unchanged.
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import islice
@@ -46,7 +46,7 @@ class Dependencies:
         self._config, self._is_shipped = decisive(config), is_all_shipped(config)
         nodes = (node for key, node in self._config.items() if key not in _HASHED_ELSEWHERE)
         self.found = {key: _now(key) for node in nodes for key in _named_files(node)}
-        self._written: set[str] = set()
+        self.outputs: set[str] = set()  # the files that it writes, which are no inputs
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -65,13 +65,14 @@ class Dependencies:
             self.found[key] = _now(key)
 
     def note_output(self, path: str) -> None:
-        self._written.add(os.path.realpath(path))
+        self.outputs.add(os.path.realpath(path))
 
     def forbid_reuse(self) -> None:
         self.found[UNREPEATABLE] = "yes"
 
-    def take_over(self, folder: RunFolder) -> list[str]:
+    def take_over(self, folder: RunFolder, outputs: Iterable[str]) -> list[str]:
         """Add those of the rounds before a checkpoint, and name the ones that have changed."""
+        self.outputs.update(outputs)
         earlier = read_dependencies(folder)
         self.found = earlier | self.found
         if changed := [key for key in changes_in(earlier) if key != UNREPEATABLE]:
@@ -99,7 +100,7 @@ class Dependencies:
         kind, _, name = key.partition(" ")
         inside = os.path.realpath(name) + os.sep
         return kind in _KINDS.values() and any(
-            (path + os.sep).startswith(inside) for path in self._written
+            (path + os.sep).startswith(inside) for path in self.outputs
         )
 
     def _named_in_code(self, reach: Reach) -> Iterator[str]:

@@ -10,6 +10,7 @@ import pytest
 
 import byzlab
 from byzlab.report.commands import command_of
+from byzlab.runs.runner import Pause, execute
 
 RULE = """\
 import importlib, os, signal, threading
@@ -130,6 +131,25 @@ def test_state_outside_self_state_resumes_to_the_same_bits(init, step, factor, r
         again("rounds=4")
     signal.signal(signal.SIGINT, before)
     assert again("rounds=4").summary["model_sha256"] == whole.summary["model_sha256"]
+
+
+@pytest.mark.parametrize("how", ["paused", "continued"])
+def test_a_file_that_the_rule_wrote_before_a_stop_is_no_input(how, rule, lab, tmp_path):
+    def pause(row):
+        if row["round"] == 2:
+            raise Pause
+
+    again = rule("1", step="context.round == 1 and np.savetxt('notes.txt', [1])")
+    shorter = again("rounds=2")
+    if how == "paused":
+        given = "aggregator=mine", "model=logreg", "rounds=3", f"results_dir={shorter.path.parent}"
+        with pytest.raises(Pause):
+            execute(byzlab.build(given, lab), [pause])
+        assert not again("rounds=3").reused
+    else:
+        byzlab.resume(shorter.path, ["rounds=3"], config_dir=lab)
+    (tmp_path / "notes.txt").write_text("another run's")
+    assert again("rounds=3").reused
 
 
 def test_a_replay_command_keeps_text_as_text(rule, lab):
