@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -213,6 +214,8 @@ def test_ctrl_c_stops_a_parallel_sweep_at_checkpoints(cli, mine, tmp_path, pytes
     finally:
         (tmp_path / "hold").unlink()
     out, err = process.communicate(timeout=240)
+    if name == "joblib":  # Its tracker of semaphores may speak as a busy machine shuts it down.
+        err = re.sub(r".*/loky/backend/resource_tracker.py.*\n.*warnings.warn.*\n", "", err)
     assert (process.returncode, err) == (130, "interrupted: the same command resumes it\n")
     assert "3 left to run" in out
     assert cli(*arguments)[0] == 0
