@@ -10,6 +10,7 @@ import time
 from statistics import fmean
 
 import byzlab
+from attacks.unrolled.forms import FORMS
 
 RULES = {
     "fltrust": "pre=nnm",
@@ -42,7 +43,7 @@ ATTACKS = {
     "Planner": "attack=planner",
 }
 UNROLLED = {"Planner": ATTACKS["Planner"]}
-UNROLLED |= {f"`{f}`": f"attack=unrolled attack.form={f}" for f in ("steady", "final", "fitted")}
+UNROLLED |= {f"`{form}`": f"attack=unrolled attack.form={form}" for form in FORMS}
 
 
 def play(overrides: list[str]) -> tuple[float, float]:

@@ -22,8 +22,9 @@ _MOST_UNROLLED = 1 << 23  # in all planned rounds' updates, each of which is hel
 class Unrolled(Attack):
     """Rebuilds the honest clients from their updates, and plans through their future training.
 
-    It looks `horizon` rounds ahead. `form=steady` and `form=final` differentiate the rule's own
-    code, and `form=fitted`, to which they fall back if they can't, a linear model of it.
+    `form=steady` and `form=final` differentiate the rule's own code, and `form=fitted`, to which
+    they fall back if they can't, a linear model of it. They look `horizon` rounds ahead, by default
+    12. `form=fitted_long` looks 20 ahead, and rehearses four times as much.
     """
 
     sees = Sees.DEFENCE
@@ -32,8 +33,8 @@ class Unrolled(Attack):
 
     def __init__(
         self,
-        form: Literal["steady", "final", "fitted"] = "steady",
-        horizon: Annotated[int, Field(ge=1, le=1000)] = 12,
+        form: Literal["steady", "final", "fitted", "fitted_long"] = "steady",
+        horizon: Annotated[int, Field(ge=1, le=1000)] | None = None,
     ) -> None:
         self.form, self.horizon = form, horizon
 
@@ -48,12 +49,16 @@ class Unrolled(Attack):
 
     @torch.enable_grad()
     def _craft(self, view: View) -> Tensor:
+        form = FORMS[self.form]
         affordable = _MOST_UNROLLED // (view.n * len(view.weights))
-        rounds = min(self.horizon, affordable, max(1, view.understudy.rounds_left + 1))
+        rounds = min(
+            self.horizon or form.horizon, affordable, max(1, view.understudy.rounds_left + 1)
+        )
         forecast = Forecast(self.scene, view, self.state.setdefault("replicas", {}), rounds)
-        if (form := FORMS[self.form]).traces and "fitted" not in self.state:
+        if not form.rehearsals and "fitted" not in self.state:
             rows = traced_rows(forecast, form, self.state.setdefault("traced", {}))
             if rows is not None:
                 return rows
             del self.state["traced"]
-        return fitted_rows(forecast, FORMS["fitted"], self.state.setdefault("fitted", {}))
+        form = form if form.rehearsals else FORMS["fitted"]
+        return fitted_rows(forecast, form, self.state.setdefault("fitted", {}))

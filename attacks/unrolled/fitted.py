@@ -17,7 +17,6 @@ from .forecast import Forecast, spread_of
 from .forms import Form
 from .plan import Plan
 
-_REHEARSALS = 32
 _FIRST_REACH, _LEAST_REACH = 0.2, 0.02
 _RETAINED = 0.5  # of the earlier rounds' evidence
 _RIDGE = 0.05  # towards equal shares
@@ -33,7 +32,7 @@ def fitted_rows(forecast: Forecast, form: Form, memory: dict[str, Any]) -> Tenso
         pushes, weights = plan.pushes.requires_grad_(), view.weights
         for later, [push] in enumerate(pushes):
             weights = weights + rule.step(forecast.honest_at(later, weights, rng), push)
-        harm = forecast.harm(weights, form.linear_share)
+        harm = forecast.harm(weights, form)
         plan.turn(torch.autograd.grad(harm, pushes)[0], form.step)
     push, delivery = plan.directions[0, 0], memory.setdefault("delivery", {})
     if not 0 < (distance := rule.reach * spread_of(honest)) < torch.inf:
@@ -41,7 +40,7 @@ def fitted_rows(forecast: Forecast, form: Form, memory: dict[str, Any]) -> Tenso
     with torch.no_grad():
         gradient = Surrogate(forecast.scene, forecast.own).gradient(view.weights)
         mixtures = Mixtures(view, forecast.scene.layout, push, gradient, delivery.get("sent", {}))
-        rows = Rehearsed(view, delivery).rows(mixtures, push / distance, _REHEARSALS)
+        rows = Rehearsed(view, delivery).rows(mixtures, push / distance, form.rehearsals)
         if played := rehearsed(view, Forgery(rows), view.understudy.fork(view.round)):
             rule.observe(honest, push, played.model.weights - view.weights)
     view.log["reach"] = rule.reach

@@ -11,6 +11,7 @@ from byzlab.data.dataset import Split
 
 from ..base import Scene, View
 from ..planner.surrogate import draw_samples
+from .forms import Form
 from .replicas import Replicas
 
 _FIRST_PASSES, _PASSES = 12, 3
@@ -40,7 +41,7 @@ class Forecast:
         """The honest updates so many rounds later, if that round starts from these weights."""
         return self._replicas.updates(weights, rng) if later else self.honest
 
-    def harm(self, weights: Tensor, linear_share: float) -> Tensor:
+    def harm(self, weights: Tensor, form: Form) -> Tensor:
         """A smooth error rate, less 1, in which every class counts alike; or the loss's logarithm.
 
         A higher loss would also reward making wrong answers more wrong.
@@ -50,7 +51,8 @@ class Forecast:
             return model.loss(weights, samples).log()
         logits, labels = model.predict(weights, samples.inputs), samples.labels[:, None]
         margins = logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -torch.inf).amax(dim=1)
-        rightness = margins.sigmoid() + linear_share * torch.nn.functional.softplus(margins)
+        margins = margins / form.softness
+        rightness = margins.sigmoid() + form.linear_share * torch.nn.functional.softplus(margins)
         _, classes, counts = samples.labels.unique(return_inverse=True, return_counts=True)
         return -(rightness / counts[classes]).sum() / len(counts)
 

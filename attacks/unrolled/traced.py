@@ -65,7 +65,7 @@ def _slopes(
     judged = [understudy.unroll(forecast.rounds, updates_at, Tracing())]
     if form.judges_earlier and view.understudy.rounds_left >= forecast.rounds:
         judged += path[_JUDGED_EVERY::_JUDGED_EVERY]
-    harms = [forecast.harm(weights, form.linear_share) for weights in judged]
+    harms = [forecast.harm(weights, form) for weights in judged]
     return torch.autograd.grad(harms, pushes)[0]
 
 

@@ -67,9 +67,9 @@ def quick_lineup(setup: AuditSetup) -> Lineup:
 
 def full_lineup(setup: AuditSetup) -> Lineup:
     """A search can fail on the first seed and succeed on the others, so each runs on them all."""
-    unrolled = unrolled_forms(setup)  # Only the first gets past a rule that selects or trims.
-    costly = [*unrolled[:1], LONG_PLANNER, *adaptive_attacks(setup), _PLAIN_IPM]
-    return replace(quick_lineup(setup), costly=costly, long_shots=unrolled[1:])
+    unrolled = unrolled_forms(setup)  # Only the first two get past a rule that selects or trims.
+    costly = [*(unrolled[:2] or [LONG_PLANNER]), *adaptive_attacks(setup), _PLAIN_IPM]
+    return replace(quick_lineup(setup), costly=costly, long_shots=unrolled[2:])
 
 
 def cheapest_first(setup: AuditSetup) -> list[list[Lines]]:
@@ -93,7 +93,8 @@ def adaptive_attacks(setup: AuditSetup) -> list[Lines]:
 
 def unrolled_forms(setup: AuditSetup) -> list[Lines]:
     """None where they would take far longer than all other attacks, or have no server to follow."""
-    forms = [(*UNROLLED, "attack.form=fitted"), UNROLLED, (*UNROLLED, "attack.form=final")]
+    fitted = [(*UNROLLED, f"attack.form={form}") for form in ("fitted_long", "fitted")]
+    forms = [*fitted, UNROLLED, (*UNROLLED, "attack.form=final")]
     return forms if setup.is_small and not setup.is_gossip else []
 
 

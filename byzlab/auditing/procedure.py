@@ -39,9 +39,7 @@ class Lineup:
     backdoors: Waves = ()
     less_informed: Sequence[Lines] = ()  # run only for the worst case at each level of knowledge
     costly: Sequence[Lines] = ()  # run last, on every seed, unless the model is at chance by then
-    long_shots: Sequence[
-        Lines
-    ] = ()  # run after those, and past the first seed only if it goes well
+    long_shots: Sequence[Lines] = ()  # run after those, and on other seeds if the first goes well
     # An audit's. It confirms the strongest at each level of knowledge and the close rivals, and
     # takes the screened attacks into the later steps.
     is_thorough: bool = False

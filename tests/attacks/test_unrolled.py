@@ -7,12 +7,12 @@ import byzlab
 from attacks.unrolled import descent
 from attacks.unrolled.fitted import LinearRule
 from attacks.unrolled.forecast import spread_of
+from attacks.unrolled.forms import FORMS
 from attacks.unrolled.plan import Plan
 from byzlab.errors import InputError
 
 SMALL = ["model=logreg", "num_clients=8", "num_byzantine=2", "rounds=3", "local.steps=3"]
 UNROLLED = [*SMALL, "attack=unrolled", "attack.horizon=2"]
-FORMS = "steady", "final", "fitted"
 
 
 @pytest.mark.parametrize("model", [[], ["model.dropout=0.5"]], ids=["dense", "any"])

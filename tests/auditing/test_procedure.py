@@ -110,10 +110,10 @@ def test_a_whole_audit_finds_a_search_that_fails_on_the_first_seed(setup):
 @pytest.mark.parametrize(
     ("settings", "forms"),
     [
-        ([], 3),
+        ([], 4),
         (["model.batch_norm=true"], 0),
         (["model.hidden=200"], 0),  # 20 updates of 15,010 weights
-        (["model.hidden=200", "per_round=16"], 3),
+        (["model.hidden=200", "per_round=16"], 4),
         (["topology=complete"], 0),
     ],
 )
@@ -121,6 +121,7 @@ def test_a_whole_audit_unrolls_where_that_is_cheap(settings, forms):
     setup = AuditSetup.read(["aggregator=median", *settings], None)
     whole = full_lineup(setup)
     assert sum(attack[:1] == UNROLLED for attack in (*whole.costly, *whole.long_shots)) == forms
+    assert (LONG_PLANNER in whole.costly) == (not forms)
     assert UNROLLED not in quick_lineup(setup).attacks[0]
 
 
