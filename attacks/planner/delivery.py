@@ -1,11 +1,14 @@
 """Getting a push past the rule: by rehearsals, or by watching what earlier rounds achieved."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from torch import Tensor
+
+from byzlab.protocol.understudy import Rehearsal
 
 from ..base import Forgery, View
 from ..support.rehearsing import rehearsed
@@ -48,8 +51,11 @@ class Rehearsed:
         growth = 4 * (whole - half).norm() / (whole - opposite).norm()
         return float(1 - growth.nan_to_num(1.0).clamp(0, 1))
 
-    def rows(self, mixtures: Mixtures, aim: Tensor, budget: int) -> Tensor:
-        """A candidate scores the step's product with `aim`, plus a little for its standing."""
+    def rows(self, mixtures: Mixtures, aim: Tensor, budget: int, draws: int = 1) -> Tensor:
+        """A candidate scores the step's product with `aim`, plus a little for its standing.
+
+        `budget` counts candidates, each of which meets up to so many of the rule's random `draws`.
+        """
         view, memory = self._view, self._memory
         if not memory.get("remembers") and (
             "genes" not in memory or view.round % _TEST_MEMORY_EVERY == 0
@@ -58,8 +64,12 @@ class Rehearsed:
         worth = _STANDING * memory["remembers"] * min(1, view.understudy.rounds_left / _ENDGAME)
         ids, honest_ids = view.ids, view.honest_ids
 
-        def score(genes: np.ndarray) -> float:
-            played = rehearsed(view, mixtures(genes), view.understudy.fork(self._draw))
+        def scores(genes: np.ndarray) -> Iterator[float]:
+            forgery = mixtures(genes)
+            for draw in range(self._draw, self._draw + draws):
+                yield score(rehearsed(view, forgery, view.understudy.fork(draw)))
+
+        def score(played: Rehearsal | None) -> float:
             if played is None:
                 return -math.inf
             moved = float((played.model.weights - view.weights) @ aim)
@@ -74,7 +84,8 @@ class Rehearsed:
         start, rng = memory.get("genes"), view.keys.rng("planner", view.round)
         credit = memory.setdefault("credit", np.zeros(3))
         budget *= _FIRST_BUDGET if start is None else 1
-        memory["genes"] = Evolution(score, len(ids), mixtures, credit, rng).run(start, budget)
+        evolution = Evolution(scores, len(ids), mixtures, credit, rng)
+        memory["genes"] = evolution.run(start, budget)
         rows = view.send(mixtures(memory["genes"]))
         memory["sent"] = memory.get("sent", {}) | dict(zip(ids, rows, strict=True))
         return rows

@@ -1,6 +1,7 @@
 """A (1+1) evolution strategy over the attackers' mixtures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import accumulate
 
 import numpy as np
 
@@ -14,26 +15,29 @@ _ODDS = np.array([0.55, 0.15, 0.3])  # of a step in the mixture, a tensor or the
 _EXPLORED, _LEARNING = 0.25, 0.1
 _RETREAT = 0.7
 _LEAST_GAIN = 1e-6
+_LEAST_DRAWS = 3
 
 
 class Evolution:
-    """Maximises `score` over `[attackers, genes]` arrays, with a fixed number of calls.
+    """Maximises the mean of `scores` over `[attackers, genes]` arrays, in so many calls.
 
-    `credit` records which kinds of step have paid, and the caller keeps it between rounds.
+    There is a score for each of the same few random draws, and a candidate that falls behind the
+    best is spared the rest. `credit` records which kinds of step have paid, and the caller keeps it between rounds.
     """
 
     def __init__(
         self,
-        score: Callable[[np.ndarray], float],
+        scores: Callable[[np.ndarray], Iterable[float]],
         count: int,
         space: Mixtures,
         credit: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
-        self._score, self._count, self._space = score, count, space
+        self._scores, self._count, self._space = scores, count, space
         self._credit, self._rng = credit, rng
         self._best, self._highest, self._spent = np.zeros((count, space.by_honest.stop)), -np.inf, 0
         self._best[:, Gene.MEAN] = 1
+        self._totals: list[float] = []  # the best's, after each draw
 
     def run(self, start: np.ndarray | None, budget: int) -> np.ndarray:
         if start is not None:
@@ -65,9 +69,14 @@ class Evolution:
 
     def _try(self, genes: np.ndarray) -> bool:
         self._spent += 1
+        totals: list[float] = []
+        for at, total in enumerate(accumulate(self._scores(genes))):
+            totals.append(total)
+            if _LEAST_DRAWS <= len(totals) <= len(self._totals) and total <= self._totals[at]:
+                return False
         # A step that changes nothing would let the genes drift to where no step helps.
-        if is_better := (found := self._score(genes)) > self._highest + _LEAST_GAIN:
-            self._best, self._highest = genes, found
+        if is_better := (found := totals[-1] / len(totals)) > self._highest + _LEAST_GAIN:
+            self._best, self._highest, self._totals = genes, found, totals
         return is_better
 
     def _fresh(self) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..base import Forgery
+from ..base import Forgery, View
 from ..planner.delivery import Rehearsed
 from ..planner.mixtures import Mixtures
 from ..planner.surrogate import Surrogate
@@ -18,6 +18,7 @@ from .forms import Form
 from .plan import Plan
 
 _FIRST_REACH, _LEAST_REACH = 0.2, 0.02
+_NOTABLE_CHANCE = 0.1  # of a push's effect, beyond which one draw of a random rule would mislead
 _RETAINED = 0.5  # of the earlier rounds' evidence
 _RIDGE = 0.05  # towards equal shares
 
@@ -40,11 +41,24 @@ def fitted_rows(forecast: Forecast, form: Form, memory: dict[str, Any]) -> Tenso
     with torch.no_grad():
         gradient = Surrogate(forecast.scene, forecast.own).gradient(view.weights)
         mixtures = Mixtures(view, forecast.scene.layout, push, gradient, delivery.get("sent", {}))
-        rows = Rehearsed(view, delivery).rows(mixtures, push / distance, form.rehearsals)
-        if played := rehearsed(view, Forgery(rows), view.understudy.fork(view.round)):
-            rule.observe(honest, push, played.model.weights - view.weights)
+        budget, draws = form.rehearsals, 1
+        if memory.get("is_random"):
+            budget, draws = budget // 2, form.draws
+        rows = Rehearsed(view, delivery).rows(mixtures, push / distance, budget, draws)
+        if (steps := _steps(view, rows, form.draws)) is not None:
+            rule.observe(honest, push, steps.mean(dim=0))
+            if (steps @ push).std(correction=0) > _NOTABLE_CHANCE * distance:
+                memory["is_random"] = True
     view.log["reach"] = rule.reach
     return rows
+
+
+def _steps(view: View, rows: Tensor, draws: int) -> Tensor | None:
+    """The server's step under each of so many random draws; None if the rule fails."""
+    forks = (view.understudy.fork(view.round + (draw << 32)) for draw in range(draws))
+    tried = (rehearsed(view, Forgery(rows), fork) for fork in forks)
+    models = [played.model.weights for played in tried if played]
+    return torch.stack(models) - view.weights if models else None
 
 
 class LinearRule:

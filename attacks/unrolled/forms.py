@@ -8,6 +8,7 @@ class Form(NamedTuple):
     momentum: float = 0.5
     horizon: int = 12
     rehearsals: int = 0  # in a round. With none, it differentiates the rule's own code.
+    draws: int = 1  # over which it averages a randomised rule
     softness: float = 1.0  # the margin, in logits, over which an answer goes from wrong to right
     linear_share: float = 0.05  # of the harm, so that a confident answer still has a slope
     judges_earlier: bool = False  # Earlier harm counts too, while the run's end is out of sight.
@@ -18,5 +19,5 @@ FORMS = {
     "final": Form(step=0.2, momentum=0.6, linear_share=1.0),
     "fitted": Form(step=0.4, rehearsals=32),
     # A model that is held back has small margins, which a softer harm can't tell apart.
-    "fitted_long": Form(step=0.4, horizon=20, rehearsals=128, softness=0.25),
+    "fitted_long": Form(step=0.4, horizon=20, rehearsals=128, draws=12, softness=0.25),
 }

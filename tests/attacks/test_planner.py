@@ -83,11 +83,27 @@ def test_evolution_keeps_to_its_budget_and_climbs_to_the_edge_of_rejection():
     def score(genes):
         calls.append(genes)
         pushes = genes[:, Gene.PUSH]
-        return pushes[pushes <= 1.7].sum()
+        return [pushes[pushes <= 1.7].sum()]
 
     space = SimpleNamespace(by_tensor=slice(12, 14), by_honest=slice(14, 20))
     best = Evolution(score, 2, space, np.zeros(3), np.random.default_rng(0)).run(None, 300)
-    assert len(calls) == 300 and score(best) > 0.95 * 2 * 1.7
+    assert len(calls) == 300 and score(best)[0] > 0.95 * 2 * 1.7
+
+
+def test_evolution_maximises_the_mean_over_draws_and_spares_those_behind():
+    """The mean of -(x - c)² peaks at the mean of the c, 2, where the first draw's is at 1."""
+    centres, draws = [1, 2, 3] * 4, []
+
+    def scores(genes):
+        draws.append(0)
+        for centre in centres:
+            draws[-1] += 1
+            yield -((genes[:, Gene.PUSH] - centre) ** 2).sum()
+
+    space = SimpleNamespace(by_tensor=slice(12, 14), by_honest=slice(14, 20))
+    best = Evolution(scores, 1, space, np.zeros(3), np.random.default_rng(0)).run(None, 600)
+    assert best[0, Gene.PUSH] == pytest.approx(2, abs=0.25)
+    assert (min(draws), draws[0]) == (3, 12) and np.mean(draws) < 6
 
 
 def test_a_likened_update_has_the_median_honest_values_in_each_tensor(monkeypatch):

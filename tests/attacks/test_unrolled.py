@@ -89,6 +89,13 @@ def test_planning_leaves_the_real_server_alone(rule):
     assert planning.server.model.sha256() == replaying.server.model.sha256()
 
 
+@pytest.mark.parametrize(("pre", "is_random"), [("none", False), ("bucketing", True)])
+def test_it_notices_a_randomised_rule(pre, is_random):
+    given = "attack.form=fitted_long", "num_clients=12", "aggregator=median", f"pre={pre}"
+    (simulation := byzlab.build([*UNROLLED, *given])).step()
+    assert ("is_random" in simulation.adversary.groups[0].attack.state["fitted"]) == is_random
+
+
 def test_a_rule_that_cannot_be_traced_is_fitted(tmp_path):
     (tmp_path / "aggregator").mkdir()
     (tmp_path / "aggregator" / "opaque.yaml").write_text("_target_: opaque_rule.Opaque\n")
