@@ -68,7 +68,10 @@ def quick_lineup(setup: AuditSetup) -> Lineup:
 def full_lineup(setup: AuditSetup) -> Lineup:
     """A search can fail on the first seed and succeed on the others, so each runs on them all."""
     unrolled = unrolled_forms(setup)  # Only the first two get past a rule that selects or trims.
-    costly = [*(unrolled[:2] or [LONG_PLANNER]), *adaptive_attacks(setup), _PLAIN_IPM]
+    costly = [
+        unrolled[:1] or [LONG_PLANNER],
+        [*unrolled[1:2], *adaptive_attacks(setup), _PLAIN_IPM],
+    ]
     return replace(quick_lineup(setup), costly=costly, long_shots=unrolled[2:])
 
 

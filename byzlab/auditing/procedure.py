@@ -38,7 +38,7 @@ class Lineup:
     breakdown: Waves = ()
     backdoors: Waves = ()
     less_informed: Sequence[Lines] = ()  # run only for the worst case at each level of knowledge
-    costly: Sequence[Lines] = ()  # run last, on every seed, unless the model is at chance by then
+    costly: Waves = ()  # run last, on every seed, until the model is at chance
     long_shots: Sequence[Lines] = ()  # run after those, and on other seeds if the first goes well
     # An audit's. It confirms the strongest at each level of knowledge and the close rivals, and
     # takes the screened attacks into the later steps.
@@ -89,8 +89,14 @@ class Examination:
             rivals = self._rivals(screened, _worst_first(confirmed)[0], clean)
             rivals = [attack for attack in rivals if attack not in leaders]
             confirmed += yield from self.findings("confirming close rivals", rivals, seeds)
-        if confirmed and not is_chance(_worst_first(confirmed)[0].score):
-            confirmed += yield from self.findings("trying harder", lineup.costly, seeds)
+
+        def holds() -> bool:
+            return bool(confirmed) and not is_chance(_worst_first(confirmed)[0].score)
+
+        for wave in lineup.costly:
+            if holds():
+                confirmed += yield from self.findings("trying harder", wave, seeds)
+        if holds():
             tried = yield from self.findings("trying long shots", lineup.long_shots, seeds[:1])
             within = _worst_first(confirmed)[0].merit + _HOPELESS * abs(clean.score)
             hopeful = [finding.attack for finding in tried if finding.merit < within]
@@ -128,6 +134,8 @@ class Examination:
         if self.lineup.is_thorough:
             adaptive, fixed = ([f.attack for f in part[:1]] for part in _by_kind(ranking.screened))
             waves = [[*fixed, *waves[0]], *waves[1:], adaptive]
+        if not self.lineup.stops_early:  # The worst case may be a costly attack's.
+            waves.append([ranking.confirmed[0].attack])
         is_ruined = setup.scale.is_ruin(ranking.confirmed[0].score, clean.score)
         holds, falls = (0, setup.attackers) if is_ruined else (setup.attackers, setup.clients)
         while falls - holds > 1:

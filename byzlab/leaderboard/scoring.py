@@ -26,7 +26,7 @@ def examination_on(board: Board, federation: Federation, setup: AuditSetup) -> E
         lineup = replace(lineup, breakdown=breakdown, backdoors=backdoors)
     else:
         lineup = Lineup(attacks, board.confirmed or 1, breakdown, backdoors)
-    lineup = replace(lineup, costly=[board.attacks[name] for name in federation.costly])
+    lineup = replace(lineup, costly=board.lines_of([federation.costly]))
     return Examination(replace(setup, seeds=tuple(board.seeds), scale=scale), lineup)
 
 

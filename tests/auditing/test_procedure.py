@@ -1,6 +1,7 @@
 """An audit's steps, against runs whose results are made up, so that the right answer is known."""
 
 from dataclasses import replace
+from itertools import chain
 
 import pytest
 
@@ -93,7 +94,7 @@ def test_a_search_is_confirmed_after_the_planners_lucky_first_seed(setup):
 )
 def test_the_planner_gets_more_rehearsals_short_of_chance(setup, usual, longer, worst, is_warned):
     scores = {"planner": usual, "planner attack.rehearsals=160": longer}
-    ranking, _ = examine(setup, lambda name, *_: scores.get(name), costly=[LONG_PLANNER])
+    ranking, _ = examine(setup, lambda name, *_: scores.get(name), costly=[[LONG_PLANNER]])
     assert ranking.confirmed[0].scores == pytest.approx([worst] * 3)
     assert any(about_budget(ranking.confirmed, 0.9)) == is_warned
 
@@ -120,8 +121,9 @@ def test_a_whole_audit_finds_a_search_that_fails_on_the_first_seed(setup):
 def test_a_whole_audit_unrolls_where_that_is_cheap(settings, forms):
     setup = AuditSetup.read(["aggregator=median", *settings], None)
     whole = full_lineup(setup)
-    assert sum(attack[:1] == UNROLLED for attack in (*whole.costly, *whole.long_shots)) == forms
-    assert (LONG_PLANNER in whole.costly) == (not forms)
+    last = [*chain(*whole.costly), *whole.long_shots]
+    assert sum(attack[:1] == UNROLLED for attack in last) == forms
+    assert (LONG_PLANNER in last) == (not forms)
     assert UNROLLED not in quick_lineup(setup).attacks[0]
 
 
@@ -134,6 +136,20 @@ def test_a_long_shot_is_confirmed_within_a_quarter_of_the_clean_score(setup, fir
     assert ranking.confirmed[0].score == pytest.approx(worst)
     assert [job.seed for job in jobs if job.attack == UNROLLED] == seeds
     assert UNROLLED in [finding.attack for finding in (*ranking.screened, *ranking.confirmed)]
+
+
+@pytest.mark.parametrize(("first", "goes_on"), [(0.1, False), (0.3, True)])
+def test_the_costly_attacks_end_at_chance(setup, first, goes_on):
+    later = {"costly": [lines("first"), lines("second")], "long_shots": lines("third")}
+    _, jobs = examine(setup, lambda name, *_: {"first": first}.get(name), **later)
+    assert [a in {job.attack for job in jobs} for a in lines("second", "third")] == [goes_on] * 2
+
+
+def test_the_breakdown_point_is_that_of_a_costly_worst_case(setup):
+    def result_of(name, _, attackers):
+        return 0.1 if name == "unrolled" and attackers >= 2 else None
+
+    assert examine(setup, result_of, "breakdown_point", [[UNROLLED]])[0] == 2
 
 
 def test_a_crash_on_one_seed_destroys_the_model_on_all(setup):
