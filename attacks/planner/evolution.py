@@ -22,7 +22,8 @@ class Evolution:
     """Maximises the mean of `scores` over `[attackers, genes]` arrays, in so many calls.
 
     There is a score for each of the same few random draws, and a candidate that falls behind the
-    best is spared the rest. `credit` records which kinds of step have paid, and the caller keeps it between rounds.
+    best is spared the rest. `credit` records which kinds of step have paid, and the caller keeps
+    it between rounds.
     """
 
     def __init__(
