@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,6 @@ def _has_worse_case(path: Path, record: dict[str, Any], setup: AuditSetup) -> bo
         is_same = all(stored[name] == new[name] for name in ("source_hash", "seeds", "clean"))
         is_worse = setup.scale.sign * (new["worst"] - stored["worst"]) > 0
         whole = full_lineup(setup)
-        is_beyond = stored["attack"] in map(name_of, [*whole.costly, *whole.long_shots])
+        is_beyond = stored["attack"] in map(name_of, chain(*whole.costly, whole.long_shots))
         return is_same and is_worse and is_beyond
     return False
