@@ -4,14 +4,14 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Generic, TypeVar
 
 import torch
 from threadpoolctl import threadpool_limits
 
+from byzlab.core.errands import Errands
 from byzlab.core.idle_threads import discourage_spinning
 
 Item = TypeVar("Item")
@@ -45,8 +45,15 @@ def parallel_map(
     """
     if device.type != "cpu" or _is_alone():
         return list(map(work, items))
-    pool, context = _workers(), copy_context()
-    return list(pool.map(lambda item: context.copy().run(work, item), items))
+    pool, errands = _workers(), Errands()
+    pieces: list[Future[Result]] = []
+    try:
+        pieces += (pool.submit(errands.context.copy().run, work, item) for item in items)
+        return [errands.wait_for(piece) for piece in pieces]
+    finally:
+        for piece in pieces:
+            piece.cancel()
+        errands.close()
 
 
 def kernel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

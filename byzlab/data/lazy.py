@@ -2,12 +2,14 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from byzlab.core.errands import on_waiting_thread
 from byzlab.core.randomness import Keys
 from byzlab.data.limits import check_fits
 from byzlab.errors import InputError
@@ -87,7 +89,7 @@ class LazyRows(Tensor):
         if len(items) > _BLOCK:
             check_fits(f"{len(items):,} samples at once", len(items) * self._outline[0].nbytes)
         with _READING:
-            return self._read(items).to(self._outline)
+            return on_waiting_thread(partial(self._read, items)).to(self._outline)
 
 
 def _refuse(operation: str) -> Tensor:

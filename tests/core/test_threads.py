@@ -7,6 +7,7 @@ import torch
 import byzlab
 from byzlab.core import idle_threads
 from byzlab.core.compiling import compiling, suits_compiled
+from byzlab.core.errands import on_waiting_thread
 from byzlab.core.threads import kernel_map, parallel_map
 
 pytestmark = pytest.mark.slow
@@ -24,6 +25,26 @@ def test_nested_maps_do_not_deadlock(set_threads):
     set_threads(2)
     sums = parallel_map(lambda n: sum(parallel_map(abs, range(n), CPU)), range(5), CPU)
     assert sums == [0, 0, 1, 3, 6]
+
+
+def test_errands_and_their_errors_go_between_the_pieces_and_the_caller(set_threads):
+    set_threads(2)
+    cpu = torch.device("cpu")
+    threads = parallel_map(lambda _: on_waiting_thread(threading.get_ident), range(9), cpu)
+    assert threads == [threading.get_ident()] * 9
+    with pytest.raises(ZeroDivisionError):
+        parallel_map(lambda n: on_waiting_thread(lambda: 1 / n), range(9), cpu)
+
+
+def test_an_interrupted_errand_leaves_no_thread_waiting(set_threads):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    set_threads(2)
+    cpu, both = torch.device("cpu"), threading.Barrier(2, timeout=20)
+    with pytest.raises(KeyboardInterrupt):
+        parallel_map(lambda _: on_waiting_thread(interrupt), range(9), cpu)
+    assert sorted(parallel_map(lambda _: both.wait(), range(2), cpu)) == [0, 1]
 
 
 def test_kernels_keep_their_order_and_their_errors(set_threads):

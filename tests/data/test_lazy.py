@@ -1,4 +1,5 @@
 import random
+import sqlite3
 import tracemalloc
 
 import numpy as np
@@ -29,6 +30,17 @@ class Pictures(torch.utils.data.Dataset):
             if Pictures.noises is not None and at == 1:
                 Pictures.noises.append(noise)
         return pixels, at % 2
+
+
+class Database(Pictures):
+    """Its connection refuses every thread but the one that made it."""
+
+    def __init__(self):
+        super().__init__()
+        self.connection = sqlite3.connect(":memory:")
+
+    def __getitem__(self, at):
+        return super().__getitem__(self.connection.execute("select ?", (at,)).fetchone()[0])
 
 
 def sentences():
@@ -73,6 +85,17 @@ def test_lazy_data_gives_what_held_data_gives(more, run):
     for field in ("model_sha256", "loss", "attack_success", "validation_loss", "client_accuracy"):
         assert lazy.summary.get(field) == held.summary.get(field)
     assert (lazy.path / "inputs.json").read_text() == (held.path / "inputs.json").read_text()
+
+
+@pytest.mark.parametrize(
+    "more",
+    ["engine=loop", "engine=batched", "engine=compiled", "attack=planner num_byzantine=1"],
+)
+def test_a_dataset_is_read_by_the_thread_that_made_it(more, run, set_threads):
+    set_threads(2)
+    common = "dataset.lazy=true", "rounds=2", "log.client_tests=true", *more.split()
+    stored, plain = (run(*given(train, *common)).summary for train in ("Database", "Pictures"))
+    assert stored["status"] == "finished" and stored["model_sha256"] == plain["model_sha256"]
 
 
 def test_a_transform_is_drawn_for_each_epoch_and_resumes_to_the_bit(resumes, monkeypatch):
