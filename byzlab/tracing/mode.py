@@ -17,6 +17,8 @@ from .arrays import Traced
 
 _LEAVES_TORCH = Tensor.numpy, Tensor.__array__, Tensor.item
 _GIVES_A_CONSTANT = Tensor.__float__, Tensor.__int__
+_CUTS = "unbind", "split", "split_with_sizes", "chunk"
+_GIVES_VIEWS = {getattr(owner, name) for name in _CUTS for owner in (torch, Tensor)}
 _CONVERTS = torch.tensor, torch.as_tensor, torch.asarray
 
 
@@ -60,11 +62,23 @@ class Tracing(TorchFunctionMode):
             return args[0]
         if func in _CONVERTS and getattr(args[0], "tensor", None) is not None:
             return args[0].tensor.to(**(kwargs or {}), copy=True)
+        if func in _GIVES_VIEWS:
+            return _separate_views(args[0], func, *args[1:], **(kwargs or {}))
+        for target in (*args[:1], out := kwargs and kwargs.get("out")):
+            if isinstance(target, Tensor):
+                _ = target.grad_fn  # A view passes for a leaf until this notices a write beside it.
         if not kwargs:
             return func(*args)
-        if isinstance(out := kwargs.get("out"), Tensor):
+        if isinstance(out, Tensor):
             return out.copy_(func(*args, **{k: v for k, v in kwargs.items() if k != "out"}))
         return func(*args, **kwargs)
+
+
+def _separate_views(whole: Tensor, cut: Callable[..., Any], *args: Any, **given: Any) -> Any:
+    """Autograd refuses a write to one of several views that were made together, as in a loop."""
+    with torch.no_grad():
+        parts = cut(whole, *args, **given)
+    return tuple(whole.as_strided(p.shape, p.stride(), p.storage_offset()) for p in parts)
 
 
 def _kept(saved: Tensor) -> Tensor:

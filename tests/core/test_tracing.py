@@ -38,7 +38,22 @@ def nearest_row(rows):
     return rows[int(scores.argmin())] * torch.as_tensor(scores.min())
 
 
-@pytest.mark.parametrize("rule", [clipped_mean, written_in_place, without_a_graph, nearest_row])
+def row_by_row(rows):
+    rows, sums = rows.clone(), rows.new_zeros(3, 2)
+    for row in rows[1:]:
+        row.mul_(row.square().sum())
+    for part in rows.split(2, dim=1):
+        part -= part.mean()
+    for own, column in zip(sums, rows.T, strict=True):
+        own[0] = column.square().sum()
+    for own, column in zip(more := rows.new_zeros(3, 5), rows.T, strict=True):
+        own += torch.mul(column, column, out=own)
+    return sums[:, 0] + more[:, 0]
+
+
+@pytest.mark.parametrize(
+    "rule", [clipped_mean, written_in_place, without_a_graph, nearest_row, row_by_row]
+)
 def test_slopes_are_those_of_the_plain_code(rule):
     rows, direction = torch.randn(2, 5, 3, dtype=torch.float64)
     expected = (rule(rows + 1e-6 * direction) - rule(rows - 1e-6 * direction)).sum() / 2e-6
