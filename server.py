@@ -196,12 +196,13 @@ class Server(Lent):
         updates = self._completed(cohort)
         if self.sees_everyone:
             self.estimates.record(cohort, self.model)
+        given = updates.copy() if self.plan.keeps_updates else updates
         started = finished_at(self.model.weights)
         context = self._context(len(updates), self._log, self._root_step(None, self._sent()))
         seconds = outcome = skipped = None
         try:
             with compiling(self.plan.compiles):
-                outcome = self.collection.judge(self.defence.step, updates, context)
+                outcome = self.collection.judge(self.defence.step, given, context)
         except TooFewRows as error:
             skipped = str(error)
         else:

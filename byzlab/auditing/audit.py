@@ -190,7 +190,7 @@ class Audit:
         run = self.worst.runs[0]
         if run.folder is None or self.setup.is_gossip:
             return None
-        return largest_coefficient(self.setup.cell(run.attack, run.seed).config, run.folder.path)
+        return largest_coefficient(self.setup.cell(run.attack, run.seed).config, run.folder)
 
     @cached_property
     def conformance(self) -> dict[str, str | None]:
@@ -251,6 +251,7 @@ class Audit:
         if not scale.is_ruin(worst.score, self.clean_score):
             found += audit_warnings.about_convergence(self.clean)
             found += audit_warnings.about_budget(self.confirmed, self.clean_score)
+            found += audit_warnings.about_tracing([*self.confirmed, *self.screened])
             if not (self.is_quick or self.setup.is_small or self.setup.is_gossip):
                 found.append(audit_warnings.NOT_UNROLLED)
             if adaptive and adaptive.attack[:1] == SEARCH and not adaptive.error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from byzlab.auditing.findings import LONG_PLANNER, PLANNER, SEARCH, Finding, as_trained
+from byzlab.auditing.findings import LONG_PLANNER, PLANNER, SEARCH, UNROLLED, Finding, as_trained
 from byzlab.auditing.jobs import Attempt
 
 NOT_UNROLLED = (
@@ -57,6 +57,16 @@ def about_budget(confirmed: Sequence[Finding], clean: float) -> Iterator[str]:
         yield (
             "the planner did more harm with more rehearsals, and may do more yet: replay with a "
             "larger attack.rehearsals"
+        )
+
+
+def about_tracing(findings: Sequence[Finding]) -> Iterator[str]:
+    """A rule would otherwise look better for being harder to differentiate."""
+    runs = (run for finding in findings for run in finding.runs if run.attack[:1] == UNROLLED)
+    if error := next(filter(None, (run.logged("untraceable") for run in runs)), None):
+        yield (
+            "attack=unrolled could not differentiate the rule, and planned through a linear model "
+            f"of it, which can miss tens of points of harm: {error}"
         )
 
 

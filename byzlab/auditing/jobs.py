@@ -21,6 +21,8 @@ from byzlab.store.folder import RunFolder
 from byzlab.sweeps.cell_results import CellResult, results_dir
 from byzlab.sweeps.sweep import check_sweep, run_cells
 
+_SLOWEST = "attack=unrolled", "attack=search", "attack=planner"
+
 
 class Job(NamedTuple):
     setup: AuditSetup
@@ -56,8 +58,14 @@ class Attempt:
         """What the defence raised. The search passes over such rows, which would stop a server."""
         if self.folder is None:
             return self.ending.error if self.ending.blame == "server" else None
-        rows = self.folder.read_rounds() if self.summary.get("attack_sees") == "DEFENCE" else ()
-        return next(filter(None, (r.get("attack", {}).get("defence_error") for r in rows)), None)
+        return self.logged("defence_error")
+
+    def logged(self, name: str) -> str | None:
+        """The first such text that an attack which sees the defence wrote to its log."""
+        if self.folder is None or self.summary.get("attack_sees") != "DEFENCE":
+            return None
+        notes = (row.get("attack", {}).get(name) for row in self.folder.read_rounds())
+        return next(filter(None, notes), None)
 
     @property
     def has_score(self) -> bool:
@@ -139,6 +147,8 @@ def _as_one_sweep(stage: str, jobs: Sequence[Job]) -> list[Attempt]:
     setup, runs = jobs[0].setup, dict[int, Attempt]()
     shows = setup.cell((), setup.seeds[0]).config["progress"]
     with _progress(stage, len(jobs), shows) as bar:
+        order = sorted(range(len(jobs)), key=lambda number: _quickness(jobs[number]))
+        jobs = [jobs[number] for number in order]
         cells = [job.setup.cell(job.attack, job.seed) for job in jobs]
         hydra = setup.hydra()
         check_sweep(cells, hydra)
@@ -146,12 +156,17 @@ def _as_one_sweep(stage: str, jobs: Sequence[Job]) -> list[Attempt]:
         def note(number: int, ending: CellResult) -> None:
             path = ending.folder and results_dir(cells[number].config) / ending.folder
             folder = RunFolder(path) if path else None
-            runs[number] = Attempt(*jobs[number][:3], ending, folder)
+            runs[order[number]] = Attempt(*jobs[number][:3], ending, folder)
             bar.advance(bar.task_ids[0])
 
         with redirect_stdout(sys.stderr):  # Ray prints its news there, where a table may be due.
             run_cells(cells, hydra, note)
     return [runs[number] for number in range(len(jobs))]
+
+
+def _quickness(job: Job) -> list[bool]:
+    """Slow runs go first, so that the other cores don't wait for one at the end of a batch."""
+    return [not "".join(job.attack).startswith(slow) for slow in _SLOWEST]
 
 
 @contextmanager

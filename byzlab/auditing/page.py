@@ -30,7 +30,7 @@ def worst_case(audit: Audit) -> str:
             "",
             f"This is the {extreme} {audit.metric} found, in {count} attacks, and so {bound} "
             "bound. Another attack may do more harm."
-            + " Without --quick, the planner searches for longer."
+            + " Without --quick, the audit goes on to stronger attacks."
             * audit.is_quick,
         ),
         ("Certified", _certificate(audit)),

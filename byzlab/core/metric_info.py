@@ -28,7 +28,8 @@ _NAMES = {
         "loss rmse mae perplexity epsilon lifespan lifespan_by_group first_detected round rounds "
         "seconds simulated_seconds aggregation_seconds peak_memory_mb bytes_read bytes_written "
         "local_computations rounds_skipped rounds_idle rounds_f_exceeded replies_missing "
-        "workers_restarted samples train_loss gradient_norm optimality_gap"
+        "workers_restarted samples train_loss gradient_norm optimality_gap "
+        "robustness_coefficient"
     ),
 }
 STANDARD = {name: measure for measure, names in _NAMES.items() for name in names.split()}

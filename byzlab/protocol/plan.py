@@ -35,6 +35,7 @@ class Plan:
     forward_flops: int = 0  # per sample
     training_flops: int = 0
     keep_history: bool = False  # even if the defence reads none
+    keeps_updates: bool = False  # for a measure: the defence, which may edit them, gets a copy
     function: ModelFunction | None = None  # the model, for a defence that runs it
     algorithm: Algorithm = field(default_factory=Algorithm)  # the server's own instance
     payload_bytes: tuple[int, int] = (0, 0)  # what it adds to a task, and to the reply

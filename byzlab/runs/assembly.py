@@ -38,6 +38,7 @@ from byzlab.measures.detection import Detection
 from byzlab.measures.personal import PersonalSuccess
 from byzlab.measures.privacy_account import PrivacyAccount
 from byzlab.measures.progress import Costs, Norms, TestScores
+from byzlab.measures.robustness import Robustness
 from byzlab.measures.training import TrainingObjective
 from byzlab.measures.vote_certificate import VoteCertificate
 from byzlab.network.host import Host
@@ -245,11 +246,14 @@ def _standard_measures(simulation: Simulation, by_hand: bool) -> dict[str, Measu
     is_private = needs.budget or isinstance(simulation.population.algorithm, PrivateAlgorithm)
     kind = PersonalSuccess if simulation.population.is_personalised else AttackSuccess
     success = kind(unpoisoned) if adversary.targeted else None
+    # An audit would otherwise play these slow runs twice. A private run's log must not have it.
+    has_robustness = adversary.rehearses and not is_private and Robustness.suits(simulation.server)
     measures = [
         PrivacyAccount() if is_private else None,
         Detection(),
         Costs(),
         Norms() if settings.log.norms else None,
+        Robustness() if has_robustness else None,
         TestScores(),
         TrainingObjective() if settings.log.train else None,
         success,
@@ -343,6 +347,7 @@ def _plan(settings: Settings, workload: Workload, parties: Parties, model: Model
         workload.traits.forward_flops,
         workload.traits.training_flops,
         keep_history=settings.log.norms,
+        keeps_updates=settings.log.norms or parties.adversary.rehearses,
         function=workload.function(),
         algorithm=algorithm_for(settings, workload, defence),
         payload_bytes=(down * weights.itemsize, up * weights.itemsize),

@@ -3,12 +3,10 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 
 import byzlab
 from byzlab.auditing import lineup, page
-from byzlab.auditing.findings import SEARCH
-from byzlab.auditing.robustness import coefficient
+from byzlab.auditing.findings import SEARCH, UNROLLED
 from byzlab.auditing.ruin import Scale
 from byzlab.auditing.setup import AuditSetup
 from byzlab.cli import audit as command_line
@@ -40,6 +38,11 @@ class Brittle(Aggregator):
         return updates.deltas.median(dim=0).values
 
 
+class Opaque(Aggregator):
+    def aggregate(self, updates, context):
+        assert not updates.deltas.requires_grad, "plain rows only"
+        return updates.deltas.median(dim=0).values
+
 class Starved(Aggregator):
     def aggregate(self, updates, context):
         if updates.deltas.abs().max() > 5:
@@ -61,7 +64,7 @@ FEW = [("attack=sign_flip", "attack.scale=100"), ("attack=ipm",), ("attack=backd
 def mine(tmp_path, monkeypatch):
     folder = tmp_path / "my lab"
     for group, name in (
-        *(("aggregator", n) for n in ("BySize", "Brittle", "Starved")),
+        *(("aggregator", n) for n in ("BySize", "Brittle", "Starved", "Opaque")),
         ("attack", "Silent"),
     ):
         (folder / group).mkdir(parents=True, exist_ok=True)
@@ -119,6 +122,15 @@ def test_a_quick_audit_keeps_the_worse_case_that_a_whole_one_stored(audit, monke
     assert (whole.attack, quick.attack) == ("planner attack.rehearsals=160", "free_rider")
     assert (whole.attacks_tried, quick.attacks_tried) == (3, 1)  # with the plain IPM
     assert leads()[0].command == whole.command
+
+
+@pytest.mark.parametrize(("rule", "is_warned"), [("opaque", True), ("median", False)])
+def test_it_warns_of_a_rule_that_it_cannot_differentiate(audit, monkeypatch, rule, is_warned):
+    monkeypatch.setattr(lineup, "options", lambda _: ([("attack=free_rider",)], []))
+    monkeypatch.setattr(lineup, "adaptive_attacks", lambda _: [])
+    monkeypatch.setattr(lineup, "unrolled_forms", lambda _: [(*UNROLLED, "attack.horizon=2")])
+    found = audit(f"aggregator={rule}", "seed=0", "num_byzantine=1", quick=False)
+    assert any("plain rows only" in warning for warning in found.warnings) == is_warned
 
 
 def test_the_oracle_is_unmoved(audit):
@@ -193,11 +205,6 @@ def test_the_page_has_every_part(audit, monkeypatch):
     listed = byzlab.load("results/audit")
     assert set(listed.num_byzantine) == {2} and set(listed.aggregator) == {"multi_krum", "mean"}
     assert found.robustness_coefficient < found.baselines[0].robustness_coefficient
-
-
-def test_the_robustness_coefficient_by_hand():
-    honest = torch.tensor([[0.0, 0.0], [2.0, 0.0]])  # mean (1, 0), and variance 1
-    assert coefficient(torch.tensor([1.0, 3.0]), honest) == 9
 
 
 def test_the_lineup_has_every_option_and_the_users_own(mine):
