@@ -18,6 +18,7 @@ from byzlab.data.dataset import Split
 from ..base import Attack, Sees, View
 from .delivery import Rehearsed, Unrehearsed
 from .dynamics import Calibration
+from .evolution import Effort
 from .mixtures import Mixtures
 from .plan import improved
 from .surrogate import Surrogate, draw_samples
@@ -92,7 +93,7 @@ class Planner(Attack):
         if rehearsed is None:
             return self.unrehearsed(view, memory, known, push, -dynamics.rate * gradient)
         mixtures = Mixtures(view, self.scene.layout, push, gradient, memory.get("sent", {}))
-        return rehearsed.rows(mixtures, push / dynamics.reach, self.rehearsals)
+        return rehearsed.rows(mixtures, push / dynamics.reach, Effort(self.rehearsals))
 
     def _drawn_surrogate(self, view: View, *key: int) -> Surrogate:
         rng = view.keys.rng("planner samples", *key)

@@ -13,7 +13,7 @@ from byzlab.protocol.understudy import Rehearsal
 from ..base import Forgery, View
 from ..support.rehearsing import rehearsed
 from ..support.vectors import unit
-from .evolution import Evolution
+from .evolution import Effort, Evolution
 from .mixtures import Mixtures
 
 _FIRST_BUDGET = 3  # times the usual, while there is no earlier winner to start from
@@ -51,11 +51,8 @@ class Rehearsed:
         growth = 4 * (whole - half).norm() / (whole - opposite).norm()
         return float(1 - growth.nan_to_num(1.0).clamp(0, 1))
 
-    def rows(self, mixtures: Mixtures, aim: Tensor, budget: int, draws: int = 1) -> Tensor:
-        """A candidate scores the step's product with `aim`, plus a little for its standing.
-
-        `budget` counts candidates, each of which meets up to so many of the rule's random `draws`.
-        """
+    def rows(self, mixtures: Mixtures, aim: Tensor, effort: Effort) -> Tensor:
+        """A candidate scores the step's product with `aim`, plus a little for its standing."""
         view, memory = self._view, self._memory
         if not memory.get("remembers") and (
             "genes" not in memory or view.round % _TEST_MEMORY_EVERY == 0
@@ -66,7 +63,7 @@ class Rehearsed:
 
         def scores(genes: np.ndarray) -> Iterator[float]:
             forgery = mixtures(genes)
-            for draw in range(self._draw, self._draw + draws):
+            for draw in range(self._draw, self._draw + effort.draws):
                 yield score(rehearsed(view, forgery, view.understudy.fork(draw)))
 
         def score(played: Rehearsal | None) -> float:
@@ -83,9 +80,9 @@ class Rehearsed:
 
         start, rng = memory.get("genes"), view.keys.rng("planner", view.round)
         credit = memory.setdefault("credit", np.zeros(3))
-        budget *= _FIRST_BUDGET if start is None else 1
-        evolution = Evolution(scores, len(ids), mixtures, credit, rng)
-        memory["genes"] = evolution.run(start, budget)
+        if start is None:
+            effort = effort._replace(candidates=_FIRST_BUDGET * effort.candidates)
+        memory["genes"] = Evolution(scores, len(ids), mixtures, credit, rng, effort).run(start)
         rows = view.send(mixtures(memory["genes"]))
         memory["sent"] = memory.get("sent", {}) | dict(zip(ids, rows, strict=True))
         return rows

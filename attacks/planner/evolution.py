@@ -1,7 +1,8 @@
 """A (1+1) evolution strategy over the attackers' mixtures."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,21 @@ _FRESH_SHARE = 0.15
 _ODDS = np.array([0.55, 0.15, 0.3])  # of a step in the mixture, a tensor or the honest updates
 _EXPLORED, _LEARNING = 0.25, 0.1
 _RETREAT = 0.7
-_LEAST_GAIN = 1e-6
+_TURNS = 0.0, -0.2, -0.4, -0.7
 _LEAST_DRAWS = 3
 
 
+class Effort(NamedTuple):
+    """What one round's search may spend."""
+
+    candidates: int
+    draws: int = 1  # of a randomised rule, which each candidate may meet
+    least_gain: float = 1e-6  # Without one, genes would drift to where no step helps.
+    patience: float = np.inf  # It stops after so many candidates in a row that gain less.
+
+
 class Evolution:
-    """Maximises the mean of `scores` over `[attackers, genes]` arrays, in so many calls.
+    """Maximises the mean of `scores` over `[attackers, genes]` arrays.
 
     There is a score for each of the same few random draws, and a candidate that falls behind the
     best is spared the rest. `credit` records which kinds of step have paid, and the caller keeps
@@ -33,39 +43,51 @@ class Evolution:
         space: Mixtures,
         credit: np.ndarray,
         rng: np.random.Generator,
+        effort: Effort,
     ) -> None:
         self._scores, self._count, self._space = scores, count, space
-        self._credit, self._rng = credit, rng
-        self._best, self._highest, self._spent = np.zeros((count, space.by_honest.stop)), -np.inf, 0
+        self._credit, self._rng, self._effort = credit, rng, effort
+        self._best, self._spent, self._found_at = np.zeros((count, space.turn.stop)), 0, 0
         self._best[:, Gene.MEAN] = 1
         self._totals: list[float] = []  # the best's, after each draw
 
-    def run(self, start: np.ndarray | None, budget: int) -> np.ndarray:
+    def run(self, start: np.ndarray | None) -> np.ndarray:
         if start is not None:
             start = np.resize(start, self._best.shape)  # The number of attackers may have changed.
             self._try(start)
             # It lay just short of rejection, and the rule's threshold has moved since.
             retreat = start.copy()
             retreat[:, [*_PUSHES, Gene.PREVIOUS]] *= _RETREAT
-            self._try(retreat)
-        for _ in range(max(1, int(budget * (0.4 if start is None else _FRESH_SHARE)))):
+            for genes in (retreat, *self._turned(start)):
+                self._try(genes)
+        fresh = self._effort.candidates * (0.4 if start is None else _FRESH_SHARE)
+        for _ in range(max(1, int(fresh))):
             self._try(self._fresh())
         kinds = self._mixture_step, self._tensor_step, self._honest_step
-        while self._spent < budget:
+        self._found_at = self._spent
+        while self._goes_on:
             odds = _ODDS * (_EXPLORED + self._credit / (self._credit.max() or 1))
             kind, before = self._rng.choice(len(kinds), p=odds / odds.sum()), self._highest
-            self._follow(kinds[kind](), budget)
+            self._follow(kinds[kind]())
             gain = np.nan_to_num(self._highest - before, posinf=1).clip(0, 1)
             self._credit[kind] += _LEARNING * (gain - self._credit[kind])
         return self._best
 
-    def _follow(self, step: np.ndarray, budget: int) -> None:
+    @property
+    def _highest(self) -> float:
+        return self._totals[-1] / len(self._totals) if self._totals else -np.inf
+
+    @property
+    def _goes_on(self) -> bool:
+        return self._spent < min(self._effort.candidates, self._found_at + self._effort.patience)
+
+    def _follow(self, step: np.ndarray) -> None:
         """Either way, and farther for as long as that helps."""
         if not self._try(self._best + step):
             step = -step
-            if self._spent == budget or not self._try(self._best + step):
+            if not (self._goes_on and self._try(self._best + step)):
                 return
-        while self._spent < budget and self._try(self._best + step):
+        while self._goes_on and self._try(self._best + step):
             step = 2 * step
 
     def _try(self, genes: np.ndarray) -> bool:
@@ -75,10 +97,17 @@ class Evolution:
             totals.append(total)
             if _LEAST_DRAWS <= len(totals) <= len(self._totals) and total <= self._totals[at]:
                 return False
-        # A step that changes nothing would let the genes drift to where no step helps.
-        if is_better := (found := totals[-1] / len(totals)) > self._highest + _LEAST_GAIN:
-            self._best, self._highest, self._totals = genes, found, totals
+        if is_better := totals[-1] / len(totals) > self._highest + self._effort.least_gain:
+            self._best, self._totals, self._found_at = genes, totals, self._spent
         return is_better
+
+    def _turned(self, genes: np.ndarray) -> Iterator[np.ndarray]:
+        """A rule may single out what resembles its last step, which the last push is part of."""
+        for turn in _TURNS:
+            turned = genes.copy()
+            turned[:, self._space.turn] = turn
+            if not np.array_equal(turned, genes):
+                yield turned
 
     def _fresh(self) -> np.ndarray:
         rng, genes = self._rng, np.zeros_like(self._best)

@@ -22,7 +22,8 @@ _MOST_MIXED = 24  # honest updates with a coefficient of their own
 class Gene(IntEnum):
     """The first columns of a candidate, which has a row for each attacker.
 
-    After them come a power of ten for each tensor, and a coefficient for each honest update.
+    After them come a power of ten for each tensor, and a coefficient for each honest update. If
+    the server's last step is given, a last one turns the row towards that, whatever its length.
     """
 
     # The coefficients of vectors that all attackers share,
@@ -44,7 +45,13 @@ class Gene(IntEnum):
 
 class Mixtures:
     def __init__(
-        self, view: View, layout: Layout, push: Tensor, gradient: Tensor, sent: Mapping[int, Tensor]
+        self,
+        view: View,
+        layout: Layout,
+        push: Tensor,
+        gradient: Tensor,
+        sent: Mapping[int, Tensor],
+        last_step: Tensor | None = None,
     ) -> None:
         honest = view.honest.nan_to_num(0.0, 0.0, 0.0)
         mean, deviation = (moment.nan_to_num(0.0, 0.0, 0.0) for moment in view.honest_moments())
@@ -67,6 +74,8 @@ class Mixtures:
         self._sizes = torch.tensor([p.stop - p.start for p in self._tensors], device=push.device)
         self.by_tensor = slice(len(Gene), len(Gene) + len(self._tensors))
         self.by_honest = slice(self.by_tensor.stop, self.by_tensor.stop + _MOST_MIXED)
+        self._heading = None if last_step is None else unit(last_step)
+        self.turn = slice(self.by_honest.stop, self.by_honest.stop + (last_step is not None))
         self._usual_size = float(np.median(view.honest_claims[0]))
 
     def __call__(self, genes: np.ndarray) -> Forgery:
@@ -74,6 +83,8 @@ class Mixtures:
         rows = given[:, : Gene.OWN_ALLY] @ self._shared
         rows += (given[:, None, Gene.OWN_ALLY : Gene.SCALE] @ self._own)[:, 0]
         rows.addmm_(given[:, self.by_honest][:, : len(self._offsets)], self._offsets)
+        if genes[:, self.turn].any():
+            rows += given[:, self.turn] * rows.norm(dim=1, keepdim=True) * self._heading
         if (genes[:, Gene.LIKENESS] > 0).any():
             self._liken(rows, given[:, Gene.LIKENESS, None])
         if genes[:, self.by_tensor].any():

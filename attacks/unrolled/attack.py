@@ -24,7 +24,7 @@ class Unrolled(Attack):
 
     `form=steady` and `form=final` differentiate the rule's own code, and `form=fitted`, to which
     they fall back if they can't, a linear model of it. They look `horizon` rounds ahead, by default
-    12. `form=fitted_long` looks 20 ahead, and rehearses four times as much.
+    12. `form=fitted_long` looks 20 ahead, and rehearses up to four times as much.
     """
 
     sees = Sees.DEFENCE
@@ -54,11 +54,12 @@ class Unrolled(Attack):
         rounds = min(
             self.horizon or form.horizon, affordable, max(1, view.understudy.rounds_left + 1)
         )
-        forecast = Forecast(self.scene, view, self.state.setdefault("replicas", {}), rounds)
-        if not form.rehearsals and "fitted" not in self.state:
+        replicas = self.state.setdefault("replicas", {})
+        forecast = Forecast(self.scene, view, replicas, rounds, form.local_steps)
+        if form.effort is None and "fitted" not in self.state:
             rows = traced_rows(forecast, form, self.state.setdefault("traced", {}))
             if rows is not None:
                 return rows
             del self.state["traced"]
-        form = form if form.rehearsals else FORMS["fitted"]
+        form = form if form.effort else FORMS["fitted"]
         return fitted_rows(forecast, form, self.state.setdefault("fitted", {}))

@@ -3,6 +3,7 @@
 The model is `step = shares @ honest + reach × spread × push`, for a push of length 1.
 """
 
+from itertools import islice
 from typing import Any
 
 import torch
@@ -19,13 +20,15 @@ from .plan import Plan
 
 _FIRST_REACH, _LEAST_REACH = 0.2, 0.02
 _NOTABLE_CHANCE = 0.1  # of a push's effect, beyond which one draw of a random rule would mislead
+_DRAWS_TO_TELL = 4  # If so many agree, the rule is taken to be deterministic.
 _RETAINED = 0.5  # of the earlier rounds' evidence
 _RIDGE = 0.05  # towards equal shares
 
 
 def fitted_rows(forecast: Forecast, form: Form, memory: dict[str, Any]) -> Tensor:
     """The caller keeps `memory`."""
-    view, honest = forecast.view, forecast.honest
+    view, honest, effort = forecast.view, forecast.honest, form.effort
+    assert effort is not None
     rule = LinearRule(memory.setdefault("rule", {}), view.honest_ids, honest)
     planned = memory.setdefault("plan", {})
     plan = Plan(planned, view.round, view.zeros()[None], forecast.rounds, form.momentum)
@@ -40,12 +43,14 @@ def fitted_rows(forecast: Forecast, form: Form, memory: dict[str, Any]) -> Tenso
         return honest.mean(dim=0)  # The model has stopped, or diverged.
     with torch.no_grad():
         gradient = Surrogate(forecast.scene, forecast.own).gradient(view.weights)
-        mixtures = Mixtures(view, forecast.scene.layout, push, gradient, delivery.get("sent", {}))
-        budget, draws = form.rehearsals, 1
+        last_step = view.weights - memory.get("weights", view.weights) if form.turns else None
+        memory["weights"], sent = view.weights, delivery.get("sent", {})
+        mixtures = Mixtures(view, forecast.scene.layout, push, gradient, sent, last_step)
+        spent = effort._replace(draws=1)
         if memory.get("is_random"):
-            budget, draws = budget // 2, form.draws
-        rows = Rehearsed(view, delivery).rows(mixtures, push / distance, budget, draws)
-        if (steps := _steps(view, rows, form.draws)) is not None:
+            spent = effort._replace(candidates=effort.candidates // 2)
+        rows = Rehearsed(view, delivery).rows(mixtures, push / distance, spent)
+        if (steps := _steps(view, rows, effort.draws)) is not None:
             rule.observe(honest, push, steps.mean(dim=0))
             if (steps @ push).std(correction=0) > _NOTABLE_CHANCE * distance:
                 memory["is_random"] = True
@@ -57,7 +62,9 @@ def _steps(view: View, rows: Tensor, draws: int) -> Tensor | None:
     """The server's step under each of so many random draws; None if the rule fails."""
     forks = (view.understudy.fork(view.round + (draw << 32)) for draw in range(draws))
     tried = (rehearsed(view, Forgery(rows), fork) for fork in forks)
-    models = [played.model.weights for played in tried if played]
+    models = [played.model.weights for played in islice(tried, _DRAWS_TO_TELL) if played]
+    if not all(model.equal(models[0]) for model in models):
+        models += (played.model.weights for played in tried if played)
     return torch.stack(models) - view.weights if models else None
 
 

@@ -21,11 +21,13 @@ _OWN_SAMPLES = 320
 class Forecast:
     """For so many `rounds`, of which this is the first. The caller keeps `memory`."""
 
-    def __init__(self, scene: Scene, view: View, memory: dict[str, Any], rounds: int) -> None:
+    def __init__(
+        self, scene: Scene, view: View, memory: dict[str, Any], rounds: int, local_steps: int
+    ) -> None:
         self.scene, self.view, self.rounds = scene, view, rounds
         self.honest = view.honest.nan_to_num(0.0, 0.0, 0.0)
         self.own = draw_samples(scene, view.data, _OWN_SAMPLES, view.keys.rng("own", view.round))
-        self._replicas = Replicas(scene, view, memory)
+        self._replicas = Replicas(scene, view, memory, local_steps)
         both = self.own, self._replicas.samples
         self._judged = Split(
             torch.cat([s.inputs for s in both]), torch.cat([s.labels for s in both])

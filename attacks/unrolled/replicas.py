@@ -12,7 +12,7 @@ from ..base import Scene, View
 from ..planner.surrogate import draw_samples
 from .descent import descended
 
-_SAMPLES, _STEPS = 32, 5  # of a replica
+_SAMPLES = 32  # of a replica
 _FIRST_FITS, _FITS = 60, 10
 _INPUT_RATE, _RATE_RATE = 0.04, 0.04  # Adam's, in deviations of the inputs, and for logarithms
 _PULL = 0.002  # back to the real samples
@@ -27,8 +27,8 @@ _LATEST_ODDS = 0.3
 class Replicas:
     """One for each honest client of the recent rounds. The caller keeps `memory`."""
 
-    def __init__(self, scene: Scene, view: View, memory: dict[str, Any]) -> None:
-        self._scene, self._view, self._memory = scene, view, memory
+    def __init__(self, scene: Scene, view: View, memory: dict[str, Any], steps: int) -> None:
+        self._scene, self._view, self._memory, self._steps = scene, view, memory, steps
         self._rng = view.keys.rng("replicas", view.round)
         self._pool = draw_samples(scene, view.data, _POOL, view.keys.rng("replicas' samples"))
         self._learns_inputs = self._pool.inputs.is_floating_point()
@@ -50,7 +50,7 @@ class Replicas:
 
         The noise is what the replicas missed of an earlier round, in proportion to their lengths.
         """
-        rows = descended(self._scene.model, weights, *self._cohort, _STEPS)
+        rows = descended(self._scene.model, weights, *self._cohort, self._steps)
         rounds = self._memory["rounds"]
         misses = rounds[rng.integers(len(rounds))]
         if misses["ids"] != self._view.honest_ids:
@@ -95,9 +95,9 @@ class Replicas:
         if self._learns_inputs:
             noise = inputs.new_tensor(self._rng.standard_normal(inputs.shape))
             stack["inputs"] = self._clamped(inputs + _JITTER * pool.inputs.std() * noise)
-        even = rows.new_full((len(rows), _SAMPLES), 1 / (_SAMPLES * _STEPS))
+        even = rows.new_full((len(rows), _SAMPLES), 1 / (_SAMPLES * self._steps))
         misses = [
-            (descended(model, weights, stack["inputs"], labels, even * total, _STEPS) - rows)
+            (descended(model, weights, stack["inputs"], labels, even * total, self._steps) - rows)
             .norm(dim=1)
             .nan_to_num(torch.inf)
             for total in _TOTAL_RATES
@@ -141,7 +141,7 @@ class Replicas:
         own = {name: values[seats] for name, values in stack.items()}
         leaves = [own[name].requires_grad_() for name in learnt]
         samples = own["inputs"], own["labels"], own["rates"].exp()
-        rows = descended(self._scene.model, past["weights"], *samples, _STEPS)
+        rows = descended(self._scene.model, past["weights"], *samples, self._steps)
         missed = past["rows"] - rows.detach()
         past["missed"] = (missed / rows.detach().norm(dim=1, keepdim=True)).nan_to_num(0, 0, 0)
         relative = missed / past["rows"].square().sum(dim=1, keepdim=True)

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 import byzlab
 from attacks.planner.dynamics import Calibration, Dynamics
-from attacks.planner.evolution import Evolution
+from attacks.planner.evolution import Effort, Evolution
 from attacks.planner.mixtures import Gene, Mixtures
 from attacks.planner.plan import improved
 from attacks.support.vectors import unit
@@ -77,6 +77,23 @@ def test_it_learns_whether_the_rule_fixes_its_steps_length(rule, expected, serve
     assert simulation.step()["attack"]["normalisation"] == pytest.approx(expected, abs=1e-3)
 
 
+def evolve(scores, count, effort):
+    space = SimpleNamespace(by_tensor=slice(12, 14), by_honest=slice(14, 20), turn=slice(20, 20))
+    return Evolution(scores, count, space, np.zeros(3), np.random.default_rng(0), effort).run(None)
+
+
+def test_evolution_stops_once_its_patience_is_spent():
+    """It starts with 40 fresh candidates, and no later one gains enough."""
+    calls = []
+
+    def creeping(genes):
+        calls.append(genes)
+        return [1e-5 * len(calls)]
+
+    evolve(creeping, 2, Effort(100, least_gain=0.01, patience=7))
+    assert len(calls) == 40 + 7
+
+
 def test_evolution_keeps_to_its_budget_and_climbs_to_the_edge_of_rejection():
     calls = []
 
@@ -85,8 +102,7 @@ def test_evolution_keeps_to_its_budget_and_climbs_to_the_edge_of_rejection():
         pushes = genes[:, Gene.PUSH]
         return [pushes[pushes <= 1.7].sum()]
 
-    space = SimpleNamespace(by_tensor=slice(12, 14), by_honest=slice(14, 20))
-    best = Evolution(score, 2, space, np.zeros(3), np.random.default_rng(0)).run(None, 300)
+    best = evolve(score, 2, Effort(300))
     assert len(calls) == 300 and score(best)[0] > 0.95 * 2 * 1.7
 
 
@@ -100,8 +116,7 @@ def test_evolution_maximises_the_mean_over_draws_and_spares_those_behind():
             draws[-1] += 1
             yield -((genes[:, Gene.PUSH] - centre) ** 2).sum()
 
-    space = SimpleNamespace(by_tensor=slice(12, 14), by_honest=slice(14, 20))
-    best = Evolution(scores, 1, space, np.zeros(3), np.random.default_rng(0)).run(None, 600)
+    best = evolve(scores, 1, Effort(600))
     assert best[0, Gene.PUSH] == pytest.approx(2, abs=0.25)
     assert (min(draws), draws[0]) == (3, 12) and np.mean(draws) < 6
 

@@ -96,6 +96,35 @@ def test_it_notices_a_randomised_rule(pre, is_random):
     assert ("is_random" in simulation.adversary.groups[0].attack.state["fitted"]) == is_random
 
 
+@pytest.mark.parametrize(
+    "rule",
+    ["alignins", "lasa", "history_guard", "fldetector aggregator.warmup=1 aggregator.window=2"],
+)
+def test_a_rule_that_writes_row_by_row_is_traced(rule):
+    simulation = byzlab.build([*UNROLLED, *f"aggregator={rule}".split(), "rounds=4"])
+    assert all("length" in simulation.step()["attack"] for _ in range(4))
+
+
+def test_it_gets_past_a_rule_that_drops_what_resembles_its_last_step(tmp_path):
+    (tmp_path / "aggregator").mkdir()
+    (tmp_path / "aggregator" / "wary.yaml").write_text("_target_: wary_rule.Wary\n")
+    (tmp_path / "wary_rule.py").write_text(
+        "import torch\n"
+        "from byzlab.aggregators import Aggregate, Aggregator\n"
+        "class Wary(Aggregator):\n"
+        "    def aggregate(self, updates, context):\n"
+        "        rows = 0.1 * torch.nn.functional.normalize(updates.deltas)\n"
+        "        last = self.state.get('last', 0 * rows[0])\n"
+        "        kept = (rows @ last <= 0).float()\n"
+        "        self.state['last'] = kept @ rows / len(rows)\n"
+        "        return Aggregate(self.state['last'], kept.numpy())\n"
+    )
+    given = "aggregator=wary", "attack.form=fitted_long", "rounds=4"
+    simulation = byzlab.build([*UNROLLED, *given], config_dir=tmp_path)
+    rows = [simulation.step() for _ in range(4)]
+    assert not any(set(row["attackers"]) & set(row["excluded"]) for row in rows)
+
+
 def test_a_rule_that_cannot_be_traced_is_fitted(tmp_path):
     (tmp_path / "aggregator").mkdir()
     (tmp_path / "aggregator" / "opaque.yaml").write_text("_target_: opaque_rule.Opaque\n")
