@@ -4,6 +4,7 @@ import torch
 from torch.testing import assert_close
 
 import byzlab
+from aggregators import Aggregate, Aggregator
 from attacks.unrolled import descent
 from attacks.unrolled.fitted import LinearRule
 from attacks.unrolled.forecast import spread_of
@@ -105,37 +106,33 @@ def test_a_rule_that_writes_row_by_row_is_traced(rule):
     assert all("length" in simulation.step()["attack"] for _ in range(4))
 
 
-def test_it_gets_past_a_rule_that_drops_what_resembles_its_last_step(tmp_path):
-    (tmp_path / "aggregator").mkdir()
-    (tmp_path / "aggregator" / "wary.yaml").write_text("_target_: wary_rule.Wary\n")
-    (tmp_path / "wary_rule.py").write_text(
-        "import torch\n"
-        "from byzlab.aggregators import Aggregate, Aggregator\n"
-        "class Wary(Aggregator):\n"
-        "    def aggregate(self, updates, context):\n"
-        "        rows = 0.1 * torch.nn.functional.normalize(updates.deltas)\n"
-        "        last = self.state.get('last', 0 * rows[0])\n"
-        "        kept = (rows @ last <= 0).float()\n"
-        "        self.state['last'] = kept @ rows / len(rows)\n"
-        "        return Aggregate(self.state['last'], kept.numpy())\n"
-    )
-    given = "aggregator=wary", "attack.form=fitted_long", "rounds=4"
-    simulation = byzlab.build([*UNROLLED, *given], config_dir=tmp_path)
+class Wary(Aggregator):
+    def aggregate(self, updates, context):
+        rows = 0.1 * torch.nn.functional.normalize(updates.deltas)
+        kept = (rows @ self.state.get("last", 0 * rows[0]) <= 0).float()
+        self.state["last"] = kept @ rows / len(rows)
+        return Aggregate(self.state["last"], kept.numpy())
+
+
+class Opaque(Aggregator):
+    def aggregate(self, updates, context):
+        assert not updates.deltas.requires_grad, "plain rows only"
+        return updates.deltas.median(dim=0).values
+
+
+def against(rule, *more):
+    given = "aggregator=median", f"aggregator._target_={__name__}.{rule}"
+    return byzlab.build([*UNROLLED, *given, *more])
+
+
+def test_it_gets_past_a_rule_that_drops_what_resembles_its_last_step():
+    simulation = against("Wary", "attack.form=fitted_long", "rounds=4")
     rows = [simulation.step() for _ in range(4)]
     assert not any(set(row["attackers"]) & set(row["excluded"]) for row in rows)
 
 
-def test_a_rule_that_cannot_be_traced_is_fitted(tmp_path):
-    (tmp_path / "aggregator").mkdir()
-    (tmp_path / "aggregator" / "opaque.yaml").write_text("_target_: opaque_rule.Opaque\n")
-    (tmp_path / "opaque_rule.py").write_text(
-        "from byzlab.aggregators import Aggregator\n"
-        "class Opaque(Aggregator):\n"
-        "    def aggregate(self, updates, context):\n"
-        "        assert not updates.deltas.requires_grad, 'plain rows only'\n"
-        "        return updates.deltas.median(dim=0).values\n"
-    )
-    simulation = byzlab.build([*UNROLLED, "aggregator=opaque"], config_dir=tmp_path)
+def test_a_rule_that_cannot_be_traced_is_fitted():
+    simulation = against("Opaque")
     first, second = (simulation.step()["attack"] for _ in range(2))
     assert "plain rows only" in first["untraceable"]
     assert "reach" in second and "untraceable" not in second and "defence_error" not in first
