@@ -40,5 +40,5 @@ class Robustness(Measure):
 def coefficient(delta: Tensor, honest: list[Tensor]) -> float:
     """The squared distance from the honest mean, over the honest rows' mean squared distance."""
     mean = sum((row.double() for row in honest[1:]), honest[0].double()) / len(honest)
-    variance = sum(float((row - mean).square().sum()) for row in honest) / len(honest)
+    variance = float(sum((row - mean).square().sum() for row in honest)) / len(honest)
     return float((delta - mean).square().sum()) / variance if variance else np.nan
