@@ -89,7 +89,12 @@ def test_lazy_data_gives_what_held_data_gives(more, run):
 
 @pytest.mark.parametrize(
     "more",
-    ["engine=loop", "engine=batched", "engine=compiled", "attack=planner num_byzantine=1"],
+    [
+        "engine=loop",
+        "engine=batched",
+        "engine=compiled",
+        "attack=planner num_byzantine=1 aggregator=median",
+    ],
 )
 def test_a_dataset_is_read_by_the_thread_that_made_it(more, run, set_threads):
     set_threads(2)
