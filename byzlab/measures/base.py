@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from torch import nn
 
 from byzlab.config.composition import Config
@@ -50,6 +51,10 @@ class RunView(Lent):
             raise InputError("personal models stay with the workers: set transport=in_process")
         own = self.population.personal_model(client, self.server.model)
         return self.workload.whole().function().module_of(own)
+
+    def honest_rows(self, report: RoundReport) -> np.ndarray:
+        """For each of a round's updates, whether its client did not attack in that round."""
+        return ~np.isin(report.updates.ids, list(self.adversary.attackers_in(report.round)))
 
     @property
     def is_in_process(self) -> bool:

@@ -27,9 +27,8 @@ class Robustness(Measure):
     def after_round(self, report: RoundReport) -> Fields:
         if report.outcome is None:
             return {}
-        updates, attackers = report.updates, list(self.run.adversary.attackers_in(report.round))
-        is_honest = ~np.isin(updates.ids, attackers) & updates.well_formed()
-        rows = [updates.deltas[row] for row in np.flatnonzero(is_honest)]
+        is_honest = self.run.honest_rows(report) & report.updates.well_formed()
+        rows = [report.updates.deltas[row] for row in np.flatnonzero(is_honest)]
         found = coefficient(report.outcome.delta, rows) if rows else np.nan
         return {FIELD: found} if np.isfinite(found) else {}
 

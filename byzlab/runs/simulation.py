@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import numpy as np
-
 from byzlab.core.attributes import Attributes
 from byzlab.core.doubles import Double, set_apart
 from byzlab.core.snapshots import snapshot, without_copying
@@ -232,8 +230,7 @@ class Simulation(RunView):
             return False
         if report.outcome is not None and not report.outcome.dropped:
             return False
-        attackers = list(self.adversary.attackers_in(report.round))
-        is_honest = ~np.isin(report.updates.ids, attackers)
+        is_honest = self.honest_rows(report)
         return bool(is_honest.any() and not report.updates.well_formed()[is_honest].any())
 
 
