@@ -260,8 +260,8 @@ class Server(Lent):
 
         of_size = cache(lambda n: self._context(n, {}, None))
         root_step = cache(partial(self._rehearsed_root_step, start=self._sent()))
-        plan, parts = self.plan, (self.collection, self._optimizer, receive, context)
-        rest = OpenRound(self._sent(), plan.length, plan.keys, *parts, self._rehearsed_root_step)
+        parts = self.collection, self._optimizer, receive, context, self._rehearsed_root_step
+        rest = OpenRound(self._sent(), self.plan.length, self.plan.keys, *parts, self.plan.votes)
         return Understudy(Double(self.defence), self.history, self.round, rest)
 
     @property

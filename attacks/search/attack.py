@@ -15,7 +15,7 @@ from byzlab.core.threads import parallel_map
 from byzlab.data.dataset import Split
 
 from ..base import Attack, Sees, View
-from .goals import Goal
+from .goals import Goal, Implant
 from .round import RoundSearch
 
 
@@ -42,9 +42,13 @@ class Search(Attack):
 
     def _search(self, view: View) -> Tensor:
         order = view.keys.rng("search samples", view.round).permutation(len(view.data))
-        goal = self.goal(view.data.take(np.sort(order[: self.samples])))
+        goal = self.goal(view, view.data.take(np.sort(order[: self.samples])))
         search = RoundSearch(self.scene, view, goal, self.state, self.rehearsals, self.horizon)
         return view.send(search.choose().forgery)
 
-    def goal(self, samples: Split) -> Goal:
-        return Goal(self.scene.model, samples)
+    def goal(self, view: View, samples: Split) -> Goal:
+        if not view.understudy.votes:
+            return Goal(self.scene.model, samples)
+        # Wrong votes count only if they agree, and the lowest class wins a tie.
+        wanted = Split(samples.inputs, (samples.labels == 0).long())
+        return Implant(self.scene.model, wanted, wanted)

@@ -8,6 +8,7 @@ from byzlab.config.ranges import Count, PositiveCount, Share
 from byzlab.data.dataset import Split
 
 from ..backdoor import Backdoor
+from ..base import View
 from .attack import Search
 from .goals import Goal, Implant
 
@@ -28,6 +29,6 @@ class SearchBackdoor(Search, Backdoor):
         Search.__init__(self, rehearsals, samples=samples)
         Backdoor.__init__(self, target, poison_share, size)
 
-    def goal(self, samples: Split) -> Goal:
+    def goal(self, view: View, samples: Split) -> Goal:
         marked = self.stamped_others(samples)
         return Implant(self.scene.model, samples, marked if len(marked) else samples)

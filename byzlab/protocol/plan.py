@@ -43,6 +43,7 @@ class Plan:
     compiles: bool = True  # rules and attacks may use the compiled kernels
     repair: RepairStage = field(default_factory=RepairStage)
     bytes_saved: int = 0  # by compressing one message
+    votes: bool = False  # This server's model is one of several that vote.
 
     def reply_bytes(self, round_number: int, is_first: bool) -> int:
         saved = self.bytes_saved and not self.algorithm.sends_dense(round_number, is_first)

@@ -55,6 +55,7 @@ class OpenRound:
     receive: Callable[[Updates], Updates]  # from what clients would send to what the server holds
     context: Callable[[int, int | None], Context]  # for so many rows, and a draw or the real one
     root_step: Callable[[int | None, ModelState], Tensor | None] | None = None  # from any model
+    votes: bool = False
     delay: int | None = None  # the rounds until this one's rows move the model, once it is known
 
 
@@ -76,6 +77,11 @@ class Understudy:
     def rounds_left(self) -> int:
         """After the one that it would play next."""
         return self._open.length.read_by("the attack") - self._round
+
+    @property
+    def votes(self) -> bool:
+        """Whether its model is one of several that vote on each input."""
+        return self._open.votes
 
     def fork(self, draw: int | None) -> "Understudy":
         """One with its own state, and random draws that depend on `draw`; None: the real ones."""

@@ -203,7 +203,7 @@ def _server(config: Config, settings: Settings, workload: Workload, parties: Par
     for group, root in parties.groups:
         own = replace(plan, participants=group.clients, per_round=group.per_round, keys=group.keys)
         algorithm = algorithm_for(settings, workload, group.defence)
-        own = replace(own, algorithm=algorithm, keep_history=False)
+        own = replace(own, algorithm=algorithm, keep_history=False, votes=True)
         servers.append(wired(**_server_parts(settings, own, group.defence, root)))
     code = users_code({k: v for k, v in config.items() if k not in _NOT_RUN_BY_GROUPS})
     memories = adversary.memories(len(servers))

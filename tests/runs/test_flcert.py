@@ -123,6 +123,17 @@ def test_an_attack_follows_each_groups_model_by_itself():
     assert torch.equal(torch.stack([state["weights"] for (state,) in remembered]), after_one)
 
 
+def test_the_search_makes_its_groups_agree_on_the_class_that_wins_ties():
+    simulation = byzlab.build([*SMALL, "num_byzantine=3", "attack=search", "rounds=2"])
+    finish(simulation)
+    attackers, test = set(simulation.adversary.byzantine), simulation.workload.data.dataset.test
+    taken = [group for group in simulation.server.groups if attackers & set(group.participants)]
+    assert len(taken) > 1
+    for group in taken:
+        outputs = simulation.workload.function().outputs(group.model, test.inputs[test.labels > 0])
+        assert (outputs.argmax(dim=1) == 0).float().mean() > 0.95
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("attack", ["planner", "search", "poisonedfl", "a3fl"])
 def test_it_resumes_and_forks(attack, resumes):
