@@ -35,7 +35,7 @@ from byzlab.protocol.probe import Probe, capped
 from byzlab.protocol.root_work import root_instruction
 from byzlab.protocol.schedules import Schedule
 from byzlab.protocol.understudy import OpenRound, Understudy
-from byzlab.protocol.validation import ask_validators
+from byzlab.protocol.validation import ask_validators, undeclared
 from byzlab.selection.base import Selector
 
 if TYPE_CHECKING:
@@ -360,7 +360,7 @@ class Server(Lent):
     def _context(self, n: int, log: dict[str, Any], root_delta: Tensor | None) -> Context:
         # A rehearsal's questions cost the clients nothing.
         probe = replace(self._probe(), meter=self._meter if log is self._log else CostMeter())
-        validate = partial(ask_validators, probe)
+        validate = partial(ask_validators, probe) if self.defence.needs.asks_clients else undeclared
         context = self._context_at(self._sent(), n, log)
         return replace(context, validate=validate, root_delta=root_delta)
 

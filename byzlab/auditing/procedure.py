@@ -1,7 +1,8 @@
 """How a defence is examined, in an audit and on a board alike.
 
 1. `clean`: the defence runs with no attack.
-2. `worst_case`: each attack runs on the first seed, and the strongest then on every seed.
+2. `worst_case`: each attack runs on the first seed, and the strongest then on every seed. If the
+   defence has clients validate models, the attackers then lie in that role too.
 3. `breakdown_point`: bisection over the number of attackers.
 4. `backdoors`: as the second step, but by success among those that leave the model useful.
 
@@ -28,6 +29,8 @@ LEVELS = ("OWN_DATA", "COLLUDERS", "ALL_UPDATES", "DEFENCE")
 _CONFIRMED_BY_LEVEL = _CONFIRMED_BACKDOORS = 2
 _CLOSE = 0.06  # of the clean score: an adaptive attack that near the worst case is confirmed too
 _HOPELESS = 0.25  # and a long shot that far from it is not
+# One may pass for an honest report, and the other outweighs them all.
+_VALIDATORS_LIES = "+attack.validation_shift=1", "+attack.validation_shift=30"
 _USEFUL = 0.8  # of the clean score: a ruined model gives the target for any input
 
 
@@ -102,6 +105,8 @@ class Examination:
             hopeful = [finding.attack for finding in tried if finding.merit < within]
             confirmed += yield from self.findings("confirming long shots", hopeful, seeds)
             screened = _worst_first([*screened, *(f for f in tried if f.attack not in hopeful)])
+        if lineup.is_thorough and holds() and self.setup.asks_clients:
+            confirmed += yield from self._as_validators(_worst_first(confirmed)[0].attack)
         return Ranking(screened, _worst_first(confirmed))
 
     def worst_node(self, ranking: Ranking) -> Plan[Finding | None]:
@@ -205,6 +210,13 @@ class Examination:
             runs = yield [Job(self.setup, *pair, self.label + stage) for pair in wanted]
             self.attempted.update(zip(wanted, runs, strict=True))
         return [[self.attempted[attack, seed] for seed in seeds] for attack in attacks]
+
+    def _as_validators(self, strongest: Lines) -> Plan[list[Finding]]:
+        """That attack and the planner again, with attackers who also lie about others' updates."""
+        lying = [(*attack, lie) for attack in (strongest, PLANNER) for lie in _VALIDATORS_LIES]
+        tried = yield from self.findings("lying as validators", lying, self.setup.seeds[:1])
+        leaders = [finding.attack for finding in tried[:_CONFIRMED_BY_LEVEL]]
+        return (yield from self.findings("confirming the lies", leaders, self.setup.seeds))
 
     def _leaders(self, screened: list[Finding]) -> list[Finding]:
         if not self.lineup.is_thorough:

@@ -121,6 +121,12 @@ class AuditSetup:
     def is_gossip(self) -> bool:
         return is_gossip(self.cell((), self.seeds[0]).config["topology"])
 
+    @property
+    def asks_clients(self) -> bool:
+        """Whether the defence has clients validate models."""
+        with assembled(self.cell((), self.seeds[0]).config) as simulation:
+            return simulation.server.defence.needs.asks_clients
+
     def describe(self) -> str:
         """The federation in words, and then the other overrides that it was given."""
         config = self.cell((), self.seeds[0]).config

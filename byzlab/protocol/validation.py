@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 from torch import Tensor
 
 from byzlab.config.ranges import PositiveCount
 from byzlab.core.layout import ModelState
+from byzlab.errors import InputError
 from byzlab.protocol.costs import SCALAR_BYTES
 from byzlab.protocol.messages import Message, Report, reports
 from byzlab.protocol.pool import column, counts, distinct
@@ -48,3 +50,8 @@ def ask_validators(
     flops = counts(column(answers, "samples", ids)) * plan.forward_flops
     probe.meter.charge(ids, plan.model_bytes, SCALAR_BYTES * plan.num_strata, flops)
     return np.stack([column(answers, name, ids) for name in question.names], axis=1)
+
+
+def undeclared(*_: Any, **__: Any) -> NoReturn:
+    """The privacy account and the audit go by what a rule declares."""
+    raise InputError("a rule that calls context.validate must set asks_clients = True")

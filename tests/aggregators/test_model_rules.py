@@ -175,6 +175,18 @@ def test_a_run_gives_sign_flippers_no_weight(rule, run):
     assert run(*rule, *FLIPS, "rounds=3").summary["attacker_weight_share"] == 0
 
 
+class Undeclared(byzlab.Aggregator):
+    def aggregate(self, updates, context):
+        context.validate(context.weights, updates.ids.tolist(), 1)
+        return updates.deltas.mean(dim=0)
+
+
+def test_a_rule_that_asks_clients_must_declare_it():
+    simulation = byzlab.build(["aggregator=median", f"aggregator._target_={__name__}.Undeclared"])
+    with pytest.raises(InputError, match="must set asks_clients = True"):
+        simulation.step()
+
+
 @pytest.mark.slow
 def test_flshield_asks_workers_as_it_asks_clients_in_process(run):
     pytest.importorskip("grpc")

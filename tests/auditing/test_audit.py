@@ -18,6 +18,7 @@ from byzlab.report.reading import read_runs
 pytestmark = pytest.mark.slow
 
 RULES = '''
+import numpy as np
 import torch
 from byzlab import Aggregator, Attack
 
@@ -43,6 +44,19 @@ class Opaque(Aggregator):
         assert not updates.deltas.requires_grad, "plain rows only"
         return updates.deltas.median(dim=0).values
 
+
+class Credulous(Aggregator):
+    """Takes the row whose model the clients report the least loss for."""
+
+    asks_clients = True
+
+    def aggregate(self, updates, context):
+        ids = updates.ids.tolist()
+        tried = zip(context.weights + updates.deltas, ids)
+        losses = [np.nanmean(context.validate(model, ids, 5, author)) for model, author in tried]
+        return updates.deltas[np.argmin(losses)]
+
+
 class Starved(Aggregator):
     def aggregate(self, updates, context):
         if updates.deltas.abs().max() > 5:
@@ -64,7 +78,7 @@ FEW = [("attack=sign_flip", "attack.scale=100"), ("attack=ipm",), ("attack=backd
 def mine(tmp_path, monkeypatch):
     folder = tmp_path / "my lab"
     for group, name in (
-        *(("aggregator", n) for n in ("BySize", "Brittle", "Starved", "Opaque")),
+        *(("aggregator", n) for n in ("BySize", "Brittle", "Starved", "Opaque", "Credulous")),
         ("attack", "Silent"),
     ):
         (folder / group).mkdir(parents=True, exist_ok=True)
@@ -131,6 +145,18 @@ def test_it_warns_of_a_rule_that_it_cannot_differentiate(audit, monkeypatch, rul
     monkeypatch.setattr(lineup, "unrolled_forms", lambda _: [(*UNROLLED, "attack.horizon=2")])
     found = audit(f"aggregator={rule}", "seed=0", "num_byzantine=1", quick=False)
     assert any("plain rows only" in warning for warning in found.warnings) == is_warned
+
+
+def test_attackers_lie_as_validators_if_the_rule_asks_them(audit, monkeypatch, command):
+    monkeypatch.setattr(lineup, "options", lambda _: ([("attack=sign_flip",)], []))
+    monkeypatch.setattr(lineup, "adaptive_attacks", lambda _: [])
+    found = audit("aggregator=credulous", "seed=0", "rounds=3", "num_clients=5")
+    scores = dict(zip(found.table.attack, found.table.accuracy, strict=True))
+    assert scores["sign_flip"] > 0.6
+    assert scores["sign_flip +attack.validation_shift=30"] < 0.2
+    replayed = command(*shlex.split(found.command)[1:], "results_dir=elsewhere")
+    assert f"{found.worst_accuracy:.2%}" in replayed.stdout
+    assert leads()[0].command == found.command
 
 
 def test_the_oracle_is_unmoved(audit):
