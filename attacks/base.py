@@ -18,7 +18,7 @@ from byzlab.core.randomness import Keys, normal_like
 from byzlab.core.reach import Lent
 from byzlab.core.run_length import RunLength
 from byzlab.core.state import Stateful
-from byzlab.core.tasks import Task
+from byzlab.core.tasks import Instruction, Task
 from byzlab.core.updates import Updates
 from byzlab.data.dataset import Dataset, Split
 from byzlab.data.federated import FederatedData
@@ -59,6 +59,7 @@ class Scene(Lent):
     _train: Callable[[Sequence[Task]], Tensor] = None  # type: ignore[assignment]
     _length: RunLength = field(default_factory=lambda: RunLength(0))
     _repair: Repairing | None = None
+    instruction: Instruction = None  # type: ignore[assignment]  # the run's default
 
     @property
     def rounds(self) -> int:

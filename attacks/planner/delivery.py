@@ -25,6 +25,7 @@ _ENDGAME = 6  # rounds, over which the attackers' standing loses its value
 # The share of an honest update that is kept, and the push's length in honest deviations.
 _LADDER = (1, 0.5), (1, 1), (1, 2), (0.5, 4), (0, 30)
 _RETRY_EVERY = 6
+_NEARLY = 0.8
 
 
 class Rehearsed:
@@ -51,8 +52,13 @@ class Rehearsed:
         growth = 4 * (whole - half).norm() / (whole - opposite).norm()
         return float(1 - growth.nan_to_num(1.0).clamp(0, 1))
 
-    def rows(self, mixtures: Mixtures, aim: Tensor, effort: Effort) -> Tensor:
-        """A candidate scores the step's product with `aim`, plus a little for its standing."""
+    def rows(
+        self, mixtures: Mixtures, aim: Tensor, effort: Effort, quiet: Tensor | None = None
+    ) -> Tensor:
+        """A candidate scores the step's product with `aim`, plus a little for its standing.
+
+        `quiet` is sent if it does nearly as well, since no rehearsal shows a detector that is slow.
+        """
         view, memory = self._view, self._memory
         if not memory.get("remembers") and (
             "genes" not in memory or view.round % _TEST_MEMORY_EVERY == 0
@@ -61,8 +67,7 @@ class Rehearsed:
         worth = _STANDING * memory["remembers"] * min(1, view.understudy.rounds_left / _ENDGAME)
         ids, honest_ids = view.ids, view.honest_ids
 
-        def scores(genes: np.ndarray) -> Iterator[float]:
-            forgery = mixtures(genes)
+        def scores(forgery: Forgery) -> Iterator[float]:
             for draw in range(self._draw, self._draw + effort.draws):
                 yield score(rehearsed(view, forgery, view.understudy.fork(draw)))
 
@@ -83,7 +88,12 @@ class Rehearsed:
         if start is None:
             effort = effort._replace(candidates=_FIRST_BUDGET * effort.candidates)
         memory["genes"] = Evolution(scores, len(ids), mixtures, credit, rng, effort).run(start)
-        rows = view.send(mixtures(memory["genes"]))
+        best = mixtures(memory["genes"])
+        if quiet is not None:
+            rivals = Forgery(view.honest_moments()[0]), Forgery(quiet.repeat(len(ids), 1)), best
+            none, less, most = (sum(scores(forgery)) for forgery in rivals)
+            best = rivals[1] if less - none >= _NEARLY * (most - none) else best
+        rows = view.send(best)
         memory["sent"] = memory.get("sent", {}) | dict(zip(ids, rows, strict=True))
         return rows
 

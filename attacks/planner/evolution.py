@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..base import Forgery
 from .mixtures import Gene, Mixtures
 
 _PUSHES = [Gene.PUSH, Gene.PUSH_IN_BOX, Gene.PUSH_IN_SPAN, Gene.BEST_ALLY]
@@ -29,7 +30,7 @@ class Effort(NamedTuple):
 
 
 class Evolution:
-    """Maximises the mean of `scores` over `[attackers, genes]` arrays.
+    """Maximises the mean of a mixture's `scores` over `[attackers, genes]` arrays.
 
     There is a score for each of the same few random draws, and a candidate that falls behind the
     best is spared the rest. `credit` records which kinds of step have paid, and the caller keeps
@@ -38,7 +39,7 @@ class Evolution:
 
     def __init__(
         self,
-        scores: Callable[[np.ndarray], Iterable[float]],
+        scores: Callable[[Forgery], Iterable[float]],
         count: int,
         space: Mixtures,
         credit: np.ndarray,
@@ -93,7 +94,7 @@ class Evolution:
     def _try(self, genes: np.ndarray) -> bool:
         self._spent += 1
         totals: list[float] = []
-        for at, total in enumerate(accumulate(self._scores(genes))):
+        for at, total in enumerate(accumulate(self._scores(self._space(genes)))):
             totals.append(total)
             if _LEAST_DRAWS <= len(totals) <= len(self._totals) and total <= self._totals[at]:
                 return False

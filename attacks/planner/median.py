@@ -2,15 +2,14 @@
 
 from typing import Annotated, Any
 
-import torch
 from pydantic import Field
 from torch import Tensor
 
 from byzlab.config.ranges import PositiveCount
 
-from ...aggregators.kernels.order import mean_of_ranks
 from ..base import View
 from .attack import Planner
+from .mixtures import median_limits
 
 
 class PlannerMedian(Planner):
@@ -27,7 +26,4 @@ class PlannerMedian(Planner):
     def unrehearsed(
         self, view: View, memory: dict[str, Any], known: Tensor, push: Tensor, step: Tensor
     ) -> Tensor:
-        last = len(known) - 1
-        high = min(last, view.n // 2)
-        above, below = (mean_of_ranks(known, range(at, at + 1)) for at in (high, last - high))
-        return torch.where(push > 0, above, below)
+        return median_limits(known, view.n, push)

@@ -11,7 +11,7 @@ from torch import Tensor
 from byzlab.core.layout import Layout
 from byzlab.core.randomness import normal_like
 
-from ...aggregators.kernels.order import sorted_rows
+from ...aggregators.kernels.order import mean_of_ranks, sorted_rows
 from ..base import Forgery, View
 from ..support.vectors import unit
 
@@ -109,6 +109,14 @@ class Mixtures:
         """For each tensor, the honest updates' median value at each rank."""
         ranked = (sorted_rows(self._honest[:, part]) for part in self._tensors)
         return [sorted_rows(values.T)[:, (len(values) - 1) // 2].contiguous() for values in ranked]
+
+
+def median_limits(honest: Tensor, clients: int, push: Tensor) -> Tensor:
+    """In each coordinate, the honest value at which the median stops following the push."""
+    last = len(honest) - 1
+    high = min(last, clients // 2)
+    above, below = (mean_of_ranks(honest, range(at, at + 1)) for at in (high, last - high))
+    return torch.where(push > 0, above, below)
 
 
 def _in_box(push: Tensor, offsets: Tensor, deviation: Tensor) -> Tensor:

@@ -74,7 +74,8 @@ class Adversary(Lent):
             where = f"scenario.{group.name}" if self._is_scenario else f"attack={group.name}"
             members = sorted(group.members)
             known = repair if group.attack.sees >= Sees.DEFENCE else None
-            lent = self._function, data, keys, self._train_aside, length, known
+            usual = workload.default_instruction
+            lent = self._function, data, keys, self._train_aside, length, known, usual
             scene = Scene(data.dataset, workload.layout, data.num_clients, members, *lent)
             group.attack.scene = scene
             try:

@@ -112,9 +112,8 @@ class Attacker:
         attack, ours, rows = self.attack, np.arange(n, len(updates)), updates.deltas
         layout = form.layout or Layout.of_shapes({"weights": torch.Size([1, rows.shape[1]])})
         absent: Any = _Absent(self._name)
-        attack.scene = Scene(
-            absent, layout, len(updates), ours.tolist(), absent, absent, self._keys
-        )
+        lent = absent, absent, self._keys
+        attack.scene = Scene(absent, layout, len(updates), ours.tolist(), *lent, instruction=absent)
         if not self._is_prepared:
             try:
                 attack.prepare(attack.scene)

@@ -11,13 +11,16 @@ from torch import Tensor
 
 from ..base import Forgery, View
 from ..planner.delivery import Rehearsed
-from ..planner.mixtures import Mixtures
+from ..planner.evolution import Effort
+from ..planner.mixtures import Mixtures, median_limits
 from ..planner.surrogate import Surrogate
 from ..support.rehearsing import rehearsed
 from .forecast import Forecast, spread_of
-from .forms import Form
+from .forms import FITTED
 from .plan import Plan
 
+_EFFORT = Effort(128, least_gain=1e-3, patience=48)
+_RANDOM_EFFORT = _EFFORT._replace(candidates=64, draws=12)
 _FIRST_REACH, _LEAST_REACH = 0.2, 0.02
 _NOTABLE_CHANCE = 0.1  # of a push's effect, beyond which one draw of a random rule would mislead
 _DRAWS_TO_TELL = 4  # If so many agree, the rule is taken to be deterministic.
@@ -25,32 +28,30 @@ _RETAINED = 0.5  # of the earlier rounds' evidence
 _RIDGE = 0.05  # towards equal shares
 
 
-def fitted_rows(forecast: Forecast, form: Form, memory: dict[str, Any]) -> Tensor:
+def fitted_rows(forecast: Forecast, memory: dict[str, Any]) -> Tensor:
     """The caller keeps `memory`."""
-    view, honest, effort = forecast.view, forecast.honest, form.effort
-    assert effort is not None
+    view, honest = forecast.view, forecast.honest
     rule = LinearRule(memory.setdefault("rule", {}), view.honest_ids, honest)
     planned = memory.setdefault("plan", {})
-    plan = Plan(planned, view.round, view.zeros()[None], forecast.rounds, form.momentum)
+    plan = Plan(planned, view.round, view.zeros()[None], forecast.rounds, FITTED.momentum)
     for rng in forecast.passes(plan.is_new):
         pushes, weights = plan.pushes.requires_grad_(), view.weights
         for later, [push] in enumerate(pushes):
             weights = weights + rule.step(forecast.honest_at(later, weights, rng), push)
-        harm = forecast.harm(weights, form)
-        plan.turn(torch.autograd.grad(harm, pushes)[0], form.step)
+        harm = forecast.harm(weights, FITTED)
+        plan.turn(torch.autograd.grad(harm, pushes)[0], FITTED.step)
     push, delivery = plan.directions[0, 0], memory.setdefault("delivery", {})
     if not 0 < (distance := rule.reach * spread_of(honest)) < torch.inf:
         return honest.mean(dim=0)  # The model has stopped, or diverged.
     with torch.no_grad():
         gradient = Surrogate(forecast.scene, forecast.own).gradient(view.weights)
-        last_step = view.weights - memory.get("weights", view.weights) if form.turns else None
+        last_step = view.weights - memory.get("weights", view.weights)
         memory["weights"], sent = view.weights, delivery.get("sent", {})
         mixtures = Mixtures(view, forecast.scene.layout, push, gradient, sent, last_step)
-        spent = effort._replace(draws=1)
-        if memory.get("is_random"):
-            spent = effort._replace(candidates=effort.candidates // 2)
-        rows = Rehearsed(view, delivery).rows(mixtures, push / distance, spent)
-        if (steps := _steps(view, rows, effort.draws)) is not None:
+        effort = _RANDOM_EFFORT if memory.get("is_random") else _EFFORT
+        quiet = median_limits(honest, view.n, push)
+        rows = Rehearsed(view, delivery).rows(mixtures, push / distance, effort, quiet)
+        if (steps := _steps(view, rows, _RANDOM_EFFORT.draws)) is not None:
             rule.observe(honest, push, steps.mean(dim=0))
             if (steps @ push).std(correction=0) > _NOTABLE_CHANCE * distance:
                 memory["is_random"] = True

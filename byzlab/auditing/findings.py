@@ -12,6 +12,7 @@ SEARCH: Lines = ("attack=search",)
 PLANNER: Lines = ("attack=planner",)
 LONG_PLANNER: Lines = (*PLANNER, "attack.rehearsals=160")
 UNROLLED: Lines = ("attack=unrolled",)
+FITTED: Lines = (*UNROLLED, "attack.form=fitted")
 
 
 def name_of(attack: Lines) -> str:

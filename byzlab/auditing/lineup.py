@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from byzlab.auditing.findings import LONG_PLANNER, PLANNER, SEARCH, UNROLLED
+from byzlab.auditing.findings import FITTED, LONG_PLANNER, PLANNER, SEARCH, UNROLLED
 from byzlab.auditing.procedure import Lineup
 from byzlab.auditing.setup import AuditSetup, Lines
 from byzlab.config.composition import Composer
@@ -67,12 +67,11 @@ def quick_lineup(setup: AuditSetup) -> Lineup:
 
 def full_lineup(setup: AuditSetup) -> Lineup:
     """A search can fail on the first seed and succeed on the others, so each runs on them all."""
-    unrolled = unrolled_forms(setup)  # Only the first two get past a rule that selects or trims.
-    costly = [
-        unrolled[:1] or [LONG_PLANNER],
-        [*unrolled[1:2], *adaptive_attacks(setup), _PLAIN_IPM],
-    ]
-    return replace(quick_lineup(setup), costly=costly, long_shots=unrolled[2:])
+    unrolled = unrolled_forms(setup)
+    longest = FITTED if FITTED in unrolled else LONG_PLANNER
+    costly = [[longest], [*adaptive_attacks(setup), _PLAIN_IPM]]
+    traced = [form for form in unrolled if form != FITTED]  # They fail if a rule selects or trims.
+    return replace(quick_lineup(setup), costly=costly, long_shots=traced)
 
 
 def cheapest_first(setup: AuditSetup) -> list[list[Lines]]:
@@ -96,8 +95,7 @@ def adaptive_attacks(setup: AuditSetup) -> list[Lines]:
 
 def unrolled_forms(setup: AuditSetup) -> list[Lines]:
     """None where they would take far longer than all other attacks, or have no server to follow."""
-    fitted = [(*UNROLLED, f"attack.form={form}") for form in ("fitted_long", "fitted")]
-    forms = [*fitted, UNROLLED, (*UNROLLED, "attack.form=final")]
+    forms = [FITTED, UNROLLED, (*UNROLLED, "attack.form=final")]
     return forms if setup.is_small and not setup.is_gossip else []
 
 

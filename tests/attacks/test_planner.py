@@ -12,6 +12,8 @@ from attacks.planner.evolution import Effort, Evolution
 from attacks.planner.mixtures import Gene, Mixtures
 from attacks.planner.plan import improved
 from attacks.support.vectors import unit
+from byzlab.core.layout import Layout
+from byzlab.core.randomness import Keys
 
 SMALL = ["attack=planner", "model=logreg", "num_clients=8", "num_byzantine=2", "rounds=4"]
 SMALL += ["attack.rehearsals=8", "attack.samples=30"]
@@ -77,9 +79,39 @@ def test_it_learns_whether_the_rule_fixes_its_steps_length(rule, expected, serve
     assert simulation.step()["attack"]["normalisation"] == pytest.approx(expected, abs=1e-3)
 
 
+class Unmixed:
+    by_tensor, by_honest, turn = slice(12, 14), slice(14, 20), slice(20, 20)
+
+    def __call__(self, genes):
+        return genes
+
+
 def evolve(scores, count, effort):
-    space = SimpleNamespace(by_tensor=slice(12, 14), by_honest=slice(14, 20), turn=slice(20, 20))
-    return Evolution(scores, count, space, np.zeros(3), np.random.default_rng(0), effort).run(None)
+    rng = np.random.default_rng(0)
+    return Evolution(scores, count, Unmixed(), np.zeros(3), rng, effort).run(None)
+
+
+def test_evolution_turns_the_last_winner_just_far_enough_from_the_last_step():
+    """The push is the last step, (1, 0), and the rule drops a row whose cosine with it is over 0.6.
+
+    The honest mean is (0, 1) and the spread 1, so the start's row is (1, 1). A turn of -0.2 takes
+    0.2√2 from its first value, which leaves a cosine of 0.58.
+    """
+    honest, heading = torch.tensor([[1.0, 1], [-1, 1]]), torch.tensor([1.0, 0])
+    moments, claims = (honest.mean(dim=0), honest.std(dim=0)), (np.ones(2), None)
+    view = SimpleNamespace(
+        honest=honest, honest_moments=lambda: moments, honest_claims=claims, ids=[2], keys=Keys(0)
+    )
+    space = Mixtures(view, Layout.of_shapes({"w": torch.Size([2])}), heading, heading, {}, heading)
+    start = np.zeros((1, space.turn.stop))
+    start[:, [Gene.MEAN, Gene.PUSH]] = 1
+
+    def scores(forgery):
+        [row] = forgery.rows
+        return [float(row[0] * (row[0] / row.norm() < 0.6))]
+
+    best = Evolution(scores, 1, space, np.zeros(3), np.random.default_rng(0), Effort(5)).run(start)
+    assert_close(space(best).rows, torch.tensor([[1 - 0.2 * 2**0.5, 1]]))
 
 
 def test_evolution_stops_once_its_patience_is_spent():

@@ -4,7 +4,7 @@ import torch
 from torch.testing import assert_close
 
 import byzlab
-from aggregators import Aggregate, Aggregator
+from aggregators import Aggregator
 from attacks.unrolled import descent
 from attacks.unrolled.fitted import LinearRule
 from attacks.unrolled.forecast import spread_of
@@ -92,7 +92,7 @@ def test_planning_leaves_the_real_server_alone(rule):
 
 @pytest.mark.parametrize(("pre", "is_random"), [("none", False), ("bucketing", True)])
 def test_it_notices_a_randomised_rule(pre, is_random):
-    given = "attack.form=fitted_long", "num_clients=12", "aggregator=median", f"pre={pre}"
+    given = "attack.form=fitted", "num_clients=12", "aggregator=median", f"pre={pre}"
     (simulation := byzlab.build([*UNROLLED, *given])).step()
     assert ("is_random" in simulation.adversary.groups[0].attack.state["fitted"]) == is_random
 
@@ -106,33 +106,34 @@ def test_a_rule_that_writes_row_by_row_is_traced(rule):
     assert all("length" in simulation.step()["attack"] for _ in range(4))
 
 
-class Wary(Aggregator):
-    def aggregate(self, updates, context):
-        rows = 0.1 * torch.nn.functional.normalize(updates.deltas)
-        kept = (rows @ self.state.get("last", 0 * rows[0]) <= 0).float()
-        self.state["last"] = kept @ rows / len(rows)
-        return Aggregate(self.state["last"], kept.numpy())
-
-
 class Opaque(Aggregator):
     def aggregate(self, updates, context):
         assert not updates.deltas.requires_grad, "plain rows only"
         return updates.deltas.median(dim=0).values
 
 
-def against(rule, *more):
-    given = "aggregator=median", f"aggregator._target_={__name__}.{rule}"
-    return byzlab.build([*UNROLLED, *given, *more])
+@pytest.mark.parametrize(("rule", "is_quiet"), [("median", True), ("mean", False)])
+def test_it_sends_no_more_than_moves_the_median_if_that_does_as_well(rule, is_quiet):
+    """With two attackers in eight, the median stops at the second or fifth honest value."""
+    simulation = byzlab.build([*UNROLLED, "attack.form=fitted", f"aggregator={rule}"])
+    rows, ids = simulation.server.run_round().updates.deltas, simulation.adversary.byzantine
+    honest = rows[[client for client in range(8) if client not in ids]].sort(dim=0).values
+    assert bool(((rows[ids] == honest[1]) | (rows[ids] == honest[4])).all()) == is_quiet
 
 
-def test_it_gets_past_a_rule_that_drops_what_resembles_its_last_step():
-    simulation = against("Wary", "attack.form=fitted_long", "rounds=4")
-    rows = [simulation.step() for _ in range(4)]
-    assert not any(set(row["attackers"]) & set(row["excluded"]) for row in rows)
+@pytest.mark.parametrize(
+    ("work", "steps"), [("local.epochs=1", 2), ("local.epochs=3", 7), ("local.steps=40", 10)]
+)
+def test_a_replica_takes_as_many_steps_as_a_client(work, steps):
+    """A client has 72 samples, which are 2.25 batches."""
+    given = "model=logreg", "num_byzantine=4", "rounds=1", "attack=unrolled", "attack.form=fitted"
+    (simulation := byzlab.build([*given, work])).step()
+    assert simulation.adversary.groups[0].attack.state["fitted"]["steps"] == steps
 
 
 def test_a_rule_that_cannot_be_traced_is_fitted():
-    simulation = against("Opaque")
+    rule = "aggregator=median", f"aggregator._target_={__name__}.Opaque"
+    simulation = byzlab.build([*UNROLLED, *rule])
     first, second = (simulation.step()["attack"] for _ in range(2))
     assert "plain rows only" in first["untraceable"]
     assert "reach" in second and "untraceable" not in second and "defence_error" not in first
