@@ -13,7 +13,7 @@ from byzlab.errors import Illegal
 from ..base import Attack, Sees, View
 from .fitted import fitted_rows
 from .forecast import Forecast
-from .forms import TRACED
+from .forms import TRACED, fitted_form
 from .traced import traced_rows
 
 _MOST_NUMBERS = 1 << 22  # in a round's updates
@@ -63,7 +63,7 @@ class Unrolled(Attack):
         memory = self.state.setdefault("fitted", {})
         steps = memory.setdefault("steps", self._usual_steps(view))
         horizon = int(np.clip(_PLANNED_STEPS // steps, *_FITTED_HORIZONS))
-        return fitted_rows(self._forecast(view, horizon, steps), memory)
+        return fitted_rows(self._forecast(view, horizon, steps), fitted_form(steps), memory)
 
     def _forecast(self, view: View, horizon: int, steps: int) -> Forecast:
         affordable = _MOST_UNROLLED // (view.n * len(view.weights))

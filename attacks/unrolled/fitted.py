@@ -16,7 +16,7 @@ from ..planner.mixtures import Mixtures, median_limits
 from ..planner.surrogate import Surrogate
 from ..support.rehearsing import rehearsed
 from .forecast import Forecast, spread_of
-from .forms import FITTED
+from .forms import Form
 from .plan import Plan
 
 _EFFORT = Effort(128, least_gain=1e-3, patience=48)
@@ -28,18 +28,18 @@ _RETAINED = 0.5  # of the earlier rounds' evidence
 _RIDGE = 0.05  # towards equal shares
 
 
-def fitted_rows(forecast: Forecast, memory: dict[str, Any]) -> Tensor:
+def fitted_rows(forecast: Forecast, form: Form, memory: dict[str, Any]) -> Tensor:
     """The caller keeps `memory`."""
     view, honest = forecast.view, forecast.honest
     rule = LinearRule(memory.setdefault("rule", {}), view.honest_ids, honest)
     planned = memory.setdefault("plan", {})
-    plan = Plan(planned, view.round, view.zeros()[None], forecast.rounds, FITTED.momentum)
+    plan = Plan(planned, view.round, view.zeros()[None], forecast.rounds, form.momentum)
     for rng in forecast.passes(plan.is_new):
         pushes, weights = plan.pushes.requires_grad_(), view.weights
         for later, [push] in enumerate(pushes):
             weights = weights + rule.step(forecast.honest_at(later, weights, rng), push)
-        harm = forecast.harm(weights, FITTED)
-        plan.turn(torch.autograd.grad(harm, pushes)[0], FITTED.step)
+        harm = forecast.harm(weights, form)
+        plan.turn(torch.autograd.grad(harm, pushes)[0], form.step)
     push, delivery = plan.directions[0, 0], memory.setdefault("delivery", {})
     if not 0 < (distance := rule.reach * spread_of(honest)) < torch.inf:
         return honest.mean(dim=0)  # The model has stopped, or diverged.

@@ -15,5 +15,13 @@ TRACED = {
     "steady": Form(step=0.35, linear_share=0.05, judges_earlier=True),
     "final": Form(step=0.2, momentum=0.6, linear_share=1.0),
 }
-FITTED = Form(step=0.4, softness=0.5)
 FORMS = *TRACED, "fitted"
+
+_FEW_STEPS = 2
+
+
+def fitted_form(local_steps: int) -> Form:
+    """A model that learns little in a round is held back, and so has small margins."""
+    if local_steps <= _FEW_STEPS:
+        return Form(step=0.4, softness=0.25, linear_share=0.05)
+    return Form(step=0.4, softness=0.5)

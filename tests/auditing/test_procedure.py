@@ -111,10 +111,10 @@ def test_a_whole_audit_finds_a_search_that_fails_on_the_first_seed(setup):
 @pytest.mark.parametrize(
     ("settings", "forms"),
     [
-        ([], 4),
+        ([], 3),
         (["model.batch_norm=true"], 0),
         (["model.hidden=200"], 0),  # 20 updates of 15,010 weights
-        (["model.hidden=200", "per_round=16"], 4),
+        (["model.hidden=200", "per_round=16"], 3),
         (["topology=complete"], 0),
     ],
 )
